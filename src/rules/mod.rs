@@ -1,1 +1,4 @@
 //! What may not change.
+
+pub(crate) mod cel;
+pub(crate) mod crd;

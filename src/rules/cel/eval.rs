@@ -1,0 +1,182 @@
+//! Walks a parsed expression.
+
+use std::rc::Rc;
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SelectExpr, operators as op};
+
+use super::value::{Outcome, Val};
+use super::{Budget, Fault, library, macros, operators};
+
+const TYPES: [&str; 13] = [
+    "bool",
+    "int",
+    "uint",
+    "double",
+    "string",
+    "bytes",
+    "list",
+    "map",
+    "type",
+    "null_type",
+    "optional_type",
+    "google.protobuf.Timestamp",
+    "google.protobuf.Duration",
+];
+
+/// The variables in reach, innermost last. One may hold a fault, which counts only if it is read.
+pub(super) struct Scope<'a> {
+    variables: Vec<(&'a str, Outcome<'a>)>,
+    pub(super) budget: &'a Budget,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(budget: &'a Budget) -> Self {
+        Self { variables: Vec::new(), budget }
+    }
+
+    pub(super) fn bind(&mut self, name: &'a str, value: Outcome<'a>) {
+        self.variables.push((name, value));
+    }
+
+    /// Runs `body` with one more variable.
+    pub(super) fn with<T>(&mut self, name: &'a str, value: Outcome<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.bind(name, value);
+        let result: T = body(self);
+        self.variables.pop();
+        result
+    }
+
+    pub(super) fn test(&mut self, expr: &'a IdedExpr) -> Result<bool, Fault> {
+        self.eval(expr)?.truth()
+    }
+
+    pub(super) fn eval(&mut self, expr: &'a IdedExpr) -> Outcome<'a> {
+        let _level = self.budget.descend()?;
+        match &expr.expr {
+            Expr::Literal(value) => literal(value, self.budget),
+            Expr::Ident(name) => self.variable(name),
+            Expr::Select(select) => self.select(select),
+            Expr::Call(call) => self.call(call),
+            Expr::List(list) => self.list(list),
+            Expr::Map(map) => self.map(map),
+            Expr::Comprehension(fold) => macros::fold(self, fold),
+            Expr::Struct(_) | Expr::Unspecified => Err(Fault::unevaluated("holdfast lacks message literals")),
+        }
+    }
+
+    fn slot(&mut self, name: &str) -> Option<&mut Outcome<'a>> {
+        self.variables.iter_mut().rev().find(|(own, _)| *own == name).map(|(_, value)| value)
+    }
+
+    fn variable(&mut self, name: &str) -> Outcome<'a> {
+        if let Some(value) = self.slot(name) {
+            return value.clone();
+        }
+        let known: Option<&'static str> = TYPES.into_iter().find(|known| *known == name);
+        known.map(Val::Type).ok_or_else(|| Fault::unevaluated(format!("holdfast does not know the name {name}")))
+    }
+
+    /// The dotted name that `expr` spells, unless it starts at a variable.
+    pub(super) fn namespace(&mut self, expr: &IdedExpr) -> Option<String> {
+        match &expr.expr {
+            Expr::Ident(name) => self.slot(name).is_none().then(|| name.clone()),
+            Expr::Select(select) => Some(format!("{}.{}", self.namespace(&select.operand)?, select.field)),
+            _ => None,
+        }
+    }
+
+    fn select(&mut self, select: &'a SelectExpr) -> Outcome<'a> {
+        if let Some(namespace) = self.namespace(&select.operand) {
+            return self.variable(&format!("{namespace}.{}", select.field));
+        }
+        let operand: Val = self.eval(&select.operand)?;
+        operators::select(&operand, &select.field, select.test, self.budget)
+    }
+
+    fn list(&mut self, list: &'a ListExpr) -> Outcome<'a> {
+        self.budget.spend_items(list.elements.len())?;
+        let mut items: Vec<Val> = Vec::with_capacity(list.elements.len());
+        for (index, element) in list.elements.iter().enumerate() {
+            let item: Val = self.eval(element)?;
+            items.extend(if list.optional_indices.binary_search(&index).is_ok() {
+                item.content()?
+            } else {
+                Some(item)
+            });
+        }
+        Ok(Val::list(items))
+    }
+
+    fn map(&mut self, map: &'a MapExpr) -> Outcome<'a> {
+        self.budget.spend_items(2 * map.entries.len())?;
+        let mut entries: Vec<(Val, Val)> = Vec::with_capacity(map.entries.len());
+        // Backwards, because the last of two equal keys wins and a look-up takes the first.
+        for entry in map.entries.iter().rev() {
+            let EntryExpr::MapEntry(entry) = &entry.expr else { return Err(Fault::NO_OVERLOAD) };
+            let (key, value) = (self.eval(&entry.key)?, self.eval(&entry.value)?);
+            entries.extend(if entry.optional { value.content()? } else { Some(value) }.map(|value| (key, value)));
+        }
+        Ok(Val::Map(Rc::new(entries)))
+    }
+
+    fn call(&mut self, call: &'a CallExpr) -> Outcome<'a> {
+        match (call.func_name.as_str(), call.args.as_slice()) {
+            (op::LOGICAL_AND, [a, b]) => self.logic(false, a, b),
+            (op::LOGICAL_OR, [a, b]) => self.logic(true, a, b),
+            (op::CONDITIONAL, [test, then, otherwise]) => {
+                let branch: &IdedExpr = if self.test(test)? { then } else { otherwise };
+                self.eval(branch)
+            }
+            (op::NOT_STRICTLY_FALSE, [a]) => Ok(Val::Bool(self.test(a).unwrap_or(true))),
+            (name, [a, b]) if call.target.is_none() && name.starts_with(['_', '@']) => self.binary(name, a, b),
+            _ => macros::call(self, call).unwrap_or_else(|| self.function(call)),
+        }
+    }
+
+    fn logic(&mut self, decisive: bool, a: &'a IdedExpr, b: &'a IdedExpr) -> Outcome<'a> {
+        let first: Result<bool, Fault> = self.test(a);
+        if first == Ok(decisive) {
+            return Ok(Val::Bool(decisive));
+        }
+        operators::combine(decisive, first, self.test(b)).map(Val::Bool)
+    }
+
+    fn binary(&mut self, name: &str, a: &'a IdedExpr, b: &'a IdedExpr) -> Outcome<'a> {
+        let left: Val = match &a.expr {
+            // A macro's accumulator is read once a turn. Moving it lets `map` and `filter` append in place.
+            Expr::Ident(accumulator) if accumulator.starts_with('@') => {
+                self.slot(accumulator).map_or(Ok(Val::Null), |slot| std::mem::replace(slot, Ok(Val::Null)))?
+            }
+            _ => self.eval(a)?,
+        };
+        let right: Val = self.eval(b)?;
+        operators::binary(name, left, &right, self.budget)
+    }
+
+    fn function(&mut self, call: &'a CallExpr) -> Outcome<'a> {
+        let target: Option<&IdedExpr> = call.target.as_deref();
+        let namespace: Option<String> = target.and_then(|target| self.namespace(target));
+        let mut args: Vec<Val> = Vec::with_capacity(call.args.len() + 1);
+        for arg in target.filter(|_| namespace.is_none()).into_iter().chain(&call.args) {
+            args.push(self.eval(arg)?);
+        }
+        match namespace {
+            Some(namespace) => library::call(&format!("{namespace}.{}", call.func_name), &args, self.budget),
+            None => library::call(&call.func_name, &args, self.budget),
+        }
+    }
+}
+
+fn literal<'a>(literal: &LiteralValue, budget: &Budget) -> Outcome<'a> {
+    let value: Val = match literal {
+        LiteralValue::Null => Val::Null,
+        LiteralValue::Boolean(truth) => Val::Bool(*truth.inner()),
+        LiteralValue::Int(int) => Val::Int(*int.inner()),
+        LiteralValue::UInt(uint) => Val::Uint(*uint.inner()),
+        LiteralValue::Double(double) => Val::Double(*double.inner()),
+        LiteralValue::String(text) => Val::text(text.inner()),
+        LiteralValue::Bytes(bytes) => Val::Bytes(bytes.inner().into()),
+    };
+    budget.spend_bytes(value.bytes()).map(|()| value)
+}

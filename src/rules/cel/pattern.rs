@@ -1,0 +1,58 @@
+//! Regular expressions, for `matches` and for a schema's `pattern`, priced by their compiled size.
+
+use std::sync::Arc;
+
+use regex_lite::{Regex, RegexBuilder};
+
+use super::cache::Cache;
+use super::{Budget, Fault, Unevaluated};
+
+const MAX_PATTERN_BYTES: usize = 8192;
+/// A search takes time in proportion to the compiled size, which only a failed build reveals.
+const COMPILED_SIZES: [usize; 5] = [2 << 10, 8 << 10, 32 << 10, 128 << 10, 512 << 10];
+const COMPILED_BYTES_PER_STEP: usize = 512;
+/// A search keeps every group's position for every state.
+const MAX_SIZE_TIMES_GROUPS: usize = 8 << 20;
+
+pub(crate) struct Pattern {
+    regex: Regex,
+    steps_per_byte: usize,
+}
+
+impl Pattern {
+    pub(crate) fn of(source: &str, budget: &Budget) -> Result<Arc<Self>, Fault> {
+        static PATTERNS: Cache<Pattern> = Cache::new(128);
+        if source.len() > MAX_PATTERN_BYTES {
+            return Err(Fault::unevaluated(format!("a regular expression is longer than {MAX_PATTERN_BYTES} bytes")));
+        }
+        let pattern = PATTERNS.get_or_make(source, || Self::compile(source));
+        // A failed build is the dearest: it has tried every size.
+        budget.spend(pattern.as_ref().map_or(MAX_PATTERN_BYTES, |pattern| pattern.steps_per_byte))?;
+        pattern.map_err(Fault::Unevaluated)
+    }
+
+    fn compile(source: &str) -> Result<Self, Unevaluated> {
+        let groups: usize = source.matches('(').count();
+        let build = |size: usize| {
+            let regex: Regex = RegexBuilder::new(source).size_limit(size).build().ok()?;
+            Some(Self { regex, steps_per_byte: size / COMPILED_BYTES_PER_STEP })
+        };
+        let mut sizes = COMPILED_SIZES.into_iter().filter(|size| size.saturating_mul(groups) <= MAX_SIZE_TIMES_GROUPS);
+        sizes.find_map(build).ok_or_else(|| {
+            Unevaluated(r"a regular expression is too large, or uses syntax that holdfast lacks, such as \p{L}".into())
+        })
+    }
+
+    pub(crate) fn is_match(&self, text: &str, budget: &Budget) -> Result<bool, Fault> {
+        budget.spend(text.len().saturating_mul(self.steps_per_byte))?;
+        Ok(self.regex.is_match(text))
+    }
+
+    /// The first `limit` matches.
+    pub(super) fn find<'t>(&self, text: &'t str, limit: usize, budget: &Budget) -> Result<Vec<&'t str>, Fault> {
+        // Each search may scan to the end of the text.
+        let pay = |from: usize| budget.spend((text.len() - from + 1).saturating_mul(self.steps_per_byte));
+        pay(0)?;
+        self.regex.find_iter(text).take(limit).map(|found| pay(found.end()).map(|()| found.as_str())).collect()
+    }
+}

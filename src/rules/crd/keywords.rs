@@ -1,0 +1,199 @@
+//! Checks the OpenAPI keywords of a schema: types, required fields, enums, bounds, patterns and their combinations.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::node::{Node, same_json};
+use super::{Breach, BreachKind};
+use crate::path::FieldPath;
+use crate::rules::cel::{Budget, Pattern, Unevaluated, fits_format};
+
+pub(super) struct Keywords<'b> {
+    budget: &'b Budget,
+    pub(super) breaches: Vec<Breach>,
+    /// Whether the server would skip every CEL rule, because their types or costs no longer hold: `hasBlockingErr`.
+    pub(super) stops_rules: bool,
+}
+
+impl<'b> Keywords<'b> {
+    pub(super) fn new(budget: &'b Budget) -> Self {
+        Self { budget, breaches: Vec::new(), stops_rules: false }
+    }
+
+    pub(super) fn check(&mut self, node: &Node) {
+        let (before, stopped): (usize, bool) = (self.breaches.len(), self.stops_rules);
+        if self.check_type(node) && !node.new.json.is_null() {
+            self.check_value(node);
+            self.check_branches(node);
+            node.each_child(|child| self.check(child));
+        }
+        if self.breaches.len() > before && node.is_forgiven() {
+            self.breaches.truncate(before);
+            self.stops_rules = stopped;
+        }
+    }
+
+    fn refuse(&mut self, node: &Node, message: String) {
+        self.breaches.push(node.breach(BreachKind::Value, &FieldPath::default(), message));
+    }
+
+    fn block(&mut self, node: &Node, message: String) {
+        self.refuse(node, message);
+        self.stops_rules = true;
+    }
+
+    fn check_type(&mut self, node: &Node) -> bool {
+        let schema: &Value = node.new.schema;
+        let either: bool = schema["x-kubernetes-int-or-string"] == true;
+        let wanted: &str = if either { "integer or string" } else { schema["type"].as_str().unwrap_or("") };
+        let found: &str = type_of(node.new.json);
+        let fits: bool = match (wanted, found) {
+            ("", _) | ("number", "integer") | ("integer or string", "integer" | "string") => true,
+            (_, "null") => schema["nullable"] == true,
+            _ => wanted == found,
+        };
+        if !fits {
+            let message: String = format!("must be of type {wanted}, not {found}");
+            self.breaches.push(node.breach(BreachKind::Type, &FieldPath::default(), message));
+            self.stops_rules = true;
+        }
+        fits
+    }
+
+    fn check_value(&mut self, node: &Node) {
+        let (value, schema): (&Value, &Value) = (node.new.json, node.new.schema);
+        if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.is_empty())
+            && !allowed.iter().any(|choice| same_json(choice, value))
+        {
+            let choices: Vec<String> = allowed.iter().map(Value::to_string).collect();
+            self.block(node, format!("must be one of {}", choices.join(", ")));
+        }
+        match value {
+            Value::String(text) => {
+                self.check_size(node, text.chars().count(), ["minLength", "maxLength"], "characters");
+                self.check_text(node, text);
+            }
+            Value::Array(items) => self.check_size(node, items.len(), ["minItems", "maxItems"], "items"),
+            Value::Object(fields) => {
+                self.check_size(node, fields.len(), ["minProperties", "maxProperties"], "properties");
+                let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                for key in required.filter(|key| !fields.contains_key(*key)) {
+                    self.breaches.push(node.breach(BreachKind::Value, &FieldPath::of(&[key]), "is required".into()));
+                    self.stops_rules = true;
+                }
+            }
+            Value::Number(number) => self.check_number(node, number.as_f64().unwrap_or_default()),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    fn check_size(&mut self, node: &Node, size: usize, [least, most]: [&str; 2], unit: &str) {
+        if let Some(least) = node.new.schema[least].as_u64().filter(|least| (size as u64) < *least) {
+            self.refuse(node, format!("must have at least {least} {unit}"));
+        }
+        if let Some(most) = node.new.schema[most].as_u64().filter(|most| size as u64 > *most) {
+            self.block(node, format!("must have at most {most} {unit}"));
+        }
+    }
+
+    fn check_text(&mut self, node: &Node, text: &str) {
+        if let Some(format) = node.new.schema["format"].as_str().filter(|format| !fits_format(format, text)) {
+            self.block(node, format!("must have the format {format}"));
+        }
+        let Some(source) = node.new.schema["pattern"].as_str() else { return };
+        self.budget.start_rule();
+        match Pattern::of(source, self.budget).and_then(|pattern| pattern.is_match(text, self.budget)) {
+            Ok(true) => {}
+            Ok(false) => self.refuse(node, format!("must match {source}")),
+            Err(fault) => {
+                let message: String = format!("{}: {source}", Unevaluated::from(fault));
+                self.breaches.push(node.breach(BreachKind::Unevaluated, &FieldPath::default(), message));
+            }
+        }
+    }
+
+    fn check_number(&mut self, node: &Node, number: f64) {
+        let schema: &Value = node.new.schema;
+        for (keyword, exclusive, sign, words) in [
+            ("minimum", "exclusiveMinimum", -1.0, ["at least", "more than"]),
+            ("maximum", "exclusiveMaximum", 1.0, ["at most", "less than"]),
+        ] {
+            let Some(bound) = schema[keyword].as_f64() else { continue };
+            let exclusive: bool = schema[exclusive] == true;
+            if sign * number > sign * bound || exclusive && number == bound {
+                self.refuse(node, format!("must be {} {bound}", words[usize::from(exclusive)]));
+            }
+        }
+        if let Some(factor) = schema["multipleOf"].as_f64() {
+            let times: f64 = number / factor;
+            // Decimal fractions are inexact: 0.3 is a multiple of 0.1.
+            let slack: f64 = if factor.fract() == 0.0 { 0.0 } else { 1e-9 * times.abs() };
+            if (times - times.round()).abs() > slack {
+                self.refuse(node, format!("must be a multiple of {factor}"));
+            }
+        }
+    }
+
+    fn check_branches(&mut self, node: &Node) {
+        let schema: &Value = node.new.schema;
+        for branch in schema["allOf"].as_array().into_iter().flatten() {
+            self.check(&node.under(branch));
+        }
+        for (keyword, allowed, message) in [
+            ("anyOf", 1..=usize::MAX, "must match at least one schema of anyOf"),
+            ("oneOf", 1..=1, "must match exactly one schema of oneOf"),
+            ("not", 0..=0, "must not match the schema under not"),
+        ] {
+            let branches: &[Value] = match &schema[keyword] {
+                Value::Array(branches) if !branches.is_empty() => branches,
+                branch @ Value::Object(_) => std::slice::from_ref(branch),
+                _ => continue,
+            };
+            let mut passed: usize = 0;
+            let mut doubts: Vec<Breach> = Vec::new();
+            for branch in branches {
+                let mut trial: Keywords = Keywords::new(self.budget);
+                trial.check(&node.under(branch));
+                passed += usize::from(trial.breaches.is_empty());
+                if trial.breaches.iter().all(|breach| breach.kind == BreachKind::Unevaluated) {
+                    doubts.extend(trial.breaches.pop());
+                }
+            }
+            match (allowed.contains(&passed), allowed.contains(&(passed + doubts.len()))) {
+                (true, true) => {}
+                (false, false) if passed > 0 || doubts.is_empty() => self.refuse(node, message.to_owned()),
+                _ => self.breaches.extend(doubts),
+            }
+        }
+    }
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_i64() => "integer",
+        Value::Number(number) if number.as_f64().is_some_and(|n| n.fract() == 0.0 && n.abs() < i64::MAX as f64) => {
+            "integer"
+        }
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+/// The items of sets and map lists that repeat an earlier one.
+pub(super) fn duplicates(node: &Node) -> Vec<Breach> {
+    let mut breaches: Vec<Breach> = Vec::new();
+    if node.new.is_unordered() {
+        let mut seen: HashSet<String> = HashSet::new();
+        for (index, _) in node.new.items().enumerate().filter(|(_, item)| !seen.insert(node.new.identity(item.json))) {
+            let message: String = "repeats an earlier item".to_owned();
+            breaches.push(node.breach(BreachKind::Value, &FieldPath::default().index(index), message));
+        }
+    }
+    node.each_child(|child| breaches.extend(duplicates(child)));
+    breaches
+}

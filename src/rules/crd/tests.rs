@@ -1,0 +1,1 @@
+//! Objects and what their schemas make of them.

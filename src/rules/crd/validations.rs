@@ -1,0 +1,55 @@
+//! Runs the CEL rules of `x-kubernetes-validations`. Mirrors `cel.Validator` of apiextensions-apiserver.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::node::Node;
+use super::{Breach, BreachKind, blame};
+use crate::path::FieldPath;
+use crate::rules::cel::{Budget, Fault, Rule, Typed, Unevaluated};
+
+pub(super) fn check(node: &Node, budget: &Budget, breaches: &mut Vec<Breach>) {
+    if node.new.json.is_null() {
+        return;
+    }
+    let entries = node.new.schema["x-kubernetes-validations"].as_array().into_iter().flatten();
+    breaches.extend(entries.filter_map(|entry| run(entry, node, budget)));
+    node.each_child(|child| check(child, budget, breaches));
+}
+
+fn run(entry: &Value, node: &Node, budget: &Budget) -> Option<Breach> {
+    let source: &str = entry["rule"].as_str()?.trim();
+    let optional: bool = entry["optionalOldSelf"] == true;
+    let old: Option<Typed> = node.old.filter(|old| !old.json.is_null());
+    let unevaluated = |why: Unevaluated, is_transition: bool| {
+        let message: String = format!("{why}: {source}");
+        (is_transition || !node.is_forgiven())
+            .then(|| node.breach(BreachKind::Unevaluated, &FieldPath::default(), message))
+    };
+    let rule: Arc<Rule> = match Rule::parse(source) {
+        Ok(rule) => rule,
+        Err(why) => return unevaluated(why, source.contains("oldSelf")),
+    };
+    if rule.is_transition() && old.is_none() && !optional {
+        return None;
+    }
+    match rule.check(node.new, old, optional, budget) {
+        Ok(true) => return None,
+        Ok(false) if !rule.is_transition() && node.is_forgiven() => return None,
+        // Ratcheting forgives a rule that is false, but not one that ends in an error.
+        Ok(false) | Err(Fault::Runtime(_)) => {}
+        Err(Fault::Unevaluated(why)) => return unevaluated(why, rule.is_transition()),
+    }
+    let named: Option<FieldPath> = entry["fieldPath"].as_str().and_then(|path| path.parse().ok());
+    let (kind, inside): (BreachKind, Option<FieldPath>) = if rule.is_transition() {
+        (BreachKind::Transition, named.or_else(|| blame::changed(&rule, node.new, old?, budget)))
+    } else {
+        (BreachKind::Value, named)
+    };
+    let message: String = match entry["message"].as_str().map(str::trim) {
+        Some(message) if !message.is_empty() => message.to_owned(),
+        _ => format!("failed rule: {source}"),
+    };
+    Some(node.breach(kind, &inside.unwrap_or_default(), message))
+}
