@@ -1,1 +1,143 @@
-//! Manifests as text.
+//! Manifests as text: reads a stream as Kubernetes does, and writes it back with only the changes asked for.
+
+mod align;
+mod document;
+mod error;
+mod events;
+mod json;
+mod layout;
+mod limits;
+mod list;
+mod plan;
+mod render;
+mod scalar;
+mod splice;
+mod split;
+mod yaml;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::path::FieldPath;
+use document::Document;
+pub use error::ReadError;
+pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES};
+pub use render::to_yaml;
+
+/// One object of a stream.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    /// The object, always a mapping.
+    pub value: Value,
+    /// The template that rendered it, from Helm 3's `# Source:` comment or Helm 4's annotation.
+    pub source: Option<String>,
+    /// The line on which it starts, counted from 1.
+    pub line: usize,
+}
+
+/// A YAML or JSON stream that remembers where each of its objects is written.
+pub struct Stream<'a> {
+    text: &'a str,
+    documents: Vec<Document<'a>>,
+    manifests: Vec<Manifest>,
+    /// For each manifest, the index of its document and its path there, which is empty outside a List.
+    places: Vec<(usize, FieldPath)>,
+}
+
+impl<'a> Stream<'a> {
+    /// Reads every object, skipping empty documents and unwrapping Lists other than `ResourceList`.
+    pub fn read(text: &'a str) -> Result<Self, ReadError> {
+        let mut stream: Self = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
+        document::read_each(text, |document, value, item_lines| {
+            let whole: Manifest = Manifest { value, source: document.source.map(str::to_owned), line: document.line };
+            for (path, manifest) in list::unwrap(whole, item_lines)? {
+                stream.places.push((stream.documents.len(), path));
+                stream.manifests.push(manifest);
+            }
+            stream.documents.push(document);
+            Ok(())
+        })?;
+        Ok(stream)
+    }
+
+    /// The objects, in order.
+    pub fn manifests(&self) -> &[Manifest] {
+        &self.manifests
+    }
+
+    /// The objects, in order, without the text.
+    pub fn into_manifests(self) -> Vec<Manifest> {
+        self.manifests
+    }
+
+    /// The stream with the manifests at these indexes replaced.
+    ///
+    /// A document that holds a change is written afresh below its leading comments. All other bytes stay.
+    pub fn write(&self, changed: &BTreeMap<usize, Value>) -> String {
+        self.replace(changed, |document, _, new| document.rewrite(new))
+    }
+
+    /// Like [`Stream::write`], but edits only the nodes that differ, for files that people keep.
+    pub fn splice(&self, changed: &BTreeMap<usize, Value>) -> String {
+        self.replace(changed, |document, old, new| {
+            splice::splice(document, old, new).unwrap_or_else(|| document.rewrite(new))
+        })
+    }
+
+    /// The line, counted from 1, of the deepest part of `path` that is written in the manifest at `index`.
+    pub fn line_of(&self, index: usize, path: &FieldPath) -> usize {
+        let (Some(manifest), Some((document, place))) = (self.manifests.get(index), self.places.get(index)) else {
+            return 1;
+        };
+        self.documents[*document].line_of(&place.join(path)).unwrap_or(manifest.line)
+    }
+
+    fn replace(
+        &self,
+        changed: &BTreeMap<usize, Value>,
+        render: impl Fn(&Document, &Value, &Value) -> String,
+    ) -> String {
+        let changes: Vec<(usize, &Value)> = changed
+            .iter()
+            .filter(|(index, value)| self.manifests.get(**index).is_some_and(|manifest| manifest.value != **value))
+            .map(|(index, value)| (*index, value))
+            .collect();
+        let mut output: String = String::with_capacity(self.text.len());
+        let mut copied: usize = 0;
+        for group in changes.chunk_by(|a, b| self.places[a.0].0 == self.places[b.0].0) {
+            let (first, value) = group[0];
+            let (document, place) = &self.places[first];
+            let document: &Document = &self.documents[*document];
+            output.push_str(&self.text[copied..document.start]);
+            copied = document.start + document.text.len();
+            if place.steps().is_empty() {
+                output.push_str(&render(document, &self.manifests[first].value, value));
+                continue;
+            }
+            // The items were moved out of their List, so that reading holds each object once.
+            let old: Value = document.reread(document.text).expect("this text has been read before");
+            let mut new: Value = old.clone();
+            for (index, value) in group {
+                if let Some(item) = self.places[*index].1.get_mut(&mut new) {
+                    list::replace_item(item, &self.manifests[*index].value, value);
+                }
+            }
+            output.push_str(&render(document, &old, &new));
+        }
+        output + &self.text[copied..]
+    }
+}
+
+/// Reads every document that is not empty or null, whatever its type. Lists stay whole.
+pub fn parse(text: &str) -> Result<Vec<Value>, ReadError> {
+    let mut values: Vec<Value> = Vec::new();
+    document::read_each(text, |_, value, _| {
+        values.push(value);
+        Ok(())
+    })?;
+    Ok(values)
+}

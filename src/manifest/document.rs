@@ -1,0 +1,114 @@
+//! One document of a stream: reading it as JSON or YAML, and writing it afresh in the same form.
+
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::error::{Cause, ReadError};
+use super::layout::Layout;
+use super::limits::{Budget, MAX_INPUT_BYTES};
+use super::split::{BOM, Bodies, Body};
+use super::{json, render, yaml};
+use crate::path::FieldPath;
+
+/// A value, and the part of a body that it was read from.
+pub(super) struct Parsed<'a> {
+    pub(super) value: Value,
+    pub(super) text: &'a str,
+    pub(super) offset: usize,
+    pub(super) line: usize,
+    /// The line of each element of the top-level `items`.
+    pub(super) item_lines: Vec<usize>,
+}
+
+pub(super) struct Document<'a> {
+    /// The content, without the markers and comments before it.
+    pub(super) text: &'a str,
+    pub(super) start: usize,
+    pub(super) line: usize,
+    pub(super) source: Option<&'a str>,
+    pub(super) is_json: bool,
+    pub(super) line_ending: &'static str,
+    /// Whether the content shares a line with its marker, where block style cannot start.
+    follows_marker: bool,
+    layout: OnceLock<Option<Layout>>,
+}
+
+/// Hands over each document that is not null, with its value and the lines of its `items`.
+pub(super) fn read_each<'a>(
+    text: &'a str,
+    mut take: impl FnMut(Document<'a>, Value, &[usize]) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    if text.len() > MAX_INPUT_BYTES {
+        return Err(Cause::TooLarge.at(1));
+    }
+    let mut budget: Budget = Budget::default();
+    let usual_ending: &str = line_ending(text).unwrap_or("\n");
+    for body in Bodies::of(text) {
+        let (documents, is_json) = read_body(&body, &mut budget)?;
+        let before: &str = text[..body.start].trim_end_matches(BOM);
+        let line_ending: &str = line_ending(body.text).unwrap_or(usual_ending);
+        for parsed in documents.into_iter().filter(|parsed| !parsed.value.is_null()) {
+            let document: Document = Document {
+                text: parsed.text,
+                start: body.start + parsed.offset,
+                line: parsed.line,
+                source: body.source,
+                is_json,
+                line_ending,
+                follows_marker: !before.is_empty() && !before.ends_with('\n'),
+                layout: OnceLock::new(),
+            };
+            take(document, parsed.value, &parsed.item_lines)?;
+        }
+    }
+    Ok(())
+}
+
+/// The documents of a body, and whether they are JSON.
+fn read_body<'a>(body: &Body<'a>, budget: &mut Budget) -> Result<(Vec<Parsed<'a>>, bool), ReadError> {
+    let mut json_error: Option<ReadError> = None;
+    if body.text.trim_start().starts_with(['{', '[']) {
+        let unspent: Budget = *budget;
+        match json::read(body.text, body.line, budget) {
+            Ok(documents) => return Ok((documents, true)),
+            Err(error) if matches!(error.cause, Cause::Json(_)) => json_error = Some(error),
+            Err(limit) => return Err(limit),
+        }
+        *budget = unspent;
+    }
+    match yaml::read(body.text, body.line, budget) {
+        Ok(document) => Ok((vec![document], false)),
+        // The parser that got further is the one that the text was written for.
+        Err(error) => Err(json_error.filter(|json_error| json_error.line > error.line).unwrap_or(error)),
+    }
+}
+
+fn line_ending(text: &str) -> Option<&'static str> {
+    text.split_once('\n').map(|(line, _)| if line.ends_with('\r') { "\r\n" } else { "\n" })
+}
+
+impl Document<'_> {
+    /// The value of this document's text, or of an edited copy of it.
+    pub(super) fn reread(&self, text: &str) -> Option<Value> {
+        let mut bodies: Bodies = Bodies::of(text);
+        let (mut documents, is_json) = read_body(&bodies.next()?, &mut Budget::default()).ok()?;
+        let is_alone: bool = documents.len() == 1 && bodies.next().is_none();
+        documents.pop().filter(|_| is_alone && (is_json || !self.is_json)).map(|parsed| parsed.value)
+    }
+
+    /// Text to stand in this document's place. JSON stays JSON: kubectl picks one decoder for a whole stream.
+    pub(super) fn rewrite(&self, value: &Value) -> String {
+        let text: String = match (self.is_json, self.follows_marker) {
+            (true, _) => render::json(value, self.text.contains('\n')),
+            (false, true) => format!("\n{}", render::to_yaml(value)),
+            (false, false) => render::to_yaml(value),
+        };
+        text.replace('\n', self.line_ending)
+    }
+
+    pub(super) fn line_of(&self, path: &FieldPath) -> Option<usize> {
+        let layout: &Layout = self.layout.get_or_init(|| Layout::of(self.text, self.is_json)).as_ref()?;
+        Some(self.line + layout.lines_before(path)?)
+    }
+}

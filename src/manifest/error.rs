@@ -1,0 +1,40 @@
+//! Why text could not be read, said without quoting it: any part of it may be a Secret's value.
+
+use super::limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES};
+
+/// Text that is not a stream of manifests. The message never quotes the text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct ReadError {
+    /// The line of the fault, counted from 1.
+    pub line: usize,
+    pub(super) cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("invalid YAML: {0}")]
+    Yaml(&'static str),
+    #[error("invalid YAML: {problem} {context} that starts on line {line}")]
+    YamlWithin { problem: &'static str, context: &'static str, line: usize },
+    #[error("invalid JSON: {0}")]
+    Json(String),
+    #[error("expected a Kubernetes object, found {0}")]
+    NotAnObject(&'static str),
+    #[error("the input is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20)]
+    TooLarge,
+    #[error("values are nested deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("the input holds more than the limit of {MAX_NODES} keys and values")]
+    TooManyNodes,
+    #[error("anchors and aliases copy more than the limit of {MAX_ALIAS_NODES} keys and values in one document")]
+    TooManyAliasNodes,
+    #[error("anchors and aliases copy more than the limit of {} MiB of text", MAX_ALIAS_BYTES >> 20)]
+    TooManyAliasBytes,
+}
+
+impl Cause {
+    pub(super) fn at(self, line: usize) -> ReadError {
+        ReadError { line, cause: self }
+    }
+}

@@ -1,0 +1,130 @@
+//! The parser's events for one document, with guards around the inputs that make libyaml-safer 0.3 panic.
+
+use std::io::{BufReader, Chain, Read};
+use std::panic::{self, AssertUnwindSafe};
+
+use libyaml_safer::{Encoding, Event, EventData, Mark, Parser};
+
+use super::error::{Cause, ReadError};
+use super::limits::check_depth;
+use super::split::count_lines;
+
+/// The parser widens all that it is handed to four bytes a character, so it is handed a little at a time.
+pub(super) const CHUNK_BYTES: usize = 4096;
+
+pub(super) struct Events<'a> {
+    parser: Parser<BufReader<Chain<&'a [u8], &'static [u8]>>>,
+    text: &'a str,
+    first_line: usize,
+    depth: usize,
+}
+
+impl<'a> Events<'a> {
+    /// Returns the events of the document's root node, or refuses a tag that the parser would panic on.
+    pub(super) fn of(text: &'a str, first_line: usize) -> Result<Self, ReadError> {
+        if let Some(masked) = mask_tags_before_commas(text) {
+            let mut trial: Events = Events::unguarded(&masked, first_line);
+            while trial.next_or(|at| text.as_bytes().get(at) == Some(&b'!'))?.data != EventData::StreamEnd {}
+        }
+        let mut events: Self = Self::unguarded(text, first_line);
+        // The starts of the stream and of the document.
+        events.next()?;
+        events.next()?;
+        Ok(events)
+    }
+
+    fn unguarded(text: &'a str, first_line: usize) -> Self {
+        // A block scalar that ends the input without a line break panics. kubectl adds one too.
+        let ending: &[u8] = if text.ends_with('\n') { b"" } else { b"\n" };
+        let mut parser = Parser::new();
+        parser.set_encoding(Encoding::Utf8);
+        parser.set_input(BufReader::with_capacity(CHUNK_BYTES, text.as_bytes().chain(ending)));
+        Self { parser, text, first_line, depth: 0 }
+    }
+
+    pub(super) fn next(&mut self) -> Result<Event, ReadError> {
+        self.next_or(|_| false)
+    }
+
+    /// Checks that nothing follows the root node.
+    pub(super) fn finish(mut self) -> Result<(), ReadError> {
+        self.next()?;
+        let event: Event = self.next()?;
+        if event.data == EventData::StreamEnd {
+            return Ok(());
+        }
+        Err(Cause::Yaml("a document marker in this document does not follow a line feed").at(self.first_line))
+    }
+
+    /// How many mappings and lists are open.
+    pub(super) fn depth(&self) -> usize {
+        self.depth
+    }
+
+    pub(super) fn line(&self, mark: Mark) -> usize {
+        self.first_line + mark.line as usize
+    }
+
+    fn next_or(&mut self, is_masked_tag: impl Fn(usize) -> bool) -> Result<Event, ReadError> {
+        let event: Event = match panic::catch_unwind(AssertUnwindSafe(|| self.parser.parse())) {
+            Ok(Ok(event)) => event,
+            Ok(Err(error)) => return Err(self.explain(&error, is_masked_tag)),
+            Err(_) => return Err(Cause::Yaml("the parser failed on this document").at(self.first_line)),
+        };
+        match event.data {
+            EventData::MappingStart { .. } | EventData::SequenceStart { .. } => self.depth += 1,
+            EventData::MappingEnd | EventData::SequenceEnd => self.depth -= 1,
+            _ => {}
+        }
+        check_depth(self.depth).map_err(|cause| cause.at(self.line(event.start_mark)))?;
+        Ok(event)
+    }
+
+    fn explain(&self, error: &libyaml_safer::Error, is_masked_tag: impl Fn(usize) -> bool) -> ReadError {
+        let problem: &str = error.problem();
+        let Some(mark) = error.problem_mark() else {
+            // Only a forbidden character is reported without a mark.
+            let at: usize = self.text.find(is_forbidden).unwrap_or(0);
+            return Cause::Yaml(problem).at(self.first_line + count_lines(&self.text[..at]));
+        };
+        // The end of the input is marked on a line that does not exist.
+        let line: usize = self.line(mark).min(self.first_line + count_lines(self.text.trim_end()));
+        let cause: Cause = match (error.context(), error.context_mark().map(|start| self.line(start))) {
+            _ if is_masked_tag(mark.index as usize) => Cause::Yaml("a tag needs a space and a value before a comma"),
+            (Some(context), Some(start)) if start < line => Cause::YamlWithin { problem, context, line: start },
+            _ => Cause::Yaml(problem),
+        };
+        cause.at(line)
+    }
+}
+
+fn is_forbidden(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+/// The text with `@` for each `!` that could start a tag ending at a comma, or `None` if there is none.
+///
+/// The parser panics on `[!x, y]`, which prints on stderr and, in WASM, cannot be caught. Only the parser knows
+/// whether a `!` starts a token; where it does `@` is a plain error, and in scalars and comments it is harmless.
+fn mask_tags_before_commas(text: &str) -> Option<String> {
+    if !text.contains('!') {
+        return None;
+    }
+    let in_tag = |c: char| c.is_ascii_alphanumeric() || "_-;/?:@&=+$.%!~*'()".contains(c);
+    let mut masked: Option<String> = None;
+    for (comma, _) in text.match_indices(',') {
+        let before: &str = &text[..comma];
+        let start: usize = match before.strip_suffix('>') {
+            Some(verbatim) => {
+                let opening: &str = verbatim.trim_end_matches(|c: char| in_tag(c) || ",[]".contains(c));
+                opening.strip_suffix("!<").map_or(comma, str::len)
+            }
+            None => before.trim_end_matches(in_tag).len(),
+        };
+        if before[start..].contains('!') {
+            let copy: &mut String = masked.get_or_insert_with(|| text.to_owned());
+            copy.replace_range(start..comma, &before[start..].replace('!', "@"));
+        }
+    }
+    masked
+}

@@ -1,0 +1,140 @@
+//! Reads JSON, whose escapes and concatenated values a YAML 1.1 parser refuses, within the same limits as YAML.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::document::Parsed;
+use super::error::{Cause, ReadError};
+use super::limits::{Budget, check_depth};
+use super::scalar;
+use super::split::{BOM, count_lines, skip_comments};
+
+/// Reads one or more values from text that starts on `line`.
+pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> Result<Vec<Parsed<'a>>, ReadError> {
+    let mut documents: Vec<Parsed> = Vec::new();
+    let mut end: usize = 0;
+    loop {
+        let rest: &str = skip_comments(skip_comments(&text[end..]).trim_start_matches(BOM));
+        if rest.is_empty() {
+            return Ok(documents);
+        }
+        let offset: usize = text.len() - rest.len();
+        line += count_lines(&text[end..offset]);
+        let mut builder: Builder = Builder { budget, depth: 0, exceeded: None };
+        let mut parser = serde_json::Deserializer::from_str(rest);
+        let value: Value = builder.deserialize(&mut parser).map_err(|error| {
+            // Every value is acceptable here, so the message is one of serde_json's fixed phrases.
+            let message: String = error.to_string();
+            let phrase: &str = message.split(" at line ").next().unwrap_or_default();
+            let cause: Cause = builder.exceeded.take().unwrap_or_else(|| Cause::Json(phrase.to_owned()));
+            cause.at(line + error.line().saturating_sub(1))
+        })?;
+        end = offset + parser.into_iter::<de::IgnoredAny>().byte_offset();
+        let own: &str = &text[offset..end];
+        let item_lines: Vec<usize> = value.get("items").and_then(|_| item_lines(own, line)).unwrap_or_default();
+        documents.push(Parsed { value, text: own, offset, line, item_lines });
+        line += count_lines(own);
+    }
+}
+
+fn item_lines(text: &str, mut line: usize) -> Option<Vec<usize>> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+    let mut counted: usize = 0;
+    let line_of = |item: &&RawValue| {
+        let start: usize = item.get().as_ptr().addr() - text.as_ptr().addr();
+        line += count_lines(&text[counted..start]);
+        counted = start;
+        line
+    };
+    Some(serde_json::from_str::<List>(text).ok()?.items.iter().map(line_of).collect())
+}
+
+/// Builds a `Value` as serde_json would, but counts as it goes and reads `1.0` as the YAML reader does.
+struct Builder<'b> {
+    budget: &'b mut Budget,
+    depth: usize,
+    exceeded: Option<Cause>,
+}
+
+impl Builder<'_> {
+    fn count<E: de::Error>(&mut self) -> Result<(), E> {
+        self.exceeded = self.budget.add_nodes(1).and_then(|()| check_depth(self.depth)).err();
+        self.exceeded.as_ref().map_or(Ok(()), |cause| Err(E::custom(cause)))
+    }
+
+    fn descend<E: de::Error>(&mut self) -> Result<(), E> {
+        self.depth += 1;
+        self.exceeded = check_depth(self.depth).err();
+        self.exceeded.as_ref().map_or(Ok(()), |cause| Err(E::custom(cause)))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.count()?;
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Builder<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(scalar::number(value))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        self.descend()?;
+        let mut items: Vec<Value> = Vec::new();
+        while let Some(item) = access.next_element_seed(&mut *self)? {
+            items.push(item);
+        }
+        self.depth -= 1;
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        self.descend()?;
+        let mut map: Map<String, Value> = Map::new();
+        while let Some(key) = access.next_key::<String>()? {
+            self.count()?;
+            map.insert(key, access.next_value_seed(&mut *self)?);
+        }
+        self.depth -= 1;
+        Ok(Value::Object(map))
+    }
+}

@@ -1,0 +1,181 @@
+//! Where each node of a document is written. Built only when a splice or a message needs it.
+
+use std::borrow::Cow;
+
+use libyaml_safer::{Event, EventData, MappingStyle, ScalarStyle, SequenceStyle};
+
+use super::events::Events;
+use super::scalar::Scalar;
+use super::split::skip_comments;
+use crate::path::{FieldPath, Step};
+
+pub(super) struct Layout {
+    pub(super) root: Node,
+    /// Each anchor's name and offset, in order.
+    pub(super) anchors: Vec<(String, usize)>,
+}
+
+/// A node from its anchor or tag to its last character. An empty value has no length.
+pub(super) struct Node {
+    pub(super) start: usize,
+    pub(super) end: usize,
+    pub(super) anchor: Option<String>,
+    pub(super) shape: Shape,
+}
+
+pub(super) enum Shape {
+    Scalar(ScalarStyle),
+    Alias(String),
+    Mapping(Collection),
+    Sequence(Collection),
+}
+
+pub(super) struct Collection {
+    pub(super) is_flow: bool,
+    /// False for `? key`, `{key}`, `[key: value]` and keys with anchors or aliases, which are not edited in place.
+    pub(super) is_regular: bool,
+    pub(super) entries: Vec<Entry>,
+}
+
+/// A key with its value, or a list item.
+pub(super) struct Entry {
+    /// `None` for a list item, a merge key or an alias.
+    pub(super) key: Option<String>,
+    /// Where the key or the dash is.
+    pub(super) start: usize,
+    /// Just after the colon or the dash.
+    pub(super) lead: usize,
+    pub(super) lines_before: usize,
+    pub(super) value: Node,
+}
+
+impl Layout {
+    pub(super) fn of(text: &str, is_json: bool) -> Option<Self> {
+        // YAML has no surrogate escapes. Others of the same length leave every offset as it is.
+        let text: Cow<str> =
+            if is_json { text.replace("\\ud", "\\u0").replace("\\uD", "\\u0").into() } else { text.into() };
+        let mut builder: Builder = Builder { events: Events::of(&text, 0).ok()?, text: &text, anchors: Vec::new() };
+        let event: Event = builder.events.next().ok()?;
+        Some(Self { root: builder.node(event)?, anchors: builder.anchors })
+    }
+
+    /// How many lines come before the deepest written part of `path`, if any part is written.
+    pub(super) fn lines_before(&self, path: &FieldPath) -> Option<usize> {
+        let mut node: &Node = &self.root;
+        let entries = path.steps().iter().map_while(|step| {
+            let entry: &Entry = match (&node.shape, step) {
+                (Shape::Mapping(map), Step::Key(key)) => map.entries.iter().rfind(|at| at.key.as_ref() == Some(key))?,
+                (Shape::Sequence(list), Step::Index(index)) => list.entries.get(*index)?,
+                _ => return None,
+            };
+            node = &entry.value;
+            Some(entry.lines_before)
+        });
+        entries.last()
+    }
+}
+
+struct Builder<'a> {
+    events: Events<'a>,
+    text: &'a str,
+    anchors: Vec<(String, usize)>,
+}
+
+impl Builder<'_> {
+    fn node(&mut self, event: Event) -> Option<Node> {
+        let start: usize = event.start_mark.index as usize;
+        let end: usize = (event.end_mark.index as usize).min(self.text.len());
+        let anchor: Option<String> = match &event.data {
+            EventData::Scalar { anchor, .. }
+            | EventData::MappingStart { anchor, .. }
+            | EventData::SequenceStart { anchor, .. } => anchor.clone(),
+            _ => None,
+        };
+        self.anchors.extend(anchor.clone().map(|name| (name, start)));
+        let (shape, end) = match event.data {
+            EventData::Alias { anchor } => (Shape::Alias(anchor), end),
+            EventData::Scalar { style: style @ (ScalarStyle::Literal | ScalarStyle::Folded), value, .. } => {
+                // The parser's span takes in the blank lines that follow, whether or not the value keeps them.
+                let written: &str = self.text.get(start..end)?;
+                let keeps_blank_lines: bool = value == "\n" || value.ends_with("\n\n");
+                let own: &str = if keeps_blank_lines {
+                    written.strip_suffix('\n').unwrap_or(written).trim_end_matches('\r')
+                } else {
+                    written.trim_end_matches(['\r', '\n'])
+                };
+                (Shape::Scalar(style), start + own.len())
+            }
+            EventData::Scalar { style, .. } => (Shape::Scalar(style), end),
+            EventData::MappingStart { style, .. } => self.mapping(style == MappingStyle::Flow, end)?,
+            EventData::SequenceStart { style, .. } => self.sequence(style == SequenceStyle::Flow, end)?,
+            _ => return None,
+        };
+        Some(Node { start, end, anchor, shape })
+    }
+
+    /// The offset of the first token at or after `offset`.
+    fn token_at(&self, offset: usize) -> Option<usize> {
+        Some(self.text.len() - skip_comments(self.text.get(offset..)?).len())
+    }
+
+    fn mapping(&mut self, is_flow: bool, opening_end: usize) -> Option<(Shape, usize)> {
+        let has_braces: bool = is_flow && self.text.get(..opening_end)?.ends_with('{');
+        let mut map: Collection = Collection { is_flow, is_regular: is_flow == has_braces, entries: Vec::new() };
+        let mut end: usize = opening_end;
+        loop {
+            let event: Event = self.events.next().ok()?;
+            let key: Option<String> = match &event.data {
+                EventData::MappingEnd if has_braces => {
+                    return Some((Shape::Mapping(map), event.end_mark.index as usize));
+                }
+                EventData::MappingEnd => return Some((Shape::Mapping(map), end)),
+                EventData::Scalar { value, tag, style, .. } => {
+                    match Scalar::resolve(value.clone(), tag.as_deref(), *style).ok()? {
+                        Scalar::Merge => None,
+                        scalar => Some(scalar.into_key().ok()?),
+                    }
+                }
+                _ => None,
+            };
+            let lines_before: usize = event.start_mark.line as usize;
+            let written: Node = self.node(event)?;
+            let colon: usize = self.token_at(written.end)?;
+            let has_colon: bool = self.text[colon..].starts_with(':');
+            map.is_regular &= has_colon
+                && written.anchor.is_none()
+                && matches!(written.shape, Shape::Scalar(_))
+                && !self.text.get(..written.start)?.trim_end_matches([' ', '\t']).ends_with('?')
+                && !self.text[written.end..colon].contains('\n');
+            let lead: usize = if has_colon { colon + 1 } else { written.end };
+            let event: Event = self.events.next().ok()?;
+            let value: Node = self.value(event, lead)?;
+            end = value.end;
+            map.entries.push(Entry { key, start: written.start, lead, lines_before, value });
+        }
+    }
+
+    fn sequence(&mut self, is_flow: bool, opening_end: usize) -> Option<(Shape, usize)> {
+        let mut list: Collection = Collection { is_flow, is_regular: true, entries: Vec::new() };
+        // The opening of a list that is not indented under its key takes in the first dash.
+        let past_dash: bool = !is_flow && !self.text.get(opening_end..)?.starts_with('-');
+        let mut end: usize = opening_end.checked_sub(usize::from(past_dash))?;
+        loop {
+            let event: Event = self.events.next().ok()?;
+            if matches!(event.data, EventData::SequenceEnd) {
+                return Some((Shape::Sequence(list), if is_flow { event.end_mark.index as usize } else { end }));
+            }
+            let start: usize = if is_flow { event.start_mark.index as usize } else { self.token_at(end)? };
+            list.is_regular &= is_flow || self.text[start..].starts_with('-');
+            let (lead, lines_before) = (start + usize::from(!is_flow), event.start_mark.line as usize);
+            let value: Node = self.value(event, lead)?;
+            end = value.end;
+            list.entries.push(Entry { key: None, start, lead, lines_before, value });
+        }
+    }
+
+    /// In flow style the parser puts an empty value at the next token, which may be lines away.
+    fn value(&mut self, event: Event, lead: usize) -> Option<Node> {
+        let node: Node = self.node(event)?;
+        Some(if node.start == node.end { Node { start: lead, end: lead, ..node } } else { node })
+    }
+}

@@ -1,0 +1,47 @@
+//! The bounds on what reading may cost, and the count of what it has cost so far.
+
+use super::error::Cause;
+
+/// The longest input.
+pub const MAX_INPUT_BYTES: usize = 128 << 20;
+/// The most mappings and lists inside one another, aliases expanded.
+pub const MAX_DEPTH: usize = 120;
+/// The most keys and values in one input, aliases expanded.
+pub const MAX_NODES: usize = 8_000_000;
+/// The most keys and values that anchors and aliases may copy in one document.
+pub const MAX_ALIAS_NODES: usize = 500_000;
+/// The most text that anchors and aliases may copy in one input.
+pub const MAX_ALIAS_BYTES: usize = 64 << 20;
+
+/// What one input has used of its limits.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Budget {
+    pub(super) nodes: usize,
+    alias_nodes: usize,
+    alias_bytes: usize,
+}
+
+impl Budget {
+    pub(super) fn start_document(&mut self) {
+        self.alias_nodes = 0;
+    }
+
+    pub(super) fn add_nodes(&mut self, nodes: usize) -> Result<(), Cause> {
+        self.nodes += nodes;
+        if self.nodes > MAX_NODES { Err(Cause::TooManyNodes) } else { Ok(()) }
+    }
+
+    /// Call this before making the copy, so that a refused one is never allocated.
+    pub(super) fn add_copy(&mut self, nodes: usize, bytes: usize) -> Result<(), Cause> {
+        self.alias_nodes += nodes;
+        self.alias_bytes += bytes;
+        if self.alias_nodes > MAX_ALIAS_NODES {
+            return Err(Cause::TooManyAliasNodes);
+        }
+        if self.alias_bytes > MAX_ALIAS_BYTES { Err(Cause::TooManyAliasBytes) } else { Ok(()) }
+    }
+}
+
+pub(super) fn check_depth(depth: usize) -> Result<(), Cause> {
+    if depth > MAX_DEPTH { Err(Cause::TooDeep) } else { Ok(()) }
+}

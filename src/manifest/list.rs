@@ -1,0 +1,74 @@
+//! Takes the objects out of a `List`, and puts a changed one back.
+
+use serde_json::Value;
+
+use super::Manifest;
+use super::error::{Cause, ReadError};
+use crate::path::FieldPath;
+
+const HELM_4_SOURCE: &str = "postrenderer.helm.sh/postrender-filename";
+/// What the API server leaves out of the items of a typed list.
+const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
+
+/// The objects of a document, each with its path there. Items of an inner List get the line of that List.
+pub(super) fn unwrap(document: Manifest, item_lines: &[usize]) -> Result<Vec<(FieldPath, Manifest)>, ReadError> {
+    let mut found: Vec<(FieldPath, Manifest)> = Vec::new();
+    collect(document, FieldPath::default(), item_lines, &mut found)?;
+    Ok(found)
+}
+
+fn collect(
+    mut manifest: Manifest,
+    path: FieldPath,
+    item_lines: &[usize],
+    found: &mut Vec<(FieldPath, Manifest)>,
+) -> Result<(), ReadError> {
+    let not_an_object = |found: &'static str| Err(Cause::NotAnObject(found).at(manifest.line));
+    match manifest.value {
+        Value::Object(_) => {}
+        Value::Null => return Ok(()),
+        Value::Array(_) => return not_an_object("a list"),
+        Value::String(_) => return not_an_object("a string"),
+        Value::Number(_) => return not_an_object("a number"),
+        Value::Bool(_) => return not_an_object("a boolean"),
+    }
+    if let Some(source) = manifest.value["metadata"]["annotations"][HELM_4_SOURCE].as_str() {
+        manifest.source = Some(source.to_owned());
+    }
+    let Some(item_kind) = item_kind(&manifest.value).map(str::to_owned) else {
+        found.push((path, manifest));
+        return Ok(());
+    };
+    let Value::Array(items) = manifest.value["items"].take() else { return Ok(()) };
+    let item_type: [Option<&str>; 2] = [manifest.value["apiVersion"].as_str(), Some(&item_kind)];
+    for (index, mut value) in items.into_iter().enumerate() {
+        if let Some(item) = value.as_object_mut().filter(|_| !item_kind.is_empty()) {
+            for (key, implied) in TYPE_KEYS.into_iter().zip(item_type).rev() {
+                if let Some(implied) = implied.filter(|_| !item.contains_key(key)) {
+                    item.shift_insert(0, key.to_owned(), implied.into());
+                }
+            }
+        }
+        let line: usize = item_lines.get(index).copied().unwrap_or(manifest.line);
+        collect(Manifest { value, source: manifest.source.clone(), line }, path.key("items").index(index), &[], found)?;
+    }
+    Ok(())
+}
+
+/// `Pod` for a `PodList`, and the empty string for a `List`. A template that loops over nothing leaves `items` null.
+fn item_kind(value: &Value) -> Option<&str> {
+    let kind: &str = value["kind"].as_str()?.strip_suffix("List").filter(|kind| *kind != "Resource")?;
+    let is_list: bool = value.get("items").map_or(kind.is_empty(), |items| items.is_array() || items.is_null());
+    is_list.then_some(kind)
+}
+
+/// Replaces an item that was read as `read`, leaving out again the type that only its list gave it.
+pub(super) fn replace_item(item: &mut Value, read: &Value, changed: &Value) {
+    let mut new: Value = changed.clone();
+    for key in TYPE_KEYS {
+        if let Some(map) = new.as_object_mut().filter(|map| item.get(key).is_none() && map.get(key) == read.get(key)) {
+            map.shift_remove(key);
+        }
+    }
+    *item = new;
+}

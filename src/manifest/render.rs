@@ -1,0 +1,57 @@
+//! Writes values as text that kubectl, Helm and kustomize all read back unchanged.
+
+use serde_json::Value;
+
+use super::scalar;
+
+/// One YAML document, with no leading `---` and a final newline.
+pub fn to_yaml(value: &Value) -> String {
+    // kustomize loses a block scalar that starts with a tab, so multi-line strings are quoted.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| json(value, true) + "\n")
+}
+
+/// JSON that means the same to a YAML parser, which refuses or folds some characters that JSON leaves bare.
+pub(super) fn json(value: &Value, pretty: bool) -> String {
+    let bare: String = if pretty { format!("{value:#}") } else { value.to_string() };
+    let mut text: String = String::with_capacity(bare.len());
+    for c in bare.chars() {
+        if c >= '\u{7f}' && needs_escape(c) {
+            text.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            text.push(c);
+        }
+    }
+    text
+}
+
+pub(super) fn needs_escape(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// A value on one line, safe inside flow style as well as outside it.
+pub(super) fn flow(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<String>>().join(", ")),
+        Value::Object(map) => {
+            let entry = |(key, value): (&String, &Value)| format!("{}: {}", flow(&key.as_str().into()), flow(value));
+            format!("{{{}}}", map.iter().map(entry).collect::<Vec<String>>().join(", "))
+        }
+        Value::String(text) if is_word(text) && to_yaml(value).trim_end() == text => text.clone(),
+        _ => json(value, false),
+    }
+}
+
+fn is_word(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) && !scalar::needs_quotes(text)
+}
+
+/// A literal block scalar whose lines start with `indent`, as its header and its lines, if that style holds `text`.
+pub(super) fn literal(text: &str, indent: &str) -> Option<(&'static str, String)> {
+    let (header, lines) = text.strip_suffix('\n').map_or(("|-", text), |lines| ("|", lines));
+    let fits: bool = lines.starts_with(|c: char| !c.is_whitespace())
+        && lines.ends_with(|c: char| !c.is_whitespace())
+        && !lines.contains(|c: char| needs_escape(c) && c != '\n' && c != '\t');
+    let indented = |line: &str| if line.is_empty() { "\n".to_owned() } else { format!("\n{indent}{line}") };
+    fits.then(|| (header, lines.split('\n').map(indented).collect()))
+}

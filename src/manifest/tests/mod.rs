@@ -1,0 +1,11 @@
+//! The module's behaviour, seen through its public interface.
+
+mod reading;
+
+use super::*;
+
+fn one(text: &str) -> Value {
+    let mut values: Vec<Value> = parse(text).unwrap_or_else(|error| panic!("{error} in {text:?}"));
+    assert_eq!(values.len(), 1, "{text:?}");
+    values.remove(0)
+}

@@ -1,0 +1,163 @@
+//! Builds the value of one YAML document straight from its events, expanding aliases and merge keys.
+
+use std::collections::HashMap;
+
+use libyaml_safer::{Event, EventData};
+use serde_json::{Map, Value};
+
+use super::document::Parsed;
+use super::error::{Cause, ReadError};
+use super::events::Events;
+use super::limits::{Budget, check_depth};
+use super::scalar::Scalar;
+
+/// Reads the document in text that starts on `line`.
+pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Result<Parsed<'a>, ReadError> {
+    budget.start_document();
+    let events: Events = Events::of(text, line)?;
+    let mut builder: Builder = Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0 };
+    let root: Event = builder.events.next()?;
+    let value: Value = builder.value(root, false)?;
+    builder.events.finish()?;
+    Ok(Parsed { value, text, offset: 0, line, item_lines: builder.item_lines })
+}
+
+#[derive(Clone)]
+enum Node {
+    Scalar(Scalar),
+    Collection(Value),
+}
+
+/// An anchored node, and what a copy of it costs.
+struct Anchored {
+    node: Node,
+    nodes: usize,
+    bytes: usize,
+    height: usize,
+}
+
+struct Builder<'a> {
+    events: Events<'a>,
+    budget: &'a mut Budget,
+    /// `None` while the anchored node is still open.
+    anchors: HashMap<String, Option<Anchored>>,
+    item_lines: Vec<usize>,
+    /// The length of all scalars so far, aliases expanded.
+    bytes: usize,
+}
+
+impl Builder<'_> {
+    fn value(&mut self, event: Event, is_items: bool) -> Result<Value, ReadError> {
+        let line: usize = self.events.line(event.start_mark);
+        match self.node(event, is_items)? {
+            Node::Scalar(scalar) => scalar.into_value().map_err(|cause| cause.at(line)),
+            Node::Collection(value) => Ok(value),
+        }
+    }
+
+    fn node(&mut self, event: Event, is_items: bool) -> Result<Node, ReadError> {
+        let line: usize = self.events.line(event.start_mark);
+        let here = |cause: Cause| cause.at(line);
+        let (nodes_before, bytes_before) = (self.budget.nodes, self.bytes);
+        if let EventData::MappingStart { anchor: Some(name), .. }
+        | EventData::SequenceStart { anchor: Some(name), .. } = &event.data
+        {
+            self.anchors.insert(name.clone(), None);
+        }
+        let (anchor, node) = match event.data {
+            EventData::Alias { anchor } => return self.alias(&anchor).map_err(here),
+            EventData::Scalar { anchor, tag, value, style, .. } => {
+                self.bytes += value.len();
+                (anchor, Node::Scalar(Scalar::resolve(value, tag.as_deref(), style).map_err(here)?))
+            }
+            EventData::MappingStart { anchor, .. } => (anchor, Node::Collection(self.mapping()?)),
+            EventData::SequenceStart { anchor, .. } => (anchor, Node::Collection(self.sequence(is_items)?)),
+            _ => return Ok(Node::Scalar(Scalar::Null)),
+        };
+        self.budget.add_nodes(1).map_err(here)?;
+        // A name that was given again inside a collection stays with the inner node.
+        let is_scalar: bool = matches!(node, Node::Scalar(_));
+        if let Some(name) = anchor.filter(|name| is_scalar || matches!(self.anchors.get(name), Some(None))) {
+            let (nodes, bytes) = (self.budget.nodes - nodes_before, self.bytes - bytes_before);
+            self.budget.add_copy(nodes, bytes).map_err(here)?;
+            let height: usize = if let Node::Collection(value) = &node { height(value) } else { 0 };
+            self.anchors.insert(name, Some(Anchored { node: node.clone(), nodes, bytes, height }));
+        }
+        Ok(node)
+    }
+
+    fn alias(&mut self, name: &str) -> Result<Node, Cause> {
+        let anchored: &Anchored = match self.anchors.get(name) {
+            Some(Some(anchored)) => anchored,
+            Some(None) => return Err(Cause::Yaml("an alias is inside the value that it refers to")),
+            None => return Err(Cause::Yaml("an alias has no anchor before it in its document")),
+        };
+        check_depth(self.events.depth() + anchored.height)?;
+        self.budget.add_copy(anchored.nodes, anchored.bytes)?;
+        self.budget.add_nodes(anchored.nodes)?;
+        self.bytes += anchored.bytes;
+        Ok(anchored.node.clone())
+    }
+
+    fn sequence(&mut self, is_items: bool) -> Result<Value, ReadError> {
+        let mut items: Vec<Value> = Vec::new();
+        if is_items {
+            self.item_lines.clear();
+        }
+        loop {
+            let event: Event = self.events.next()?;
+            if matches!(event.data, EventData::SequenceEnd) {
+                return Ok(Value::Array(items));
+            }
+            if is_items {
+                self.item_lines.push(self.events.line(event.start_mark));
+            }
+            items.push(self.value(event, false)?);
+        }
+    }
+
+    fn mapping(&mut self) -> Result<Value, ReadError> {
+        let mut map: Map<String, Value> = Map::new();
+        let is_root: bool = self.events.depth() == 1;
+        loop {
+            let event: Event = self.events.next()?;
+            if matches!(event.data, EventData::MappingEnd) {
+                return Ok(Value::Object(map));
+            }
+            let line: usize = self.events.line(event.start_mark);
+            let key: Option<String> = match self.node(event, false)? {
+                Node::Scalar(Scalar::Merge) => None,
+                Node::Scalar(scalar) => Some(scalar.into_key().map_err(|cause| cause.at(line))?),
+                Node::Collection(_) => {
+                    return Err(Cause::Yaml("a key is a mapping or a list; is a template left unrendered?").at(line));
+                }
+            };
+            let event: Event = self.events.next()?;
+            let value: Value = self.value(event, is_root && key.as_deref() == Some("items"))?;
+            match key {
+                Some(key) => _ = map.insert(key, value),
+                None => merge(&mut map, value).map_err(|cause| cause.at(line))?,
+            }
+        }
+    }
+}
+
+/// As in go-yaml v2, a merge overrides the keys written before it, and the first of several mappings wins.
+fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), Cause> {
+    let sources: Vec<Value> = if let Value::Array(sources) = merged { sources } else { vec![merged] };
+    for source in sources.into_iter().rev() {
+        let Value::Object(entries) = source else {
+            return Err(Cause::Yaml("a merge key needs a mapping or a list of mappings"));
+        };
+        map.extend(entries);
+    }
+    Ok(())
+}
+
+fn height(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(height).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(height).max().unwrap_or(0),
+        _ => 0,
+    }
+}
