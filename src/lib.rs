@@ -1,6 +1,30 @@
 //! Finds changes to immutable Kubernetes fields before they are applied.
 
+mod check;
+mod live;
 pub mod manifest;
+mod object;
+mod options;
+mod outcome;
 pub mod path;
+pub mod policy;
 mod quantity;
+pub mod report;
 mod rules;
+mod schema;
+mod server;
+mod version;
+
+#[cfg(feature = "cli")]
+pub mod cli;
+#[cfg(feature = "cli")]
+mod cluster;
+
+pub use check::{CheckError, check};
+pub use live::file::LiveError;
+pub use live::{Live, Lookup, ReleaseId};
+pub use object::ObjectId;
+pub use options::{Applier, Host, Options, Probe};
+pub use outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
+pub use server::ServerError;
+pub use version::{KubeVersion, VersionError};

@@ -1,0 +1,1 @@
+//! The API server, reached through a kubeconfig.

@@ -1,0 +1,192 @@
+//! Live state in memory. Objects are kept as JSON text, a tenth of the size of a parsed one.
+
+pub(crate) mod file;
+pub(crate) mod withheld;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, text};
+use crate::schema;
+use crate::version::KubeVersion;
+
+/// What is known of one object. A missing answer never reads as absent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lookup {
+    /// The object, as the server stores it.
+    Present(Value),
+    /// There is no such object.
+    Absent,
+    /// Why holdfast cannot tell.
+    Unknown(String),
+}
+
+impl Lookup {
+    /// The object, if it is known to exist.
+    pub fn present(self) -> Option<Value> {
+        match self {
+            Self::Present(object) => Some(object),
+            Self::Absent | Self::Unknown(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Entry {
+    Present(Box<str>),
+    Absent,
+    Unknown(String),
+}
+
+/// A Helm release, by the place of its records.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReleaseId {
+    /// The namespace that holds the records.
+    pub namespace: String,
+    /// The release's name.
+    pub name: String,
+}
+
+/// What Helm's records say of a release.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Release {
+    /// The manifests that the next upgrade starts from were added with [`Live::add_previous`].
+    Recorded {
+        server_side: bool,
+    },
+    Absent,
+    Unknown(String),
+}
+
+/// Where live state came from, which tells what a missing object means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// Objects are looked up as they are needed.
+    #[default]
+    Cluster,
+    /// What a snapshot does not cover is unknown.
+    Snapshot,
+    /// A plain list is the whole state.
+    List,
+    /// Only the manifests last applied are known.
+    Render,
+}
+
+/// The state of a cluster, as far as it is known.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    /// The server's version. Without one, the newest rules hold.
+    pub version: Option<KubeVersion>,
+    pub(crate) origin: Origin,
+    /// The namespace that a snapshot took for manifests that name none.
+    pub(crate) namespace: Option<String>,
+    pub(crate) releases: BTreeMap<ReleaseId, Release>,
+    /// Groups and kinds, beyond the built-in ones, whose objects have no namespace.
+    pub(crate) cluster_scoped: BTreeSet<(String, String)>,
+    /// API versions and kinds that the server does not serve.
+    pub(crate) unserved: BTreeSet<(String, String)>,
+    /// Collections that were listed in full, as ids without a name.
+    listed: BTreeSet<ObjectId>,
+    objects: BTreeMap<ObjectId, Entry>,
+    previous: BTreeMap<ObjectId, Box<str>>,
+}
+
+impl Live {
+    /// The id with the namespace that the object will have: none if its kind is cluster-scoped, else
+    /// its own, else `namespace`.
+    pub fn locate(&self, mut id: ObjectId, namespace: &str) -> ObjectId {
+        let namespaced: bool = match schema::resource(&id.group, &id.kind) {
+            Some(resource) => resource.namespaced,
+            None => !self.cluster_scoped.iter().any(|(group, kind)| id.is(group, kind)),
+        };
+        id.namespace = namespaced.then(|| id.namespace.take().unwrap_or_else(|| namespace.to_owned()));
+        id
+    }
+
+    /// What is known of the object with this located id.
+    pub fn get(&self, id: &ObjectId) -> Lookup {
+        match self.objects.get(id) {
+            Some(Entry::Present(json)) => decode(id, json),
+            Some(Entry::Absent) => Lookup::Absent,
+            Some(Entry::Unknown(why)) => Lookup::Unknown(why.clone()),
+            None if self.is_listed(id) => Lookup::Absent,
+            None => match self.origin {
+                Origin::List | Origin::Render => Lookup::Absent,
+                Origin::Snapshot => Lookup::Unknown("the snapshot does not cover it; take a new one".to_owned()),
+                Origin::Cluster => Lookup::Unknown("it was not looked up".to_owned()),
+            },
+        }
+    }
+
+    /// Whether a lookup of this object was made, whatever its result.
+    pub(crate) fn covers(&self, id: &ObjectId) -> bool {
+        self.objects.contains_key(id) || self.is_listed(id)
+    }
+
+    /// Whether every object of this one's kind and namespace is known.
+    pub(crate) fn is_listed(&self, id: &ObjectId) -> bool {
+        self.listed.contains(&ObjectId { name: String::new(), ..id.clone() })
+    }
+
+    /// The known objects of a kind; with no namespace, in all of them.
+    pub(crate) fn all<'a>(
+        &'a self,
+        group: &'a str,
+        kind: &'a str,
+        namespace: Option<&'a str>,
+    ) -> impl Iterator<Item = Value> + 'a {
+        let from = self.objects.range(ObjectId::new(group, kind, namespace, "")..).map(|(id, _)| id);
+        from.take_while(move |id| id.is(group, kind) && (namespace.is_none() || id.namespace.as_deref() == namespace))
+            .filter_map(|id| self.get(id).present())
+    }
+
+    /// The CustomResourceDefinition of a kind, if it is known.
+    pub(crate) fn definition(&self, group: &str, kind: &str) -> Option<Value> {
+        let from = self.objects.range(ObjectId::new(DEFINITION_GROUP, DEFINITION_KIND, None, "")..).map(|(id, _)| id);
+        from.take_while(|id| id.is_definition())
+            .filter(|id| id.name.split_once('.').is_some_and(|(_, rest)| rest == group))
+            .filter_map(|id| self.get(id).present())
+            .find(|definition| text(definition, "/spec/names/kind") == kind)
+    }
+
+    /// The manifest that was last applied for this object, if it is known.
+    pub(crate) fn previous(&self, id: &ObjectId) -> Option<Value> {
+        serde_json::from_str(self.previous.get(id)?).ok()
+    }
+
+    /// Records an object as the server stores it.
+    pub fn add(&mut self, object: &Value) {
+        self.add_json(ObjectId::of(object), object.to_string().into());
+    }
+
+    /// Records an object from its JSON text, which holds `apiVersion` and `kind`.
+    pub(crate) fn add_json(&mut self, id: ObjectId, json: Box<str>) {
+        if id.namespace.is_none() && schema::resource(&id.group, &id.kind).is_none() {
+            self.cluster_scoped.insert((id.group.clone(), id.kind.clone()));
+        }
+        self.objects.insert(id, Entry::Present(json));
+    }
+
+    pub(crate) fn add_absent(&mut self, id: ObjectId) {
+        self.objects.insert(id, Entry::Absent);
+    }
+
+    pub(crate) fn add_unknown(&mut self, id: ObjectId, why: String) {
+        self.objects.insert(id, Entry::Unknown(why));
+    }
+
+    /// Records that every object of a kind in a namespace has been added.
+    pub(crate) fn add_listed(&mut self, group: &str, kind: &str, namespace: Option<&str>) {
+        self.listed.insert(ObjectId::new(group, kind, namespace, ""));
+    }
+
+    /// Records the manifest last applied for an object, in `namespace` if it names none.
+    pub fn add_previous(&mut self, manifest: &Value, namespace: &str) {
+        self.previous.insert(self.locate(ObjectId::of(manifest), namespace), manifest.to_string().into());
+    }
+}
+
+fn decode(id: &ObjectId, json: &str) -> Lookup {
+    serde_json::from_str(json).map_or_else(|_| Lookup::Unknown(format!("{id} is nested too deeply")), Lookup::Present)
+}

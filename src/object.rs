@@ -1,0 +1,100 @@
+//! What names an object, and access to the parts that every object has.
+
+use std::fmt;
+
+use serde_json::Value;
+
+/// What tells one object from all others. The API version is no part of it: one object is served under several.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId {
+    /// The API group; empty for the core group.
+    pub group: String,
+    /// The kind, such as `Deployment`.
+    pub kind: String,
+    /// None for a cluster-scoped object.
+    pub namespace: Option<String>,
+    /// Empty for an object with only a `generateName`.
+    pub name: String,
+}
+
+impl ObjectId {
+    /// The id with these parts.
+    pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self { group: group.into(), kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() }
+    }
+
+    /// The id that an object states. [`Live::locate`](crate::Live::locate) settles its namespace.
+    pub fn of(object: &Value) -> Self {
+        let namespace: Option<&str> = Some(text(object, "/metadata/namespace")).filter(|name| !name.is_empty());
+        let (group, _) = group_and_version(text(object, "/apiVersion"));
+        Self::new(group, text(object, "/kind"), namespace, text(object, "/metadata/name"))
+    }
+
+    /// Whether the object is of this group and kind.
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        self.is("", "Secret")
+    }
+
+    pub(crate) fn is_definition(&self) -> bool {
+        self.is(DEFINITION_GROUP, DEFINITION_KIND)
+    }
+
+    /// The object as kubectl's arguments, quoted for a shell.
+    pub(crate) fn kubectl_arguments(&self) -> String {
+        let resource: String = format!("{}.{}", self.kind.to_lowercase(), self.group);
+        let object: String = shell_word(&format!("{}/{}", resource.trim_end_matches('.'), self.name));
+        match &self.namespace {
+            Some(namespace) => format!("{object} -n {}", shell_word(namespace)),
+            None => object,
+        }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+pub(crate) const DEFINITION_GROUP: &str = "apiextensions.k8s.io";
+pub(crate) const DEFINITION_KIND: &str = "CustomResourceDefinition";
+
+/// Splits `apps/v1`. The core group is empty.
+pub(crate) fn group_and_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+/// The string at a JSON pointer, or `""`.
+pub(crate) fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    at(object, pointer).as_str().unwrap_or_default()
+}
+
+/// The items of the list at a JSON pointer, or none.
+pub(crate) fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
+    at(object, pointer).as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The value at a JSON pointer of plain keys, or null.
+pub(crate) fn at<'a>(object: &'a Value, pointer: &str) -> &'a Value {
+    pointer.split('/').skip(1).fold(object, |value, key| &value[key])
+}
+
+pub(crate) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][key].as_str()
+}
+
+pub(crate) fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// One word of a command that users may paste into a POSIX shell.
+pub(crate) fn shell_word(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).map_or_else(|_| String::new(), Into::into)
+}

@@ -1,0 +1,222 @@
+//! The operator's policy: what to do about a conflict, and what may be recreated.
+
+mod read;
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::object::ObjectId;
+use crate::options::{Applier, Probe};
+use crate::path::FieldPath;
+use crate::version::KubeVersion;
+
+pub use read::PolicyError;
+pub(crate) use read::closest;
+
+/// The annotation by which a chart asks for a policy.
+pub const ON_CHANGE: &str = "holdfast/on-change";
+
+/// What to do when an immutable field would change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum OnChange {
+    /// Keep the live value
+    Pin,
+    /// Mark the object for deletion and creation
+    Recreate,
+    /// Stop before anything is applied
+    Abort,
+}
+
+/// An applier that recreates objects with a marker of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Marker {
+    /// Flux's kustomize-controller
+    Flux,
+    /// Argo CD
+    Argocd,
+    /// kapp
+    Kapp,
+}
+
+/// What becomes of a replaced claim's volume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum OldVolume {
+    /// Retain it, with its data, where no claim can bind it
+    #[default]
+    Keep,
+    /// Retain it, and let another claim bind it
+    Release,
+    /// Delete it once the replacement stands
+    Delete,
+}
+
+/// What to do when holdfast cannot read the cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    /// Exit 2 and write no manifests
+    #[default]
+    Fail,
+    /// Warn, and pass the manifests on unchecked
+    Pass,
+}
+
+/// The operator's leave to recreate one object that holds data: `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Consent {
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+}
+
+impl FromStr for Consent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts: Vec<&str> = text.split('/').collect();
+        let exact: bool = parts.iter().all(|part| !part.is_empty() && !part.contains('*'));
+        match *parts {
+            [kind, name] if exact => Ok(Self { kind: kind.into(), namespace: None, name: name.into() }),
+            [kind, namespace, name] if exact => {
+                Ok(Self { kind: kind.into(), namespace: Some(namespace.into()), name: name.into() })
+            }
+            _ => Err("consent names one object, as KIND/NAME or KIND/NAMESPACE/NAME".to_owned()),
+        }
+    }
+}
+
+impl TryFrom<String> for Consent {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Consent {
+    pub(crate) fn covers(&self, id: &ObjectId) -> bool {
+        names_kind(&self.kind, id) && self.name == id.name && (self.namespace.is_none() || self.namespace == id.namespace)
+    }
+}
+
+/// A policy file's `spec`. Apart from `rules` and `immutable`, its keys stand in for the flags of the same name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Policy {
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) immutable: Vec<Declared>,
+    pub(crate) on_change: Option<OnChange>,
+    pub(crate) consent: Vec<Consent>,
+    pub(crate) mark_for: Vec<Marker>,
+    pub(crate) old_volume: Option<OldVolume>,
+    pub(crate) clear_finalizers: bool,
+    pub(crate) namespace: Option<String>,
+    pub(crate) applier: Option<Applier>,
+    pub(crate) field_manager: Option<String>,
+    pub(crate) kube_version: Option<KubeVersion>,
+    pub(crate) strict: bool,
+    pub(crate) show_env: bool,
+    pub(crate) probe: Option<Probe>,
+    pub(crate) on_error: Option<OnError>,
+    pub(crate) context: Option<String>,
+    pub(crate) kubeconfig: Option<String>,
+    pub(crate) timeout: Option<String>,
+    pub(crate) live: Option<String>,
+    pub(crate) previous: Option<String>,
+    pub(crate) report: Option<String>,
+}
+
+/// What to do about the conflicts that `match` selects.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Rule {
+    #[serde(default, rename = "match")]
+    pub(crate) matcher: Matcher,
+    pub(crate) on_change: OnChange,
+    pub(crate) old_volume: Option<OldVolume>,
+    pub(crate) clear_finalizers: Option<bool>,
+}
+
+/// Every key that is given must match. `*` in a name or namespace stands for any text.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Matcher {
+    kind: Option<String>,
+    name: Option<String>,
+    namespace: Option<String>,
+    labels: BTreeMap<String, String>,
+    field: Option<FieldPath>,
+}
+
+/// Fields that an operator's webhook holds immutable.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Declared {
+    pub(crate) kind: String,
+    pub(crate) fields: Vec<FieldPath>,
+    pub(crate) reason: Option<String>,
+}
+
+impl Policy {
+    /// The first rule that matches a conflict at `field` of this object.
+    pub(crate) fn rule_for(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.matcher.matches(id, manifest, field))
+    }
+}
+
+impl Rule {
+    /// A rule that recreates one object by its exact name is consent for that object.
+    pub(crate) fn is_consent(&self) -> bool {
+        self.on_change == OnChange::Recreate && self.matcher.name.as_ref().is_some_and(|name| !name.contains('*'))
+    }
+}
+
+impl Matcher {
+    fn matches(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> bool {
+        let fits = |pattern: &Option<String>, text: Option<&str>| match pattern {
+            Some(pattern) => text.is_some_and(|text| wildmatch::WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)),
+            None => true,
+        };
+        self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
+            && fits(&self.name, Some(&id.name))
+            && fits(&self.namespace, id.namespace.as_deref())
+            && self.labels.iter().all(|(key, value)| manifest["metadata"]["labels"][key] == **value)
+            && self.field.as_ref().is_none_or(|wanted| wanted.overlaps(field))
+    }
+}
+
+/// kubectl's short names for the kinds that have rules.
+const SHORT_NAMES: [(&str, &str); 13] = [
+    ("pvc", "PersistentVolumeClaim"),
+    ("pv", "PersistentVolume"),
+    ("crd", "CustomResourceDefinition"),
+    ("ns", "Namespace"),
+    ("sts", "StatefulSet"),
+    ("deploy", "Deployment"),
+    ("ds", "DaemonSet"),
+    ("rs", "ReplicaSet"),
+    ("svc", "Service"),
+    ("cm", "ConfigMap"),
+    ("sc", "StorageClass"),
+    ("po", "Pod"),
+    ("pdb", "PodDisruptionBudget"),
+];
+
+/// Whether `text` names this object's kind as kubectl would take it: `Kind`, `kind.group`, a plural or a short name.
+pub(crate) fn names_kind(text: &str, id: &ObjectId) -> bool {
+    let (kind, group) = text.split_once('.').unwrap_or((text, &id.group));
+    let plural: Option<&str> = crate::schema::resource(&id.group, &id.kind).map(|resource| resource.plural);
+    group == id.group
+        && (kind.eq_ignore_ascii_case(&id.kind) || plural == Some(kind) || SHORT_NAMES.contains(&(kind, &id.kind)))
+}

@@ -1,0 +1,70 @@
+//! A summary fit for a pull request's comment. Text from manifests never becomes markup.
+
+use super::redact::printable;
+use super::{Setting, headline, summary};
+use crate::outcome::{Action, Judged, Outcome};
+
+/// GitHub refuses a comment over 65,536 characters, so objects past this size are only counted.
+const MAX_BYTES: usize = 60_000;
+
+/// The summary, then each object that has something to tell, refusals first.
+pub fn render(outcome: &Outcome, setting: &Setting) -> String {
+    let state: &str = if outcome.exit_code() == 0 { "passed" } else { "failed" };
+    let mut page: String = format!("### holdfast: {state}\n\n{}\n", prose(&summary(outcome, setting)));
+    page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
+    let mut objects: Vec<&Judged> =
+        outcome.objects.iter().filter(|object| headline(object).is_some() || !object.warnings.is_empty()).collect();
+    objects.sort_by_key(|object| object.action != Action::Abort);
+    let mut left_out: usize = 0;
+    for section in objects.into_iter().map(section) {
+        if page.len() + section.len() > MAX_BYTES {
+            left_out += 1;
+        } else {
+            page.push_str(&section);
+        }
+    }
+    if left_out > 0 {
+        page.push_str(&format!("\n{left_out} more objects do not fit here; `--output json` has them all.\n"));
+    }
+    page
+}
+
+fn section(object: &Judged) -> String {
+    let headline: &str = headline(object).unwrap_or("has a warning");
+    let mut lines: Vec<String> = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
+    lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));
+    if !object.findings.is_empty() {
+        lines.push("| Field | Live | Rendered | Why |\n| --- | --- | --- | --- |".to_owned());
+        lines.extend(object.findings.iter().map(|finding| {
+            let cells = [finding.path.to_string(), finding.live.to_string(), finding.desired.to_string()];
+            let [path, live, desired] = cells.map(|cell| code(&cell).replace('|', "\\|"));
+            format!("| {path} | {live} | {desired} | {} |", prose(&finding.reason))
+        }));
+        lines.push(String::new());
+    }
+    lines.extend(object.warnings.iter().map(|warning| format!("- **Warning:** {}", prose(warning))));
+    lines.extend(object.remedies.iter().map(|remedy| format!("- {}: {}", prose(&remedy.goal), code(&remedy.means))));
+    lines.join("\n").trim_end().to_owned() + "\n"
+}
+
+/// A code span, fenced by more backticks than the text has in a row. Angle brackets are written as JSON escapes,
+/// since a renderer that splits table cells differently would see them outside the span.
+fn code(text: &str) -> String {
+    let text: String = printable(text).replace('<', "\\u003c");
+    let fence: String = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let pad: &str = if fence.len() > 1 { " " } else { "" };
+    if text.is_empty() { text } else { format!("{fence}{pad}{text}{pad}{fence}") }
+}
+
+/// Text with its markup escaped, and with mentions, references and bare links broken by a word joiner.
+fn prose(text: &str) -> String {
+    let escape = |c: char| match c {
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '@' | '#' => format!("\\{c}&#8288;"),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '!' | '$' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    printable(text).chars().map(escape).collect::<String>().replace("://", ":&#8288;//").replace("www.", "www&#8288;.")
+}

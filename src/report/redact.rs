@@ -1,0 +1,183 @@
+//! Keeps Secret values, environment values and control characters out of everything that is shown.
+
+use std::cell::OnceCell;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::object::{ObjectId, items};
+use crate::path::{FieldPath, Step};
+
+/// Stands in for a value that is not shown.
+pub(crate) const HIDDEN: &str = "(hidden)";
+/// Where kubectl keeps a copy of the whole manifest, Secret values and all.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// A value or a server's message is cut after this many characters.
+const MAX_SHOWN: usize = 400;
+/// A shorter secret is masked only as a whole word, or every `1` and `a` in a message would go.
+const MIN_SUBSTRING: usize = 6;
+
+/// A value that is safe to show. Only a [`Redactor`] makes one that holds anything.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shown(Value);
+
+impl Shown {
+    /// The value with its hidden parts replaced; null if the field is not set.
+    pub fn value(&self) -> &Value {
+        &self.0
+    }
+
+    /// Whether the field is not set.
+    pub fn is_absent(&self) -> bool {
+        self.0.is_null()
+    }
+
+    /// Whether any part of the value was hidden.
+    pub(crate) fn is_masked(&self) -> bool {
+        self.0.to_string().contains(HIDDEN)
+    }
+}
+
+impl fmt::Display for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Value::Null => f.write_str("(not set)"),
+            hidden if hidden == HIDDEN => f.write_str(HIDDEN),
+            value => f.write_str(&printable(&shorten(&value.to_string()))),
+        }
+    }
+}
+
+/// Knows what must not be shown in one run.
+pub(crate) struct Redactor<'a> {
+    show_env: bool,
+    find_secrets: Box<dyn Fn() -> Vec<Value> + 'a>,
+    values: OnceCell<Vec<String>>,
+}
+
+impl<'a> Redactor<'a> {
+    /// `find_secrets` gives the run's Secret objects, rendered and live. Most runs never call it.
+    pub(crate) fn new(show_env: bool, find_secrets: impl Fn() -> Vec<Value> + 'a) -> Self {
+        Self { show_env, find_secrets: Box::new(find_secrets), values: OnceCell::new() }
+    }
+
+    /// The value at `path` of an object, as it may be shown.
+    pub(crate) fn show(&self, id: &ObjectId, path: &FieldPath, value: Option<&Value>) -> Shown {
+        Shown(value.map_or(Value::Null, |value| self.mask(id, path, value, self.show_env)))
+    }
+
+    /// The value as it may be stored in an annotation or a committed file, which `--show-env` does not extend to.
+    pub(crate) fn keep(&self, id: &ObjectId, path: &FieldPath, value: Option<&Value>) -> Shown {
+        Shown(value.map_or(Value::Null, |value| self.mask(id, path, value, false)))
+    }
+
+    fn mask(&self, id: &ObjectId, path: &FieldPath, value: &Value, show_env: bool) -> Value {
+        let in_command: bool = path.passes("args") || path.passes("command") || is_env_value(path);
+        match value {
+            Value::Null => Value::Null,
+            Value::Object(map) => {
+                map.iter().map(|(key, item)| (key.clone(), self.mask(id, &path.key(key), item, show_env))).collect()
+            }
+            Value::Array(list) => {
+                list.iter().enumerate().map(|(index, item)| self.mask(id, &path.index(index), item, show_env)).collect()
+            }
+            _ if is_secret_value(id, path) || path.passes(LAST_APPLIED) => HIDDEN.into(),
+            _ if !show_env && is_env_value(path) => HIDDEN.into(),
+            Value::String(text) if crate::live::withheld::is_marker(text) => HIDDEN.into(),
+            Value::String(text) if in_command => {
+                scrub(text, self.secret_values().iter().filter(|value| value.len() >= MIN_SUBSTRING)).into()
+            }
+            _ => value.clone(),
+        }
+    }
+
+    /// Text that the server or a webhook wrote about `objects`. Nothing that it says of a Secret is shown, since a
+    /// webhook can print a value in any encoding.
+    pub(crate) fn server_text(&self, id: &ObjectId, message: &str, objects: &[&Value]) -> String {
+        if id.is_secret() {
+            return "its message is not shown, since it can hold the Secret's values".to_owned();
+        }
+        let mut values: Vec<String> = self.secret_values().to_vec();
+        if !self.show_env {
+            objects.iter().for_each(|object| env_values(object, &FieldPath::default(), &mut values));
+        }
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        shorten(scrub(message, values.iter()).lines().next().unwrap_or_default())
+    }
+
+    fn secret_values(&self) -> &[String] {
+        self.values.get_or_init(|| {
+            let secrets: Vec<Value> = (self.find_secrets)();
+            let maps = secrets.iter().flat_map(|secret| [&secret["data"], &secret["stringData"]]);
+            let mut values: Vec<String> = Vec::new();
+            for value in maps.filter_map(Value::as_object).flat_map(|map| map.values().filter_map(Value::as_str)) {
+                let decoded: Vec<u8> = BASE64_STANDARD.decode(value).unwrap_or_default();
+                values.extend([value.to_owned(), BASE64_STANDARD.encode(value)]);
+                values.extend(String::from_utf8(decoded).map(|text| text.trim().to_owned()));
+            }
+            values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+            values
+        })
+    }
+}
+
+/// Everything in a Secret is taken for its value, except the fields that are known to hold none.
+pub(crate) fn is_secret_value(id: &ObjectId, path: &FieldPath) -> bool {
+    let open: bool = match path.steps() {
+        [Step::Key(key)] => ["apiVersion", "kind", "type", "immutable"].contains(&key.as_str()),
+        [Step::Key(key), ..] => key == "metadata" && !path.passes("annotations"),
+        _ => false,
+    };
+    id.is_secret() && !open
+}
+
+/// Whether the path is in `env`, and is not a variable's name or a reference.
+pub(crate) fn is_env_value(path: &FieldPath) -> bool {
+    let is_env = |step: &Step| matches!(step, Step::Key(key) if ["env", "extraEnv", "envVars"].contains(&key.as_str()));
+    let in_metadata: bool = path.passes("labels") || path.passes("matchLabels") || path.passes("annotations");
+    let selects: bool = path.passes("selector") || path.passes("nodeSelector") || path.passes("parameters");
+    path.steps().iter().any(is_env)
+        && !(in_metadata || selects || path.passes("valueFrom") || path.last_key() == Some("name"))
+}
+
+fn env_values(value: &Value, path: &FieldPath, found: &mut Vec<String>) {
+    match value {
+        Value::Object(map) => map.iter().for_each(|(key, item)| env_values(item, &path.key(key), found)),
+        Value::Array(_) => items(value, "").iter().for_each(|item| env_values(item, &path.index(0), found)),
+        Value::String(text) if is_env_value(path) => found.push(text.clone()),
+        Value::Number(number) if is_env_value(path) => found.push(number.to_string()),
+        _ => {}
+    }
+}
+
+/// The text with each of the values masked, as written or as JSON and Go quote them.
+fn scrub<'v>(text: &str, values: impl Iterator<Item = &'v String>) -> String {
+    let mut text: String = text.to_owned();
+    for value in values.filter(|value| !value.is_empty()) {
+        let json: String = Value::from(value.as_str()).to_string();
+        let quoted: &str = &json[1..json.len() - 1];
+        let go: String = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+        for spelling in [value, quoted, &go] {
+            let in_word = |c: Option<char>| spelling.len() < MIN_SUBSTRING && c.is_some_and(char::is_alphanumeric);
+            let mut pieces = text.split(spelling);
+            let mut masked: String = pieces.next().unwrap_or_default().to_owned();
+            for piece in pieces {
+                let keep: bool = in_word(masked.chars().next_back()) || in_word(piece.chars().next());
+                masked.extend([if keep { spelling } else { HIDDEN }, piece]);
+            }
+            text = masked;
+        }
+    }
+    text
+}
+
+fn shorten(text: &str) -> String {
+    text.char_indices().nth(MAX_SHOWN).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// One line of text with every character that a terminal acts on, or that reorders text, written as a JSON escape.
+pub fn printable(text: &str) -> String {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if acts(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+}

@@ -1,0 +1,25 @@
+//! The built-in kinds, and the shapes of objects: field types, and how lists merge.
+
+mod shape;
+
+pub(crate) use shape::{Form, Listing, Shape};
+
+/// How the server serves a built-in kind. Knowing it saves a round trip for discovery.
+#[derive(Debug)]
+pub(crate) struct Resource {
+    pub(crate) api_version: &'static str,
+    pub(crate) kind: &'static str,
+    pub(crate) plural: &'static str,
+    pub(crate) namespaced: bool,
+    root: shape::Field,
+}
+
+/// A built-in kind, in its first stable version. Plural and scope hold for its other versions too.
+pub(crate) fn resource(group: &str, kind: &str) -> Option<&'static Resource> {
+    resources().find(|resource| resource.kind == kind && crate::object::group_and_version(resource.api_version).0 == group)
+}
+
+/// Every built-in kind, once for each stable version.
+pub(crate) fn resources() -> impl Iterator<Item = &'static Resource> {
+    shape::TABLE.resources.iter()
+}
