@@ -66,7 +66,8 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
 impl fmt::Display for Quantity {
     /// One spelling for each amount: the shortest.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SUFFIXES: [&str; 16] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "k", "M", "G", "T", "P", "E", "m", "u", "n"];
+        const SUFFIXES: [&str; 16] =
+            ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "k", "M", "G", "T", "P", "E", "m", "u", "n"];
         let spell = |suffix: &str| {
             let (twos, tens) = scale(suffix)?;
             let unit: i128 = (1 << twos) * 10_i128.pow((tens + 9).unsigned_abs());
@@ -82,7 +83,8 @@ mod tests {
 
     #[test]
     fn spellings_of_one_amount_are_equal() {
-        let same = [("1Gi", "1024Mi"), ("0.5Gi", "512Mi"), ("0.1", "100m"), ("1e3", "1k"), ("1E", "1e18"), ("0.1n", "1n")];
+        let same =
+            [("1Gi", "1024Mi"), ("0.5Gi", "512Mi"), ("0.1", "100m"), ("1e3", "1k"), ("1E", "1e18"), ("0.1n", "1n")];
         for (a, b) in same {
             assert_eq!(Quantity::parse(a).unwrap(), Quantity::parse(b).unwrap(), "{a}");
             assert_eq!(Quantity::parse(a).unwrap().to_string(), b.replace("1024Mi", "1Gi").replace("1e18", "1E"));

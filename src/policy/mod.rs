@@ -106,7 +106,9 @@ impl TryFrom<String> for Consent {
 
 impl Consent {
     pub(crate) fn covers(&self, id: &ObjectId) -> bool {
-        names_kind(&self.kind, id) && self.name == id.name && (self.namespace.is_none() || self.namespace == id.namespace)
+        names_kind(&self.kind, id)
+            && self.name == id.name
+            && (self.namespace.is_none() || self.namespace == id.namespace)
     }
 }
 
@@ -185,7 +187,9 @@ impl Rule {
 impl Matcher {
     fn matches(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> bool {
         let fits = |pattern: &Option<String>, text: Option<&str>| match pattern {
-            Some(pattern) => text.is_some_and(|text| wildmatch::WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)),
+            Some(pattern) => {
+                text.is_some_and(|text| wildmatch::WildMatchPattern::<'*', '\0'>::new(pattern).matches(text))
+            }
             None => true,
         };
         self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))

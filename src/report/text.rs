@@ -19,10 +19,14 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
     let mut closing: Vec<(Tone, String)> = vec![(Tone::Plain, summary(outcome, setting))];
     let marked: bool = outcome.with_action(Action::Recreate).next().is_some();
     if marked && outcome.exit_code() == 0 && !setting.recreate_command.is_empty() {
-        closing.push((Tone::Plain, format!("A mark deletes nothing. To replace what is marked: {}", setting.recreate_command)));
+        closing.push((
+            Tone::Plain,
+            format!("A mark deletes nothing. To replace what is marked: {}", setting.recreate_command),
+        ));
     }
     blocks.push(closing);
-    let lines = |block: &Vec<(Tone, String)>| block.iter().map(|(tone, text)| tone.line(text, setting.colour)).collect();
+    let lines =
+        |block: &Vec<(Tone, String)>| block.iter().map(|(tone, text)| tone.line(text, setting.colour)).collect();
     blocks.iter().filter(|block| !block.is_empty()).map(lines).collect::<Vec<String>>().join("\n")
 }
 

@@ -16,7 +16,8 @@ pub(crate) struct Resource {
 
 /// A built-in kind, in its first stable version. Plural and scope hold for its other versions too.
 pub(crate) fn resource(group: &str, kind: &str) -> Option<&'static Resource> {
-    resources().find(|resource| resource.kind == kind && crate::object::group_and_version(resource.api_version).0 == group)
+    resources()
+        .find(|resource| resource.kind == kind && crate::object::group_and_version(resource.api_version).0 == group)
 }
 
 /// Every built-in kind, once for each stable version.

@@ -158,7 +158,9 @@ impl<'a> Shape<'a> {
             (Self::Builtin(..), Form::Struct) => self.fields().find(|(name, _)| *name == key).map(|(_, shape)| shape),
             (Self::Custom(schema), Form::Map) => Some(Self::Custom(&schema["additionalProperties"])),
             (Self::Custom(schema), _) => Some(match &schema["properties"][key] {
-                _ if key == "metadata" && schema["properties"][key]["properties"]["labels"].is_null() => Self::metadata(),
+                _ if key == "metadata" && schema["properties"][key]["properties"]["labels"].is_null() => {
+                    Self::metadata()
+                }
                 Value::Null => Self::Unknown,
                 property => Self::Custom(property),
             }),
@@ -210,14 +212,14 @@ impl<'a> Shape<'a> {
     pub(crate) fn apply_listing(self) -> Listing<'a> {
         match self {
             Self::Builtin(field, 0) if field.notes.contains(&"set") => Listing::Set,
-            Self::Builtin(field, 0) => {
-                field.note("keys=").map_or_else(|| self.patch_listing(), |keys| Listing::Keyed(keys.split(',').collect()))
-            }
+            Self::Builtin(field, 0) => field
+                .note("keys=")
+                .map_or_else(|| self.patch_listing(), |keys| Listing::Keyed(keys.split(',').collect())),
             Self::Custom(schema) => match schema["x-kubernetes-list-type"].as_str() {
                 Some("set") => Listing::Set,
-                Some("map") => {
-                    Listing::Keyed(items(schema, "/x-kubernetes-list-map-keys").iter().filter_map(Value::as_str).collect())
-                }
+                Some("map") => Listing::Keyed(
+                    items(schema, "/x-kubernetes-list-map-keys").iter().filter_map(Value::as_str).collect(),
+                ),
                 _ => Listing::Atomic,
             },
             Self::Builtin(..) | Self::Unknown => Listing::Atomic,
@@ -237,7 +239,8 @@ impl<'a> Shape<'a> {
     pub(crate) fn is_atomic(self) -> bool {
         match self {
             Self::Builtin(field, depth) => {
-                (depth == 0 && field.notes.contains(&"atomic")) || TABLE.structs.get(self.name()).is_some_and(|s| s.atomic)
+                (depth == 0 && field.notes.contains(&"atomic"))
+                    || TABLE.structs.get(self.name()).is_some_and(|s| s.atomic)
             }
             Self::Custom(schema) => schema["x-kubernetes-map-type"] == "atomic",
             Self::Unknown => false,
