@@ -1,0 +1,7 @@
+//! The one test binary: a module for each topic, over real programs and a real control plane.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+pub mod support;
+
+mod harness;

@@ -1,0 +1,48 @@
+//! What the tests share: the real programs, a real control plane, and snapshots.
+
+mod control_plane;
+mod run;
+pub mod tools;
+mod users;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use control_plane::{ControlPlane, Spec};
+pub use run::{Helm, Output, Run, Sandbox};
+pub use users::User;
+
+/// The top of the checkout.
+pub fn root() -> PathBuf {
+    env!("CARGO_MANIFEST_DIR").into()
+}
+
+/// The folder of recorded cases, which is no part of the project. A test that reads it is marked
+/// `#[ignore = "needs HOLDFAST_CASES"]`.
+pub fn shared_cases() -> Option<PathBuf> {
+    std::env::var_os("HOLDFAST_CASES").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// [`shared_cases`], for a test that cannot do without them.
+pub fn cases() -> PathBuf {
+    shared_cases().expect("set HOLDFAST_CASES to the folder of recorded cases")
+}
+
+/// Waits for a controller to make `done` true, and panics if it never does.
+#[track_caller]
+pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !done() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Compares text with `snapshots/NAME.snap`. `INSTA_UPDATE=always` rewrites the file.
+pub fn assert_snapshot(name: &str, text: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(root().join("snapshots"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.bind(|| insta::assert_snapshot!(name, text));
+}
