@@ -29,19 +29,28 @@ pub(super) fn equal(a: &Val, b: &Val, budget: &Budget) -> Result<bool, Fault> {
     }
 }
 
-fn equal_nodes(a: Typed, b: Typed, budget: &Budget) -> Result<bool, Fault> {
-    equal(&a.read(budget)?, &b.read(budget)?, budget)
+pub(super) fn equal_nodes(a: Typed, b: Typed, budget: &Budget) -> Result<bool, Fault> {
+    match (a.plain_text(), b.plain_text()) {
+        (Some(a), Some(b)) => budget.spend(1).and(budget.spend_bytes(a.len())).map(|()| a == b),
+        _ => equal(&a.read(budget)?, &b.read(budget)?, budget),
+    }
 }
 
+/// Mirrors `unstructuredMap.Equal`. A field that rules cannot see counts towards the size, but is compared only if
+/// both sides have it, so renaming a preserved field goes unnoticed.
 fn equal_objects(a: Typed, b: Typed, budget: &Budget) -> Result<bool, Fault> {
     if Val::Object(a).size() != Val::Object(b).size() {
         return Ok(false);
     }
+    let has_fixed_fields: bool = a.schema["type"] == "object" && !a.schema["additionalProperties"].is_object();
     for (key, field) in a.fields() {
         budget.spend_bytes(key.len())?;
-        match b.field(key) {
-            Some(other) if equal_nodes(field, other, budget)? => {}
-            _ => return Ok(false),
+        let alike: bool = match b.field(key) {
+            Some(other) => equal_nodes(field, other, budget)?,
+            None => has_fixed_fields && (field.json.is_null() || field.declared_type().is_none()),
+        };
+        if !alike {
+            return Ok(false);
         }
     }
     Ok(true)
@@ -61,9 +70,8 @@ fn equal_maps(a: &Val, b: &Val, budget: &Budget) -> Result<bool, Fault> {
 fn equal_lists(a: &Val, b: &Val, budget: &Budget) -> Result<bool, Fault> {
     if let (Val::Array(a), Val::Array(b)) = (a, b)
         && a.is_unordered()
-        && paired(*a, *b, budget)?
     {
-        return Ok(true);
+        return paired(*a, *b, budget);
     }
     let (left, right): (Rc<Vec<Val>>, Rc<Vec<Val>>) = (a.items(budget)?, b.items(budget)?);
     for (own, other) in left.iter().zip(right.iter()) {
@@ -74,7 +82,7 @@ fn equal_lists(a: &Val, b: &Val, budget: &Budget) -> Result<bool, Fault> {
     Ok(true)
 }
 
-/// Pairs items by identity, which spares a reordered long list the quadratic search.
+/// Pairs items by their keys, or in a set by their spelling: there `1h` is not `60m`.
 fn paired(a: Typed, b: Typed, budget: &Budget) -> Result<bool, Fault> {
     let identity = |item: Typed| {
         let identity: String = a.identity(item.json);
@@ -114,7 +122,7 @@ pub(super) fn order(a: &Val, b: &Val) -> Option<Ordering> {
         (Val::Bytes(a), Val::Bytes(b)) => Some(a.cmp(b)),
         (Val::Timestamp(a), Val::Timestamp(b)) => Some(a.cmp(b)),
         (Val::Duration(a), Val::Duration(b)) => Some(a.cmp(b)),
-        (Val::Quantity(a), Val::Quantity(b)) => Some(a.cmp(b)),
+        (Val::Quantity(a, _), Val::Quantity(b, _)) => Some(a.cmp(b)),
         (Val::Semver(a), Val::Semver(b)) => Some(a.cmp_precedence(b)),
         (Val::Double(a), Val::Double(b)) => a.partial_cmp(b),
         (Val::Double(a), _) => a.partial_cmp(&(whole(b)? as f64)),

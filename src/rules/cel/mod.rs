@@ -30,6 +30,8 @@ use cache::Cache;
 use eval::Scope;
 use value::Val;
 
+const MAX_CACHED_RULES: usize = 2048;
+
 /// Why a rule has no verdict: a function that holdfast lacks, a limit, a syntax error. Never holds an object's value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -80,15 +82,17 @@ pub(super) struct Rule {
     pub(super) reads_new: Vec<Vec<String>>,
     /// The same for `oldSelf`.
     pub(super) reads_old: Vec<Vec<String>>,
+    /// Whether the rule is `self == oldSelf`, which is common enough to skip the evaluator.
     is_freeze: bool,
 }
 
 impl Rule {
     pub(super) fn parse(source: &str) -> Result<Arc<Self>, Unevaluated> {
-        static RULES: Cache<Rule> = Cache::new(4096);
+        static RULES: Cache<Rule> = Cache::new(MAX_CACHED_RULES);
+        parse::check_length(source)?;
         RULES.get_or_make(source, || {
             let expr: IdedExpr = parse::parse(source)?;
-            let is_freeze: bool = matches!(source.replace(' ', "").trim(), "self==oldSelf" | "oldSelf==self");
+            let is_freeze: bool = source.replace(' ', "") == "self==oldSelf";
             let (reads_new, reads_old) = (reads::of(&expr, "self"), reads::of(&expr, "oldSelf"));
             Ok(Self { expr, reads_new, reads_old, is_freeze })
         })
@@ -100,10 +104,10 @@ impl Rule {
 
     /// Runs the rule on one node. `optional` is the rule's `optionalOldSelf`.
     pub(super) fn check(&self, new: Typed, old: Option<Typed>, optional: bool, budget: &Budget) -> Result<bool, Fault> {
-        if self.is_freeze && !optional && old.is_some_and(|old| old.json == new.json) {
-            return Ok(true);
-        }
         budget.start_rule();
+        if let Some(old) = old.filter(|_| self.is_freeze && !optional) {
+            return compare::equal_nodes(new, old, budget);
+        }
         let mut scope: Scope = Scope::new(budget);
         scope.bind("self", new.read(budget));
         let old: Result<Option<Val>, Fault> = old.map(|old| old.read(budget)).transpose();

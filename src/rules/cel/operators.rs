@@ -24,6 +24,7 @@ pub(super) fn combine(decisive: bool, a: Result<bool, Fault>, b: Result<bool, Fa
 
 /// `operand.field`, or `has(operand.field)` if `test`.
 pub(super) fn select<'a>(operand: &Val<'a>, field: &str, test: bool, budget: &Budget) -> Outcome<'a> {
+    budget.spend_bytes(field.len())?;
     match operand {
         Val::Object(object) if test => Ok(Val::Bool(object.find(field).is_some())),
         Val::Object(object) => object.find(field).ok_or(Fault::Runtime("no such key"))?.read(budget),

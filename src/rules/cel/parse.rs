@@ -10,10 +10,15 @@ const MAX_RULE_BYTES: usize = 16_384;
 const MAX_BRACKETS: u16 = 32;
 const MAX_CHAIN: usize = 100;
 
-pub(super) fn parse(source: &str) -> Result<IdedExpr, Unevaluated> {
+/// Comes before the cache, which would keep the text.
+pub(super) fn check_length(source: &str) -> Result<(), Unevaluated> {
     if source.len() > MAX_RULE_BYTES {
         return Err(Unevaluated(format!("the rule is longer than {MAX_RULE_BYTES} bytes")));
     }
+    Ok(())
+}
+
+pub(super) fn parse(source: &str) -> Result<IdedExpr, Unevaluated> {
     check_nesting(source)?;
     let parser: PrattParser =
         PrattParser::new().max_recursion_depth(MAX_BRACKETS).enable_optional_syntax(true).error_recovery_limit(0);

@@ -8,6 +8,7 @@ use super::cache::Cache;
 use super::{Budget, Fault, Unevaluated};
 
 const MAX_PATTERN_BYTES: usize = 8192;
+const MAX_CACHED_PATTERNS: usize = 128;
 /// A search takes time in proportion to the compiled size, which only a failed build reveals.
 const COMPILED_SIZES: [usize; 5] = [2 << 10, 8 << 10, 32 << 10, 128 << 10, 512 << 10];
 const COMPILED_BYTES_PER_STEP: usize = 512;
@@ -21,7 +22,7 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub(crate) fn of(source: &str, budget: &Budget) -> Result<Arc<Self>, Fault> {
-        static PATTERNS: Cache<Pattern> = Cache::new(128);
+        static PATTERNS: Cache<Pattern> = Cache::new(MAX_CACHED_PATTERNS);
         if source.len() > MAX_PATTERN_BYTES {
             return Err(Fault::unevaluated(format!("a regular expression is longer than {MAX_PATTERN_BYTES} bytes")));
         }

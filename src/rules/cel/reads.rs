@@ -5,7 +5,7 @@ use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
 
 use super::typed::unescape;
 
-/// One chain of field names for each mention of `variable`.
+/// The distinct chains of field names that are selected from `variable`.
 pub(super) fn of(expr: &IdedExpr, variable: &str) -> Vec<Vec<String>> {
     let mut chains: Vec<Vec<String>> = Vec::new();
     let mut pending: Vec<&IdedExpr> = vec![expr];
@@ -29,6 +29,8 @@ pub(super) fn of(expr: &IdedExpr, variable: &str) -> Vec<Vec<String>> {
             Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
         }
     }
+    chains.sort();
+    chains.dedup();
     chains
 }
 

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde_json::Value;
 
 use super::library::time;
 use super::value::{Outcome, Val};
 use super::{Budget, Fault};
 
+const INT_OR_STRING: &str = "integer or string";
 const RESERVED: [&str; 21] = [
     "true",
     "false",
@@ -33,6 +34,10 @@ const RESERVED: [&str; 21] = [
     "void",
     "while",
 ];
+
+/// The server validates `format: byte` with the standard alphabet, yet decodes it for rules with this one.
+const BYTES: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::URL_SAFE, PAD.with_decode_allow_trailing_bits(true));
 
 /// A value and its schema, which is `null` where nothing is declared.
 #[derive(Clone, Copy)]
@@ -80,9 +85,10 @@ impl<'a> Typed<'a> {
 
     /// What tells `item` from the other items of this set or map list.
     pub(crate) fn identity(self, item: &Value) -> String {
+        let plain = |part: &Value| whole_number(part).map_or_else(|| part.clone(), Value::from);
         let mut identity: Value = match self.schema["x-kubernetes-list-map-keys"].as_array() {
-            Some(keys) => keys.iter().filter_map(Value::as_str).map(|key| item[key].clone()).collect(),
-            None => item.clone(),
+            Some(keys) => keys.iter().filter_map(Value::as_str).map(|key| plain(&item[key])).collect(),
+            None => plain(item),
         };
         identity.sort_all_objects();
         identity.to_string()
@@ -96,36 +102,74 @@ impl<'a> Typed<'a> {
         self.field(&unescape(name)).filter(|field| !field.json.is_null())
     }
 
+    pub(crate) fn declared_type(self) -> Option<&'a str> {
+        if self.schema["x-kubernetes-int-or-string"] == true {
+            Some(INT_OR_STRING)
+        } else {
+            self.schema["type"].as_str()
+        }
+    }
+
+    pub(crate) fn actual_type(self) -> &'static str {
+        match self.json {
+            Value::Null => "null",
+            Value::Bool(_) => "boolean",
+            Value::Number(_) if whole_number(self.json).is_some() => "integer",
+            Value::Number(_) => "number",
+            Value::String(_) => "string",
+            Value::Array(_) => "array",
+            Value::Object(_) => "object",
+        }
+    }
+
+    pub(crate) fn has_declared_type(self) -> bool {
+        match (self.declared_type(), self.actual_type()) {
+            (None, _) | (Some("number"), "integer") | (Some(INT_OR_STRING), "integer" | "string") => true,
+            (Some(_), "null") => self.schema["nullable"] == true,
+            (Some(declared), actual) => declared == actual,
+        }
+    }
+
+    /// A string that rules see as a string.
+    pub(super) fn plain_text(self) -> Option<&'a str> {
+        self.json.as_str().filter(|_| self.schema["format"].is_null() && self.has_declared_type())
+    }
+
+    /// Fails on a stored value that is older than its schema and does not fit it.
     pub(super) fn read(self, budget: &Budget) -> Outcome<'a> {
+        if !self.has_declared_type() {
+            return Err(Fault::Runtime("a value has the wrong type"));
+        }
         Ok(match self.json {
             Value::Null => Val::Null,
             Value::Bool(truth) => Val::Bool(*truth),
             Value::Array(_) => Val::Array(self),
             Value::Object(_) => Val::Object(self),
-            Value::Number(number) => {
-                let double: f64 = number.as_f64().unwrap_or(f64::NAN);
-                match (self.schema["type"].as_str(), number.as_i64()) {
-                    (Some("number"), _) => Val::Double(double),
-                    (_, Some(int)) => Val::Int(int),
-                    // A client sends 2.0 as 2.
-                    _ if double.fract() == 0.0 && double.abs() < i64::MAX as f64 => Val::Int(double as i64),
-                    _ => Val::Double(double),
-                }
-            }
+            Value::Number(number) => match whole_number(self.json).filter(|_| self.schema["type"] != "number") {
+                Some(int) => Val::Int(int),
+                None => Val::Double(number.as_f64().unwrap_or(f64::NAN)),
+            },
             Value::String(text) => {
                 budget.spend_bytes(text.len())?;
-                formatted(text, self.schema["format"].as_str()).ok_or(Fault::Runtime("a value breaks its format"))?
+                let format: Option<&str> = self.schema["format"].as_str().filter(|_| self.schema["type"] == "string");
+                formatted(text, format).ok_or(Fault::Runtime("a value breaks its format"))?
             }
         })
     }
+}
+
+/// A client sends `2.0` as `2`.
+fn whole_number(value: &Value) -> Option<i64> {
+    let is_whole = |double: &f64| double.fract() == 0.0 && double.abs() < i64::MAX as f64;
+    value.as_i64().or_else(|| value.as_f64().filter(is_whole).map(|double| double as i64))
 }
 
 fn formatted<'a>(text: &str, format: Option<&str>) -> Option<Val<'a>> {
     match format {
         Some("duration") => time::schema_duration(text).map(Val::Duration),
         Some("date") => time::date(text).map(Val::Timestamp),
-        Some("date-time") => time::date_time(text).map(Val::Timestamp),
-        Some("byte") => URL_SAFE.decode(text).or_else(|_| STANDARD.decode(text)).ok().map(|b| Val::Bytes(b.into())),
+        Some("date-time") => time::rfc3339(text).map(Val::Timestamp),
+        Some("byte") => BYTES.decode(text).ok().map(|b| Val::Bytes(b.into())),
         _ => Some(Val::text(text)),
     }
 }

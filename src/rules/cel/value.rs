@@ -32,7 +32,8 @@ pub(super) enum Val<'a> {
     Timestamp(jiff::Timestamp),
     /// In nanoseconds.
     Duration(i64),
-    Quantity(Rc<crate::quantity::Quantity>),
+    /// With whether the server would call it an integer, which depends on its spelling.
+    Quantity(Rc<crate::quantity::Quantity>, bool),
     Url(Rc<Url>),
     Ip(IpAddr),
     Cidr(IpAddr, u8),
@@ -89,7 +90,7 @@ impl<'a> Val<'a> {
             Self::Type(_) => "type",
             Self::Timestamp(_) => "google.protobuf.Timestamp",
             Self::Duration(_) => "google.protobuf.Duration",
-            Self::Quantity(_) => "kubernetes.Quantity",
+            Self::Quantity(..) => "kubernetes.Quantity",
             Self::Url(_) => "kubernetes.URL",
             Self::Ip(_) => "net.IP",
             Self::Cidr(..) => "net.CIDR",

@@ -16,18 +16,22 @@ const NANOS_PER_UNIT: i128 = 1_000_000_000;
 pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
     Ok(Some(match (name, args) {
         ("isQuantity", [Val::Str(text)]) => Val::Bool(Quantity::parse(text).is_some()),
-        ("quantity", [Val::Str(text)]) => quantity(Quantity::parse(text).ok_or(Fault::Runtime("not a quantity"))?.0)?,
-        ("sign", [Val::Quantity(amount)]) => Val::Int(amount.0.signum() as i64),
-        ("isInteger", [Val::Quantity(amount)]) => Val::Bool(integer(amount).is_some()),
-        ("asInteger", [Val::Quantity(amount)]) => Val::Int(integer(amount).ok_or(Fault::Runtime("not an integer"))?),
-        ("asApproximateFloat", [Val::Quantity(amount)]) => Val::Double(amount.0 as f64 / 1e9),
-        ("add" | "sub", [Val::Quantity(amount), other]) => {
-            let nanos: i128 = match other {
-                Val::Quantity(other) => other.0,
-                Val::Int(units) => i128::from(*units) * NANOS_PER_UNIT,
+        ("quantity", [Val::Str(text)]) => {
+            quantity(Quantity::parse(text).ok_or(Fault::Runtime("not a quantity"))?.0, is_spelt_whole(text))?
+        }
+        ("sign", [Val::Quantity(amount, _)]) => Val::Int(amount.0.signum() as i64),
+        ("isInteger", [Val::Quantity(amount, whole)]) => Val::Bool(integer(amount, *whole).is_some()),
+        ("asInteger", [Val::Quantity(amount, whole)]) => {
+            Val::Int(integer(amount, *whole).ok_or(Fault::Runtime("not an integer"))?)
+        }
+        ("asApproximateFloat", [Val::Quantity(amount, _)]) => Val::Double(amount.0 as f64 / 1e9),
+        ("add" | "sub", [Val::Quantity(amount, whole), other]) => {
+            let (nanos, whole): (i128, bool) = match other {
+                Val::Quantity(other, also) => (other.0, *whole && *also),
+                Val::Int(units) => (i128::from(*units) * NANOS_PER_UNIT, *whole),
                 _ => return Ok(None),
             };
-            quantity(if name == "add" { amount.0.saturating_add(nanos) } else { amount.0.saturating_sub(nanos) })?
+            quantity(amount.0.saturating_add(if name == "add" { nanos } else { -nanos }), whole)?
         }
         ("isSemver", [Val::Str(text), lenient @ ..]) => Val::Bool(version(text, lenient).is_some()),
         ("semver", [Val::Str(text), lenient @ ..]) => {
@@ -36,7 +40,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
         ("major", [Val::Semver(version)]) => Val::Int(version.major.cast_signed()),
         ("minor", [Val::Semver(version)]) => Val::Int(version.minor.cast_signed()),
         ("patch", [Val::Semver(version)]) => Val::Int(version.patch.cast_signed()),
-        ("isLessThan" | "isGreaterThan" | "compareTo", [a @ (Val::Quantity(_) | Val::Semver(_)), b]) => {
+        ("isLessThan" | "isGreaterThan" | "compareTo", [a @ (Val::Quantity(..) | Val::Semver(_)), b]) => {
             let found: Ordering = order(a, b).ok_or(Fault::NO_OVERLOAD)?;
             match name {
                 "isLessThan" => Val::Bool(found.is_lt()),
@@ -49,15 +53,31 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
 }
 
 /// The server's arithmetic has no bound, so an amount that saturated ours must not be compared.
-fn quantity<'a>(nanos: i128) -> Result<Val<'a>, Fault> {
+fn quantity<'a>(nanos: i128, whole: bool) -> Result<Val<'a>, Fault> {
     if nanos.unsigned_abs() >= i128::MAX.unsigned_abs() {
         return Err(Fault::unevaluated("a quantity is larger than 1e29"));
     }
-    Ok(Val::Quantity(Rc::new(Quantity(nanos))))
+    Ok(Val::Quantity(Rc::new(Quantity(nanos)), whole))
 }
 
-fn integer(amount: &Quantity) -> Option<i64> {
-    i64::try_from(amount.0 / NANOS_PER_UNIT).ok().filter(|_| amount.0 % NANOS_PER_UNIT == 0)
+fn integer(amount: &Quantity, whole: bool) -> Option<i64> {
+    i64::try_from(amount.0 / NANOS_PER_UNIT).ok().filter(|_| whole)
+}
+
+/// Whether `ParseQuantity` keeps the amount as a count of units, without which `AsInt64` gives up: `1.5k` and `50Ti`
+/// are integers, but `1.0`, `1000m`, `1.5Gi` and `100Ti` are not.
+fn is_spelt_whole(text: &str) -> bool {
+    let unsigned: &str = text.trim_start_matches(['+', '-', '0']);
+    let (number, suffix) = unsigned.split_at(unsigned.find(char::is_alphabetic).unwrap_or(unsigned.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: usize = whole.len().max(1) + fraction.len();
+    let nanos_per_step: i128 = Quantity::parse(&format!("1{suffix}")).map_or(0, |step| step.0);
+    let Some(tens) = (nanos_per_step / NANOS_PER_UNIT).checked_ilog10().map(|tens| tens as usize) else { return false };
+    if suffix.ends_with('i') {
+        fraction.is_empty() && digits + tens <= 14
+    } else {
+        fraction.len() <= tens && digits <= 18
+    }
 }
 
 /// The lenient form drops a `v` and leading zeros, and fills in a missing minor or patch number.

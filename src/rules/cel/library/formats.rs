@@ -2,9 +2,6 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
 use super::{Answer, Url, time};
 use crate::rules::cel::Budget;
 use crate::rules::cel::value::Val;
@@ -22,9 +19,9 @@ const NAMED: [(&str, Test); 13] = [
     ("labelValue", |text| text.is_empty() || is_name(text)),
     ("uri", |text| Url::parse(text).is_some()),
     ("uuid", is_uuid),
-    ("byte", |text| STANDARD.decode(text).is_ok()),
+    ("byte", is_base64),
     ("date", |text| time::date(text).is_some()),
-    ("datetime", |text| time::date_time(text).is_some()),
+    ("datetime", |text| time::rfc3339(&text.to_ascii_uppercase()).is_some()),
 ];
 
 pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
@@ -48,6 +45,10 @@ pub(crate) fn fits_format(format: &str, text: &str) -> bool {
         "cidr" => text.split_once('/').is_some_and(|(ip, bits)| {
             bits.parse().is_ok_and(|bits: u8| bits <= 32 && is_loose_ipv4(ip) || bits <= 128 && fits_format("ipv6", ip))
         }),
+        "hostname" => text.len() <= 255 && text.split('.').all(is_host_label),
+        "email" => text.rsplit_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty()),
+        "mac" => is_mac(text),
+        name @ ("uuid3" | "uuid4" | "uuid5") => is_uuid(text) && text.replace('-', "").get(12..13) == name.get(4..),
         name @ ("uri" | "uuid" | "byte" | "date" | "datetime") => named(name).is_none_or(|(_, fits)| fits(text)),
         _ => true,
     }
@@ -55,6 +56,26 @@ pub(crate) fn fits_format(format: &str, text: &str) -> bool {
 
 fn named(name: &str) -> Option<(&'static str, Test)> {
     NAMED.into_iter().find(|(own, _)| *own == name)
+}
+
+fn is_base64(text: &str) -> bool {
+    let digits: &str = text.strip_suffix("==").or_else(|| text.strip_suffix('=')).unwrap_or(text);
+    !text.is_empty()
+        && text.len().is_multiple_of(4)
+        && digits.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/".contains(&b))
+}
+
+/// The server also takes the letters and symbols of Unicode.
+fn is_host_label(label: &str) -> bool {
+    (1..=63).contains(&label.len())
+        && label.chars().all(|c| c.is_ascii_alphanumeric() || !c.is_ascii() || "-$+<=>^`|~".contains(c))
+}
+
+fn is_mac(text: &str) -> bool {
+    [(':', 2), ('-', 2), ('.', 4)].into_iter().any(|(mark, width)| {
+        text.split(mark).all(|group| group.len() == width && group.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            && matches!(text.split(mark).count() * width, 12 | 16 | 40)
+    })
 }
 
 /// Schemas allow leading zeros.

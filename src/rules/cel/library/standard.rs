@@ -69,7 +69,7 @@ fn convert<'a>(to: &str, value: &Val<'a>) -> Answer<'a> {
     converted.map(Some).ok_or(UNCONVERTIBLE)
 }
 
-/// What `string(value)` gives.
+/// What `string(value)` gives. A timestamp would need the offset that it was written with, which is not kept.
 pub(super) fn spell(value: &Val) -> Option<String> {
     Some(match value {
         Val::Str(text) => text.to_string(),
@@ -77,7 +77,7 @@ pub(super) fn spell(value: &Val) -> Option<String> {
         Val::Int(int) => int.to_string(),
         Val::Uint(uint) => uint.to_string(),
         Val::Double(double) if double.is_finite() => spell_double(*double),
-        Val::Timestamp(time) => time.to_string(),
+
         Val::Duration(nanos) => format!("{}s", *nanos as f64 / 1e9),
         Val::Ip(address) => address.to_string(),
         Val::Cidr(address, bits) => format!("{address}/{bits}"),
@@ -89,7 +89,7 @@ pub(super) fn spell(value: &Val) -> Option<String> {
 fn spell_double(double: f64) -> String {
     let scientific: String = format!("{double:e}");
     match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
-        Some((digits, power)) if !(-4..21).contains(&power) => format!("{digits}e{power:+03}"),
+        Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
         _ => double.to_string(),
     }
 }

@@ -24,6 +24,11 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<
         }
         ("indexOf", [Val::Str(part)]) => place(text, text.find(&**part)),
         ("lastIndexOf", [Val::Str(part)]) => place(text, text.rfind(&**part)),
+        ("indexOf" | "lastIndexOf", [Val::Str(part), Val::Int(from @ 0..)])
+            if from.unsigned_abs() >= text.chars().count() as u64 =>
+        {
+            Val::Int(if part.is_empty() { *from } else { -1 })
+        }
         ("indexOf", [Val::Str(part), Val::Int(from)]) => {
             let from: usize = offset(text, *from)?;
             place(text, text[from..].find(&**part).map(|found| from + found))

@@ -69,14 +69,10 @@ fn offset(zone: &str) -> Option<Offset> {
 }
 
 /// jiff reads more of ISO 8601 than Go does, so the shape is checked first.
-fn rfc3339(text: &str) -> Option<Timestamp> {
+pub(in crate::rules::cel) fn rfc3339(text: &str) -> Option<Timestamp> {
     let bytes: &[u8] = text.as_bytes();
     let zoned: bool = matches!(bytes, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
     (zoned && bytes.get(10) == Some(&b'T') && bytes.get(16) == Some(&b':')).then(|| text.parse().ok())?
-}
-
-pub(in crate::rules::cel) fn date_time(text: &str) -> Option<Timestamp> {
-    rfc3339(&text.to_ascii_uppercase())
 }
 
 pub(in crate::rules::cel) fn date(text: &str) -> Option<Timestamp> {

@@ -65,6 +65,10 @@ impl Url {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
             None => ("", rest),
         };
+        // `ParseRequestURI` knows no fragments, so it would find the `#` in the host.
+        if path.is_empty() && text.split('?').next().is_some_and(|start| start.contains('#')) {
+            return None;
+        }
         let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
         (url.user, url.host, url.path) = (user.into(), host.into(), path.into());
         let (name, port) = url.host_and_port();
