@@ -5,8 +5,14 @@ use serde_json::Value;
 use crate::path::FieldPath;
 use crate::rules::cel::{Budget, Rule, Typed, same};
 
+/// Choosing among the fields that a rule reads takes quadratic time.
+const MAX_READS: usize = 128;
+
 /// The deepest path, from the rule's node, that holds every change to what the rule reads.
 pub(super) fn changed(rule: &Rule, new: Typed, old: Typed, budget: &Budget) -> Option<FieldPath> {
+    if rule.reads_new.len() + rule.reads_old.len() > MAX_READS {
+        return None;
+    }
     budget.start_rule();
     let change = |chain: &Vec<String>| {
         let (mut path, mut new, mut old): (FieldPath, Typed, Typed) = (FieldPath::default(), new, old);

@@ -23,9 +23,11 @@ impl<'b> Keywords<'b> {
 
     pub(super) fn check(&mut self, node: &Node) {
         let (before, stopped): (usize, bool) = (self.breaches.len(), self.stops_rules);
-        if self.check_type(node) && !node.new.json.is_null() {
+        if self.check_type(node) {
             self.check_value(node);
-            self.check_branches(node);
+            if !node.new.json.is_null() {
+                self.check_branches(node);
+            }
             node.each_child(|child| self.check(child));
         }
         if self.breaches.len() > before && node.is_forgiven() {
@@ -44,17 +46,10 @@ impl<'b> Keywords<'b> {
     }
 
     fn check_type(&mut self, node: &Node) -> bool {
-        let schema: &Value = node.new.schema;
-        let either: bool = schema["x-kubernetes-int-or-string"] == true;
-        let wanted: &str = if either { "integer or string" } else { schema["type"].as_str().unwrap_or("") };
-        let found: &str = type_of(node.new.json);
-        let fits: bool = match (wanted, found) {
-            ("", _) | ("number", "integer") | ("integer or string", "integer" | "string") => true,
-            (_, "null") => schema["nullable"] == true,
-            _ => wanted == found,
-        };
+        let fits: bool = node.new.has_declared_type();
         if !fits {
-            let message: String = format!("must be of type {wanted}, not {found}");
+            let wanted: &str = node.new.declared_type().unwrap_or_default();
+            let message: String = format!("must be of type {wanted}, not {}", node.new.actual_type());
             self.breaches.push(node.breach(BreachKind::Type, &FieldPath::default(), message));
             self.stops_rules = true;
         }
@@ -77,6 +72,15 @@ impl<'b> Keywords<'b> {
             Value::Array(items) => self.check_size(node, items.len(), ["minItems", "maxItems"], "items"),
             Value::Object(fields) => {
                 self.check_size(node, fields.len(), ["minProperties", "maxProperties"], "properties");
+                if schema["additionalProperties"] == false {
+                    for key in fields.keys().filter(|key| schema["properties"].get(key).is_none()) {
+                        self.breaches.push(node.breach(
+                            BreachKind::Value,
+                            &FieldPath::of(&[key]),
+                            "is forbidden".into(),
+                        ));
+                    }
+                }
                 let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
                 for key in required.filter(|key| !fields.contains_key(*key)) {
                     self.breaches.push(node.breach(BreachKind::Value, &FieldPath::of(&[key]), "is required".into()));
@@ -169,19 +173,16 @@ impl<'b> Keywords<'b> {
     }
 }
 
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_i64() => "integer",
-        Value::Number(number) if number.as_f64().is_some_and(|n| n.fract() == 0.0 && n.abs() < i64::MAX as f64) => {
-            "integer"
+/// The `apiVersion` and `kind` that embedded resources lack, which ratcheting never forgives.
+pub(super) fn missing_type_fields(node: &Node) -> Vec<Breach> {
+    let mut breaches: Vec<Breach> = Vec::new();
+    if node.new.schema["x-kubernetes-embedded-resource"] == true && node.new.json.is_object() {
+        for key in ["apiVersion", "kind"].into_iter().filter(|key| node.new.json.get(key).is_none()) {
+            breaches.push(node.breach(BreachKind::Value, &FieldPath::of(&[key]), "is required".into()));
         }
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
+    node.each_child(|child| breaches.extend(missing_type_fields(child)));
+    breaches
 }
 
 /// The items of sets and map lists that repeat an earlier one.

@@ -77,9 +77,16 @@ impl<'a> Schema<'a> {
         let budget: Budget = Budget::new();
         let typed = |json| Typed { json, schema: self.root };
         let root: Node = Node::root(typed(new), old.map(typed), ratcheting);
+        if old.into_iter().chain([new]).any(|object| settle::weight(object) > settle::MAX_WEIGHT) {
+            let message: String =
+                format!("with its defaults the object takes more than {} MiB", settle::MAX_WEIGHT >> 20);
+            return vec![root.breach(BreachKind::Unevaluated, &FieldPath::default(), message)];
+        }
         let mut keywords: Keywords = Keywords::new(&budget);
         keywords.check(&root);
-        let mut breaches: Vec<Breach> = keywords.breaches;
+        let missing: Vec<Breach> = keywords::missing_type_fields(&root);
+        let stops_rules: bool = keywords.stops_rules || !missing.is_empty();
+        let mut breaches: Vec<Breach> = [keywords.breaches, missing].concat();
         // The server lets an object that already has duplicates keep them and gain more, ratcheting or not.
         let duplicates: Vec<Breach> = keywords::duplicates(&root);
         if !duplicates.is_empty()
@@ -87,7 +94,7 @@ impl<'a> Schema<'a> {
         {
             breaches.extend(duplicates);
         }
-        if !keywords.stops_rules {
+        if !stops_rules {
             validations::check(&root, &budget, &mut breaches);
         }
         breaches

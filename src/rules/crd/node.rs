@@ -54,11 +54,9 @@ impl<'a> Node<'a> {
 
     /// Whether ratcheting excuses this value: it is unchanged, or it has no twin and what holds it is unchanged.
     pub(super) fn is_forgiven(&self) -> bool {
-        self.ratcheting
-            && match self.old {
-                Some(old) => unchanged(self.new, old),
-                None => self.parent.is_some_and(|(parent, _)| parent.is_forgiven()),
-            }
+        // The root holds metadata, which has no schema and so never counts as unchanged.
+        let Some((parent, _)) = self.parent.filter(|_| self.ratcheting) else { return false };
+        self.old.map_or_else(|| parent.is_forgiven(), |old| unchanged(self.new, old))
     }
 
     pub(super) fn breach(&self, kind: BreachKind, inside: &FieldPath, message: String) -> Breach {
@@ -82,9 +80,10 @@ fn positions(list: Typed) -> HashMap<String, usize> {
     items.iter().enumerate().rev().map(|(index, item)| (list.identity(item), index)).collect()
 }
 
-/// Mirrors `CorrelatedObject.CachedDeepEqual`.
+/// Mirrors `CorrelatedObject.CachedDeepEqual`, to which a field without a schema has always changed.
 fn unchanged(new: Typed, old: Typed) -> bool {
     match (new.json, old.json) {
+        _ if !new.schema.is_object() => false,
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len()
                 && new.fields().all(|(key, field)| old.field(key).is_some_and(|old| unchanged(field, old)))

@@ -7,10 +7,13 @@ use crate::rules::cel::Typed;
 
 const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
+/// Defaults inside defaults multiply. They stop at this [`weight`], which no object that a server stores reaches.
+pub(super) const MAX_WEIGHT: usize = 16 << 20;
+
 pub(super) fn settle(object: &mut Value, schema: &Value) -> Vec<FieldPath> {
     let mut pruner: Pruner = Pruner { at: Vec::new(), pruned: Vec::new() };
     pruner.prune(object, schema, false);
-    fill(object, schema);
+    fill(object, schema, &mut 0);
     pruner.pruned
 }
 
@@ -56,28 +59,47 @@ impl Pruner {
 }
 
 /// Replaces each null that is not allowed by its default, or else drops it, and adds the defaults of absent fields.
-fn fill(value: &mut Value, schema: &Value) {
+fn fill(value: &mut Value, schema: &Value, added: &mut usize) {
     if !schema.is_object() {
         return;
     }
     if is_stray_null(value, schema) {
-        *value = schema["default"].clone();
+        *value = default(schema, added).unwrap_or_default();
     }
     match value {
         Value::Object(fields) => {
             for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-                if !property["default"].is_null() && !fields.contains_key(key) {
-                    fields.insert(key.clone(), property["default"].clone());
+                if !fields.contains_key(key)
+                    && let Some(default) = default(property, added)
+                {
+                    *added += key.len();
+                    fields.insert(key.clone(), default);
                 }
             }
             fields.retain(|key, field| {
                 let own: &Value = Typed::schema_of(schema, key);
-                fill(field, own);
+                fill(field, own, added);
                 !is_stray_null(field, own)
             });
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| fill(item, &schema["items"])),
+        Value::Array(items) => items.iter_mut().for_each(|item| fill(item, &schema["items"], added)),
         _ => {}
+    }
+}
+
+fn default(schema: &Value, added: &mut usize) -> Option<Value> {
+    let default: &Value = schema.get("default").filter(|default| !default.is_null() && *added <= MAX_WEIGHT)?;
+    *added += weight(default);
+    Some(default.clone())
+}
+
+/// Roughly the bytes that a value takes in memory.
+pub(super) fn weight(value: &Value) -> usize {
+    32 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
     }
 }
 
