@@ -138,7 +138,8 @@ fn lists_and_sets_have_their_libraries() {
 #[test]
 fn times_compare_by_value() {
     all_hold(
-        r"duration('1h30m') == duration('5400s') && duration('1.5h').getMinutes() == 90 && duration('-1ms') < duration('0')
+        r"duration('1h30m') == duration('5400s') && duration('1.5h').getMinutes() == 90
+        duration('-1ms') < duration('0')
         timestamp('2024-03-01T01:00:00+01:00') == timestamp('2024-02-29T23:00:00Z') + duration('1h')
         timestamp('2024-01-02T00:00:00Z') - timestamp('2024-01-01T00:00:00Z') == duration('24h')
         timestamp('2024-03-01T00:30:00Z').getMonth() == 2 && timestamp('2024-03-01T00:30:00Z').getDate('-01:00') == 29
