@@ -1,0 +1,158 @@
+//! Asks the server what it serves, one group at a time, so that a failing API spoils only its own kinds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use http::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::Cluster;
+use super::error::{Error, if_allowed};
+use super::path::{self, Place};
+use super::transport::{Request, Response};
+use crate::object::group_and_version;
+use crate::version::KubeVersion;
+
+/// Discovery replies by path, so that the kinds of one group share a request.
+#[derive(Default)]
+pub(super) struct Documents(Mutex<HashMap<String, Arc<Document>>>);
+
+type Document = OnceCell<Result<Response, Error>>;
+
+#[derive(Deserialize)]
+struct Resources {
+    #[serde(rename = "groupVersion")]
+    api_version: String,
+    resources: Option<Vec<Resource>>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+    verbs: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Groups {
+    groups: Vec<Group>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    versions: Vec<Version>,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    #[serde(rename = "groupVersion")]
+    api_version: String,
+}
+
+#[derive(Deserialize)]
+struct Build {
+    #[serde(rename = "gitVersion")]
+    version: String,
+}
+
+impl Cluster {
+    /// The server's version, if the user may know it. Its answer also proves that a 404 is an API server's.
+    pub(super) async fn version(&self) -> Result<Option<KubeVersion>, Error> {
+        let ask = || async {
+            let build: Option<Build> = if_allowed(self.required("read the server's version", "/version").await)?;
+            Ok(build.and_then(|build| build.version.parse().ok()))
+        };
+        self.version.get_or_try_init(ask).await.copied()
+    }
+
+    /// Runs `read` where a kind is served: under `api_version`, else under another version. None if the kind is not
+    /// served at all. A built-in kind costs no discovery unless `read` fails with a 404.
+    pub(super) async fn at_place<T>(
+        &self,
+        api_version: &str,
+        kind: &str,
+        read: impl AsyncFn(&Place) -> Result<T, Error>,
+    ) -> Result<Option<(Place, T)>, Error> {
+        if let Some(place) = self.place(api_version, kind).await? {
+            match read(&place).await {
+                Err(error) if error.has_status(StatusCode::NOT_FOUND) => self.documents.0.lock().await.clear(),
+                result => return result.map(|found| Some((place, found))),
+            }
+        }
+        let Some(place) = self.any_place(api_version, kind).await? else { return Ok(None) };
+        read(&place).await.map(|found| Some((place, found)))
+    }
+
+    /// Where a kind is under exactly this version.
+    pub(super) async fn place(&self, api_version: &str, kind: &str) -> Result<Option<Place>, Error> {
+        if let Some(place) = Place::built_in(api_version, kind) {
+            return Ok(Some(place));
+        }
+        let place: Option<Place> = self.places(api_version, &[]).await?.into_iter().find(|place| place.kind == kind);
+        if place.is_none() {
+            // Its definition may be about to be established, and the caller may be waiting for that.
+            self.documents.0.lock().await.clear();
+        }
+        Ok(place)
+    }
+
+    async fn any_place(&self, api_version: &str, kind: &str) -> Result<Option<Place>, Error> {
+        self.version().await?;
+        let (group, _) = group_and_version(api_version);
+        let versions: Vec<String> = match path::segment(group) {
+            Some(name) => {
+                let group: Option<Group> =
+                    self.document(&format!("discover {group}"), &format!("/apis/{name}")).await?;
+                group.into_iter().flat_map(|group| group.versions).map(|version| version.api_version).collect()
+            }
+            None if group.is_empty() => vec!["v1".to_owned()],
+            None => Vec::new(),
+        };
+        let served: Vec<Vec<Place>> = try_join_all(versions.iter().map(|version| self.places(version, &[]))).await?;
+        let places = served.into_iter().flatten().filter(|place| place.kind == kind);
+        Ok(places.min_by_key(|place| place.api_version != api_version))
+    }
+
+    /// The kinds of an API version that have all of these verbs.
+    pub(super) async fn places(&self, api_version: &str, verbs: &[&str]) -> Result<Vec<Place>, Error> {
+        let Some(path) = path::of_version(api_version) else { return Ok(Vec::new()) };
+        let listed: Option<Resources> = self.document(&format!("discover {api_version}"), &path).await?;
+        let Some(Resources { api_version, resources }) = listed else { return Ok(Vec::new()) };
+        let able =
+            |resource: &Resource| verbs.iter().all(|verb| resource.verbs.iter().flatten().any(|has| has == verb));
+        // A subresource, such as `pods/status`, is no segment and so has no place.
+        let place = |resource: Resource| Place::new(&api_version, &resource.kind, &resource.name, resource.namespaced);
+        Ok(resources.into_iter().flatten().filter(able).filter_map(place).collect())
+    }
+
+    /// Every API version, those of each group in the server's order of preference.
+    pub(super) async fn api_versions(&self) -> Result<Vec<String>, Error> {
+        let Groups { groups } = self.required("discover the API groups", "/apis").await?;
+        let named = groups.into_iter().flat_map(|group| group.versions).map(|version| version.api_version);
+        Ok(std::iter::once("v1".to_owned()).chain(named).collect())
+    }
+
+    async fn required<T: DeserializeOwned>(&self, what: &str, path: &str) -> Result<T, Error> {
+        self.document(what, path).await?.ok_or_else(|| self.transport.garbled(what))
+    }
+
+    /// None for a 404.
+    async fn document<T: DeserializeOwned>(&self, what: &str, path: &str) -> Result<Option<T>, Error> {
+        let request: Request = Request::get(what.to_owned(), path.to_owned());
+        let cell: Arc<Document> = self.documents.0.lock().await.entry(path.to_owned()).or_default().clone();
+        let result: &Result<Response, Error> = cell.get_or_init(|| self.transport.send(&request)).await;
+        if !matches!(result, Ok(Response { code: StatusCode::OK, .. })) {
+            self.documents.0.lock().await.remove(path);
+        }
+        let response: &Response = result.as_ref().map_err(Error::clone)?;
+        match response.code {
+            StatusCode::OK => self.transport.parse(&request, &response.body).map(Some),
+            StatusCode::NOT_FOUND => Ok(None),
+            _ => Err(self.transport.refused(&request, response, || format!("`get` on the URL {path}"))),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The metadata of every object that could carry a pin.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::error::Error;
+use super::objects::{Selection, Stored};
+use super::path::Place;
+use super::{Cluster, RUNTIME};
+use crate::server::ServerError;
+
+impl Cluster {
+    /// The objects of a namespace, or with none of the whole cluster, each with only `apiVersion`, `kind` and
+    /// `metadata`; and the kinds or API versions that could not be read. Events and Helm's records are left out.
+    pub(crate) fn metadata_of_everything(
+        &self,
+        namespace: Option<&str>,
+    ) -> Result<(Vec<Value>, Vec<String>), ServerError> {
+        Ok(RUNTIME.block_on(self.inventory(namespace))?)
+    }
+
+    async fn inventory(&self, namespace: Option<&str>) -> Result<(Vec<Value>, Vec<String>), Error> {
+        let mut unread: Vec<String> = Vec::new();
+        let versions: Vec<String> = self.api_versions().await?;
+        let discovered = join_all(versions.iter().map(|version| self.places(version, &["list", "patch"]))).await;
+        let mut places: BTreeMap<String, Place> = BTreeMap::new();
+        for (version, result) in versions.iter().zip(discovered) {
+            for place in or_unread(result, version, &mut unread)? {
+                places.entry(place.resource()).or_insert(place);
+            }
+        }
+        places.retain(|resource, place| {
+            !matches!(resource.as_str(), "events" | "events.events.k8s.io") && (place.namespaced || namespace.is_none())
+        });
+
+        let listed = join_all(places.values().map(|place| self.metadata_of(place, namespace))).await;
+        let mut objects: Vec<Value> = Vec::new();
+        for (resource, result) in places.keys().zip(listed) {
+            objects.extend(or_unread(result, resource, &mut unread)?);
+        }
+        Ok((objects, unread))
+    }
+
+    async fn metadata_of(&self, place: &Place, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
+        let selection: Selection<'_> = Selection { metadata_only: true, ..Selection::without_releases(place) };
+        let slim = |Stored { id, json }: Stored| {
+            let mut metadata: Value = self.decode(&id, &json)?["metadata"].take();
+            metadata.as_object_mut().map(|fields| fields.shift_remove("managedFields"));
+            Ok(json!({"apiVersion": place.api_version, "kind": place.kind, "metadata": metadata}))
+        };
+        self.list_json(place.within(namespace), selection).await?.into_iter().map(slim).collect()
+    }
+}
+
+/// Notes a failure that concerns only `name`.
+fn or_unread<T>(result: Result<Vec<T>, Error>, name: &str, unread: &mut Vec<String>) -> Result<Vec<T>, Error> {
+    match result {
+        Err(error) if error.is_local() => {
+            unread.push(name.to_owned());
+            Ok(Vec::new())
+        }
+        other => other,
+    }
+}

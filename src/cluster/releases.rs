@@ -1,0 +1,162 @@
+//! Finds the Helm record that a release's next upgrade starts from, without downloading its history.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::try_join_all;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Cluster;
+use super::error::Error;
+use super::objects::{Selection, Stored};
+use super::path::{Collection, Place};
+use super::transport::gunzip;
+use crate::live::{Live, Release, ReleaseId};
+use crate::manifest::{Manifest, Stream};
+use crate::object::text;
+
+/// Helm's limit on the length of a release's name.
+const MAX_NAME: usize = 53;
+
+/// What the records of a release say.
+pub(super) enum History {
+    Recorded { from: Record, server_side: bool },
+    Absent,
+    Unknown(String),
+}
+
+/// The parts of Helm's `release.Release` that bear on an upgrade.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Record {
+    namespace: String,
+    manifest: String,
+    apply_method: String,
+}
+
+/// The status of each revision.
+type Statuses = BTreeMap<u32, String>;
+
+impl Cluster {
+    pub(super) async fn release(&self, id: &ReleaseId) -> Result<History, Error> {
+        let kind: &str = match std::env::var("HELM_DRIVER").unwrap_or_default().as_str() {
+            "" | "secret" | "secrets" => "Secret",
+            "configmap" | "configmaps" => "ConfigMap",
+            other => return Ok(History::Unknown(format!("HELM_DRIVER={other} keeps no records in the cluster"))),
+        };
+        // The name can come from an annotation, and goes into a selector.
+        let inner = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
+        let bounded: bool = !id.name.starts_with(['-', '.']) && !id.name.ends_with(['-', '.']);
+        if id.name.len() > MAX_NAME || !bounded || !id.name.chars().all(inner) {
+            return Ok(History::Absent);
+        }
+        let place: Place = Place::built_in("v1", kind).expect("Secret and ConfigMap are built in");
+        // A consistent list makes the server read every record in the namespace, so its cache is tried first.
+        for cached in [true, false] {
+            match self.history(place.within(Some(&id.namespace)), &id.name, cached).await {
+                Ok(Some(history)) => return Ok(history),
+                Ok(None) => {}
+                Err(error @ (Error::Forbidden { .. } | Error::Namespace(_))) => {
+                    return Ok(History::Unknown(error.to_string()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(History::Unknown("its records changed while they were read".to_owned()))
+    }
+
+    /// None if the list turns out to be out of date.
+    async fn history(&self, from: Collection<'_>, name: &str, cached: bool) -> Result<Option<History>, Error> {
+        let labels: String = format!("owner=helm,name={name}");
+        let selection: Selection<'_> =
+            Selection { labels: &labels, metadata_only: true, cached, ..Selection::default() };
+        let mut statuses: Statuses = Statuses::new();
+        for Stored { id, json } in self.list_json(from, selection).await? {
+            let record: Value = self.decode(&id, &json)?;
+            let revision: Option<u32> = text(&record, "/metadata/labels/version").parse().ok();
+            statuses.extend(revision.map(|revision| (revision, status(&record).to_owned())));
+        }
+        let newest: u32 = statuses.keys().next_back().copied().unwrap_or(0);
+        let start: Option<u32> = starting_revision(&statuses);
+
+        // The revision after the newest must not exist, and the others must be as listed.
+        let revisions: BTreeSet<u32> = start.into_iter().flat_map(|start| [start, newest]).collect();
+        let get = async |revision: u32| {
+            let name: String = format!("sh.helm.release.v1.{name}.v{revision}");
+            let json: Option<Box<str>> = self.get_json(from, &name).await?;
+            Ok((revision, json.map(|json| self.decode(&from.id(&name), &json)).transpose()?))
+        };
+        let gets = revisions.into_iter().chain(newest.checked_add(1)).map(&get);
+        let stored: BTreeMap<u32, Option<Value>> = try_join_all(gets).await?.into_iter().collect();
+        if stored.iter().any(|(revision, now)| now.as_ref().map(status) != statuses.get(revision).map(String::as_str)) {
+            return Ok(None);
+        }
+
+        let open = |revision: u32| unpack(stored.get(&revision)?.as_ref()?, from.place);
+        let recorded = |start: u32| {
+            let from: Record = open(start)?;
+            let server_side: bool =
+                if start == newest { from.is_server_side() } else { open(newest)?.is_server_side() };
+            Some(History::Recorded { from, server_side })
+        };
+        Ok(Some(match (start, statuses.get(&newest).map(String::as_str)) {
+            (Some(start), _) => {
+                recorded(start).unwrap_or_else(|| History::Unknown("its record cannot be decoded".into()))
+            }
+            (None, None | Some("uninstalled")) => History::Absent,
+            (None, Some(status)) => History::Unknown(format!("it has no deployed revision, and is {status}")),
+        }))
+    }
+}
+
+fn status(record: &Value) -> &str {
+    text(record, "/metadata/labels/status")
+}
+
+/// Mirrors Helm's `Upgrade.prepareUpgrade`.
+fn starting_revision(statuses: &Statuses) -> Option<u32> {
+    let deployed = statuses.iter().rfind(|(_, status)| *status == "deployed");
+    let newest = statuses.last_key_value().filter(|(_, status)| matches!(status.as_str(), "failed" | "superseded"));
+    deployed.or(newest).map(|(revision, _)| *revision)
+}
+
+/// Mirrors Helm's `decodeRelease`. A Secret adds a second layer of base64.
+fn unpack(stored: &Value, place: &Place) -> Option<Record> {
+    let mut bytes: Vec<u8> = BASE64_STANDARD.decode(text(stored, "/data/release")).ok()?;
+    if place.kind == "Secret" {
+        bytes = BASE64_STANDARD.decode(bytes).ok()?;
+    }
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        bytes = gunzip(&bytes).ok()??;
+    }
+    serde_json::from_slice(&bytes).ok()
+}
+
+impl Record {
+    fn is_server_side(&self) -> bool {
+        self.apply_method == "ssa"
+    }
+
+    fn add_manifests(&self, id: &ReleaseId, live: &mut Live) -> Option<()> {
+        // Flux keeps the records in a namespace other than the release's own.
+        let namespace: &str = if self.namespace.is_empty() { &id.namespace } else { &self.namespace };
+        let manifests: Vec<Manifest> = Stream::read(&self.manifest).ok()?.into_manifests();
+        manifests.into_iter().for_each(|manifest| live.add_previous(&manifest.value, namespace));
+        Some(())
+    }
+}
+
+impl History {
+    pub(super) fn record(self, id: &ReleaseId, live: &mut Live) {
+        let release: Release = match self {
+            Self::Recorded { from, server_side } => match from.add_manifests(id, live) {
+                Some(()) => Release::Recorded { server_side },
+                None => Release::Unknown("the manifests in its record cannot be read".to_owned()),
+            },
+            Self::Absent => Release::Absent,
+            Self::Unknown(why) => Release::Unknown(why),
+        };
+        live.releases.insert(id.clone(), release);
+    }
+}

@@ -1,0 +1,232 @@
+//! Sends one request within the limits on time, retries, connections and size.
+
+use std::io::Read;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use flate2::read::MultiGzDecoder;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, Method, StatusCode};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::{Client, Config};
+use serde::Deserialize;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+
+use super::client;
+use super::error::Error;
+
+/// Requests in flight. Each is a connection, since kube speaks HTTP/1.1.
+pub(super) const MAX_CONNECTIONS: usize = 32;
+/// Tries for a 5xx or a broken connection.
+const MAX_TRIES: u32 = 5;
+/// Tries for a 429, which promises that a later one can succeed.
+const MAX_THROTTLED_TRIES: u32 = 10;
+/// The pause before the second try. It doubles, up to the next constant.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
+/// The longest reply or Helm record, decompressed.
+const MAX_BODY_BYTES: usize = 256 << 20;
+
+pub(super) const JSON: &str = "application/json";
+
+/// What a 5xx says when it is the answer to this request, and would be so again.
+const LASTING_FAULTS: [&str; 6] = [
+    "failed to create typed patch object",
+    "failed to create typed live object",
+    "failed to create manager for existing fields",
+    "failed to convert new object",
+    "failed calling webhook",
+    "admission webhook",
+];
+
+pub(super) struct Request {
+    /// Completes "cannot …".
+    pub(super) what: String,
+    pub(super) method: Method,
+    pub(super) path: String,
+    pub(super) accept: &'static str,
+    pub(super) content_type: &'static str,
+    pub(super) body: Vec<u8>,
+    /// A request that changes the cluster is repeated only after a 429, which proves that it did nothing.
+    pub(super) changes_cluster: bool,
+}
+
+impl Request {
+    pub(super) fn get(what: String, path: String) -> Self {
+        Self {
+            what,
+            method: Method::GET,
+            path,
+            accept: JSON,
+            content_type: JSON,
+            body: Vec::new(),
+            changes_cluster: false,
+        }
+    }
+}
+
+pub(super) struct Response {
+    pub(super) code: StatusCode,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Vec<u8>,
+}
+
+impl Response {
+    /// Whether the server's state, and not the request, is at fault.
+    pub(super) fn is_transient(&self) -> bool {
+        let lasting = || LASTING_FAULTS.iter().any(|text| String::from_utf8_lossy(&self.body).contains(text));
+        self.code == StatusCode::TOO_MANY_REQUESTS || (self.code.is_server_error() && !lasting())
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        self.headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
+    }
+}
+
+pub(super) struct Transport {
+    config: Config,
+    url: String,
+    client: OnceCell<Result<Client, Error>>,
+    connections: Semaphore,
+    timeout: Duration,
+    started: Mutex<Option<Instant>>,
+}
+
+impl Transport {
+    pub(super) fn new(config: Config, timeout: Duration) -> Self {
+        let address: &http::Uri = &config.cluster_url;
+        let host: &str = address.authority().and_then(|all| all.as_str().rsplit('@').next()).unwrap_or_default();
+        let url: String = format!("{}://{host}{}", address.scheme_str().unwrap_or_default(), address.path());
+        Self {
+            url: url.trim_end_matches('/').to_owned(),
+            config,
+            client: OnceCell::new(),
+            connections: Semaphore::new(MAX_CONNECTIONS),
+            timeout,
+            started: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub(super) fn restart_clock(&self) {
+        *self.started() = None;
+    }
+
+    fn started(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.started.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The last response, whatever its status, unless that is 401.
+    pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
+        let left: Duration = self.timeout.saturating_sub(self.started().get_or_insert_with(Instant::now).elapsed());
+        let mut last: Option<StatusCode> = None;
+        let outcome = tokio::time::timeout(left, self.send_with_retries(request, &mut last)).await;
+        let url = || self.url.clone();
+        match outcome {
+            Ok(Ok(response)) if response.code == StatusCode::UNAUTHORIZED => {
+                Err(Error::Unauthorized { what: request.what.clone(), url: url() })
+            }
+            Ok(result) => result,
+            Err(_) if !self.client.initialized() && self.config.auth_info.exec.is_some() => Err(Error::Credentials {
+                url: url(),
+                cause: "timed out waiting for the credential plugin; log in first, or allow more with --timeout".into(),
+            }),
+            Err(_) => Err(Error::TimedOut { what: request.what.clone(), url: url(), limit: self.timeout, last }),
+        }
+    }
+
+    async fn send_with_retries(&self, request: &Request, last: &mut Option<StatusCode>) -> Result<Response, Error> {
+        let client: &Client = self.client().await?;
+        // Held through the pauses too, so that a server that asks for less load gets less.
+        let _permit: SemaphorePermit<'_> = self.connections.acquire().await.expect("the semaphore is never closed");
+        let mut tries: u32 = 0;
+        loop {
+            let result: Result<Response, Error> = self.send_once(client, request).await;
+            tries += 1;
+            let allowed: u32 = match &result {
+                Ok(response) if response.code == StatusCode::TOO_MANY_REQUESTS => MAX_THROTTLED_TRIES,
+                _ if request.changes_cluster => 1,
+                Ok(response) if response.is_transient() => MAX_TRIES,
+                Err(Error::Broken { .. }) => MAX_TRIES,
+                Ok(_) | Err(_) => 1,
+            };
+            if tries >= allowed {
+                return result;
+            }
+            let response: Option<Response> = result.ok();
+            *last = response.as_ref().map(|response| response.code);
+            let backoff: Duration = (FIRST_PAUSE * 2u32.pow(tries - 1)).min(MAX_PAUSE);
+            tokio::time::sleep(response.and_then(|response| response.retry_after()).unwrap_or(backoff)).await;
+        }
+    }
+
+    async fn client(&self) -> Result<&Client, Error> {
+        let build = || async {
+            let config: Config = self.config.clone();
+            let built: kube::Result<Client> =
+                tokio::task::spawn_blocking(|| client::build(config)).await.expect("building a client does not panic");
+            built.map_err(|error| Error::Credentials { url: self.url.clone(), cause: client::describe(&error) })
+        };
+        self.client.get_or_init(build).await.as_ref().map_err(Error::clone)
+    }
+
+    async fn send_once(&self, client: &Client, request: &Request) -> Result<Response, Error> {
+        let broken = |cause: String| Error::Broken { what: request.what.clone(), url: self.url.clone(), cause };
+        let failed = |error: kube::Error| match error {
+            kube::Error::Auth(_) => Error::Credentials { url: self.url.clone(), cause: client::describe(&error) },
+            _ => broken(client::describe(&error)),
+        };
+        let too_large = || Error::TooLarge { what: request.what.clone(), limit: MAX_BODY_BYTES };
+
+        let outgoing: http::Request<Body> = http::Request::builder()
+            .method(request.method.clone())
+            .uri(&request.path)
+            .header(USER_AGENT, concat!("holdfast/", env!("CARGO_PKG_VERSION")))
+            .header(ACCEPT, request.accept)
+            .header(ACCEPT_ENCODING, if self.config.disable_compression { "identity" } else { "gzip" })
+            .header(CONTENT_TYPE, request.content_type)
+            .body(request.body.clone().into())
+            .map_err(|error| broken(error.to_string()))?;
+        let (head, mut incoming) = client.send(outgoing).await.map_err(failed)?.into_parts();
+        let mut body: Vec<u8> = Vec::new();
+        while let Some(frame) = incoming.frame().await {
+            body.extend_from_slice(&frame.map_err(failed)?.into_data().unwrap_or_default());
+            if body.len() > MAX_BODY_BYTES {
+                return Err(too_large());
+            }
+        }
+        if head.headers.get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip") {
+            body = gunzip(&body).map_err(|error| broken(error.to_string()))?.ok_or_else(too_large)?;
+        }
+        Ok(Response { code: head.status, headers: head.headers, body })
+    }
+
+    /// The error for a status that the caller has no use for. `right` is what a 403 asks for.
+    pub(super) fn refused(&self, request: &Request, response: &Response, right: impl FnOnce() -> String) -> Error {
+        let what: String = request.what.clone();
+        match response.code {
+            StatusCode::FORBIDDEN => Error::Forbidden { what, right: right() },
+            code => Error::Status { what, url: self.url.clone(), code },
+        }
+    }
+
+    /// Parses a reply. serde's message is dropped, since it quotes values.
+    pub(super) fn parse<'a, T: Deserialize<'a>>(&self, request: &Request, json: &'a [u8]) -> Result<T, Error> {
+        serde_json::from_slice(json).map_err(|_| self.garbled(&request.what))
+    }
+
+    pub(super) fn garbled(&self, what: &str) -> Error {
+        Error::Garbled { what: what.to_owned(), url: self.url.clone() }
+    }
+}
+
+/// None if it holds more than the limit.
+pub(super) fn gunzip(compressed: &[u8]) -> std::io::Result<Option<Vec<u8>>> {
+    let mut plain: Vec<u8> = Vec::new();
+    MultiGzDecoder::new(compressed).take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut plain)?;
+    Ok(Some(plain).filter(|plain| plain.len() <= MAX_BODY_BYTES))
+}
