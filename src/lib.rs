@@ -1,6 +1,7 @@
 //! Finds changes to immutable Kubernetes fields before they are applied.
 
 mod check;
+mod host;
 mod live;
 pub mod manifest;
 mod object;

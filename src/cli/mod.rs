@@ -1,1 +1,60 @@
-//! The command line: arguments, files and exit codes.
+//! The command line: arguments, files and exit statuses.
+
+mod args;
+mod check;
+mod console;
+mod filter;
+mod helm;
+mod input;
+mod session;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command, Integration, Shared};
+
+/// Something would be refused, and no policy resolves it.
+const REFUSED: u8 = 1;
+/// holdfast could not do its job.
+const FAILED: u8 = 2;
+
+/// Runs the program with the process's arguments, and gives its exit status.
+pub fn run() -> u8 {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    dispatch(&arguments).unwrap_or_else(|error| {
+        console::tell(&console::error_text(&error, console::stderr_has_colour()));
+        FAILED
+    })
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<u8> {
+    if let Some(status) = helm::run_if_called_by_helm(arguments) {
+        return status;
+    }
+    let cli: Cli = match Cli::try_parse_from([OsString::from("holdfast")].iter().chain(arguments)) {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => return Err(error.into()),
+        Err(help) => return print(&help.to_string()),
+    };
+    let shared: &Shared = &cli.shared;
+    match cli.command {
+        None if arguments.is_empty() && std::io::stdin().is_terminal() => {
+            print(&Cli::command().render_help().to_string())
+        }
+        None => filter::run(shared),
+        Some(Command::Check { paths, output }) => check::check(shared, &paths, output),
+        Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
+        Some(Command::Completions { shell }) => {
+            let mut script: Vec<u8> = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "holdfast", &mut script);
+            print(&String::from_utf8(script)?)
+        }
+    }
+}
+
+fn print(text: &str) -> Result<u8> {
+    console::print(text).map(|()| 0)
+}

@@ -1,0 +1,145 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::options::{Applier, Probe};
+use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError};
+use crate::version::KubeVersion;
+
+const EXIT_STATUS: &str = "\
+Exit status:
+  0  no conflict is left, apart from objects marked for recreation
+  1  something would be refused, and no policy resolves it
+  2  holdfast could not do its job";
+
+/// Catches changes to immutable Kubernetes fields before they are applied.
+///
+/// With no command it is a filter: manifests in on stdin, manifests that the cluster will accept out on stdout.
+#[derive(Debug, Parser)]
+#[command(name = "holdfast", version, after_help = EXIT_STATUS, args_override_self = true)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Option<Command>,
+    #[command(flatten)]
+    pub(super) shared: Shared,
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Command {
+    /// Give each object's verdict, and write no manifests
+    Check {
+        /// Files, folders, or - for stdin [default: stdin]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// The form of the report
+        #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+        output: Format,
+    },
+    /// Install holdfast into another tool
+    Install {
+        #[command(subcommand)]
+        integration: Integration,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Integration {
+    /// Install `helm holdfast`, for Helm 3 and Helm 4
+    Helm {
+        /// Install Helm 4's `--post-renderer holdfast` instead; Helm 3 then loads no plugin from the same folder
+        #[arg(long)]
+        helm4_only: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+// The flags that every command takes, before or after its name. Each beats the policy's key of the same name.
+// A doc comment here would become the help text of every command that flattens it.
+#[derive(Clone, Debug, Default, Args)]
+pub(super) struct Shared {
+    /// What to do when an immutable field would change [default: abort]
+    #[arg(long, global = true, value_name = "ACTION", help_heading = "Policy")]
+    pub(super) on_change: Option<OnChange>,
+    /// A policy file
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Policy")]
+    pub(super) policy: Option<PathBuf>,
+    /// Allow recreating one object that holds data
+    #[arg(long, global = true, value_name = "KIND/[NAMESPACE/]NAME", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) consent: Vec<Consent>,
+    /// Also write this applier's own recreate marker
+    #[arg(long, global = true, value_name = "APPLIER", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) mark_for: Vec<Marker>,
+    /// What becomes of a replaced claim's volume [default: keep]
+    #[arg(long, global = true, value_name = "FATE", help_heading = "Policy")]
+    pub(super) old_volume: Option<OldVolume>,
+    /// Clear the finalizers that hold up a recreation
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) clear_finalizers: bool,
+    /// Fail when an object could not be checked
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) strict: bool,
+    /// What to do when the cluster cannot be read [default: fail]
+    #[arg(long, global = true, value_name = "ACTION", help_heading = "Policy")]
+    pub(super) on_error: Option<OnError>,
+
+    /// The namespace of manifests that name none [default: the context's]
+    #[arg(short, long, global = true, value_name = "NAME", help_heading = "Cluster")]
+    pub(super) namespace: Option<String>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Cluster")]
+    pub(super) context: Option<String>,
+    /// The kubeconfig file
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
+    pub(super) kubeconfig: Option<PathBuf>,
+    /// Which objects get a dry run [default: suspects; all for check]
+    #[arg(long, global = true, value_name = "WHICH", help_heading = "Cluster")]
+    pub(super) probe: Option<Probe>,
+    /// The most time to spend on the cluster [default: 30s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = "Cluster")]
+    pub(super) timeout: Option<Duration>,
+
+    /// Read live state from a snapshot, or from objects as `kubectl get -o yaml` writes them
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Without a cluster")]
+    pub(super) live: Option<PathBuf>,
+    /// The manifests last applied; without --live, --context or --kubeconfig, compare with these alone
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Without a cluster")]
+    pub(super) previous: Option<PathBuf>,
+    /// The Kubernetes version whose rules hold, such as 1.34
+    #[arg(long, global = true, value_name = "VERSION", help_heading = "Without a cluster")]
+    pub(super) kube_version: Option<KubeVersion>,
+
+    /// What applies the output [default: what each live object tells]
+    #[arg(long, global = true, help_heading = "Applier")]
+    pub(super) applier: Option<Applier>,
+    /// The applier's field manager
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Applier")]
+    pub(super) field_manager: Option<String>,
+    /// The Helm release that the manifests upgrade
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Applier")]
+    pub(super) release: Option<String>,
+    /// Helm 4 will take fields from other managers
+    #[arg(long, global = true, help_heading = "Applier")]
+    pub(super) force_conflicts: bool,
+
+    /// Write the JSON report to a file
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Report")]
+    pub(super) report: Option<PathBuf>,
+    /// Show the values of containers' environment variables
+    #[arg(long, global = true, help_heading = "Report")]
+    pub(super) show_env: bool,
+}

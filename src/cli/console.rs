@@ -1,0 +1,51 @@
+//! Writes to stdout and stderr without panicking, and decides on colour.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Context, Result};
+
+use crate::report::redact::printable;
+
+/// Writes a command's whole result to stdout.
+pub(super) fn print(text: &str) -> Result<()> {
+    let mut stdout: std::io::StdoutLock = std::io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
+}
+
+/// Writes diagnostics that are already printable. If stderr is closed, there is nowhere left to say so.
+pub(super) fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub(super) fn stdout_has_colour() -> bool {
+    std::io::stdout().is_terminal() && wants_colour()
+}
+
+pub(super) fn stderr_has_colour() -> bool {
+    std::io::stderr().is_terminal() && wants_colour()
+}
+
+fn wants_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// An error with its causes, safe for a terminal.
+pub(super) fn error_text(error: &anyhow::Error, colour: bool) -> String {
+    match error.downcast_ref::<clap::Error>() {
+        Some(usage) => usage.to_string().lines().map(|line| printable(line) + "\n").collect(),
+        None => error_line(&format!("{error:#}"), colour),
+    }
+}
+
+pub(super) fn error_line(text: &str, colour: bool) -> String {
+    labelled("error", 31, text, colour)
+}
+
+pub(super) fn warning_line(text: &str, colour: bool) -> String {
+    labelled("warning", 33, text, colour)
+}
+
+fn labelled(label: &str, code: u8, text: &str, colour: bool) -> String {
+    let text: String = printable(text);
+    if colour { format!("\x1b[1;{code}m{label}:\x1b[0m {text}\n") } else { format!("{label}: {text}\n") }
+}

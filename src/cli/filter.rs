@@ -1,0 +1,37 @@
+//! The filter: a stream in, and either the whole stream or nothing out.
+
+use anyhow::{Context, Result};
+
+use super::args::Shared;
+use super::session::Session;
+use super::{console, input};
+use crate::check::CheckError;
+use crate::manifest::Stream;
+use crate::outcome::Outcome;
+
+/// Filters stdin to stdout.
+pub(super) fn run(shared: &Shared) -> Result<u8> {
+    let text: String = input::stdin()?;
+    let mut session: Session = Session::new(shared)?;
+    let (outcome, output) = apply(&mut session, &text)?;
+    console::tell(&session.diagnostics(&outcome));
+    if let Some(output) = output {
+        console::print(&output)?;
+    }
+    Ok(outcome.exit_code())
+}
+
+/// Judges a stream, and gives it back with its pins and marks if it may be applied.
+pub(super) fn apply(session: &mut Session, text: &str) -> Result<(Outcome, Option<String>)> {
+    session.setting.filtering = true;
+    let stream: Stream = Stream::read(text).context(input::STDIN)?;
+    let outcome: Outcome = session.check(stream.manifests()).map_err(|error| match error.downcast_ref() {
+        Some(&CheckError::Input { index, .. }) => {
+            let source: Option<&String> = stream.manifests()[index].source.as_ref();
+            error.context(source.map_or(input::STDIN.to_owned(), |source| format!("{} ({source})", input::STDIN)))
+        }
+        _ => error,
+    })?;
+    let output: Option<String> = (outcome.exit_code() == 0).then(|| stream.write(&outcome.edits()));
+    Ok((outcome, output))
+}

@@ -1,0 +1,112 @@
+//! Finds the Helm process that runs holdfast as its post-renderer.
+
+use std::ffi::OsStr;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use anyhow::{Context, Result, bail};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+use crate::host::helm::{CommandLine, Invocation};
+use crate::options::Applier;
+
+/// How far up Helm is looked for: scripts and their subshells may sit in between.
+const MAX_GENERATIONS: usize = 6;
+
+/// The Helm above this process.
+pub(super) struct Parent {
+    /// None if its command line cannot be read.
+    pub(super) invocation: Option<Invocation>,
+    /// Whether it reads this process's stdout itself.
+    pub(super) is_direct: bool,
+    pub(super) program: Option<PathBuf>,
+    pid: Pid,
+}
+
+impl Parent {
+    pub(super) fn find() -> Option<Self> {
+        let wanted: ProcessRefreshKind =
+            basics().with_cmd(UpdateKind::Always).with_exe(UpdateKind::Always).with_cwd(UpdateKind::Always);
+        let mut system: System = System::new();
+        let mut pid: Pid = own_parent(&mut system)?;
+        for generation in 0..MAX_GENERATIONS {
+            let process: &Process = inspect(&mut system, pid, wanted)?;
+            let invocation: Option<Invocation> = invocation_of(process);
+            let is_direct: bool = generation == 0;
+            let is_helm: bool = Path::new(process.name()).file_stem() == Some(OsStr::new("helm"));
+            if invocation.is_some() || (is_direct && is_helm) {
+                return Some(Self { invocation, is_direct, program: process.exe().map(Into::into), pid });
+            }
+            pid = process.parent()?;
+        }
+        None
+    }
+
+    /// Writes to Helm's own stderr where the system allows that, else to the terminal.
+    pub(super) fn tell(&self, text: &str) {
+        let places: [String; 2] = [format!("/proc/{}/fd/2", self.pid), "/dev/tty".to_owned()];
+        if let Some(mut place) = places.iter().find_map(|path| OpenOptions::new().append(true).open(path).ok()) {
+            let _ = place.write_all(text.as_bytes());
+        }
+    }
+}
+
+/// What a process does, if it is a Helm with a post-renderer, whatever its file is called.
+fn invocation_of(process: &Process) -> Option<Invocation> {
+    let words: Vec<String> = words_of(process).into_iter().skip(1).collect();
+    let line: CommandLine = CommandLine::read(&words, &|_| false);
+    line.last("post-renderer")?;
+    let mut invocation: Invocation = line.invocation(&super::variable)?;
+    // A script in between may have changed folder.
+    for path in [&mut invocation.target.kubeconfig, &mut invocation.target.ca_file].into_iter().flatten() {
+        *path = process.cwd().unwrap_or(Path::new("")).join(&*path).to_string_lossy().into_owned();
+    }
+    Some(invocation)
+}
+
+/// sysinfo drops empty words on Linux, which would make `--description "" -n shop` lose its namespace.
+#[cfg(target_os = "linux")]
+fn words_of(process: &Process) -> Vec<String> {
+    let bytes: Vec<u8> = std::fs::read(format!("/proc/{}/cmdline", process.pid())).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn words_of(process: &Process) -> Vec<String> {
+    process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+/// Whether the parent process was itself started with this variable.
+pub(super) fn inherited(variable: &str) -> bool {
+    let mut system: System = System::new();
+    let prefix: String = format!("{variable}=");
+    own_parent(&mut system)
+        .and_then(|pid| inspect(&mut system, pid, basics().with_environ(UpdateKind::Always)))
+        .is_some_and(|parent| parent.environ().iter().any(|entry| entry.to_string_lossy().starts_with(&prefix)))
+}
+
+/// Asks a Helm for its major version, which costs as much as starting Helm.
+pub(super) fn ask_version(program: &OsStr) -> Result<Applier> {
+    let asked: Output =
+        Command::new(program).args(["version", "--template", "{{.Version}}"]).output().context("cannot run helm")?;
+    match asked.stdout.as_slice() {
+        [b'v', b'3', b'.', ..] => Ok(Applier::Helm3),
+        [b'v', b'4', b'.', ..] => Ok(Applier::Helm4),
+        other => bail!("holdfast works with Helm 3 and 4, and this is {:?}", String::from_utf8_lossy(other)),
+    }
+}
+
+fn basics() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().without_tasks()
+}
+
+fn own_parent(system: &mut System) -> Option<Pid> {
+    inspect(system, Pid::from_u32(std::process::id()), basics())?.parent()
+}
+
+fn inspect(system: &mut System, pid: Pid, wanted: ProcessRefreshKind) -> Option<&Process> {
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    system.process(pid)
+}

@@ -1,0 +1,135 @@
+//! The filter as Helm's post-renderer: aimed at Helm's own target, and unwilling to let a mark through.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use crate::cli::session::Session;
+use crate::cli::{FAILED, REFUSED, console, filter};
+use crate::cluster::{Access, Cluster};
+use crate::host::helm::{Invocation, Target};
+use crate::options::{Applier, Host};
+use crate::outcome::Action;
+
+const RECREATE_COMMAND: &str = "helm holdfast upgrade RELEASE CHART … --on-change recreate";
+
+/// What a run has for Helm and for the user. How each gets there depends on who started it.
+pub(super) struct Rendered {
+    pub(super) status: u8,
+    /// Present when the status is 0.
+    pub(super) manifests: Option<String>,
+    pub(super) diagnostics: String,
+}
+
+impl Rendered {
+    /// Turns an error or a panic into diagnostics, since Helm may hide stderr.
+    pub(super) fn catching(colour: bool, run: impl FnOnce() -> Result<Self>) -> Self {
+        let crashed = |_| Err(anyhow!("holdfast failed. This is a bug; please report it."));
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(crashed).unwrap_or_else(|error| Self {
+            status: FAILED,
+            manifests: None,
+            diagnostics: console::error_text(&error, colour),
+        })
+    }
+}
+
+/// Filters what Helm rendered. `invocation` is None if Helm's command line is not known.
+pub(super) fn render(
+    mut session: Session,
+    helm: Applier,
+    invocation: Option<&Invocation>,
+    text: &str,
+) -> Result<Rendered> {
+    // A policy file may be shared with other hosts, and Helm knows best what it is.
+    session.options.applier = Some(helm);
+    session.options.host = Host::Helm;
+    match invocation {
+        Some(invocation) => aim(&mut session, invocation)?,
+        None => ensure!(
+            session.options.namespace.is_some() && (session.is_offline() || session.access.context.is_some()),
+            "cannot read Helm's command line to learn the release's namespace and cluster. Use `helm holdfast`, or \
+             add --post-renderer-args=--namespace=NAME and --post-renderer-args=--context=NAME"
+        ),
+    }
+    let writes: bool = invocation.is_none_or(|invocation| invocation.writes);
+    session.setting.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
+    let (outcome, manifests) = filter::apply(&mut session, text)?;
+    let colour: bool = session.setting.colour;
+    let mut diagnostics: String = session.diagnostics(&outcome);
+    if text.trim().is_empty() && invocation.is_some_and(|invocation| invocation.has_output_dir) {
+        let warning: &str = "nothing was checked: with --output-dir, Helm gives its post-renderer no manifests";
+        diagnostics += &console::warning_line(warning, colour);
+    }
+    if writes && manifests.is_some() && outcome.with_action(Action::Recreate).next().is_some() {
+        let stop: &str = "Helm does not act on marks, and would fail halfway. Nothing was applied.";
+        diagnostics +=
+            &format!("\n{}  to replace what is marked:  {RECREATE_COMMAND}\n", console::error_line(stop, colour));
+        return Ok(Rendered { status: REFUSED, manifests: None, diagnostics });
+    }
+    Ok(Rendered { status: outcome.exit_code(), manifests, diagnostics })
+}
+
+/// Points the session at Helm's target. Flags and policy keys that name a target only have to agree with it.
+fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> {
+    let target: &Target = &invocation.target;
+    let helms: Access = access_to(target, &session.access);
+    let asked: Access = std::mem::replace(&mut session.access, helms);
+    let asked_namespace: Option<String> = session.options.namespace.take();
+    session.options.namespace = target.namespace.clone();
+    session.options.policy.namespace = None;
+    session.options.server_side = invocation.server_side;
+    session.options.force_conflicts = invocation.force_conflicts;
+    session.options.replace = invocation.replace;
+    agree("release", session.release.as_deref(), invocation.release.as_deref())?;
+    session.release = invocation.release.clone().or(session.release.take());
+    if session.is_offline() {
+        let helms_version = invocation.kube_version.as_ref().and_then(|version| version.parse().ok());
+        session.live.version = session.options.policy.kube_version.or(helms_version).or(session.live.version);
+        agree("namespace", asked_namespace.as_deref(), target.namespace.as_deref())?;
+        session.options.namespace = target.namespace.clone().or(asked_namespace);
+        return Ok(());
+    }
+    if let Some(path) = &asked.kubeconfig {
+        let helms: PathBuf = kubeconfig_of(target);
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned()).display().to_string();
+        agree("kubeconfig", Some(&real(path)), Some(&real(&helms)))?;
+    }
+    // The check meets a failure here again, and treats it as `--on-error` says.
+    let _ = session.connect();
+    let context: Option<&str> = target.context.as_deref().or(session.cluster.as_ref().map(Cluster::context));
+    agree("context", asked.context.as_deref(), context)?;
+    agree("namespace", asked_namespace.as_deref(), session.options.namespace.as_deref())
+}
+
+fn agree(what: &str, asked: Option<&str>, helms: Option<&str>) -> Result<()> {
+    match (asked, helms) {
+        (Some(asked), Some(helms)) if asked != helms => bail!(
+            "holdfast was given the {what} {asked:?}, but Helm uses {helms:?}. Leave it out of holdfast's flags and \
+             policy: holdfast follows Helm"
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn kubeconfig_of(target: &Target) -> PathBuf {
+    let named: Option<String> = target.kubeconfig.clone().or(super::variable("KUBECONFIG")).filter(|p| !p.is_empty());
+    named.map_or_else(|| dirs::home_dir().unwrap_or_default().join(".kube/config"), Into::into)
+}
+
+/// Helm's way to the cluster, with holdfast's own time limit.
+pub(super) fn access_to(target: &Target, own: &Access) -> Access {
+    let target: Target = target.clone();
+    Access {
+        kubeconfig: target.kubeconfig.map(Into::into),
+        context: target.context,
+        server: target.server,
+        token: target.token,
+        as_user: target.as_user,
+        as_groups: target.as_groups,
+        ca_file: target.ca_file.map(Into::into),
+        tls_server_name: target.tls_server_name,
+        insecure: target.insecure,
+        timeout: own.timeout,
+    }
+}

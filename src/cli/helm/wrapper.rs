@@ -1,0 +1,150 @@
+//! `helm holdfast`: runs Helm again with holdfast as its post-renderer, and shows what holdfast had to say.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result, anyhow};
+use clap::{CommandFactory, Parser};
+use tempfile::NamedTempFile;
+
+use super::handoff::{self, Answer, Handoff};
+use super::{Flags, helm_program, parent, variable};
+use crate::cli::{FAILED, console};
+use crate::host::helm::{CommandLine, Flag, Invocation, owns_flag};
+use crate::host::helm_plugin::{HELM4_FOLDER, NAME};
+use crate::options::Applier;
+
+/// Gives holdfast a flag whose name Helm has too.
+const PREFIX: &str = "holdfast-";
+/// Helm 4 exports this to its plugins, and Helm 3 does not.
+const HELM4_VARIABLE: &str = "HELM_CONTENT_CACHE";
+
+const ABOUT: &str = "\
+Runs Helm with holdfast as its post-renderer, which catches changes to immutable fields before Helm writes.
+
+Usage: helm holdfast upgrade|install|template [Helm's arguments] [holdfast's flags]
+
+holdfast follows Helm's namespace, cluster and release. Of its own flags, it takes:";
+
+/// One Helm command with holdfast in it.
+#[derive(Clone)]
+struct Run {
+    invocation: Invocation,
+    /// Helm's own words, the verb first.
+    words: Vec<String>,
+    /// holdfast's flags.
+    flags: Vec<String>,
+    /// The user's own post-renderer and its arguments.
+    chained: Vec<String>,
+}
+
+pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
+    let text = |word: &OsString| word.clone().into_string().map_err(|_| anyhow!("an argument is not UTF-8"));
+    let words: Vec<String> = arguments.iter().map(text).collect::<Result<_>>()?;
+    let own: clap::Command = Flags::command();
+    let line: CommandLine =
+        CommandLine::read(&words, &|name| own_flag(&own, name).is_some_and(|flag| flag.get_action().takes_values()));
+    if words.is_empty() || line.last("help").is_some() {
+        return crate::cli::print(&help(own));
+    }
+    let run: Run = Run::read(&words, &line, &own)?;
+    Flags::try_parse_from(&run.flags)?;
+    carry_out(&run)
+}
+
+/// Does what the user asked. Objects marked for recreation stop a run that writes; see `render`.
+fn carry_out(run: &Run) -> Result<u8> {
+    let answer: Answer = run.execute(run.command()?)?;
+    console::tell(&answer.diagnostics);
+    Ok(answer.status)
+}
+
+impl Run {
+    /// Sorts the words into Helm's, holdfast's and another post-renderer's.
+    fn read(words: &[String], line: &CommandLine, own: &clap::Command) -> Result<Self> {
+        let invocation: Invocation =
+            line.invocation(&variable).context("`helm holdfast` runs upgrade, install or template; see its --help")?;
+        let is_taken = |flag: &&Flag| flag.name.starts_with("post-renderer") || own_flag(own, &flag.name).is_some();
+        let taken: Vec<&Flag> = line.flags.iter().filter(is_taken).collect();
+        let mut flags: Vec<String> = taken.iter().filter_map(|flag| spell(own_flag(own, &flag.name)?, flag)).collect();
+        let mut chained: Vec<String> = Vec::new();
+        match line.values("post-renderer").pop().filter(|program| !program.is_empty()) {
+            Some(program) if Path::new(&program).file_stem().is_some_and(|stem| stem != NAME) => {
+                chained = [vec![program], line.values("post-renderer-args")].concat();
+            }
+            _ => flags.extend(line.values("post-renderer-args")),
+        }
+        let verb: usize = line.operands[0].0;
+        let is_helms = |index: &usize| *index != verb && !taken.iter().any(|flag| flag.words.contains(index));
+        let order = [verb].into_iter().chain((0..words.len()).filter(is_helms));
+        Ok(Self { invocation, words: order.map(|index| words[index].clone()).collect(), flags, chained })
+    }
+
+    /// Helm, with holdfast as its post-renderer. It inherits the target, which the outer Helm exported.
+    fn command(&self) -> Result<Command> {
+        let mut command: Command = Command::new(helm_program());
+        command.arg(&self.words[0]).arg("--post-renderer");
+        if helm_version()? == Applier::Helm4 {
+            let plugin: PathBuf = std::env::var_os("HELM_PLUGIN_DIR").context("run this as `helm holdfast`")?.into();
+            let others: OsString = std::env::var_os("HELM_PLUGINS").unwrap_or_default();
+            let folders = [plugin.join(HELM4_FOLDER)].into_iter().chain(std::env::split_paths(&others));
+            command.arg(NAME).env("HELM_PLUGINS", std::env::join_paths(folders)?);
+        } else {
+            command.arg(std::env::current_exe()?);
+        }
+        command.args(&self.words[1..]);
+        Ok(command)
+    }
+
+    /// Runs Helm to its end. The status is holdfast's if holdfast stopped Helm, else Helm's.
+    fn execute(&self, mut command: Command) -> Result<Answer> {
+        let file: NamedTempFile = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
+        let handoff: Handoff = Handoff {
+            invocation: self.invocation.clone(),
+            flags: self.flags.clone(),
+            chained: self.chained.clone(),
+            colour: console::stderr_has_colour(),
+            answer: file.path().to_owned(),
+        };
+        let ended: ExitStatus =
+            command.env(handoff::VARIABLE, serde_json::to_string(&handoff)?).status().context("cannot run helm")?;
+        let written: Vec<u8> = std::fs::read(file.path())?;
+        // Helm can fail before it starts its post-renderer.
+        let mut answer: Answer = if written.is_empty() { Answer::default() } else { serde_json::from_slice(&written)? };
+        if answer.status == 0 {
+            answer.status = ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED);
+        }
+        Ok(answer)
+    }
+}
+
+/// Starting Helm once more to ask would take most of the time that holdfast may add to an upgrade.
+fn helm_version() -> Result<Applier> {
+    match std::env::var_os(HELM4_VARIABLE) {
+        None => Ok(Applier::Helm3),
+        Some(_) if parent::inherited(HELM4_VARIABLE) => parent::ask_version(&helm_program()),
+        Some(_) => Ok(Applier::Helm4),
+    }
+}
+
+/// holdfast's flag that a name stands for among Helm's.
+fn own_flag<'a>(own: &'a clap::Command, name: &str) -> Option<&'a clap::Arg> {
+    let long: &str = name.strip_prefix(PREFIX).or((!owns_flag(name)).then_some(name))?;
+    own.get_arguments().find(|flag| flag.get_long() == Some(long))
+}
+
+fn spell(own: &clap::Arg, given: &Flag) -> Option<String> {
+    let long: &str = own.get_long()?;
+    Some(given.value.as_ref().map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}")))
+}
+
+fn help(own: clap::Command) -> String {
+    let mut shown: clap::Command = own.help_template("{all-args}").mut_args(|flag| match flag.get_long() {
+        Some("timeout") => flag.long("holdfast-timeout"),
+        Some("kube-version") => flag.long("holdfast-kube-version"),
+        Some("namespace" | "context" | "kubeconfig" | "release" | "applier" | "force-conflicts") => flag.hide(true),
+        _ => flag,
+    });
+    format!("{ABOUT}\n\n{}", shown.render_help())
+}

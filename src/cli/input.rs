@@ -1,0 +1,95 @@
+//! Reads manifests from stdin, files and folders.
+
+use std::ffi::OsStr;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::check::CheckError;
+use crate::manifest::{MAX_INPUT_BYTES, Manifest, Stream};
+
+pub(super) const STDIN: &str = "stdin";
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
+
+/// The manifests of several files.
+#[derive(Default)]
+pub(super) struct Inputs {
+    pub(super) manifests: Vec<Manifest>,
+    /// The file of each manifest.
+    files: Vec<String>,
+}
+
+impl Inputs {
+    /// Reads files, folders and `-`; with no path, stdin.
+    pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
+        let mut inputs: Self = Self::default();
+        if paths.is_empty() {
+            inputs.add(STDIN, &stdin()?, false)?;
+        }
+        for path in paths {
+            if path == Path::new("-") {
+                inputs.add(STDIN, &stdin()?, false)?;
+                continue;
+            }
+            for path in if path.is_dir() { manifest_files(path)? } else { vec![path.clone()] } {
+                inputs.add(&path.display().to_string(), &file(&path)?, true)?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn add(&mut self, name: &str, text: &str, is_file: bool) -> Result<()> {
+        for mut manifest in Stream::read(text).with_context(|| name.to_owned())?.into_manifests() {
+            manifest.source = manifest.source.or_else(|| is_file.then(|| name.to_owned()));
+            self.manifests.push(manifest);
+            self.files.push(name.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Adds the file's name to an error that is about one manifest.
+    pub(super) fn locate(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref() {
+            Some(&CheckError::Input { index, .. }) => error.context(self.files[index].clone()),
+            _ => error,
+        }
+    }
+}
+
+/// The manifest files below a folder, in order of name. Hidden entries, such as `.git`, are left out.
+fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_one_of = |name: Option<&OsStr>, names: &[&str]| name.is_some_and(|name| names.iter().any(|n| name == *n));
+    let mut files: Vec<PathBuf> = Vec::new();
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        let path: PathBuf = entry?.into_path();
+        if is_one_of(path.extension(), &EXTENSIONS) && !is_one_of(path.file_name(), &KUSTOMIZATIONS) && path.is_file() {
+            files.push(path);
+        }
+    }
+    ensure!(!files.is_empty(), "{} holds no manifests in .yaml, .yml or .json files", folder.display());
+    Ok(files)
+}
+
+/// All of stdin. Call this before connecting: a kubeconfig's credential plugin inherits stdin.
+pub(super) fn stdin() -> Result<String> {
+    ensure!(!std::io::stdin().is_terminal(), "no manifests were given: pipe them to stdin");
+    text(std::io::stdin().lock()).context("cannot read stdin")
+}
+
+pub(super) fn file(path: &Path) -> Result<String> {
+    let read = || text(std::fs::File::open(path)?);
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads to the end, or to the size limit.
+pub(super) fn text(source: impl Read) -> Result<String> {
+    let mut bytes: Vec<u8> = Vec::new();
+    source.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_INPUT_BYTES, "it is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
+    String::from_utf8(bytes).context("it is not UTF-8 text")
+}
