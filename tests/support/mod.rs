@@ -1,6 +1,7 @@
 //! What the tests share: the real programs, a real control plane, and snapshots.
 
 mod control_plane;
+pub mod proxy;
 mod run;
 pub mod tools;
 mod users;
