@@ -1,6 +1,9 @@
 //! The module's behaviour, seen through its public interface.
 
+mod fuzz;
+mod limits;
 mod reading;
+mod writing;
 
 use super::*;
 
