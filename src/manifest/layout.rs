@@ -1,9 +1,8 @@
 //! Where each node of a document is written. Built only when a splice or a message needs it.
 
-use std::borrow::Cow;
-
 use libyaml_safer::{Event, EventData, MappingStyle, ScalarStyle, SequenceStyle};
 
+use super::apostrophe;
 use super::events::Events;
 use super::scalar::Scalar;
 use super::split::skip_comments;
@@ -52,8 +51,8 @@ pub(super) struct Entry {
 impl Layout {
     pub(super) fn of(text: &str, is_json: bool) -> Option<Self> {
         // YAML has no surrogate escapes. Others of the same length leave every offset as it is.
-        let text: Cow<str> =
-            if is_json { text.replace("\\ud", "\\u0").replace("\\uD", "\\u0").into() } else { text.into() };
+        let text: String =
+            if is_json { text.replace(r"\ud", r"\u0").replace(r"\uD", r"\u0") } else { apostrophe::mask(text) };
         let mut builder: Builder = Builder { events: Events::of(&text, 0).ok()?, text: &text, anchors: Vec::new() };
         let event: Event = builder.events.next().ok()?;
         Some(Self { root: builder.node(event)?, anchors: builder.anchors })

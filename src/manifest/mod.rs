@@ -1,6 +1,7 @@
 //! Manifests as text: reads a stream as Kubernetes does, and writes it back with only the changes asked for.
 
 mod align;
+mod apostrophe;
 mod document;
 mod error;
 mod events;

@@ -109,8 +109,10 @@ impl<'a> Planner<'a> {
         }
         let mut kept: Vec<bool> = Vec::new();
         for (index, entry) in map.entries.iter().enumerate() {
-            kept.push(entry.key.as_ref().is_none_or(|key| new.contains_key(key)));
-            match &entry.key {
+            // A key whose escapes the layout had to mask is not among the old ones, and stays as it is.
+            let key: Option<&String> = entry.key.as_ref().filter(|key| old.contains_key(*key));
+            kept.push(key.is_none_or(|key| new.contains_key(key)));
+            match key {
                 Some(key) if !new.contains_key(key) => {}
                 // Of duplicate keys the last one counts, and a later merge overrides it.
                 Some(key) if written[key.as_str()] == index => {
@@ -174,6 +176,8 @@ impl<'a> Planner<'a> {
             let enclosed: String = self.inline(&value);
             let entry: &str = &enclosed[1..enclosed.len() - 1];
             match after.map(|index| entries[index].value.end) {
+                // The parser refuses a comma straight after the colon of an empty value.
+                Some(at) if self.text[..at].ends_with(':') => self.push(at..at, format!(" {separator}{entry}")),
                 Some(at) => self.push(at..at, format!("{separator}{entry}")),
                 None => self.push(entries[0].start..entries[0].start, format!("{entry}{separator}")),
             }
@@ -183,9 +187,10 @@ impl<'a> Planner<'a> {
         }
         if let [stays, first, ..] = &entries[last_kept..] {
             let end: usize = entries[entries.len() - 1].value.end;
-            // The kept entry's comment follows its comma, so that comma stays as a trailing one.
+            // The kept entry's comma stays as a trailing one if a comment follows it or a bare colon precedes it.
             let has_comment: bool = self.text.get(stays.value.end..first.start).is_some_and(|gap| gap.contains('#'));
-            self.push(if has_comment { first.start..self.past_comma(end) } else { stays.value.end..end }, "");
+            let keeps_comma: bool = has_comment || stays.value.start == stays.value.end;
+            self.push(if keeps_comma { first.start..self.past_comma(end) } else { stays.value.end..end }, "");
         }
     }
 
@@ -208,7 +213,9 @@ impl<'a> Planner<'a> {
             return self.push(at..at, format!("{indent}{lines}\n"));
         }
         let text: String = self.restyle(entry, in_flow, new);
-        let anchored: Option<String> = node.anchor.as_ref().map(|name| format!("&{name} "));
+        // A mapping's anchor goes with it, since a merge key could not use whatever replaces it.
+        let anchor: Option<&String> = node.anchor.as_ref().filter(|_| matches!(node.shape, Shape::Scalar(_)));
+        let anchored: Option<String> = anchor.map(|name| format!("&{name} "));
         match anchored.filter(|anchor| self.text[node.start..node.end].starts_with(anchor)) {
             _ if was_block || node.start == entry.lead && entry.lead > entry.start && !self.is_json => {
                 self.push(entry.lead..node.end, format!(" {text}"));

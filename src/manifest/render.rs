@@ -4,11 +4,22 @@ use serde_json::Value;
 
 use super::scalar;
 
+/// YAML needs `? ` before a longer key.
+const MAX_IMPLICIT_KEY_BYTES: usize = 1024;
+
 /// One YAML document, with no leading `---` and a final newline.
 pub fn to_yaml(value: &Value) -> String {
     // kustomize loses a block scalar that starts with a tab, so multi-line strings are quoted.
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| json(value, true) + "\n")
+    let text: String =
+        serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| json(value, true) + "\n");
+    text.lines().map(|line| if line.starts_with("---") { quote_start(line) } else { line.to_owned() } + "\n").collect()
+}
+
+/// Quotes the bare string that starts a line. kubectl and Helm cut a stream at any line that starts with `---`.
+fn quote_start(line: &str) -> String {
+    let (bare, rest) = line.split_at(line.find(": ").unwrap_or(line.strip_suffix(':').unwrap_or(line).len()));
+    json(&bare.into(), false) + rest
 }
 
 /// JSON that means the same to a YAML parser, which refuses or folds some characters that JSON leaves bare.
@@ -34,7 +45,10 @@ pub(super) fn flow(value: &Value) -> String {
     match value {
         Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<String>>().join(", ")),
         Value::Object(map) => {
-            let entry = |(key, value): (&String, &Value)| format!("{}: {}", flow(&key.as_str().into()), flow(value));
+            let entry = |(key, value): (&String, &Value)| {
+                let key: String = flow(&key.as_str().into());
+                format!("{}{key}: {}", if key.len() > MAX_IMPLICIT_KEY_BYTES { "? " } else { "" }, flow(value))
+            };
             format!("{{{}}}", map.iter().map(entry).collect::<Vec<String>>().join(", "))
         }
         Value::String(text) if is_word(text) && to_yaml(value).trim_end() == text => text.clone(),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use libyaml_safer::{Event, EventData};
 use serde_json::{Map, Value};
 
+use super::apostrophe;
 use super::document::Parsed;
 use super::error::{Cause, ReadError};
 use super::events::Events;
@@ -14,7 +15,8 @@ use super::scalar::Scalar;
 /// Reads the document in text that starts on `line`.
 pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Result<Parsed<'a>, ReadError> {
     budget.start_document();
-    let events: Events = Events::of(text, line)?;
+    let unescaped: Option<String> = text.contains(r"\'").then(|| apostrophe::unescape(text));
+    let events: Events = Events::of(unescaped.as_deref().unwrap_or(text), line)?;
     let mut builder: Builder = Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0 };
     let root: Event = builder.events.next()?;
     let value: Value = builder.value(root, false)?;

@@ -25,6 +25,13 @@ fn scalars_have_the_types_that_kubectl_gives_them() {
 }
 
 #[test]
+fn an_apostrophe_may_be_escaped_inside_double_quotes_only() {
+    assert_eq!(one(r#"["a\'b", "\\'", "\\\'", 'c\', d\'e]"#), json!(["a'b", r"\'", r"\'", r"c\", r"d\'e"]));
+    assert_eq!(parse("a: \"\\'\"\nb: c: d").unwrap_err().line, 2);
+    assert_eq!(parse("# no document\r\u{feff}# \\'"), Ok(vec![]));
+}
+
+#[test]
 fn keys_are_typed_and_then_printed() {
     let read: Value = one("{on: a, 010: a, 1.0: a, 0.1234567891: a, 1e6: a, 1e-5: a, -.inf: a, .nan: a, '<<': a}");
     let keys: Vec<&String> = read.as_object().unwrap().keys().collect();

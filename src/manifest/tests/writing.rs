@@ -37,6 +37,11 @@ fn a_changed_document_keeps_its_leading_comments_and_line_endings() {
 }
 
 #[test]
+fn no_written_line_looks_like_a_separator() {
+    assert_eq!(to_yaml(&json!({"---a": 1, "---b": {"c": 1}})), "\"---a\": 1\n\"---b\":\n  c: 1\n");
+}
+
+#[test]
 fn json_stays_json() {
     assert_eq!(written("{\"a\":1}{\"b\": 1}\n", 0, json!({"a": "\u{85}"})), "{\"a\":\"\\u0085\"}{\"b\": 1}\n");
     assert_eq!(written("{\n\t\"a\": 1\n}\n", 0, json!({"a": 2})), "{\n  \"a\": 2\n}\n");
@@ -77,6 +82,7 @@ fn keys_and_items_are_spliced_in_and_out_of_block_style() {
 fn keys_and_items_are_spliced_in_and_out_of_flow_style_and_json() {
     assert_splices(&[
         ("a: { b: 1, c: 2, d: 3 } # c\n", "a: { c: 2, e: [1] } # c\n"),
+        ("a: {\"\\'\": 1, b: , c: 1}\n", "a: {\"\\'\": 1, b: , }\n"),
         ("a: [ p, q ]\n", "a: [ o, p, q, r ]\n"),
         ("a: [\n  p, # p\n  q\n]\n", "a: [\n  p, # p\n  \n]\n"),
         (
@@ -92,6 +98,7 @@ fn a_splice_under_an_anchor_reaches_only_the_aliases_that_should_change() {
         ("a: &x {k: 1} # a\nb: *x # b\n", "a: &x {k: 2} # a\nb: *x # b\n"),
         ("a: &x 1 # a\nb: *x # b\n", "a: &x 2 # a\nb: 1 # b\n"),
         ("a: &x {k: 1} # a\nb: *x # b\n", "a: &x {k: 1} # a\nb: # b\n  k: 2\n"),
+        ("a: &x {k: 1} # a\nb: {<<: *x} # b\n", "a: 0 # a\nb: {k: 1} # b\n"),
         ("a: &x 1\nb: *x # b\n", "b: 1 # b\n"),
         ("a: &x {k: 1} # a\nb:\n  <<: *x # b\n", "a: &x {k: 1} # a\nb:\n  <<: *x # b\n  k: 2\n"),
         ("a: &x {k: 1} # a\nb:\n  <<: *x\n  m: 1\n", "a: &x {k: 1} # a\nb:\n  m: 1\n"),
