@@ -9,6 +9,7 @@ mod options;
 mod outcome;
 pub mod path;
 pub mod policy;
+mod predict;
 mod quantity;
 pub mod report;
 mod rules;

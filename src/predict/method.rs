@@ -1,0 +1,141 @@
+//! Which applier updates an object, how it merges, and what it sent last time.
+
+use serde_json::Value;
+
+use super::owned::Owners;
+use crate::live::{Live, Origin, Release, ReleaseId};
+use crate::object::{ObjectId, annotation, text};
+use crate::options::{Applier, Options};
+use crate::report::redact::LAST_APPLIED;
+use crate::schema::{self, Shape};
+
+/// The field managers of programs that apply whole manifests server-side and force conflicts.
+const DEPLOYERS: [&str; 3] = ["kubectl", "kustomize-controller", "argocd-controller"];
+const KUBECTL_CLIENT: &str = "kubectl-client-side-apply";
+const FLUX_HELM: &str = "helm-controller";
+
+/// How a manifest is merged into the live object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Style {
+    /// A strategic merge of the previous manifest, the new one and the live object.
+    Strategic,
+    /// The same with lists taken whole, as kubectl does for custom kinds.
+    ThreeWay,
+    /// Only what differs between the two manifests is sent, as Helm 3 does for custom kinds.
+    TwoWay,
+    /// Server-side apply.
+    Apply { force: bool },
+    /// The manifest replaces the object.
+    Replace,
+}
+
+/// How one object will be updated.
+pub(crate) struct Method {
+    pub(crate) applier: Applier,
+    pub(crate) style: Style,
+    pub(crate) manager: String,
+    /// What the applier sent last time. None if it is adopting the object, or if nothing tells.
+    pub(crate) previous: Option<Value>,
+    /// Whether nothing tells what was sent, so that a field dropped from the manifest goes unseen.
+    pub(crate) blind: bool,
+    pub(super) owners: Owners,
+}
+
+impl Method {
+    /// Takes `managedFields` out of the live object, if there is one, and reads the applier's history from it.
+    pub(crate) fn of(id: &ObjectId, object: Option<&mut Value>, shape: Shape, live: &Live, options: &Options) -> Self {
+        let mut absent: Value = Value::Null;
+        let object: &mut Value = object.unwrap_or(&mut absent);
+        let mut owners: Owners = Owners::take_from(object);
+        let release_id: Option<ReleaseId> = options.release.clone().or_else(|| helm_release(object));
+        let release: Option<&Release> = release_id.and_then(|release| live.releases.get(&release));
+        let applier: Applier = options.applier.unwrap_or_else(|| infer(object, &owners, release));
+        let manager: String = options.field_manager.clone().unwrap_or_else(|| usual_manager(applier, options.applier.is_none(), &owners).into());
+
+        let was_server_side: bool = match release {
+            Some(Release::Recorded { server_side }) => *server_side,
+            Some(Release::Absent) if options.release.is_some() => true,
+            Some(Release::Absent | Release::Unknown(_)) | None => owners.applies(&manager) || !owners.updates(&manager),
+        };
+        let server_side: bool = match applier {
+            Applier::Server => true,
+            Applier::Helm4 => !options.replace && options.server_side.unwrap_or(was_server_side),
+            Applier::Client | Applier::Helm3 => false,
+        };
+        // Both kubectl and Helm hand the fields of their own client-side updates to their first apply.
+        owners.claim(&manager, server_side, match applier {
+            Applier::Server if manager == "kubectl" => Some(KUBECTL_CLIENT),
+            Applier::Helm4 if !was_server_side => Some(&manager),
+            Applier::Server | Applier::Helm4 | Applier::Client | Applier::Helm3 => None,
+        });
+
+        let last_applied = || serde_json::from_str::<Value>(annotation(object, LAST_APPLIED)?).ok();
+        let recorded: bool = matches!(release, Some(Release::Recorded { .. } | Release::Absent));
+        let previous: Option<Value> = match applier {
+            Applier::Client if live.origin != Origin::Render => last_applied().or_else(|| live.previous(id)),
+            _ if server_side && !owners.is_empty() => owners.sent(object, shape),
+            Applier::Helm3 | Applier::Helm4 if recorded => live.previous(id),
+            Applier::Helm3 | Applier::Helm4 => live.previous(id).or_else(|| owners.sent(object, shape)),
+            Applier::Server | Applier::Client => live.previous(id).or_else(last_applied),
+        };
+        let blind: bool = previous.is_none() && owners.is_empty() && !recorded;
+        if let Some(previous) = previous.as_ref().filter(|_| server_side && owners.is_empty()) {
+            owners.assume(previous, shape);
+        }
+
+        let custom: bool = id.is_definition() || schema::resource(&id.group, &id.kind).is_none();
+        let style: Style = match applier {
+            Applier::Server => Style::Apply { force: true },
+            Applier::Helm4 if server_side => Style::Apply { force: options.force_conflicts || manager == FLUX_HELM },
+            Applier::Helm3 | Applier::Helm4 if options.replace => Style::Replace,
+            Applier::Helm3 | Applier::Helm4 if custom && previous.is_some() => Style::TwoWay,
+            _ if custom => Style::ThreeWay,
+            Applier::Client | Applier::Helm3 | Applier::Helm4 => Style::Strategic,
+        };
+        Self { applier, style, manager, previous, blind, owners }
+    }
+
+    /// Whether the applier first takes over fields from its own earlier updates, which a dry run does not.
+    pub(crate) fn migrates(&self) -> bool {
+        self.owners.migrates
+    }
+
+    /// Whether the applier refuses a field that the server does not know.
+    pub(crate) fn is_strict(&self) -> bool {
+        self.applier == Applier::Client || matches!(self.style, Style::Apply { .. })
+    }
+}
+
+/// The Helm release that a live object says it belongs to.
+pub(crate) fn helm_release(object: &Value) -> Option<ReleaseId> {
+    let name: &str = annotation(object, "meta.helm.sh/release-name")?;
+    let namespace: &str = annotation(object, "meta.helm.sh/release-namespace").unwrap_or(text(object, "/metadata/namespace"));
+    Some(ReleaseId { namespace: namespace.to_owned(), name: name.to_owned() })
+}
+
+fn infer(object: &Value, owners: &Owners, release: Option<&Release>) -> Applier {
+    let by_helm: bool = owners.applies("helm") || owners.applies(FLUX_HELM);
+    match release {
+        Some(Release::Recorded { server_side: true }) => Applier::Helm4,
+        Some(Release::Recorded { server_side: false }) => Applier::Helm3,
+        _ if DEPLOYERS.iter().any(|manager| owners.applies(manager)) => Applier::Server,
+        _ if annotation(object, LAST_APPLIED).is_some() => Applier::Client,
+        _ if by_helm => Applier::Helm4,
+        _ if helm_release(object).is_some() => Applier::Helm3,
+        _ if owners.sole_applier().is_some() => Applier::Server,
+        _ => Applier::Client,
+    }
+}
+
+fn usual_manager(applier: Applier, inferred: bool, owners: &Owners) -> &str {
+    match applier {
+        Applier::Client => KUBECTL_CLIENT,
+        Applier::Server => DEPLOYERS
+            .into_iter()
+            .find(|manager| owners.applies(manager))
+            .or_else(|| owners.sole_applier().filter(|_| inferred))
+            .unwrap_or("kubectl"),
+        Applier::Helm3 | Applier::Helm4 if owners.applies(FLUX_HELM) || owners.updates(FLUX_HELM) => FLUX_HELM,
+        Applier::Helm3 | Applier::Helm4 => "helm",
+    }
+}

@@ -1,0 +1,164 @@
+//! Decodes a built-in object as the server does: types, zero values, quantities and defaults.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::live::withheld::is_marker;
+use crate::path::{FieldPath, Step};
+use crate::quantity::Quantity;
+use crate::schema::{Form, Shape};
+use crate::version::KubeVersion;
+
+/// Something in an object that the server cannot decode.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Flaw {
+    /// A field that the kind does not have.
+    Undeclared(FieldPath),
+    /// A value of another type than the field's.
+    Mistyped { path: FieldPath, expected: &'static str, found: &'static str },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Table {
+    defaults: HashMap<String, Map<String, Value>>,
+    kept_empty: HashMap<String, Vec<String>>,
+    enabled_since: HashMap<String, HashMap<String, KubeVersion>>,
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| crate::rules::embedded(include_str!("defaults.yaml")));
+
+/// Whether a server of this version drops the field of this struct unless a feature gate was turned on.
+pub(crate) fn is_gated(parent: Shape, key: &str, version: KubeVersion) -> bool {
+    TABLE.enabled_since.get(parent.name()).and_then(|fields| fields.get(key)).is_some_and(|since| version < *since)
+}
+
+/// Settles the value at `path` in place. A flawed value stays as it is.
+pub(super) fn settle(value: &mut Value, shape: Shape, path: &FieldPath, version: KubeVersion, flaws: &mut Vec<Flaw>) {
+    Walk { path: path.steps().to_vec(), version, flaws }.value(value, shape);
+}
+
+struct Walk<'a> {
+    path: Vec<Step>,
+    version: KubeVersion,
+    flaws: &'a mut Vec<Flaw>,
+}
+
+impl Walk<'_> {
+    fn here(&self) -> FieldPath {
+        self.path.iter().cloned().collect()
+    }
+
+    fn inside(&mut self, step: impl FnOnce() -> Step, value: &mut Value, shape: Shape) {
+        if !matches!((shape.form(), &*value), (Form::String, Value::String(_)) | (Form::Any, _)) {
+            self.path.push(step());
+            self.value(value, shape);
+            self.path.pop();
+        }
+    }
+
+    fn value(&mut self, value: &mut Value, shape: Shape) {
+        let form: Form = shape.form();
+        let expected: &'static str = match (form, &mut *value) {
+            (Form::Any, _) | (Form::Bool, Value::Bool(_)) => return,
+            (Form::String | Form::Time | Form::IntOrString, Value::String(_)) => return,
+            (Form::Int | Form::IntOrString, Value::Number(number)) if number.is_i64() => return,
+            (_, Value::String(text)) if is_marker(text) => return,
+            (Form::String | Form::Bytes, Value::Null) => return *value = "".into(),
+            (Form::Quantity | Form::Int, Value::Null) => return self.retry(value, 0.into(), shape),
+            (Form::Struct, Value::Null) => return self.retry(value, Map::new().into(), shape),
+            (_, Value::Null) => return,
+            (Form::Struct, Value::Object(map)) => return self.fields(map, shape),
+            (Form::Map, Value::Object(map)) => {
+                return map.iter_mut().for_each(|(key, item)| self.inside(|| Step::Key(key.clone()), item, shape.under(key)));
+            }
+            (Form::List, Value::Array(list)) => {
+                return list.iter_mut().enumerate().for_each(|(at, item)| self.inside(|| Step::Index(at), item, shape.item()));
+            }
+            (Form::Bytes, Value::String(text)) => match BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
+                Ok(bytes) => return *text = BASE64_STANDARD.encode(bytes),
+                Err(_) => "base64 text",
+            },
+            (Form::Quantity, _) => match Quantity::of(value) {
+                Some(quantity) => return *value = quantity.in_whole_millis().to_string().into(),
+                None => "a quantity such as 500m or 2Gi",
+            },
+            (Form::Struct | Form::Map, _) => "an object",
+            (Form::List, _) => "a list",
+            (Form::String | Form::Time | Form::Bytes, _) => "a string",
+            (Form::Bool, _) => "a boolean",
+            (Form::Int, _) => "an integer",
+            (Form::IntOrString, _) => "an integer or a string",
+        };
+        self.flaws.push(Flaw::Mistyped { path: self.here(), expected, found: type_name(value) });
+    }
+
+    fn retry(&mut self, value: &mut Value, zero: Value, shape: Shape) {
+        *value = zero;
+        self.value(value, shape);
+    }
+
+    fn fields(&mut self, map: &mut Map<String, Value>, shape: Shape) {
+        let is_zero = |value: &Value, key: &str, field: Shape| match (field.form(), value) {
+            (Form::List, Value::Array(list)) => list.is_empty(),
+            (Form::Map, Value::Object(map)) => {
+                map.is_empty() && !TABLE.kept_empty.get(shape.name()).is_some_and(|keys| keys.iter().any(|kept| kept == key))
+            }
+            _ if field.is_optional() => false,
+            (Form::Struct, Value::Object(map)) => map.is_empty(),
+            (Form::Quantity, _) => value == "0",
+            (Form::Bool, _) => value == false,
+            (Form::Int | Form::IntOrString, _) => value == 0,
+            (Form::String | Form::Bytes, _) => value == "",
+            _ => false,
+        };
+        let mut present: usize = 0;
+        for (key, field) in shape.fields() {
+            let known: bool = field.exists_in(self.version);
+            match map.get_mut(key) {
+                Some(_) if !known => continue,
+                Some(value) if !value.is_null() => self.inside(|| Step::Key(key.to_owned()), value, field),
+                _ if field.form() == Form::Struct && !field.is_optional() => {
+                    let value: &mut Value = map.entry(key).or_insert(Value::Null);
+                    self.inside(|| Step::Key(key.to_owned()), value, field);
+                }
+                Some(_) => {}
+                None => continue,
+            }
+            if map[key].is_null() || is_zero(&map[key], key, field) {
+                map.shift_remove(key);
+            } else {
+                present += 1;
+            }
+        }
+        if present < map.len() {
+            let undeclared = |key: &str| shape.field(key).is_none_or(|field| !field.exists_in(self.version));
+            let here: FieldPath = self.here();
+            self.flaws.extend(map.keys().filter(|key| undeclared(key)).map(|key| Flaw::Undeclared(here.key(key))));
+            map.retain(|key, _| !undeclared(key));
+        }
+        for (key, default) in TABLE.defaults.get(shape.name()).into_iter().flatten() {
+            if !map.contains_key(key) {
+                let value: &mut Value = map.entry(key).or_insert_with(|| default.clone());
+                self.inside(|| Step::Key(key.clone()), value, shape.under(key));
+            }
+        }
+        super::server::default(shape.name(), map);
+    }
+}
+
+/// A value's JSON type, for a message.
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "an object",
+    }
+}
