@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::path::FieldPath;
+
 /// What tells one object from all others. The API version is no part of it: one object is served under several.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectId {
@@ -88,6 +90,18 @@ pub(crate) fn at<'a>(object: &'a Value, pointer: &str) -> &'a Value {
 
 pub(crate) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
+}
+
+pub(crate) fn set_annotation(object: &mut Value, key: &str, value: &str) {
+    FieldPath::of(&["metadata", "annotations", key]).put(object, Some(value.into()));
+}
+
+/// Removes an annotation, and the map if that leaves it empty.
+pub(crate) fn remove_annotation(object: &mut Value, key: &str) {
+    let annotations: FieldPath = FieldPath::of(&["metadata", "annotations"]);
+    if annotations.key(key).remove(object).is_some() && at(object, "/metadata/annotations") == &serde_json::json!({}) {
+        annotations.remove(object);
+    }
 }
 
 pub(crate) fn is_terminating(object: &Value) -> bool {

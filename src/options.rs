@@ -107,3 +107,21 @@ pub struct Options {
     /// Helm's `--force` or `--force-replace`, which sends whole objects.
     pub replace: bool,
 }
+
+impl Options {
+    /// The options with the policy's settings where no flag was given.
+    pub(crate) fn with_policy(&self) -> Self {
+        let (mut all, policy) = (self.clone(), self.policy.clone());
+        all.on_change = all.on_change.or(policy.on_change);
+        all.namespace = all.namespace.or(policy.namespace);
+        all.applier = all.applier.or(policy.applier);
+        all.field_manager = all.field_manager.or(policy.field_manager);
+        all.strict |= policy.strict;
+        all.show_env |= policy.show_env;
+        all.consent.extend(policy.consent);
+        if all.mark_for.is_empty() {
+            all.mark_for = policy.mark_for;
+        }
+        all
+    }
+}

@@ -1,13 +1,35 @@
 //! One run: look up, judge, decide, edit and verify.
 
+mod case;
+mod cause;
+mod custom;
+mod decide;
+mod judge;
+mod leftover;
+mod look;
+mod probe;
+mod refusal;
+mod resolve;
+mod run;
+mod standing;
+mod subject;
+mod unresolved;
+
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use crate::live::Live;
+use crate::live::{Live, Origin};
 use crate::manifest::Manifest;
-use crate::object::ObjectId;
-use crate::options::Options;
+use crate::options::{Options, Probe};
 use crate::outcome::Outcome;
 use crate::server::{Server, ServerError, Want};
+use crate::version::KubeVersion;
+
+pub(crate) use case::Case;
+pub(crate) use cause::{Cause, Class, Judgement};
+pub(crate) use run::Run;
+pub(crate) use subject::Subject;
 
 /// Why a run could not do its job.
 #[derive(Debug, thiserror::Error)]
@@ -43,14 +65,71 @@ pub(crate) fn check_with(
     options: &Options,
     server: Option<&dyn Server>,
 ) -> Result<Outcome, CheckError> {
-    let namespace: &str = options.namespace.as_deref().unwrap_or("default");
-    let want = |value: &Value| Want::Object {
-        api_version: crate::object::text(value, "/apiVersion").to_owned(),
-        id: live.locate(ObjectId::of(value), namespace),
+    let options: Options = options.with_policy();
+    let subjects: Vec<Subject> = look::subjects(manifests, live, &options, server)?;
+    let judge = |run: &Run, subject: &Subject| run.judge(subject, subject.manifest);
+    let mut judgements: Vec<Judgement> = {
+        let run: Run = Run::new(&subjects, live, &options);
+        subjects.iter().map(|subject| judge(&run, subject)).collect()
     };
-    let wants: Vec<Want> = manifests.iter().map(|manifest| want(&manifest.value)).collect();
-    if let Some(server) = server {
-        server.look_up(&wants, live)?;
+
+    // What only bears on a conflict is looked up once there is one.
+    let troubled: Vec<usize> = (0..subjects.len()).filter(|at| !judgements[*at].causes.is_empty()).collect();
+    let wants: BTreeSet<Want> = troubled.iter().flat_map(|at| look::context(&subjects[*at], live, &options)).collect();
+    let looks_again: bool = server.is_some() && !wants.is_empty();
+    if let Some(server) = server.filter(|_| looks_again) {
+        server.look_up(&Vec::from_iter(wants), live)?;
     }
-    Err(CheckError::Live("this build cannot judge manifests".to_owned()))
+    let run: Run = Run::new(&subjects, live, &options);
+    troubled.iter().filter(|_| looks_again).for_each(|at| judgements[*at] = judge(&run, &subjects[*at]));
+
+    let mut prober: probe::Prober = probe::Prober::new(&run, server.filter(|_| options.probe != Probe::None));
+    let manifests = subjects.iter().map(|subject| (subject, subject.manifest));
+    prober.probe(manifests.zip(&mut judgements).filter(|(_, found)| options.probe == Probe::All || found.is_suspect()))?;
+    let mut notes: Vec<String> = notes(&run, &judgements);
+    let objects = resolve::resolve(&run, judgements, &mut prober)?;
+    notes.extend(prober.note());
+    Ok(Outcome { objects, notes, strict: options.strict })
+}
+
+/// Looks up the live state that these manifests need, as a `Snapshot` object.
+pub(crate) fn snapshot(
+    manifests: &[Manifest],
+    options: &Options,
+    server: &dyn Server,
+    include_secrets: bool,
+) -> Result<Value, CheckError> {
+    let options: Options = options.with_policy();
+    let mut live: Live = Live::default();
+    let subjects: Vec<Subject> = look::subjects(manifests, &mut live, &options, Some(server))?;
+    let wants: BTreeSet<Want> = subjects.iter().flat_map(|subject| look::context(subject, &live, &options)).collect();
+    // A list across namespaces would put strangers' objects in the file.
+    let local = |want: &Want| !matches!(want, Want::All { namespace: None, kind, .. } if kind != "StorageClass");
+    server.look_up(&wants.into_iter().filter(local).collect::<Vec<Want>>(), &mut live)?;
+    live.namespace.clone_from(&options.namespace);
+    let run: Run = Run::new(&subjects, &live, &options);
+    Ok(live.to_snapshot((!include_secrets).then_some(&run.redactor)))
+}
+
+/// What limits the whole run.
+fn notes(run: &Run, judgements: &[Judgement]) -> Vec<String> {
+    let mut notes: Vec<String> = Vec::new();
+    let blind: usize = judgements.iter().filter(|judgement| judgement.blind).count();
+    if run.live.origin == Origin::Render {
+        notes.push(
+            "Only two renders were compared. Blind spots: what the cluster defaulted, allocated or bound (a default \
+             storage class, a claim's volume), changes made outside these manifests, CRDs and StorageClasses that are \
+             not among them, webhooks, admission policies and rights."
+                .to_owned(),
+        );
+    } else if blind > 0 {
+        notes.push(format!(
+            "{blind} live object(s) do not tell what was last applied, so a field dropped from a manifest goes unseen. \
+             Use `holdfast snapshot`, `kubectl get --show-managed-fields` or --previous."
+        ));
+    }
+    if run.version < KubeVersion::OLDEST {
+        notes.push(format!("The rules describe Kubernetes {} and later; this is {}.", KubeVersion::OLDEST, run.version));
+    }
+    notes
 }

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use super::{Live, Origin};
 use crate::manifest::{ReadError, Stream};
+use crate::object::{ObjectId, text};
+use crate::schema;
 
 /// A file of live state that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +28,20 @@ impl Live {
     /// Takes snapshots, or plain objects.
     pub fn from_objects<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, LiveError> {
         let mut live: Self = Self { origin: Origin::List, ..Self::default() };
-        objects.into_iter().for_each(|object| live.add(object));
+        for object in objects {
+            let id: ObjectId = ObjectId::of(object);
+            let needs_namespace: bool = schema::resource(&id.group, &id.kind).is_some_and(|resource| resource.namespaced);
+            if is_snapshot(object) {
+                live.add_snapshot(object).map_err(LiveError::Content)?;
+            } else if id.kind.is_empty() || id.name.is_empty() || text(object, "/apiVersion").is_empty() {
+                return Err(LiveError::Content("an object lacks its apiVersion, kind or metadata.name".to_owned()));
+            } else if needs_namespace && id.namespace.is_none() {
+                let advice: &str = "live objects have one; to compare with rendered manifests, use --previous";
+                return Err(LiveError::Content(format!("{id} has no namespace: {advice}")));
+            } else {
+                live.add(object);
+            }
+        }
         Ok(live)
     }
 
@@ -39,5 +54,5 @@ impl Live {
 
 /// Whether an object is a snapshot.
 pub(crate) fn is_snapshot(object: &Value) -> bool {
-    object["kind"] == "Snapshot" && crate::object::text(object, "/apiVersion").starts_with("holdfast/")
+    object["kind"] == "Snapshot" && text(object, "/apiVersion").starts_with("holdfast/")
 }

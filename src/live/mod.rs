@@ -1,10 +1,12 @@
 //! Live state in memory. Objects are kept as JSON text, a tenth of the size of a parsed one.
 
 pub(crate) mod file;
+mod snapshot;
 pub(crate) mod withheld;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, text};
@@ -155,9 +157,58 @@ impl Live {
         serde_json::from_str(self.previous.get(id)?).ok()
     }
 
+    /// The Helm release of an object that Helm updates client-side, whose record tells what it last sent.
+    pub(crate) fn client_side_release(&self, id: &ObjectId) -> Option<ReleaseId> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Metadata,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Metadata {
+            annotations: Value,
+            managed_fields: Vec<Manager>,
+        }
+        #[derive(Deserialize)]
+        struct Manager {
+            manager: String,
+            operation: String,
+        }
+        let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
+        let Head { metadata } = json.contains("meta.helm.sh/release-name").then(|| serde_json::from_str(json).ok())??;
+        let did = |operation: &str| metadata.managed_fields.iter().any(|by| by.manager.starts_with("helm") && by.operation == operation);
+        let object: Value = serde_json::json!({"metadata": {"annotations": metadata.annotations}});
+        crate::predict::helm_release(&object).filter(|_| did("Update") || !did("Apply"))
+    }
+
+    /// The namespace for manifests that name none, if nothing else tells: the only one that a file's objects are in.
+    pub(crate) fn likely_namespace(&self) -> String {
+        let namespaces: BTreeSet<&String> = self.objects.keys().filter_map(|id| id.namespace.as_ref()).collect();
+        namespaces.first().filter(|_| namespaces.len() == 1).map_or_else(|| "default".to_owned(), |only| (*only).clone())
+    }
+
+    /// Records the scope of the kind that a CRD defines.
+    pub(crate) fn add_scope(&mut self, definition: &Value) {
+        if text(definition, "/spec/scope") == "Cluster" {
+            let names: [String; 2] = ["/spec/group", "/spec/names/kind"].map(|name| text(definition, name).to_owned());
+            self.cluster_scoped.insert(names.into());
+        }
+    }
+
+    /// Files the previous manifests again, now that the scope of every custom kind is known.
+    pub(crate) fn locate_previous(&mut self, namespace: &str) {
+        let previous: BTreeMap<ObjectId, Box<str>> = std::mem::take(&mut self.previous);
+        self.previous = previous.into_iter().map(|(id, json)| (self.locate(id, namespace), json)).collect();
+    }
+
     /// Records an object as the server stores it.
     pub fn add(&mut self, object: &Value) {
-        self.add_json(ObjectId::of(object), object.to_string().into());
+        let mut id: ObjectId = ObjectId::of(object);
+        if id.is_definition() {
+            self.add_scope(object);
+        }
+        id.namespace.take_if(|_| schema::resource(&id.group, &id.kind).is_some_and(|resource| !resource.namespaced));
+        self.add_json(id, object.to_string().into());
     }
 
     /// Records an object from its JSON text, which holds `apiVersion` and `kind`.

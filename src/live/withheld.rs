@@ -1,8 +1,95 @@
 //! Markers that stand in a snapshot for values that must not be committed.
+//!
+//! A Secret's value, a copy of one and a checksum that may cover one become [`UNKNOWN`]: any digest would let a weak
+//! value be guessed. Other environment values become a salted digest where a rule can see them, so that a change
+//! still shows.
 
-const PREFIX: &str = "holdfast-withheld";
+use std::collections::HashMap;
 
-/// Whether this text stands for a value that a snapshot withheld.
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::object::ObjectId;
+use crate::path::FieldPath;
+use crate::report::redact::{LAST_APPLIED, Redactor, is_env_value, is_secret_value};
+use crate::schema;
+
+/// Stands for a value of which nothing is known. Digests start with it too.
+pub(crate) const UNKNOWN: &str = "holdfast-withheld";
+/// The length of an MD5 sum, the shortest checksum in use.
+const MIN_CHECKSUM_DIGITS: usize = 32;
+
+/// Whether this text stands for a value that was withheld.
 pub(crate) fn is_marker(text: &str) -> bool {
-    text.starts_with(PREFIX)
+    text.starts_with(UNKNOWN)
+}
+
+/// Whether this text stands for a value that cannot even be compared.
+pub(crate) fn is_unknown(text: &str) -> bool {
+    text == UNKNOWN
+}
+
+/// Whether any part of the value was withheld.
+pub(crate) fn is_in(value: &Value) -> bool {
+    let mut found: bool = false;
+    visit(&mut value.clone(), &FieldPath::default(), &mut |_, text| found |= is_marker(text));
+    found
+}
+
+fn digest(salt: &str, text: &str) -> String {
+    format!("{UNKNOWN}:{:.32x}", Sha256::new().chain_update(salt).chain_update(text).finalize())
+}
+
+/// Replaces what must not be committed in a live object or a manifest.
+pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: &Redactor) {
+    let judged_by_env: bool = id.is("batch", "Job") || id.is("", "Pod") || schema::resource(&id.group, &id.kind).is_none();
+    if id.is_secret() {
+        // A manifest can hold a number where a Secret takes text.
+        for map in ["/data", "/stringData"] {
+            let values = object.pointer_mut(map).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut());
+            values.for_each(|value| *value = UNKNOWN.into());
+        }
+    }
+    visit(object, &FieldPath::default(), &mut |path, text| {
+        let bookkeeping: bool = path.passes("managedFields")
+            || path.last_key().is_some_and(|key| ["meta.helm.sh/", "holdfast/"].iter().any(|own| key.starts_with(own)));
+        let checksum = || {
+            let digits = text.split(|c: char| !c.is_ascii_hexdigit()).map(str::len);
+            (path.passes("annotations") || path.passes("labels") || is_env_value(path)) && digits.max() >= Some(MIN_CHECKSUM_DIGITS)
+        };
+        if path.last_key() == Some(LAST_APPLIED) {
+            let mut manifest: Value = serde_json::from_str(text).unwrap_or_default();
+            withhold(id, &mut manifest, salt, redactor);
+            *text = manifest.to_string();
+        } else if bookkeeping || text.is_empty() || id.is_definition() {
+        } else if is_secret_value(id, path) || redactor.leaks(path, &text.as_str().into()) || (checksum() && redactor.knows_secrets()) {
+            UNKNOWN.clone_into(text);
+        } else if path.last_key().is_some_and(|key| key.contains("secret")) && checksum() {
+            UNKNOWN.clone_into(text);
+        } else if is_env_value(path) && !redactor.shows_env() {
+            *text = if judged_by_env { digest(salt, text) } else { UNKNOWN.to_owned() };
+        }
+    });
+}
+
+/// Puts back the withheld environment values that the manifest has too.
+pub(crate) fn reveal<'a>(objects: impl Iterator<Item = &'a mut Value>, manifest: &Value, salt: &str) {
+    let mut known: HashMap<String, String> = HashMap::new();
+    visit(&mut manifest.clone(), &FieldPath::default(), &mut |path, text| {
+        if is_env_value(path) {
+            known.insert(digest(salt, text), text.clone());
+        }
+    });
+    for object in objects.filter(|_| !known.is_empty()) {
+        visit(object, &FieldPath::default(), &mut |_, text| known.get(text).into_iter().for_each(|value| text.clone_from(value)));
+    }
+}
+
+fn visit(value: &mut Value, path: &FieldPath, on_text: &mut impl FnMut(&FieldPath, &mut String)) {
+    match value {
+        Value::Object(map) => map.iter_mut().for_each(|(key, item)| visit(item, &path.key(key), on_text)),
+        Value::Array(list) => list.iter_mut().enumerate().for_each(|(at, item)| visit(item, &path.index(at), on_text)),
+        Value::String(text) => on_text(path, text),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }

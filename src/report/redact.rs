@@ -106,6 +106,29 @@ impl<'a> Redactor<'a> {
         shorten(scrub(message, values.iter()).lines().next().unwrap_or_default())
     }
 
+    /// Whether a Secret's value is in the part of this value that is free text, and not a name or a label.
+    pub(crate) fn leaks(&self, path: &FieldPath, value: &Value) -> bool {
+        let names: bool = ["labels", "matchLabels", "selector", "image", "apiVersion", "kind"].iter().any(|key| path.passes(key))
+            || path.last_key().is_some_and(|key| key == "name" || key == "namespace" || key.ends_with("Name"));
+        match value {
+            Value::Object(map) => map.iter().any(|(key, item)| self.leaks(&path.key(key), item)),
+            Value::Array(list) => list.iter().any(|item| self.leaks(&path.index(0), item)),
+            Value::String(text) if !names => self.secret_values().iter().any(|secret| match secret.len() {
+                MIN_SUBSTRING.. => text.contains(secret),
+                _ => is_env_value(path) && !secret.is_empty() && text == secret,
+            }),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn shows_env(&self) -> bool {
+        self.show_env
+    }
+
+    pub(crate) fn knows_secrets(&self) -> bool {
+        !self.secret_values().is_empty()
+    }
+
     fn secret_values(&self) -> &[String] {
         self.values.get_or_init(|| {
             let secrets: Vec<Value> = (self.find_secrets)();

@@ -24,3 +24,13 @@ pub(crate) fn resource(group: &str, kind: &str) -> Option<&'static Resource> {
 pub(crate) fn resources() -> impl Iterator<Item = &'static Resource> {
     shape::TABLE.resources.iter()
 }
+
+/// The plural that nearly every CRD gives this kind.
+pub(crate) fn usual_plural(kind: &str) -> String {
+    let kind: String = kind.to_lowercase();
+    match kind.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") || kind.ends_with("sh") => format!("{kind}es"),
+        _ => format!("{kind}s"),
+    }
+}

@@ -1,0 +1,113 @@
+//! Judges objects that no built-in table describes: by their CRD, or not at all.
+
+use serde_json::Value;
+
+use super::{Case, Cause, Class, Judgement, leftover, unresolved};
+use crate::object::{group_and_version, items, text};
+use crate::path::FieldPath;
+use crate::predict::Prediction;
+use crate::rules::crd::{Breach, BreachKind, Schema};
+use crate::rules::diff::differences;
+use crate::schema;
+use crate::version::KubeVersion;
+
+/// The first release in which a value that does not change is forgiven a schema that it breaks.
+const RATCHETING: KubeVersion = KubeVersion(30);
+
+pub(super) fn creation(case: &Case, found: &mut Judgement) {
+    served(case, found);
+}
+
+pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
+    served(case, found);
+    let Prediction { old, new, .. } = prediction;
+    let except: [FieldPath; 2] = [FieldPath::of(&["metadata"]), FieldPath::of(&["apiVersion"])];
+    let changes: bool = !differences(old, new, case.model.shape, &FieldPath::default(), &except).is_empty();
+    found.suspect |= old != new;
+    let converted: bool = case.live["apiVersion"] != case.subject.api_version
+        && case.run.definition(case.subject).is_none_or(|(crd, _)| text(crd, "/spec/conversion/strategy") == "Webhook");
+    match case.model.schema {
+        _ if converted && changes => {
+            let why: String = format!("The live object is known as {} only, which may differ.", text(&case.live, "/apiVersion"));
+            found.causes.retain(|cause| cause.beyond_probes);
+            found.causes.push(Cause::doubt("other-version", why));
+        }
+        Some(schema) => validate(case, schema, prediction, found),
+        None if !changes || found.has(Class::Frozen) => {}
+        None if schema::resource(&case.subject.id.group, &case.subject.id.kind).is_some() => {
+            found.causes.push(Cause::doubt("no-schema", format!("holdfast has no schema for {}.", case.subject.api_version)));
+        }
+        None => {
+            let why: &str = "It changes, and the CRD that holds its rules is not known in this version.";
+            found.causes.push(Cause::doubt("no-schema", why.to_owned()));
+        }
+    }
+}
+
+/// Whether the server will know the kind in this version.
+fn served(case: &Case, found: &mut Judgement) {
+    let (api_version, id) = (case.subject.api_version, &case.subject.id);
+    let definition: Option<(&Value, bool)> = case.run.definition(case.subject);
+    let unserved: bool = case.run.live.unserved.contains(&(api_version.to_owned(), id.kind.clone()));
+    // A CRD that cannot be read is no other than the rendered one, for all that holdfast knows.
+    let hidden: bool = !unserved && case.run.definitions(case.subject).is_some_and(|known| known.live.is_none());
+    found.premature |= unserved || definition.is_some_and(|(_, changes)| changes && !hidden);
+    let serves = |version: &Value| version["name"] == group_and_version(api_version).1 && version["served"] != false;
+    let known_kind: bool = definition.is_some() || found.exists || schema::resource(&id.group, &id.kind).is_some();
+    if definition.map_or(!unserved, |(crd, _)| items(crd, "/spec/versions").iter().any(serves)) {
+        return;
+    }
+    if known_kind {
+        let reason: String = format!("The server does not serve {} in {api_version}.", id.kind);
+        found.causes.push(case.cause(Class::Invalid, "version-not-served", &FieldPath::of(&["apiVersion"]), reason));
+    } else {
+        found.warnings.push(format!("the server does not serve {api_version} {} yet; its CRD must be installed first", id.kind));
+    }
+}
+
+fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Judgement) {
+    let breaches: Vec<Breach> = schema.validate(&prediction.new, Some(&prediction.old), case.run.version >= RATCHETING);
+    let refuses = |breach: &&Breach| breach.kind != BreachKind::Unevaluated;
+    let mut afresh: Vec<Breach> = Vec::new();
+    if breaches.iter().any(|breach| refuses(&breach)) || found.has(Class::Frozen) {
+        let (mut created, _) = case.model.afresh(&case.subject.id, &case.sent);
+        if schema.has_status_subresource() {
+            FieldPath::of(&["status"]).remove(&mut created);
+        }
+        afresh = schema.validate(&created, None, false);
+    }
+    let sentence = |breach: &Breach| format!("The CRD says: {}", breach.message);
+    for breach in afresh.iter().filter(refuses) {
+        let doubt: Option<Cause> = unresolved::doubt_within(case, "crd-schema", &breach.path);
+        found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "crd-schema", &breach.path, sentence(breach))));
+    }
+    for breach in &breaches {
+        match breach.kind {
+            BreachKind::Unevaluated => {
+                let reason: String = format!("A rule of the CRD could not be evaluated: {}", breach.message);
+                found.causes.push(case.cause(Class::Doubt, "crd-rule", &breach.path, reason));
+            }
+            BreachKind::Transition => found.causes.extend(transition(case, prediction, breach, &sentence(breach))),
+            BreachKind::Type | BreachKind::Value if afresh.iter().any(|breach| refuses(&breach)) => {}
+            BreachKind::Type | BreachKind::Value => {
+                let inside: Option<&Value> = breach.node.get(&prediction.new);
+                let keys = inside.and_then(Value::as_object).into_iter().flat_map(|map| map.keys().map(String::as_str));
+                found.causes.push(leftover::cause(case, "crd-schema", &breach.node, &Vec::from_iter(keys), &sentence(breach)));
+            }
+        }
+    }
+}
+
+/// A failed transition rule is a conflict, unless all that differs under it is not final or not known.
+fn transition(case: &Case, prediction: &Prediction, breach: &Breach, reason: &str) -> Vec<Cause> {
+    let changed: Vec<FieldPath> = differences(&prediction.old, &prediction.new, case.model.shape, &breach.path, &[]);
+    let doubts: Option<Vec<Cause>> = changed.iter().map(|path| unresolved::doubt(case, "crd-rule", path)).collect();
+    if let Some(doubts) = doubts.filter(|doubts| !doubts.is_empty()) {
+        return doubts;
+    }
+    let mut cause: Cause = case.cause(Class::Frozen, "crd-rule", &breach.path, reason);
+    let outermost: FieldPath = if breach.node.steps().is_empty() { FieldPath::of(&["spec"]) } else { breach.node.clone() };
+    cause.places.extend((outermost != breach.path).then_some(outermost));
+    cause.places.retain(|place| !place.steps().is_empty());
+    vec![cause]
+}

@@ -1,0 +1,103 @@
+//! Picks the objects that will be applied out of a stream.
+
+use serde_json::Value;
+
+use super::CheckError;
+use crate::manifest::Manifest;
+use crate::object::{ObjectId, annotation, text};
+use crate::options::{Applier, Host, Options};
+use crate::path::FieldPath;
+use crate::policy::{ON_CHANGE, OnChange, closest};
+
+/// Annotations that a host adds for its own use and strips before applying.
+const HOSTS_OWN: [&str; 5] = [
+    "internal.config.kubernetes.io/",
+    "config.k8s.io/id",
+    "kustomize.config.k8s.io/id",
+    "config.kubernetes.io/path",
+    "config.kubernetes.io/index",
+];
+const HELM_FILENAME: &str = "postrenderer.helm.sh/postrender-filename";
+
+/// One object of the stream.
+pub(crate) struct Subject<'a> {
+    /// Its position among all manifests.
+    pub(crate) index: usize,
+    pub(crate) id: ObjectId,
+    pub(crate) api_version: &'a str,
+    pub(crate) manifest: &'a Value,
+    pub(crate) source: Option<&'a str>,
+    /// What its own annotation asks for.
+    pub(crate) on_change: Option<OnChange>,
+}
+
+impl Subject<'_> {
+    pub(super) fn is_hook(&self) -> bool {
+        annotation(self.manifest, "helm.sh/hook").is_some()
+    }
+}
+
+/// The objects to judge, with the ids that they state.
+pub(super) fn read<'a>(manifests: &'a [Manifest], options: &Options) -> Result<Vec<Subject<'a>>, CheckError> {
+    let under_helm: bool = options.applier.is_some_and(Applier::is_helm) || matches!(options.host, Host::Helm | Host::Flux);
+    let mut subjects: Vec<Subject> = Vec::new();
+    for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
+        if is_local(value) || (under_helm && annotation(value, "helm.sh/hook").is_some()) {
+            continue;
+        }
+        let wrong = |problem: String| CheckError::Input { index, line: *line, problem };
+        identify(value).map_err(wrong)?;
+        subjects.push(Subject {
+            index,
+            id: ObjectId::of(value),
+            api_version: text(value, "/apiVersion"),
+            manifest: value,
+            source: source.as_deref(),
+            on_change: asked_for(value).map_err(wrong)?,
+        });
+    }
+    Ok(subjects)
+}
+
+/// Whether the object configures a tool and is never applied.
+fn is_local(object: &Value) -> bool {
+    let tools: [&str; 3] = ["holdfast/", "kustomize.config.k8s.io/", "kpt.dev/v1"];
+    let local: &Value = &object["metadata"]["annotations"]["config.kubernetes.io/local-config"];
+    (!local.is_null() && local != "false" && *local != false)
+        || (tools.iter().any(|tool| text(object, "/apiVersion").starts_with(tool)) && object["kind"] != "ResourceGroup")
+}
+
+fn identify(object: &Value) -> Result<(), String> {
+    let unnamed: bool = object["metadata"]["name"].is_null() || object["metadata"]["name"] == "";
+    let name: &str = if unnamed && !object["metadata"]["generateName"].is_null() { "generateName" } else { "name" };
+    let paths = [FieldPath::of(&["apiVersion"]), FieldPath::of(&["kind"]), FieldPath::of(&["metadata", name])];
+    let namespace: FieldPath = FieldPath::of(&["metadata", "namespace"]);
+    for path in paths.iter().chain([&namespace]) {
+        match path.get(object).unwrap_or(&Value::Null) {
+            Value::String(text) if !text.is_empty() => {}
+            Value::Null | Value::String(_) if *path == namespace => {}
+            Value::Null | Value::String(_) => return Err(format!("the object has no {path}")),
+            _ => return Err(format!("{path} is not read as a string; put it in quotes")),
+        }
+    }
+    Ok(())
+}
+
+fn asked_for(object: &Value) -> Result<Option<OnChange>, String> {
+    let value: &Value = &object["metadata"]["annotations"][ON_CHANGE];
+    serde_json::from_value(value.clone()).map_err(|_| {
+        let meant: Option<&str> = closest(value.as_str().unwrap_or_default(), ["pin", "recreate", "abort"].into_iter());
+        let hint: String = meant.map(|word| format!("; did you mean {word:?}?")).unwrap_or_default();
+        format!("{}: the annotation {ON_CHANGE} takes pin, recreate or abort{hint}", ObjectId::of(object))
+    })
+}
+
+/// Removes the annotations that never reach the server.
+pub(super) fn strip_hosts_own(manifest: &mut Value) {
+    let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) else { return };
+    let before: usize = annotations.len();
+    annotations.retain(|key, _| key != HELM_FILENAME && !HOSTS_OWN.iter().any(|own| key.starts_with(own)));
+    if annotations.is_empty() && before > 0 {
+        FieldPath::of(&["metadata", "annotations"]).remove(manifest);
+    }
+}

@@ -1,0 +1,159 @@
+//! Values that are not final yet, or not known: they cause doubts, never conflicts.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{Case, Cause, Class, Judgement, Subject};
+use crate::live::withheld;
+use crate::object::annotation;
+use crate::options::{Host, Options};
+use crate::path::FieldPath;
+
+/// How placeholders open and close: envsubst and Flux, templates, argocd-vault-plugin, and Go's missing value.
+const BRACKETS: [(&str, &str); 4] = [("${", "}"), ("{{", "}}"), ("<path:", ">"), ("<no value", ">")];
+/// kustomize's vars, which it resolves after every function. Elsewhere the kubelet expands them.
+const KUSTOMIZE_VAR: (&str, &str) = ("$(", ")");
+/// What Pulumi and Terraform render for a value that they do not know yet.
+const SENTINELS: [&str; 3] =
+    ["04da6b54-80e4-46f7-96ec-b56ff0331ba9", "74D93920-ED28-11EE-BEAE-0242AC120002", "(known after apply)"];
+const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
+
+/// What counts as not final in one run.
+pub(super) struct Placeholders {
+    host: Host,
+    /// Names that kustomize has yet to replace in references.
+    early_names: HashSet<String>,
+}
+
+impl Placeholders {
+    pub(super) fn new(subjects: &[Subject], options: &Options) -> Self {
+        let mut early_names: HashSet<String> = HashSet::new();
+        for Subject { id, manifest, .. } in subjects.iter().filter(|_| options.host == Host::Kustomize) {
+            let hashed: bool = annotation(manifest, NEEDS_HASH).is_some();
+            let earlier: &str = annotation(manifest, "internal.config.kubernetes.io/previousNames").unwrap_or_default();
+            let names = earlier.split(',').chain([id.name.as_str()]);
+            early_names.extend(names.filter(|name| !name.is_empty() && (hashed || *name != id.name)).map(str::to_owned));
+        }
+        Self { host: options.host, early_names }
+    }
+
+    /// Why this text may yet become `live`.
+    fn explain(&self, path: &FieldPath, text: &str, live: Option<&Value>) -> Option<&'static str> {
+        let refers: bool = path.last_key().is_some_and(|key| key == "name" || key.ends_with("Name"))
+            && !path.passes("labels")
+            && !path.passes("matchLabels");
+        let renamed: bool = refers && self.early_names.contains(text);
+        let referrers_namespace: bool = self.host == Host::Kustomize && path.passes("subjects");
+        if renamed || referrers_namespace {
+            return Some("It names an object that kustomize renames after every function has run.");
+        }
+        let fixed: Vec<&str> = fixed_parts(text, self.host)?;
+        let live: String = match live {
+            Some(Value::String(live)) => live.clone(),
+            Some(other @ (Value::Number(_) | Value::Bool(_))) => other.to_string(),
+            Some(_) | None => String::new(),
+        };
+        // A live value that holds a placeholder too shows that nothing substitutes them.
+        let literal: bool = self.host == Host::Helm || fixed_parts(&live, self.host).is_some();
+        let fits: bool = live.is_empty() || wildmatch::WildMatchPattern::<'\0', '\u{1}'>::new(&fixed.join("\0")).matches(&live);
+        (fits && !literal).then_some("Its value is a placeholder that something has yet to substitute.")
+    }
+}
+
+/// The text around the placeholders, if there are any.
+fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
+    if SENTINELS.iter().any(|sentinel| text.contains(sentinel)) {
+        return Some(vec!["", ""]);
+    }
+    let brackets = BRACKETS.into_iter().chain((host == Host::Kustomize).then_some(KUSTOMIZE_VAR));
+    let mut brackets: Vec<(&str, &str)> = brackets.filter(|(open, _)| text.contains(open)).collect();
+    let (open, close) = (!brackets.is_empty()).then(|| brackets.swap_remove(0))?;
+    let mut parts: Vec<&str> = Vec::new();
+    let mut rest: &str = text;
+    while let Some((before, after)) = rest.split_once(open).and_then(|(before, inner)| Some((before, inner.split_once(close)?.1))) {
+        parts.push(before);
+        rest = after;
+    }
+    (!parts.is_empty()).then(|| parts.into_iter().chain([rest]).collect())
+}
+
+/// The doubt about an object whose own name or namespace is not final, so that there is nothing to look up.
+pub(super) fn in_name(subject: &Subject, options: &Options) -> Option<Cause> {
+    if options.host == Host::Kustomize && annotation(subject.manifest, NEEDS_HASH).is_some() {
+        let why: &str = "kustomize adds a hash to its name after every function has run.";
+        return Some(Cause::doubt("unresolved-name", why.to_owned()));
+    }
+    let parts: [(&str, &str); 2] = [("name", &subject.id.name), ("namespace", subject.id.namespace.as_deref().unwrap_or_default())];
+    let (key, _) = parts.into_iter().find(|(_, text)| options.host != Host::Helm && fixed_parts(text, options.host).is_some())?;
+    let mut cause: Cause = Cause::doubt("unresolved-name", "It is a placeholder, so the live object cannot be found.".to_owned());
+    cause.finding.path = FieldPath::of(&["metadata", key]);
+    Some(cause)
+}
+
+/// The doubt about a difference that may vanish once a value is final, or that rests on a withheld live value.
+pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> {
+    let (live, wanted) = case.values(path);
+    let (live, wanted) = match (live, wanted) {
+        (_, None) if case.subject.id.is_secret() && path.passes("data") => (live, case.sent["stringData"].get(path.last_key()?)),
+        values => values,
+    };
+    if live.and_then(Value::as_str).is_some_and(withheld::is_unknown) && (wanted.is_some() || !case.subject.id.is_secret()) {
+        let why: &str = "The live value is not known here, so it cannot be compared. A cluster can tell.";
+        return Some(case.cause(Class::Doubt, rule, path, why));
+    }
+    let why: &str = match (live, wanted?) {
+        (_, Value::String(text)) => case.run.placeholders.explain(path, text, live)?,
+        (Some(Value::Array(live)), Value::Array(wanted)) if live.len() == wanted.len() => {
+            let differing = (0..live.len()).filter(|at| live[*at] != wanted[*at]).map(|at| path.index(at));
+            let Some(crate::predict::Prediction { old, new, .. }) = &case.prediction else { return None };
+            let leaves = differing.flat_map(|item| crate::rules::diff::differences(old, new, case.model.shape, &item, &[]));
+            return leaves.map(|leaf| doubt(case, rule, &leaf)).collect::<Option<Vec<Cause>>>()?.pop();
+        }
+        _ => return None,
+    };
+    Some(case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes())
+}
+
+/// The doubt about the first value at or under `path` that is not final.
+pub(super) fn doubt_within(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> {
+    match path.get(case.merged())? {
+        Value::Object(map) => map.keys().find_map(|key| doubt_within(case, rule, &path.key(key))),
+        Value::Array(list) => (0..list.len()).find_map(|index| doubt_within(case, rule, &path.index(index))),
+        Value::String(text) if fixed_parts(text, case.run.options.host).is_some() => {
+            let why: &str = case.run.placeholders.explain(path, text, None)?;
+            let literal: bool = case.values(path).0.is_some_and(|live| live == text);
+            (!literal).then(|| case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes())
+        }
+        _ => None,
+    }
+}
+
+/// Turns a wrong type that is only a placeholder into a doubt. A dry run would judge the placeholder, not the value.
+pub(super) fn soften(case: &Case, found: &mut Judgement) {
+    for cause in found.causes.iter_mut().filter(|cause| cause.finding.rule == "wrong-type") {
+        if case.values(cause.place()).1.is_some_and(Value::is_string)
+            && let Some(doubt) = doubt_within(case, "wrong-type", cause.place())
+        {
+            *cause = doubt;
+        }
+    }
+    let mut seen: HashSet<FieldPath> = HashSet::new();
+    found.causes.retain(|cause| cause.finding.rule != "unresolved-value" || seen.insert(cause.place().clone()));
+    found.premature |= !seen.is_empty();
+}
+
+/// The first field of a conflict whose wanted value holds a placeholder that the live value does not.
+/// A recreation would put that placeholder in the cluster.
+pub(super) fn placeholder_in(case: &Case, path: &FieldPath) -> Option<FieldPath> {
+    let holds = |value: &Value| fixed_parts(&value.to_string(), Host::Pipe).is_some();
+    let (live, wanted) = case.values(path);
+    match wanted? {
+        Value::Object(map) => map.keys().find_map(|key| placeholder_in(case, &path.key(key))),
+        Value::Array(list) => (0..list.len()).find_map(|index| placeholder_in(case, &path.index(index))),
+        text => {
+            let script: bool = ["command", "args", "data"].iter().any(|key| path.passes(key));
+            (!script && holds(text) && !live.is_some_and(holds)).then(|| case.own_path(path))
+        }
+    }
+}

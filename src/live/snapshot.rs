@@ -1,0 +1,134 @@
+//! The `Snapshot` object, version `holdfast/v1`. Users commit these, so every later release must read this form.
+//!
+//! Objects are stored as JSON text: kustomize's transformers would rewrite the images and names in plain YAML.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Entry, Live, Origin, Release, ReleaseId, withheld};
+use crate::object::{ObjectId, text};
+use crate::report::redact::Redactor;
+use crate::version::KubeVersion;
+
+const API_VERSION: &str = "holdfast/v1";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Spec {
+    kube_version: Option<KubeVersion>,
+    namespace: Option<String>,
+    objects: Vec<String>,
+    /// Objects that were looked for and do not exist.
+    absent: Vec<Name>,
+    /// Kinds of which `objects` has every one in a namespace.
+    listed: Vec<Name>,
+    cluster_scoped: BTreeSet<(String, String)>,
+    unserved: BTreeSet<(String, String)>,
+    releases: Vec<Record>,
+    /// The manifests of the releases' last revisions.
+    previous: Vec<String>,
+}
+
+/// An id as `group/kind/namespace/name`, with the parts that it lacks left empty.
+#[derive(Serialize, Deserialize)]
+struct Name(String);
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Record {
+    namespace: String,
+    name: String,
+    /// None if the release has no record.
+    server_side: Option<bool>,
+}
+
+impl Name {
+    fn of(id: &ObjectId) -> Self {
+        Self(format!("{}/{}/{}/{}", id.group, id.kind, id.namespace.as_deref().unwrap_or_default(), id.name))
+    }
+
+    fn id(&self) -> Result<ObjectId, String> {
+        match *self.0.splitn(4, '/').collect::<Vec<&str>>() {
+            [group, kind, namespace, name] => Ok(ObjectId::new(group, kind, Some(namespace).filter(|n| !n.is_empty()), name)),
+            _ => Err("the snapshot is damaged: an id is not group/kind/namespace/name".to_owned()),
+        }
+    }
+}
+
+impl Live {
+    /// The state as a Snapshot object. With a redactor, what must not be committed is withheld.
+    pub(crate) fn to_snapshot(&self, redactor: Option<&Redactor>) -> Value {
+        let store = |id: &ObjectId, mut object: Value, salt: &str| {
+            redactor.inspect(|redactor| withheld::withhold(id, &mut object, salt, redactor));
+            object.to_string()
+        };
+        let mut spec: Spec = Spec {
+            kube_version: self.version,
+            namespace: self.namespace.clone(),
+            listed: self.listed.iter().map(Name::of).collect(),
+            cluster_scoped: self.cluster_scoped.clone(),
+            unserved: self.unserved.clone(),
+            ..Spec::default()
+        };
+        for (id, entry) in &self.objects {
+            match (entry, self.get(id).present()) {
+                (Entry::Present(_), Some(object)) => {
+                    let salt: String = text(&object, "/metadata/uid").to_owned();
+                    spec.objects.push(store(id, object, &salt));
+                    spec.previous.extend(self.previous(id).map(|mut manifest| {
+                        crate::path::FieldPath::of(&["metadata", "namespace"]).put(&mut manifest, id.namespace.as_deref().map(Value::from));
+                        store(id, manifest, &salt)
+                    }));
+                }
+                (Entry::Absent, _) => spec.absent.push(Name::of(id)),
+                (Entry::Present(_) | Entry::Unknown(_), _) => {}
+            }
+        }
+        for (ReleaseId { namespace, name }, release) in self.releases.clone() {
+            match release {
+                Release::Recorded { server_side } => spec.releases.push(Record { namespace, name, server_side: Some(server_side) }),
+                Release::Absent => spec.releases.push(Record { namespace, name, server_side: None }),
+                Release::Unknown(_) => {}
+            }
+        }
+        let mut spec: Value = json!(spec);
+        spec.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null() && *value != json!([])));
+        let metadata: Value = json!({"name": "holdfast-snapshot", "annotations": {"config.kubernetes.io/local-config": "true"}});
+        json!({"apiVersion": API_VERSION, "kind": "Snapshot", "metadata": metadata, "spec": spec})
+    }
+
+    /// Adds what a Snapshot object holds. No error quotes it, since it can hold Secret values.
+    pub(super) fn add_snapshot(&mut self, snapshot: &Value) -> Result<(), String> {
+        if snapshot["apiVersion"] != API_VERSION {
+            return Err(format!("the snapshot is not of version {API_VERSION}; a newer holdfast wrote it"));
+        }
+        let damaged = |place: &str| format!("the snapshot is damaged at spec.{place}; take a new one");
+        let spec: Spec = serde_path_to_error::deserialize(&snapshot["spec"]).map_err(|error| damaged(&error.path().to_string()))?;
+        self.origin = Origin::Snapshot;
+        self.version = self.version.or(spec.kube_version);
+        self.namespace = self.namespace.take().or(spec.namespace);
+        self.cluster_scoped.extend(spec.cluster_scoped);
+        self.unserved.extend(spec.unserved);
+        for json in spec.objects {
+            let object: Value = serde_json::from_str(&json).map_err(|_| damaged("objects"))?;
+            self.add_json(ObjectId::of(&object), json.into());
+        }
+        for json in spec.previous {
+            let manifest: Value = serde_json::from_str(&json).map_err(|_| damaged("previous"))?;
+            self.previous.insert(ObjectId::of(&manifest), json.into());
+        }
+        for name in spec.absent {
+            self.add_absent(name.id()?);
+        }
+        for name in spec.listed {
+            self.listed.insert(name.id()?);
+        }
+        for Record { namespace, name, server_side } in spec.releases {
+            let release: Release = server_side.map_or(Release::Absent, |server_side| Release::Recorded { server_side });
+            self.releases.insert(ReleaseId { namespace, name }, release);
+        }
+        Ok(())
+    }
+}
