@@ -47,7 +47,9 @@ pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) {
             continue;
         }
         // Only Argo CD's value is a list, whose other options stay.
-        list.retain(|own| *marker == Marker::Argocd && needed.iter().all(|word| word.split('=').next() != own.split('=').next()));
+        list.retain(|own| {
+            *marker == Marker::Argocd && needed.iter().all(|word| word.split('=').next() != own.split('=').next())
+        });
         list.extend(needed.iter().map(|word| (*word).to_owned()));
         set_annotation(manifest, key, &list.join(","));
         written.push(name.to_owned());
@@ -58,8 +60,11 @@ pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) {
 /// Removes holdfast's mark, and the markers that it wrote for other appliers.
 pub(crate) fn remove(manifest: &mut Value) {
     let written: Vec<String> = words(manifest, MARKED_FOR);
-    for (_, key, needed) in Marker::ALL.map(Marker::spelling).into_iter().filter(|(name, ..)| written.iter().any(|own| own == name)) {
-        let rest: Vec<String> = words(manifest, key).into_iter().filter(|own| !needed.contains(&own.as_str())).collect();
+    for (_, key, needed) in
+        Marker::ALL.map(Marker::spelling).into_iter().filter(|(name, ..)| written.iter().any(|own| own == name))
+    {
+        let rest: Vec<String> =
+            words(manifest, key).into_iter().filter(|own| !needed.contains(&own.as_str())).collect();
         if rest.is_empty() { remove_annotation(manifest, key) } else { set_annotation(manifest, key, &rest.join(",")) }
     }
     remove_annotation(manifest, MARKED_FOR);

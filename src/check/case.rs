@@ -35,7 +35,9 @@ impl<'a> Case<'a> {
         let found: Option<Value> = match run.live.get(id) {
             _ if id.name.is_empty() => None,
             Lookup::Present(object) => Some(object),
-            Lookup::Absent if run.live.origin == Origin::Render => run.live.previous(id).map(|last| imagine(id, &last, model)),
+            Lookup::Absent if run.live.origin == Origin::Render => {
+                run.live.previous(id).map(|last| imagine(id, &last, model))
+            }
             Lookup::Absent => None,
             Lookup::Unknown(why) => return Err(why),
         };
@@ -43,7 +45,12 @@ impl<'a> Case<'a> {
     }
 
     /// The case against a given live object.
-    pub(super) fn against(run: &'a Run<'a>, subject: &'a Subject<'a>, manifest: &Value, mut found: Option<Value>) -> Self {
+    pub(super) fn against(
+        run: &'a Run<'a>,
+        subject: &'a Subject<'a>,
+        manifest: &Value,
+        mut found: Option<Value>,
+    ) -> Self {
         let id: &ObjectId = &subject.id;
         let model: Model = run.model(subject);
         let mut method: Method = Method::of(id, found.as_mut(), model.shape, run.live, run.options);
@@ -61,8 +68,10 @@ impl<'a> Case<'a> {
         }
         if let Some(release) = release.filter(|_| method.applier.is_helm()) {
             let home: ReleaseId = helm_release(&live).unwrap_or(release);
-            let annotations: Value = json!({"meta.helm.sh/release-name": home.name, "meta.helm.sh/release-namespace": home.namespace});
-            let stamp: Value = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}});
+            let annotations: Value =
+                json!({"meta.helm.sh/release-name": home.name, "meta.helm.sh/release-namespace": home.namespace});
+            let stamp: Value =
+                json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}});
             json_patch::merge(&mut sent, &stamp);
         }
         let prediction: Option<Prediction> = live.is_object().then(|| model.predict(id, &sent, &live, &method));
@@ -82,7 +91,8 @@ impl<'a> Case<'a> {
     /// The live and the merged value at a place in the merged object, as they are spelt or else as defaulted.
     pub(crate) fn values(&self, path: &FieldPath) -> (Option<&Value>, Option<&Value>) {
         let Some(Prediction { merged, old, new, .. }) = &self.prediction else { return (None, path.get(&self.sent)) };
-        let pick = |path: &FieldPath, spelt, settled| path.get(spelt).filter(|v| !v.is_null()).or_else(|| path.get(settled));
+        let pick =
+            |path: &FieldPath, spelt, settled| path.get(spelt).filter(|v| !v.is_null()).or_else(|| path.get(settled));
         let in_live: Option<FieldPath> = translate(path, merged, &self.live, self.model.shape);
         (in_live.and_then(|path| pick(&path, &self.live, old)), pick(path, merged, new))
     }
@@ -91,8 +101,13 @@ impl<'a> Case<'a> {
     pub(crate) fn cause(&self, class: Class, rule: &str, path: &FieldPath, reason: impl Into<String>) -> Cause {
         let (live, desired) = if path.steps().is_empty() { (None, None) } else { self.values(path) };
         let show = |value: Option<&Value>| self.run.redactor.show(&self.subject.id, path, value);
-        let finding: Finding =
-            Finding { rule: rule.to_owned(), path: self.own_path(path), live: show(live), desired: show(desired), reason: reason.into() };
+        let finding: Finding = Finding {
+            rule: rule.to_owned(),
+            path: self.own_path(path),
+            live: show(live),
+            desired: show(desired),
+            reason: reason.into(),
+        };
         Cause::new(class, finding, path.clone())
     }
 }
@@ -116,7 +131,8 @@ fn imagine(id: &ObjectId, previous: &Value, model: Model) -> Value {
     } else if id.is("", "Service") && text(previous, "/spec/type") != "ExternalName" {
         assume("clusterIP", ALLOCATED);
     } else if id.is_definition() {
-        let stored = crate::object::items(previous, "/spec/versions").iter().filter(|version| version["storage"] == true);
+        let stored =
+            crate::object::items(previous, "/spec/versions").iter().filter(|version| version["storage"] == true);
         let names: Value = stored.map(|version| version["name"].clone()).collect();
         FieldPath::of(&["status", "storedVersions"]).put(&mut object, Some(names));
     }

@@ -28,14 +28,17 @@ pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement
         && case.run.definition(case.subject).is_none_or(|(crd, _)| text(crd, "/spec/conversion/strategy") == "Webhook");
     match case.model.schema {
         _ if converted && changes => {
-            let why: String = format!("The live object is known as {} only, which may differ.", text(&case.live, "/apiVersion"));
+            let why: String =
+                format!("The live object is known as {} only, which may differ.", text(&case.live, "/apiVersion"));
             found.causes.retain(|cause| cause.beyond_probes);
             found.causes.push(Cause::doubt("other-version", why));
         }
         Some(schema) => validate(case, schema, prediction, found),
         None if !changes || found.has(Class::Frozen) => {}
         None if schema::resource(&case.subject.id.group, &case.subject.id.kind).is_some() => {
-            found.causes.push(Cause::doubt("no-schema", format!("holdfast has no schema for {}.", case.subject.api_version)));
+            found
+                .causes
+                .push(Cause::doubt("no-schema", format!("holdfast has no schema for {}.", case.subject.api_version)));
         }
         None => {
             let why: &str = "It changes, and the CRD that holds its rules is not known in this version.";
@@ -61,7 +64,9 @@ fn served(case: &Case, found: &mut Judgement) {
         let reason: String = format!("The server does not serve {} in {api_version}.", id.kind);
         found.causes.push(case.cause(Class::Invalid, "version-not-served", &FieldPath::of(&["apiVersion"]), reason));
     } else {
-        found.warnings.push(format!("the server does not serve {api_version} {} yet; its CRD must be installed first", id.kind));
+        found
+            .warnings
+            .push(format!("the server does not serve {api_version} {} yet; its CRD must be installed first", id.kind));
     }
 }
 
@@ -79,7 +84,9 @@ fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Ju
     let sentence = |breach: &Breach| format!("The CRD says: {}", breach.message);
     for breach in afresh.iter().filter(refuses) {
         let doubt: Option<Cause> = unresolved::doubt_within(case, "crd-schema", &breach.path);
-        found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "crd-schema", &breach.path, sentence(breach))));
+        found
+            .causes
+            .push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "crd-schema", &breach.path, sentence(breach))));
     }
     for breach in &breaches {
         match breach.kind {
@@ -92,7 +99,13 @@ fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Ju
             BreachKind::Type | BreachKind::Value => {
                 let inside: Option<&Value> = breach.node.get(&prediction.new);
                 let keys = inside.and_then(Value::as_object).into_iter().flat_map(|map| map.keys().map(String::as_str));
-                found.causes.push(leftover::cause(case, "crd-schema", &breach.node, &Vec::from_iter(keys), &sentence(breach)));
+                found.causes.push(leftover::cause(
+                    case,
+                    "crd-schema",
+                    &breach.node,
+                    &Vec::from_iter(keys),
+                    &sentence(breach),
+                ));
             }
         }
     }
@@ -106,7 +119,8 @@ fn transition(case: &Case, prediction: &Prediction, breach: &Breach, reason: &st
         return doubts;
     }
     let mut cause: Cause = case.cause(Class::Frozen, "crd-rule", &breach.path, reason);
-    let outermost: FieldPath = if breach.node.steps().is_empty() { FieldPath::of(&["spec"]) } else { breach.node.clone() };
+    let outermost: FieldPath =
+        if breach.node.steps().is_empty() { FieldPath::of(&["spec"]) } else { breach.node.clone() };
     cause.places.extend((outermost != breach.path).then_some(outermost));
     cause.places.retain(|place| !place.steps().is_empty());
     vec![cause]

@@ -38,14 +38,18 @@ pub(super) fn data_at_stake(case: &Case) -> Option<String> {
     }
     Some(match case.subject.id.kind.as_str() {
         "PersistentVolumeClaim" => {
-            let size: &str = live["status"]["capacity"]["storage"].as_str().unwrap_or(text(live, "/spec/resources/requests/storage"));
+            let size: &str = live["status"]["capacity"]["storage"]
+                .as_str()
+                .unwrap_or(text(live, "/spec/resources/requests/storage"));
             match volume_of(case) {
                 _ if text(live, "/spec/volumeName").is_empty() => "it has no volume yet".to_owned(),
                 Some(volume) => format!("its reclaim policy is {}, and it holds {size}", reclaim(&volume)),
                 None => format!("it holds {size}"),
             }
         }
-        "PersistentVolume" => format!("its reclaim policy is {}, and it holds {}", reclaim(live), text(live, "/spec/capacity/storage")),
+        "PersistentVolume" => {
+            format!("its reclaim policy is {}, and it holds {}", reclaim(live), text(live, "/spec/capacity/storage"))
+        }
         "Namespace" => "everything in it would be deleted".to_owned(),
         _ => {
             let all: ObjectId = ObjectId::new(text(live, "/spec/group"), text(live, "/spec/names/kind"), None, "");
@@ -63,7 +67,12 @@ fn volume_of(case: &Case) -> Option<Value> {
 /// The flags that recreate this object.
 pub(super) fn recreate_flags(case: &Case) -> String {
     let id: &ObjectId = &case.subject.id;
-    let name: String = [Some(&id.kind), id.namespace.as_ref(), Some(&id.name)].into_iter().flatten().cloned().collect::<Vec<String>>().join("/");
+    let name: String = [Some(&id.kind), id.namespace.as_ref(), Some(&id.name)]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect::<Vec<String>>()
+        .join("/");
     match data_at_stake(case) {
         Some(stake) => format!("needs consent by name (--on-change recreate --consent {}); {stake}", shell_word(&name)),
         None => "--on-change recreate".to_owned(),
@@ -82,11 +91,16 @@ pub(super) fn bar_to_recreation(case: &Case, found: &Judgement) -> Option<String
     } else if let Some(doubt) = doubt {
         Some(format!("{} could not be checked, so a replacement may fail", doubt.finding.path))
     } else if let Some(why) = &found.unvetted {
-        Some(format!("the server could not validate a replacement ({})", if why.is_empty() { "it needs another object first" } else { why }))
+        Some(format!(
+            "the server could not validate a replacement ({})",
+            if why.is_empty() { "it needs another object first" } else { why }
+        ))
     } else if case.run.options.mark_for.is_empty() {
         None
     } else {
-        cascade(case).map(|loss| format!("the applier deletes with a cascade, and {loss}; use `holdfast recreate` instead of --mark-for"))
+        cascade(case).map(|loss| {
+            format!("the applier deletes with a cascade, and {loss}; use `holdfast recreate` instead of --mark-for")
+        })
     }
 }
 
@@ -95,13 +109,17 @@ fn cascade(case: &Case) -> Option<String> {
     let Case { run, subject, live, .. } = case;
     let retained = |volume: &Value| text(volume, "/spec/persistentVolumeReclaimPolicy") == "Retain";
     let deletes_claims = |set: &Value| {
-        text(set, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete" && !items(set, "/spec/volumeClaimTemplates").is_empty()
+        text(set, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+            && !items(set, "/spec/volumeClaimTemplates").is_empty()
     };
-    let owned = |object: &Value| items(object, "/metadata/ownerReferences").iter().any(|owner| owner["uid"] == live["metadata"]["uid"]);
+    let owned = |object: &Value| {
+        items(object, "/metadata/ownerReferences").iter().any(|owner| owner["uid"] == live["metadata"]["uid"])
+    };
     let namespace: Option<&str> = subject.id.namespace.as_deref();
     let claims: ObjectId = ObjectId::new("", "PersistentVolumeClaim", namespace, "");
     if subject.id.is("", "PersistentVolumeClaim") {
-        let safe: bool = text(live, "/spec/volumeName").is_empty() || volume_of(case).is_some_and(|volume| retained(&volume));
+        let safe: bool =
+            text(live, "/spec/volumeName").is_empty() || volume_of(case).is_some_and(|volume| retained(&volume));
         return (!safe).then(|| "the claim's volume is not set to Retain".to_owned());
     }
     if subject.id.is("", "PersistentVolume") {
@@ -110,12 +128,15 @@ fn cascade(case: &Case) -> Option<String> {
     if mark::holds_data(&subject.id) {
         return data_at_stake(case);
     }
-    if deletes_claims(live) || run.live.all("apps", "StatefulSet", namespace).any(|set| owned(&set) && deletes_claims(&set)) {
+    if deletes_claims(live)
+        || run.live.all("apps", "StatefulSet", namespace).any(|set| owned(&set) && deletes_claims(&set))
+    {
         return Some("whenDeleted: Delete would delete the StatefulSet's claims".to_owned());
     }
     if let Some(claim) = run.live.all("", "PersistentVolumeClaim", namespace).find(owned) {
         return Some(format!("{} would be deleted with its owner", ObjectId::of(&claim)));
     }
     let custom: bool = crate::schema::resource(&subject.id.group, &subject.id.kind).is_none();
-    (custom && run.live.get(&claims) != Lookup::Absent).then(|| "holdfast cannot list the claims that it may own".to_owned())
+    (custom && run.live.get(&claims) != Lookup::Absent)
+        .then(|| "holdfast cannot list the claims that it may own".to_owned())
 }

@@ -53,12 +53,15 @@ fn creation(case: &Case, found: &mut Judgement) {
     custom::creation(case, found);
 
     // The second of two copies updates the first.
-    let Some(first) = case.run.rendered(&case.subject.id).filter(|first| first.index < case.subject.index) else { return };
+    let Some(first) = case.run.rendered(&case.subject.id).filter(|first| first.index < case.subject.index) else {
+        return;
+    };
     if !first.id.name.is_empty() && first.manifest != case.subject.manifest {
         let created: Value = case.model.afresh(&first.id, first.manifest).0;
         let again: Judgement = judge(&Case::against(case.run, case.subject, &case.sent, Some(created)));
         for mut cause in again.causes.into_iter().filter(Cause::can_be_pinned) {
-            cause.finding.reason = "The stream has this object twice, and the second copy cannot update the first.".into();
+            cause.finding.reason =
+                "The stream has this object twice, and the second copy cannot update the first.".into();
             found.causes.push(Cause { class: Class::Invalid, ..cause.beyond_probes() });
         }
     }
@@ -74,7 +77,8 @@ fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
     let undecodable: Vec<FieldPath> = found.causes.iter().map(|cause| cause.place().clone()).collect();
 
     let class: Option<Value> = id.is("", "PersistentVolumeClaim").then(|| storage_class(case, found)).flatten();
-    let sides: Update = Update { old: &prediction.old, new: &prediction.new, shape: case.model.shape, class: class.as_ref() };
+    let sides: Update =
+        Update { old: &prediction.old, new: &prediction.new, shape: case.model.shape, class: class.as_ref() };
     let declared: Vec<Rule> = declared(case);
     let built_in = RULES.iter().filter(|rule| rule.is_for(id) && rule.holds_in(case.run.version));
     for (rule, beyond_probes) in built_in.map(|rule| (rule, false)).chain(declared.iter().map(|rule| (rule, true))) {
@@ -82,7 +86,11 @@ fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
         for mut hit in rule.hits(&sides) {
             found.suspect = true;
             hit.differences.retain(|path| !undecodable.iter().any(|bad| bad.overlaps(path)) && !is_dropped(case, path));
-            causes.extend(conflicts(case, rule, &hit).into_iter().map(|cause| Cause { beyond_probes: beyond_probes || cause.beyond_probes, ..cause }));
+            causes.extend(
+                conflicts(case, rule, &hit)
+                    .into_iter()
+                    .map(|cause| Cause { beyond_probes: beyond_probes || cause.beyond_probes, ..cause }),
+            );
         }
         // A difference that only follows from another, as dataSourceRef does from dataSource, is not the manifest's.
         let derived = |cause: &Cause| cause.place().get(&case.live) == cause.place().get(&prediction.merged);
@@ -92,7 +100,9 @@ fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
         for cause in causes {
             let covered = |other: &Cause| other.class == cause.class && cause.place().is_within(other.place());
             if rule.effect == Effect::Ignored {
-                found.warnings.push(format!("{}: the change is accepted and has no effect. {}", cause.finding.path, rule.reason));
+                found
+                    .warnings
+                    .push(format!("{}: the change is accepted and has no effect. {}", cause.finding.path, rule.reason));
             } else if !found.causes.iter().any(covered) {
                 found.causes.push(cause);
             }
@@ -106,7 +116,9 @@ fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
         Shape::Custom(_) | Shape::Unknown => custom::update(case, prediction, found),
     }
     if case.method.style == (Style::Apply { force: false }) {
-        found.causes.extend(prediction.contested.iter().map(|field| standing::owned(case, &field.path, &field.manager)));
+        found
+            .causes
+            .extend(prediction.contested.iter().map(|field| standing::owned(case, &field.path, &field.manager)));
     }
 }
 
@@ -122,16 +134,22 @@ fn decoding(case: &Case, flaws: &[Flaw], found: &mut Judgement) {
             }
             Flaw::Undeclared(path) => {
                 let parent: Shape = shape_at(case.model.shape, &path.parent().unwrap_or_default());
-                let known = parent.fields().filter(|(_, field)| field.exists_in(case.run.version)).map(|(name, _)| name);
+                let known =
+                    parent.fields().filter(|(_, field)| field.exists_in(case.run.version)).map(|(name, _)| name);
                 let meant: Option<&str> = closest(path.last_key().unwrap_or_default(), known);
                 let hint: String = meant.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-                let known_server: bool = case.run.live.version.is_some_and(|version| version <= crate::KubeVersion::NEWEST);
+                let known_server: bool =
+                    case.run.live.version.is_some_and(|version| version <= crate::KubeVersion::NEWEST);
                 found.suspect = true;
                 if case.method.is_strict() && !case.method.blind && (known_server || case.model.schema.is_some()) {
-                    let reason: String = format!("The kind has no such field, and this applier refuses unknown fields.{hint}");
+                    let reason: String =
+                        format!("The kind has no such field, and this applier refuses unknown fields.{hint}");
                     found.causes.push(case.cause(Class::Invalid, "unknown-field", path, reason));
                 } else if known_server || case.model.schema.is_some() || meant.is_some() {
-                    found.warnings.push(format!("{}: the kind has no such field, so it is dropped or refused.{hint}", case.own_path(path)));
+                    found.warnings.push(format!(
+                        "{}: the kind has no such field, so it is dropped or refused.{hint}",
+                        case.own_path(path)
+                    ));
                 }
             }
         }
@@ -159,13 +177,21 @@ fn declared(case: &Case) -> Vec<Rule> {
 /// The causes for one rule's hit: a conflict for what certainly differs, else a doubt.
 fn conflicts(case: &Case, rule: &Rule, hit: &Hit) -> Vec<Cause> {
     let doubt_at = |path: &FieldPath| unresolved::doubt(case, &rule.id, path);
-    let (certain, unsure): (Vec<&FieldPath>, Vec<&FieldPath>) = hit.differences.iter().partition(|path| doubt_at(path).is_none());
+    let (certain, unsure): (Vec<&FieldPath>, Vec<&FieldPath>) =
+        hit.differences.iter().partition(|path| doubt_at(path).is_none());
     let mut causes: Vec<Cause> = unsure.into_iter().filter_map(doubt_at).collect();
-    let places: Vec<&FieldPath> = if rule.report == Report::Differences || certain.is_empty() { certain.clone() } else { vec![&hit.root] };
+    let places: Vec<&FieldPath> =
+        if rule.report == Report::Differences || certain.is_empty() { certain.clone() } else { vec![&hit.root] };
     for place in places {
         if let Some(why) = &hit.undecided {
-            let why: String = if rule.id == "claim-growth" { "its StorageClass is not known".to_owned() } else { why.to_string() };
-            causes.push(case.cause(Class::Doubt, &rule.id, place, format!("{} holdfast cannot tell here: {why}.", rule.reason)));
+            let why: String =
+                if rule.id == "claim-growth" { "its StorageClass is not known".to_owned() } else { why.to_string() };
+            causes.push(case.cause(
+                Class::Doubt,
+                &rule.id,
+                place,
+                format!("{} holdfast cannot tell here: {why}.", rule.reason),
+            ));
             continue;
         }
         // Server-side apply also refuses to create an object under a given uid.
@@ -180,7 +206,12 @@ fn conflicts(case: &Case, rule: &Rule, hit: &Hit) -> Vec<Cause> {
             narrow(case, &mut cause, &certain);
         }
         cause.places.extend((*place != hit.root).then(|| hit.root.clone()));
-        causes.push(Cause { also: rule.also.clone(), cost: rule.cost.clone(), beyond_probes: class == Class::Invalid, ..cause });
+        causes.push(Cause {
+            also: rule.also.clone(),
+            cost: rule.cost.clone(),
+            beyond_probes: class == Class::Invalid,
+            ..cause
+        });
     }
     causes
 }
@@ -191,7 +222,9 @@ fn narrow(case: &Case, cause: &mut Cause, differences: &[&FieldPath]) {
     let place: FieldPath = cause.place().clone();
     let differs = |key: &str| differences.iter().any(|path| path.overlaps(&place.key(key)));
     let narrowed = |object: &Value| match place.get(object)? {
-        Value::Object(map) => Some(map.iter().filter(|(key, _)| differs(key)).map(|(k, v)| (k.clone(), v.clone())).collect()),
+        Value::Object(map) => {
+            Some(map.iter().filter(|(key, _)| differs(key)).map(|(k, v)| (k.clone(), v.clone())).collect())
+        }
         Value::Array(list) => Some(list.iter().map(|item| item["name"].clone()).collect::<Value>()),
         _ => None,
     };
@@ -217,7 +250,9 @@ fn validity(case: &Case, prediction: &Prediction, found: &mut Judgement) {
         let doubt: Option<Cause> = unresolved::doubt_within(case, &check.id, &under);
         found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, &check.id, &place, &check.reason)));
     }
-    for Violation { check, node } in in_update.iter().filter(|one| afresh.iter().all(|other| other.check.id != one.check.id)) {
+    for Violation { check, node } in
+        in_update.iter().filter(|one| afresh.iter().all(|other| other.check.id != one.check.id))
+    {
         if check.exclusive && !found.causes.iter().any(|cause| cause.place().is_within(node)) {
             let keys: Vec<&str> = check.keys(node.get(&prediction.new).unwrap_or(&Value::Null));
             found.causes.push(leftover::cause(case, &check.id, node, &keys, &check.reason));
@@ -239,7 +274,9 @@ fn storage_class(case: &Case, found: &mut Judgement) -> Option<Value> {
         Lookup::Absent if case.run.live.origin != Origin::Render => Some(Value::Null),
         Lookup::Absent | Lookup::Unknown(_) => None,
     };
-    let Some(rendered) = case.run.rendered(&id).filter(|class| case.run.comes_first(class, case.subject)) else { return stored };
+    let Some(rendered) = case.run.rendered(&id).filter(|class| case.run.comes_first(class, case.subject)) else {
+        return stored;
+    };
     let expands = |class: &Value| class["allowVolumeExpansion"] == true;
     let opens: bool = expands(rendered.manifest) && !stored.as_ref().is_some_and(expands);
     found.premature |= opens;

@@ -13,7 +13,8 @@ const MAX_PATCH_BYTES: usize = 600;
 /// The cause for a struct whose `keys` do not go together after the merge.
 pub(super) fn cause(case: &Case, rule: &str, node: &FieldPath, keys: &[&str], why: &str) -> Cause {
     let own: FieldPath = case.own_path(node);
-    let in_live: FieldPath = translate(node, case.merged(), &case.live, case.model.shape).unwrap_or_else(|| node.clone());
+    let in_live: FieldPath =
+        translate(node, case.merged(), &case.live, case.model.shape).unwrap_or_else(|| node.clone());
     let mut kept: Vec<&str> = Vec::new();
     let mut operations: Vec<Value> = Vec::new();
     // What the manifest sets goes in the same patch, or the server would put a removed default straight back.

@@ -24,7 +24,8 @@ pub(super) fn subjects<'a>(
     server: Option<&dyn Server>,
 ) -> Result<Vec<Subject<'a>>, CheckError> {
     let mut subjects: Vec<Subject> = subject::read(manifests, options)?;
-    let namespace: String = options.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| live.likely_namespace());
+    let namespace: String =
+        options.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| live.likely_namespace());
     live.version = live.version.or(options.policy.kube_version);
     for definition in subjects.iter().filter(|subject| subject.id.is_definition()).map(|subject| subject.manifest) {
         live.add_scope(definition);
@@ -35,8 +36,10 @@ pub(super) fn subjects<'a>(
     locate(&mut subjects, live);
     let named = |subject: &&Subject| !subject.id.name.is_empty() && unresolved::in_name(subject, options).is_none();
     if let Some(server) = server.filter(|_| !subjects.is_empty()) {
-        let wanted = |subject: &Subject| Want::Object { api_version: subject.api_version.into(), id: subject.id.clone() };
-        let namespaces: BTreeSet<&str> = subjects.iter().filter(named).filter_map(|s| s.id.namespace.as_deref()).collect();
+        let wanted =
+            |subject: &Subject| Want::Object { api_version: subject.api_version.into(), id: subject.id.clone() };
+        let namespaces: BTreeSet<&str> =
+            subjects.iter().filter(named).filter_map(|s| s.id.namespace.as_deref()).collect();
         let mut wants: Vec<Want> = subjects.iter().filter(named).map(wanted).collect();
         wants.extend(namespaces.into_iter().map(|name| about("v1", ObjectId::new("", "Namespace", None, name))));
         wants.extend(options.release.clone().map(Want::Release));
@@ -95,11 +98,14 @@ pub(super) fn context(subject: &Subject, live: &Live, options: &Options) -> Vec<
     }
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "PersistentVolumeClaim") => {
-            let class: ObjectId = ObjectId::new("storage.k8s.io", "StorageClass", None, super::judge::class_name(&object));
+            let class: ObjectId =
+                ObjectId::new("storage.k8s.io", "StorageClass", None, super::judge::class_name(&object));
             let volume: ObjectId = ObjectId::new("", "PersistentVolume", None, text(&object, "/spec/volumeName"));
             wants.extend([("storage.k8s.io/v1", class), ("v1", volume)].map(|(version, id)| about(version, id)));
         }
-        ("", "Service") if !["", "None", text(&object, "/spec/clusterIP")].contains(&text(manifest, "/spec/clusterIP")) => {
+        ("", "Service")
+            if !["", "None", text(&object, "/spec/clusterIP")].contains(&text(manifest, "/spec/clusterIP")) =>
+        {
             wants.extend([all("v1", "Service", None), all("v1", "Service", namespace)]);
         }
         ("apps", "StatefulSet") => {
@@ -109,7 +115,8 @@ pub(super) fn context(subject: &Subject, live: &Live, options: &Options) -> Vec<
             wants.push(about("rbac.authorization.k8s.io/v1", crate::pin::role_of(id, &object)));
         }
         _ if id.is_definition() => {
-            let served: Option<&Value> = items(&object, "/spec/versions").iter().find(|version| version["served"] == true);
+            let served: Option<&Value> =
+                items(&object, "/spec/versions").iter().find(|version| version["served"] == true);
             let api_version = |version: &Value| format!("{}/{}", text(&object, "/spec/group"), text(version, "/name"));
             wants.extend(served.map(|version| all(&api_version(version), text(&object, "/spec/names/kind"), None)));
         }

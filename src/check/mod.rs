@@ -85,7 +85,8 @@ pub(crate) fn check_with(
 
     let mut prober: probe::Prober = probe::Prober::new(&run, server.filter(|_| options.probe != Probe::None));
     let manifests = subjects.iter().map(|subject| (subject, subject.manifest));
-    prober.probe(manifests.zip(&mut judgements).filter(|(_, found)| options.probe == Probe::All || found.is_suspect()))?;
+    prober
+        .probe(manifests.zip(&mut judgements).filter(|(_, found)| options.probe == Probe::All || found.is_suspect()))?;
     let mut notes: Vec<String> = notes(&run, &judgements);
     let objects = resolve::resolve(&run, judgements, &mut prober)?;
     notes.extend(prober.note());
@@ -129,7 +130,11 @@ fn notes(run: &Run, judgements: &[Judgement]) -> Vec<String> {
         ));
     }
     if run.version < KubeVersion::OLDEST {
-        notes.push(format!("The rules describe Kubernetes {} and later; this is {}.", KubeVersion::OLDEST, run.version));
+        notes.push(format!(
+            "The rules describe Kubernetes {} and later; this is {}.",
+            KubeVersion::OLDEST,
+            run.version
+        ));
     }
     notes
 }

@@ -56,7 +56,9 @@ impl<'a> Prober<'a> {
         let run: &Run = self.run;
         let mut probes = judged
             .filter(|(_, found)| !found.premature)
-            .filter_map(|((subject, manifest), found)| Some(Probe { case: Case::new(run, subject, manifest).ok()?, found }))
+            .filter_map(|((subject, manifest), found)| {
+                Some(Probe { case: Case::new(run, subject, manifest).ok()?, found })
+            })
             .peekable();
         while probes.peek().is_some() {
             self.batch(server, probes.by_ref().take(BATCH).collect())?;
@@ -84,7 +86,12 @@ impl<'a> Prober<'a> {
             if !probe.found.has(Class::Owned) {
                 probe.found.causes.extend(causes);
             }
-            probe.found.causes.iter_mut().filter(|cause| cause.class == Class::Owned).for_each(|cause| cause.beyond_probes = true);
+            probe
+                .found
+                .causes
+                .iter_mut()
+                .filter(|cause| cause.class == Class::Owned)
+                .for_each(|cause| cause.beyond_probes = true);
             let answer: Answer = refusal::read(&probe.case, &reply);
             refused.extend(self.settle(probe, answer).map(|probe| (probe, reply)));
         }
@@ -109,7 +116,10 @@ impl<'a> Prober<'a> {
             Answer::Passed => probe.conclude(Vec::new()),
             Answer::NoRights => self.without_rights += 1,
             Answer::Exists | Answer::Waits(_) if probe.found.exists => {}
-            Answer::Exists => probe.found.causes.push(Cause::doubt("created-meanwhile", "It was created after it was looked up.".into())),
+            Answer::Exists => probe
+                .found
+                .causes
+                .push(Cause::doubt("created-meanwhile", "It was created after it was looked up.".into())),
             Answer::Waits(why) if why.is_empty() => {}
             Answer::Waits(why) => probe.found.warnings.push(why),
             Answer::Unsure(why) => probe.found.causes.push(Cause::doubt("dry-run-failed", why)),
@@ -124,7 +134,8 @@ impl Probe<'_> {
     /// Replaces the rules' causes with the server's.
     fn conclude(&mut self, causes: Vec<Cause>) {
         let mut standing: Vec<Cause> = std::mem::replace(&mut self.found.causes, causes);
-        standing.retain(|cause| cause.beyond_probes && self.found.causes.iter().all(|new| new.finding != cause.finding));
+        standing
+            .retain(|cause| cause.beyond_probes && self.found.causes.iter().all(|new| new.finding != cause.finding));
         self.found.causes.append(&mut standing);
         self.found.probed = true;
     }
@@ -141,9 +152,11 @@ impl Probe<'_> {
 
     fn invalid(&mut self, reply: &Reply) {
         let mut causes: Vec<Cause> = self.of_classes(&[Class::Invalid]);
-        let undecodable: bool = causes.iter().any(|cause| ["wrong-type", "unknown-field"].contains(&cause.finding.rule.as_str()));
+        let undecodable: bool =
+            causes.iter().any(|cause| ["wrong-type", "unknown-field"].contains(&cause.finding.rule.as_str()));
         for (path, reason) in refusal::reasons(&self.case, reply).into_iter().filter(|_| !undecodable) {
-            let doubt: Option<Cause> = if path.steps().is_empty() { None } else { unresolved::doubt_within(&self.case, "server", &path) };
+            let doubt: Option<Cause> =
+                if path.steps().is_empty() { None } else { unresolved::doubt_within(&self.case, "server", &path) };
             if !causes.iter().any(|known| known.finding.rule != "server" && known.place().overlaps(&path)) {
                 causes.push(doubt.unwrap_or_else(|| self.case.cause(Class::Invalid, "server", &path, reason)));
             }
@@ -182,7 +195,12 @@ impl Probe<'_> {
                 continue;
             } else if let Some(node) = field.parent().filter(|_| suspects.is_empty() && unsent && reply.code == 422) {
                 let siblings: Vec<FieldPath> = changed(&node);
-                let keys = field.last_key().into_iter().chain(siblings.iter().filter(|path| path.parent().as_ref() == Some(&node)).filter_map(FieldPath::last_key));
+                let keys = field.last_key().into_iter().chain(
+                    siblings
+                        .iter()
+                        .filter(|path| path.parent().as_ref() == Some(&node))
+                        .filter_map(FieldPath::last_key),
+                );
                 causes.push(leftover::cause(case, "server", &node, &Vec::from_iter(keys), &reason));
                 continue;
             } else if suspects.is_empty() {
@@ -191,7 +209,9 @@ impl Probe<'_> {
             let culprits: Vec<FieldPath> = culprits(server, case, suspects)?;
             for path in if culprits.is_empty() { vec![field.clone()] } else { culprits } {
                 let mut cause: Cause = case.cause(Class::Frozen, "server", &path, &reason);
-                cause.places.extend((path.is_within(&field) && path != field && !field.steps().is_empty()).then(|| field.clone()));
+                cause.places.extend(
+                    (path.is_within(&field) && path != field && !field.steps().is_empty()).then(|| field.clone()),
+                );
                 causes.push(unresolved::doubt(case, "server", &path).unwrap_or(cause));
             }
         }
@@ -237,7 +257,9 @@ fn as_applier(case: &Case, force: bool) -> Write {
         FieldPath::of(&["metadata", "annotations", LAST_APPLIED]).put(&mut merged, Some(case.sent.to_string().into()));
     }
     match case.method.style {
-        Style::Apply { force: forces } if !case.method.migrates() => write(case, Verb::Apply { force: force || forces }, case.sent.clone()),
+        Style::Apply { force: forces } if !case.method.migrates() => {
+            write(case, Verb::Apply { force: force || forces }, case.sent.clone())
+        }
         _ if case.prediction.is_none() => write(case, Verb::Create, merged),
         Style::Replace => write(case, Verb::Replace, merged),
         Style::Apply { .. } | Style::Strategic | Style::ThreeWay | Style::TwoWay => {

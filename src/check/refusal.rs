@@ -33,16 +33,21 @@ pub(super) fn read(case: &Case, reply: &Reply) -> Answer {
     let causes: &[Value] = items(status, "/details/causes");
     let caused_by = |reason: &str| causes.iter().any(|cause| cause["reason"] == reason);
     let shown = || case.run.redactor.server_text(&case.subject.id, message, &[&case.live, &case.sent]);
-    let blocked = |rule: &str, reason: String| Box::new(case.cause(Class::Blocked, rule, &FieldPath::default(), reason));
+    let blocked =
+        |rule: &str, reason: String| Box::new(case.cause(Class::Blocked, rule, &FieldPath::default(), reason));
     let by_admission: bool = message.contains("denied the request") || message.contains("denied request");
     match reply.code {
         200..300 => Answer::Passed,
         409 if status["reason"] == "AlreadyExists" => Answer::Exists,
-        409 if caused_by("FieldManagerConflict") => Answer::Contested(causes.iter().map(|cause| contested(case, cause)).collect()),
+        409 if caused_by("FieldManagerConflict") => {
+            Answer::Contested(causes.iter().map(|cause| contested(case, cause)).collect())
+        }
         403 if caused_by("NamespaceTerminating") => Answer::Blocked(Box::new(standing::namespace_terminating(case))),
         404 if status["details"]["kind"] == "namespaces" => missing_namespace(case),
         400 | 403 | 404 | 500 if awaits_stream(case, message) => Answer::Waits(String::new()),
-        _ if by_admission && message.contains("does not support dry run") => Answer::Unsure(format!("A webhook takes no dry runs: {}", shown())),
+        _ if by_admission && message.contains("does not support dry run") => {
+            Answer::Unsure(format!("A webhook takes no dry runs: {}", shown()))
+        }
         _ if by_admission => Answer::Refused,
         403 | 405 if message.contains("custom resource definition is terminating") => {
             Answer::Blocked(Box::new(standing::definition_terminating(case)))
@@ -56,14 +61,21 @@ pub(super) fn read(case: &Case, reply: &Reply) -> Answer {
         }
         403 if message.contains("attempting to grant RBAC permissions") => {
             let cause: Box<Cause> = blocked("escalation", "It grants rights that this user does not hold.".to_owned());
-            Answer::Blocked(Box::new(cause.with_remedy("get the rights", "hold those rights, or the verb bind or escalate on the role")))
+            Answer::Blocked(Box::new(
+                cause.with_remedy("get the rights", "hold those rights, or the verb bind or escalate on the role"),
+            ))
         }
         403 if message.contains("User \"") && message.contains("\" cannot ") => Answer::NoRights,
-        404 if case.sent["roleRef"].is_object() => {
-            Answer::Blocked(blocked("role-missing", "Its role does not exist, and this user may not bind a missing role.".to_owned()))
-        }
+        404 if case.sent["roleRef"].is_object() => Answer::Blocked(blocked(
+            "role-missing",
+            "Its role does not exist, and this user may not bind a missing role.".to_owned(),
+        )),
         404 | 405 => Answer::Unsure("The server found no such object or kind at the dry run.".to_owned()),
-        500.. if !["typed patch object", "failed to convert", "unable to convert"].iter().any(|words| message.contains(words)) => {
+        500..
+            if !["typed patch object", "failed to convert", "unable to convert"]
+                .iter()
+                .any(|words| message.contains(words)) =>
+        {
             Answer::Unsure(format!("The dry run failed: {}", shown()))
         }
         _ => Answer::Refused,
@@ -81,9 +93,18 @@ fn awaits_stream(case: &Case, message: &str) -> bool {
 fn missing_namespace(case: &Case) -> Answer {
     let name: &str = case.subject.id.namespace.as_deref().unwrap_or_default();
     let rendered: bool = case.run.rendered(&ObjectId::new("", "Namespace", None, name)).is_some();
-    let first: bool = case.run.subjects.iter().find(|other| other.id.namespace == case.subject.id.namespace).is_some_and(|other| other.index == case.subject.index);
+    let first: bool = case
+        .run
+        .subjects
+        .iter()
+        .find(|other| other.id.namespace == case.subject.id.namespace)
+        .is_some_and(|other| other.index == case.subject.index);
     let helms_own: bool = case.run.options.release.as_ref().is_some_and(|release| release.namespace == name);
-    Answer::Waits(if first && !rendered && !helms_own { format!("namespace {name} does not exist yet, so nothing in it was dry-run") } else { String::new() })
+    Answer::Waits(if first && !rendered && !helms_own {
+        format!("namespace {name} does not exist yet, so nothing in it was dry-run")
+    } else {
+        String::new()
+    })
 }
 
 fn contested(case: &Case, cause: &Value) -> Cause {
@@ -97,7 +118,8 @@ fn owner_reference(case: &Case, message: &str) -> Cause {
     let blocks = |(_, owner): &(usize, &Value)| {
         owner["blockOwnerDeletion"] == true && !items(&case.live, "/metadata/ownerReferences").contains(owner)
     };
-    let blocking: Vec<(usize, &Value)> = items(case.merged(), "/metadata/ownerReferences").iter().enumerate().filter(blocks).collect();
+    let blocking: Vec<(usize, &Value)> =
+        items(case.merged(), "/metadata/ownerReferences").iter().enumerate().filter(blocks).collect();
     let rule = |api_version: &str, kind: &str, subresource: &str, verb: &str| {
         let group: &str = group_and_version(api_version).0;
         let definition: Option<Value> = case.run.live.definition(group, kind);
@@ -106,20 +128,28 @@ fn owner_reference(case: &Case, message: &str) -> Cause {
             (None, Some(definition)) => text(definition, "/spec/names/plural").to_owned(),
             (None, None) => schema::usual_plural(kind),
         };
-        format!("{{apiGroups: [{}], resources: [{}], verbs: [{verb}]}}", Value::from(group), Value::from(plural + subresource))
+        format!(
+            "{{apiGroups: [{}], resources: [{}], verbs: [{verb}]}}",
+            Value::from(group),
+            Value::from(plural + subresource)
+        )
     };
     let Some((index, _)) = blocking.first().filter(|_| message.contains("blockOwnerDeletion")) else {
         let reason: &str = "Changing an object's owners takes the right to delete it.";
         let grant: String = rule(case.subject.api_version, &case.subject.id.kind, "", "delete");
-        return case.cause(Class::Blocked, "owner-reference", &references, reason).with_remedy("grant this RBAC rule", grant);
+        return case
+            .cause(Class::Blocked, "owner-reference", &references, reason)
+            .with_remedy("grant this RBAC rule", grant);
     };
     let path: FieldPath = references.index(*index).key("blockOwnerDeletion");
     if message.contains("cannot find RESTMapping") {
         return case.cause(Class::Blocked, "owner-reference", &path, "The server does not know the owner's kind.");
     }
-    let grant = |(_, owner): &(usize, &Value)| rule(text(owner, "/apiVersion"), text(owner, "/kind"), "/finalizers", "update");
+    let grant =
+        |(_, owner): &(usize, &Value)| rule(text(owner, "/apiVersion"), text(owner, "/kind"), "/finalizers", "update");
     let grants: String = blocking.iter().map(grant).collect::<Vec<String>>().join(", ");
-    let reason: &str = "Blocking an owner's deletion takes the right to update its finalizers; grant it, or drop the field.";
+    let reason: &str =
+        "Blocking an owner's deletion takes the right to update its finalizers; grant it, or drop the field.";
     case.cause(Class::Blocked, "owner-reference", &path, reason).with_remedy("grant this RBAC rule", grants)
 }
 
@@ -133,12 +163,16 @@ pub(super) fn reasons(case: &Case, reply: &Reply) -> Vec<(FieldPath, String)> {
     };
     let say = |text: &str| {
         let text: &str = text.split_once("denied the request: ").map_or(text, |(_, said)| said);
-        format!("{speaker}: {}", case.run.redactor.server_text(&case.subject.id, without_value(text), &[&case.live, &case.sent]))
+        format!(
+            "{speaker}: {}",
+            case.run.redactor.server_text(&case.subject.id, without_value(text), &[&case.live, &case.sent])
+        )
     };
     let causes = items(&reply.body, "/details/causes").iter();
     let mut reasons: Vec<(FieldPath, String)> = Vec::new();
     for reason in causes.map(|cause| (text(cause, "/field"), say(text(cause, "/message")))) {
-        let field: FieldPath = reason.0.parse().ok().filter(|_| !["patch", "<nil>"].contains(&reason.0)).unwrap_or_default();
+        let field: FieldPath =
+            reason.0.parse().ok().filter(|_| !["patch", "<nil>"].contains(&reason.0)).unwrap_or_default();
         if !reasons.contains(&(field.clone(), reason.1.clone())) {
             reasons.push((field, reason.1));
         }

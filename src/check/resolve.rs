@@ -25,14 +25,17 @@ struct Work<'a> {
 }
 
 pub(super) fn resolve(run: &Run, judgements: Vec<Judgement>, prober: &mut Prober) -> Result<Vec<Judged>, ServerError> {
-    let mut all: Vec<Work> = run.subjects.iter().zip(judgements).map(|(subject, found)| Work::new(run, subject, found)).collect();
+    let mut all: Vec<Work> =
+        run.subjects.iter().zip(judgements).map(|(subject, found)| Work::new(run, subject, found)).collect();
     all.iter_mut().filter(|work| work.judged.verdict == Verdict::Immutable).for_each(|work| work.decide(run));
 
     let mut unverified: Vec<usize> = (0..all.len()).filter(|at| all[*at].judged.action == Action::Pin).collect();
     for round in 1..=MAX_ROUNDS {
         let verdicts: Vec<Judgement> = verify(run, &all, &unverified, prober)?;
         let refused = unverified.iter().zip(verdicts).filter(|(_, again)| again.verdict().is_refused());
-        unverified = refused.filter_map(|(at, again)| all[*at].pin_further(run, &again, round < MAX_ROUNDS).then_some(*at)).collect();
+        unverified = refused
+            .filter_map(|(at, again)| all[*at].pin_further(run, &again, round < MAX_ROUNDS).then_some(*at))
+            .collect();
     }
     follow_selectors(run, &mut all, prober)?;
     Ok(all.into_iter().map(|work| work.finish(run)).collect())
@@ -48,7 +51,8 @@ fn verify(run: &Run, all: &[Work], chosen: &[usize], prober: &mut Prober) -> Res
 
 /// Keeps what selects a pinned workload's pods selecting them, or takes the pin back.
 fn follow_selectors(run: &Run, all: &mut [Work], prober: &mut Prober) -> Result<(), ServerError> {
-    let states: Vec<selectors::State> = all.iter().map(|work| (work.subject, work.manifest(), work.judged.action)).collect();
+    let states: Vec<selectors::State> =
+        all.iter().map(|work| (work.subject, work.manifest(), work.judged.action)).collect();
     let repairs: selectors::Repairs = selectors::repair(run, &states);
     for (at, why) in repairs.impossible {
         all[at].abort(KEEP, format!("not possible: {why}"));
@@ -57,7 +61,8 @@ fn follow_selectors(run: &Run, all: &mut [Work], prober: &mut Prober) -> Result<
     for selectors::Edit { at, path, selector, workload } in repairs.edits {
         let work: &mut Work = &mut all[at];
         let Ok(case) = Case::new(run, work.subject, work.subject.manifest) else { continue };
-        let reason: String = format!("It is set to {selector}, to go on selecting the pods of {workload}, whose labels are pinned.");
+        let reason: String =
+            format!("It is set to {selector}, to go on selecting the pods of {workload}, whose labels are pinned.");
         work.judged.findings.push(case.cause(Class::Frozen, "follows-pin", &path, reason).finding);
         let mut edited: Value = work.manifest().clone();
         record::add(&mut edited, &run.redactor, &work.subject.id, &path, path.get(work.subject.manifest));
@@ -112,10 +117,12 @@ impl<'a> Work<'a> {
     fn decide(&mut self, run: &Run) {
         let Ok(case) = Case::new(run, self.subject, self.subject.manifest) else { return };
         let conflicts: Vec<Cause> = self.found.causes.iter().filter(|cause| cause.can_be_pinned()).cloned().collect();
-        let policies: Vec<OnChange> = conflicts.iter().map(|cause| decide::policy_for(run, self.subject, &case.live, cause)).collect();
+        let policies: Vec<OnChange> =
+            conflicts.iter().map(|cause| decide::policy_for(run, self.subject, &case.live, cause)).collect();
         let Some(policy) = policies.iter().max().copied() else { return };
         let bar: Option<String> = decide::bar_to_recreation(&case, &self.found);
-        let consented: bool = !mark::holds_data(&self.subject.id) || decide::has_consent(run, self.subject, &self.found);
+        let consented: bool =
+            !mark::holds_data(&self.subject.id) || decide::has_consent(run, self.subject, &self.found);
 
         let mut pin: Pin = Pin::new(&conflicts);
         let pinned: Result<Value, String> = pin.solve(&case);
@@ -124,15 +131,26 @@ impl<'a> Work<'a> {
                 (self.judged.action, self.judged.edited, self.pin) = (Action::Pin, Some(edited), Some(pin));
             }
             (OnChange::Recreate, _) if bar.is_none() && consented => {
-                let kept: Vec<&Cause> = conflicts.iter().zip(policies).filter(|(_, own)| *own == OnChange::Pin).map(|(cause, _)| cause).collect();
+                let kept: Vec<&Cause> = conflicts
+                    .iter()
+                    .zip(policies)
+                    .filter(|(_, own)| *own == OnChange::Pin)
+                    .map(|(cause, _)| cause)
+                    .collect();
                 match pin::carry_over(&case, &kept) {
                     Ok(edited) => self.mark(&case, edited),
                     Err(why) => self.abort(KEEP, format!("not possible: {why}")),
                 }
             }
             (_, pinned) => {
-                self.abort(KEEP, pinned.map_or_else(|why| format!("not possible: {why}"), |_| "--on-change pin".to_owned()));
-                self.abort(REPLACE, bar.map_or_else(|| decide::recreate_flags(&case), |why| format!("not possible: {why}")));
+                self.abort(
+                    KEEP,
+                    pinned.map_or_else(|why| format!("not possible: {why}"), |_| "--on-change pin".to_owned()),
+                );
+                self.abort(
+                    REPLACE,
+                    bar.map_or_else(|| decide::recreate_flags(&case), |why| format!("not possible: {why}")),
+                );
             }
         }
     }
@@ -143,14 +161,18 @@ impl<'a> Work<'a> {
         self.judged.remedies.clear();
         self.judged.warnings.extend(decide::data_at_stake(case));
         if !self.found.probed && !case.run.options.mark_for.is_empty() {
-            self.judged.warnings.push("no dry run has validated the replacement, and the applier deletes first".to_owned());
+            self.judged
+                .warnings
+                .push("no dry run has validated the replacement, and the applier deletes first".to_owned());
         }
     }
 
     /// Widens a pin that the server still refuses. Returns whether there is something new to verify.
     fn pin_further(&mut self, run: &Run, again: &Judgement, may_retry: bool) -> bool {
         let Ok(case) = Case::new(run, self.subject, self.subject.manifest) else { return false };
-        let allowed = |cause: &Cause| !cause.can_be_pinned() || decide::policy_for(run, self.subject, &case.live, cause) == OnChange::Pin;
+        let allowed = |cause: &Cause| {
+            !cause.can_be_pinned() || decide::policy_for(run, self.subject, &case.live, cause) == OnChange::Pin
+        };
         let pin: Option<&mut Pin> = self.pin.as_mut().filter(|_| may_retry && again.causes.iter().all(allowed));
         match pin.and_then(|pin| pin.widen(&again.causes).then(|| pin.solve(&case).ok()).flatten()) {
             Some(edited) => {
@@ -187,7 +209,9 @@ impl<'a> Work<'a> {
             self.judged.warnings.extend(pin.costs(&case));
             self.judged.remedies.clear();
         }
-        let unmarks: bool = self.judged.action != Action::Recreate && self.judged.verdict != Verdict::Unchecked && mark::is_on(self.manifest());
+        let unmarks: bool = self.judged.action != Action::Recreate
+            && self.judged.verdict != Verdict::Unchecked
+            && mark::is_on(self.manifest());
         if self.judged.action != Action::Abort && (unmarks || record::is_on(self.subject.manifest)) {
             let mut edited: Value = self.manifest().clone();
             if unmarks {

@@ -92,7 +92,9 @@ impl<'a> Run<'a> {
         let version: &str = group_and_version(subject.api_version).1;
         let root = |definition| Schema::of(definition, version).map(|schema| schema.root());
         match (live, rendered) {
-            (Some(live), Some(rendered)) if self.comes_first(rendered, subject) && root(live) != root(rendered.manifest) => {
+            (Some(live), Some(rendered))
+                if self.comes_first(rendered, subject) && root(live) != root(rendered.manifest) =>
+            {
                 Some((rendered.manifest, true))
             }
             (Some(live), _) => Some((live, false)),
@@ -104,9 +106,11 @@ impl<'a> Run<'a> {
     /// How the server reads this object.
     pub(crate) fn model(&self, subject: &Subject) -> Model<'_> {
         let version: &str = group_and_version(subject.api_version).1;
-        let schema: Option<Schema> = self.definition(subject).and_then(|(definition, _)| Schema::of(definition, version));
+        let schema: Option<Schema> =
+            self.definition(subject).and_then(|(definition, _)| Schema::of(definition, version));
         let custom: Option<Shape> = schema.map(|schema| Shape::Custom(schema.root()));
-        let shape: Shape = custom.or_else(|| Shape::of(subject.api_version, &subject.id.kind)).unwrap_or(Shape::Unknown);
+        let shape: Shape =
+            custom.or_else(|| Shape::of(subject.api_version, &subject.id.kind)).unwrap_or(Shape::Unknown);
         Model { shape, schema, version: self.version }
     }
 }

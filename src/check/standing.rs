@@ -28,7 +28,9 @@ pub(super) fn assess(case: &Case, found: &mut Judgement) {
         if must_be_created {
             found.causes.push(cause);
         } else {
-            found.warnings.push(format!("the update will pass, but the object is about to go. {}", cause.finding.reason));
+            found
+                .warnings
+                .push(format!("the update will pass, but the object is about to go. {}", cause.finding.reason));
         }
     }
     // Only a dry run can tell whether a namespace that may not be read takes new objects.
@@ -37,15 +39,22 @@ pub(super) fn assess(case: &Case, found: &mut Judgement) {
     found.suspect |= *owners != live["metadata"]["ownerReferences"];
 
     if is_terminating(live) {
-        found.warnings.push(format!("it is being deleted ({}); an update passes, and the object then vanishes", held_by(live)));
+        found
+            .warnings
+            .push(format!("it is being deleted ({}); an update passes, and the object then vanishes", held_by(live)));
     }
     if subject.id.is("", "PersistentVolumeClaim") && text(live, "/status/phase") == "Lost" {
-        found.warnings.push(format!("the claim is Lost: its volume {} is gone, and no update brings it back", text(live, "/spec/volumeName")));
+        found.warnings.push(format!(
+            "the claim is Lost: its volume {} is gone, and no update brings it back",
+            text(live, "/spec/volumeName")
+        ));
     }
     if subject.id.is("", "Service") {
         service(case, found);
     }
-    if run.rendered(&subject.id).is_some_and(|first| first.index != subject.index && first.manifest != subject.manifest) && !subject.id.name.is_empty() {
+    if run.rendered(&subject.id).is_some_and(|first| first.index != subject.index && first.manifest != subject.manifest)
+        && !subject.id.name.is_empty()
+    {
         found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
     }
     if sent["metadata"]["generateName"].is_string() && subject.id.name.is_empty() {
@@ -56,7 +65,10 @@ pub(super) fn assess(case: &Case, found: &mut Judgement) {
 fn service(case: &Case, found: &mut Judgement) {
     let Case { run, subject, live, sent, .. } = case;
     let address: &str = text(sent, "/spec/clusterIP");
-    if text(live, "/spec/clusterIP") == "None" && address.is_empty() && ["", "ClusterIP"].contains(&text(sent, "/spec/type")) {
+    if text(live, "/spec/clusterIP") == "None"
+        && address.is_empty()
+        && ["", "ClusterIP"].contains(&text(sent, "/spec/type"))
+    {
         found.warnings.push(format!(
             "spec.clusterIP: the Service stays headless, although the manifest does not ask for that; to give it an \
              address, run `kubectl delete {}` and apply again",
@@ -69,23 +81,40 @@ fn service(case: &Case, found: &mut Judgement) {
             found.suspect = true;
             if !USUAL_NODE_PORTS.contains(&number) {
                 let path: FieldPath = FieldPath::of(&["spec", "ports"]).index(index).key("nodePort");
-                let reason: &str = "The port is outside the usual range, 30000 to 32767, and a dry run does not check the range.";
+                let reason: &str =
+                    "The port is outside the usual range, 30000 to 32767, and a dry run does not check the range.";
                 found.causes.push(case.cause(Class::Doubt, "node-port-range", &path, reason).beyond_probes());
             }
         }
     }
     if found.has(Class::Frozen) && !["", "None"].contains(&address) {
-        let holds = |other: &Value| items(other, "/spec/clusterIPs").iter().any(|own| own == address) || text(other, "/spec/clusterIP") == address;
-        if let Some(holder) = run.live.all("", "Service", None).filter(holds).map(|other| ObjectId::of(&other)).find(|id| *id != subject.id) {
+        let holds = |other: &Value| {
+            items(other, "/spec/clusterIPs").iter().any(|own| own == address)
+                || text(other, "/spec/clusterIP") == address
+        };
+        if let Some(holder) = run
+            .live
+            .all("", "Service", None)
+            .filter(holds)
+            .map(|other| ObjectId::of(&other))
+            .find(|id| *id != subject.id)
+        {
             let path: FieldPath = FieldPath::of(&["spec", "clusterIP"]);
-            found.causes.push(case.cause(Class::Invalid, "address-taken", &path, format!("{holder} has this address.")).beyond_probes());
+            found.causes.push(
+                case.cause(Class::Invalid, "address-taken", &path, format!("{holder} has this address."))
+                    .beyond_probes(),
+            );
         }
     }
 }
 
 fn held_by(object: &Value) -> String {
     let finalizers: Vec<&str> = items(object, "/metadata/finalizers").iter().filter_map(Value::as_str).collect();
-    if finalizers.is_empty() { "no finalizer holds it".to_owned() } else { format!("held by {}", finalizers.join(", ")) }
+    if finalizers.is_empty() {
+        "no finalizer holds it".to_owned()
+    } else {
+        format!("held by {}", finalizers.join(", "))
+    }
 }
 
 pub(super) fn namespace_terminating(case: &Case) -> Cause {
@@ -96,8 +125,12 @@ pub(super) fn namespace_terminating(case: &Case) -> Cause {
     holds.extend((!items(&namespace, "/metadata/finalizers").is_empty()).then(|| held_by(&namespace)));
     let holds: String = if holds.is_empty() { String::new() } else { format!(" {}.", holds.join("; ")) };
     let reason: String = format!("Namespace {name} is terminating and takes no new objects.{holds}");
-    let look: String = format!("clear what `kubectl describe namespace {}` lists, wait until it is gone, then create it again", shell_word(name));
-    case.cause(Class::Blocked, "namespace-terminating", &FieldPath::default(), reason).with_remedy("let it finish", look)
+    let look: String = format!(
+        "clear what `kubectl describe namespace {}` lists, wait until it is gone, then create it again",
+        shell_word(name)
+    );
+    case.cause(Class::Blocked, "namespace-terminating", &FieldPath::default(), reason)
+        .with_remedy("let it finish", look)
 }
 
 pub(super) fn definition_terminating(case: &Case) -> Cause {
@@ -105,8 +138,11 @@ pub(super) fn definition_terminating(case: &Case) -> Cause {
     let definition: Option<&Value> = case.run.definitions(case.subject).and_then(|known| known.live.as_ref());
     let name: &str = definition.map_or(&id.kind, |definition| text(definition, "/metadata/name"));
     let remaining: Vec<Value> = case.run.live.all(&id.group, &id.kind, None).collect();
-    let mut holds: Vec<String> =
-        remaining.iter().take(MAX_NAMED).map(|object| format!("{} ({})", ObjectId::of(object), held_by(object))).collect();
+    let mut holds: Vec<String> = remaining
+        .iter()
+        .take(MAX_NAMED)
+        .map(|object| format!("{} ({})", ObjectId::of(object), held_by(object)))
+        .collect();
     holds.extend((remaining.len() > MAX_NAMED).then(|| format!("{} more", remaining.len() - MAX_NAMED)));
     let waits: String = match definition {
         _ if !holds.is_empty() => format!(" It waits for {}.", holds.join(", ")),
@@ -115,14 +151,18 @@ pub(super) fn definition_terminating(case: &Case) -> Cause {
     };
     let reason: String = format!("The CRD {name} is terminating and takes no new objects.{waits}");
     let means: &str = "run the operator until it clears those finalizers, or remove them; then install the CRD again";
-    case.cause(Class::Blocked, "definition-terminating", &FieldPath::default(), reason).with_remedy("let it finish", means)
+    case.cause(Class::Blocked, "definition-terminating", &FieldPath::default(), reason)
+        .with_remedy("let it finish", means)
 }
 
 /// A field of the manifest that server-side apply will not take from its manager unless it is forced.
 pub(super) fn owned(case: &Case, path: &FieldPath, manager: &str) -> Cause {
-    let place: FieldPath = crate::rules::diff::translate(path, &case.sent, case.merged(), case.model.shape).unwrap_or_else(|| path.clone());
-    let reason: String = format!("The field manager {manager:?} owns this field, and the applier does not force conflicts.");
+    let place: FieldPath = crate::rules::diff::translate(path, &case.sent, case.merged(), case.model.shape)
+        .unwrap_or_else(|| path.clone());
+    let reason: String =
+        format!("The field manager {manager:?} owns this field, and the applier does not force conflicts.");
     let means: &str = "pass --force-conflicts to Helm, or leave the field out of the chart";
-    super::unresolved::doubt(case, "field-owned", &place)
-        .unwrap_or_else(|| case.cause(Class::Owned, "field-owned", &place, reason).with_remedy("take or yield it", means))
+    super::unresolved::doubt(case, "field-owned", &place).unwrap_or_else(|| {
+        case.cause(Class::Owned, "field-owned", &place, reason).with_remedy("take or yield it", means)
+    })
 }

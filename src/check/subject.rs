@@ -39,7 +39,8 @@ impl Subject<'_> {
 
 /// The objects to judge, with the ids that they state.
 pub(super) fn read<'a>(manifests: &'a [Manifest], options: &Options) -> Result<Vec<Subject<'a>>, CheckError> {
-    let under_helm: bool = options.applier.is_some_and(Applier::is_helm) || matches!(options.host, Host::Helm | Host::Flux);
+    let under_helm: bool =
+        options.applier.is_some_and(Applier::is_helm) || matches!(options.host, Host::Helm | Host::Flux);
     let mut subjects: Vec<Subject> = Vec::new();
     for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
         if is_local(value) || (under_helm && annotation(value, "helm.sh/hook").is_some()) {
@@ -94,7 +95,9 @@ fn asked_for(object: &Value) -> Result<Option<OnChange>, String> {
 
 /// Removes the annotations that never reach the server.
 pub(super) fn strip_hosts_own(manifest: &mut Value) {
-    let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) else { return };
+    let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) else {
+        return;
+    };
     let before: usize = annotations.len();
     annotations.retain(|key, _| key != HELM_FILENAME && !HOSTS_OWN.iter().any(|own| key.starts_with(own)));
     if annotations.is_empty() && before > 0 {

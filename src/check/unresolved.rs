@@ -33,7 +33,8 @@ impl Placeholders {
             let hashed: bool = annotation(manifest, NEEDS_HASH).is_some();
             let earlier: &str = annotation(manifest, "internal.config.kubernetes.io/previousNames").unwrap_or_default();
             let names = earlier.split(',').chain([id.name.as_str()]);
-            early_names.extend(names.filter(|name| !name.is_empty() && (hashed || *name != id.name)).map(str::to_owned));
+            early_names
+                .extend(names.filter(|name| !name.is_empty() && (hashed || *name != id.name)).map(str::to_owned));
         }
         Self { host: options.host, early_names }
     }
@@ -56,7 +57,8 @@ impl Placeholders {
         };
         // A live value that holds a placeholder too shows that nothing substitutes them.
         let literal: bool = self.host == Host::Helm || fixed_parts(&live, self.host).is_some();
-        let fits: bool = live.is_empty() || wildmatch::WildMatchPattern::<'\0', '\u{1}'>::new(&fixed.join("\0")).matches(&live);
+        let fits: bool =
+            live.is_empty() || wildmatch::WildMatchPattern::<'\0', '\u{1}'>::new(&fixed.join("\0")).matches(&live);
         (fits && !literal).then_some("Its value is a placeholder that something has yet to substitute.")
     }
 }
@@ -71,7 +73,9 @@ fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
     let (open, close) = (!brackets.is_empty()).then(|| brackets.swap_remove(0))?;
     let mut parts: Vec<&str> = Vec::new();
     let mut rest: &str = text;
-    while let Some((before, after)) = rest.split_once(open).and_then(|(before, inner)| Some((before, inner.split_once(close)?.1))) {
+    while let Some((before, after)) =
+        rest.split_once(open).and_then(|(before, inner)| Some((before, inner.split_once(close)?.1)))
+    {
         parts.push(before);
         rest = after;
     }
@@ -84,9 +88,12 @@ pub(super) fn in_name(subject: &Subject, options: &Options) -> Option<Cause> {
         let why: &str = "kustomize adds a hash to its name after every function has run.";
         return Some(Cause::doubt("unresolved-name", why.to_owned()));
     }
-    let parts: [(&str, &str); 2] = [("name", &subject.id.name), ("namespace", subject.id.namespace.as_deref().unwrap_or_default())];
-    let (key, _) = parts.into_iter().find(|(_, text)| options.host != Host::Helm && fixed_parts(text, options.host).is_some())?;
-    let mut cause: Cause = Cause::doubt("unresolved-name", "It is a placeholder, so the live object cannot be found.".to_owned());
+    let parts: [(&str, &str); 2] =
+        [("name", &subject.id.name), ("namespace", subject.id.namespace.as_deref().unwrap_or_default())];
+    let (key, _) =
+        parts.into_iter().find(|(_, text)| options.host != Host::Helm && fixed_parts(text, options.host).is_some())?;
+    let mut cause: Cause =
+        Cause::doubt("unresolved-name", "It is a placeholder, so the live object cannot be found.".to_owned());
     cause.finding.path = FieldPath::of(&["metadata", key]);
     Some(cause)
 }
@@ -95,10 +102,14 @@ pub(super) fn in_name(subject: &Subject, options: &Options) -> Option<Cause> {
 pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> {
     let (live, wanted) = case.values(path);
     let (live, wanted) = match (live, wanted) {
-        (_, None) if case.subject.id.is_secret() && path.passes("data") => (live, case.sent["stringData"].get(path.last_key()?)),
+        (_, None) if case.subject.id.is_secret() && path.passes("data") => {
+            (live, case.sent["stringData"].get(path.last_key()?))
+        }
         values => values,
     };
-    if live.and_then(Value::as_str).is_some_and(withheld::is_unknown) && (wanted.is_some() || !case.subject.id.is_secret()) {
+    if live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
+        && (wanted.is_some() || !case.subject.id.is_secret())
+    {
         let why: &str = "The live value is not known here, so it cannot be compared. A cluster can tell.";
         return Some(case.cause(Class::Doubt, rule, path, why));
     }
@@ -107,7 +118,8 @@ pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> 
         (Some(Value::Array(live)), Value::Array(wanted)) if live.len() == wanted.len() => {
             let differing = (0..live.len()).filter(|at| live[*at] != wanted[*at]).map(|at| path.index(at));
             let Some(crate::predict::Prediction { old, new, .. }) = &case.prediction else { return None };
-            let leaves = differing.flat_map(|item| crate::rules::diff::differences(old, new, case.model.shape, &item, &[]));
+            let leaves =
+                differing.flat_map(|item| crate::rules::diff::differences(old, new, case.model.shape, &item, &[]));
             return leaves.map(|leaf| doubt(case, rule, &leaf)).collect::<Option<Vec<Cause>>>()?.pop();
         }
         _ => return None,

@@ -30,7 +30,8 @@ impl Live {
         let mut live: Self = Self { origin: Origin::List, ..Self::default() };
         for object in objects {
             let id: ObjectId = ObjectId::of(object);
-            let needs_namespace: bool = schema::resource(&id.group, &id.kind).is_some_and(|resource| resource.namespaced);
+            let needs_namespace: bool =
+                schema::resource(&id.group, &id.kind).is_some_and(|resource| resource.namespaced);
             if is_snapshot(object) {
                 live.add_snapshot(object).map_err(LiveError::Content)?;
             } else if id.kind.is_empty() || id.name.is_empty() || text(object, "/apiVersion").is_empty() {

@@ -131,6 +131,11 @@ impl Live {
         self.listed.contains(&ObjectId { name: String::new(), ..id.clone() })
     }
 
+    /// Every object that is known to exist.
+    pub(crate) fn everything(&self) -> impl Iterator<Item = Value> + '_ {
+        self.objects.keys().filter_map(|id| self.get(id).present())
+    }
+
     /// The known objects of a kind; with no namespace, in all of them.
     pub(crate) fn all<'a>(
         &'a self,
@@ -175,8 +180,11 @@ impl Live {
             operation: String,
         }
         let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
-        let Head { metadata } = json.contains("meta.helm.sh/release-name").then(|| serde_json::from_str(json).ok())??;
-        let did = |operation: &str| metadata.managed_fields.iter().any(|by| by.manager.starts_with("helm") && by.operation == operation);
+        let Head { metadata } =
+            json.contains("meta.helm.sh/release-name").then(|| serde_json::from_str(json).ok())??;
+        let did = |operation: &str| {
+            metadata.managed_fields.iter().any(|by| by.manager.starts_with("helm") && by.operation == operation)
+        };
         let object: Value = serde_json::json!({"metadata": {"annotations": metadata.annotations}});
         crate::predict::helm_release(&object).filter(|_| did("Update") || !did("Apply"))
     }
@@ -184,7 +192,10 @@ impl Live {
     /// The namespace for manifests that name none, if nothing else tells: the only one that a file's objects are in.
     pub(crate) fn likely_namespace(&self) -> String {
         let namespaces: BTreeSet<&String> = self.objects.keys().filter_map(|id| id.namespace.as_ref()).collect();
-        namespaces.first().filter(|_| namespaces.len() == 1).map_or_else(|| "default".to_owned(), |only| (*only).clone())
+        namespaces
+            .first()
+            .filter(|_| namespaces.len() == 1)
+            .map_or_else(|| "default".to_owned(), |only| (*only).clone())
     }
 
     /// Records the scope of the kind that a CRD defines.

@@ -51,7 +51,9 @@ impl Name {
 
     fn id(&self) -> Result<ObjectId, String> {
         match *self.0.splitn(4, '/').collect::<Vec<&str>>() {
-            [group, kind, namespace, name] => Ok(ObjectId::new(group, kind, Some(namespace).filter(|n| !n.is_empty()), name)),
+            [group, kind, namespace, name] => {
+                Ok(ObjectId::new(group, kind, Some(namespace).filter(|n| !n.is_empty()), name))
+            }
             _ => Err("the snapshot is damaged: an id is not group/kind/namespace/name".to_owned()),
         }
     }
@@ -78,7 +80,8 @@ impl Live {
                     let salt: String = text(&object, "/metadata/uid").to_owned();
                     spec.objects.push(store(id, object, &salt));
                     spec.previous.extend(self.previous(id).map(|mut manifest| {
-                        crate::path::FieldPath::of(&["metadata", "namespace"]).put(&mut manifest, id.namespace.as_deref().map(Value::from));
+                        crate::path::FieldPath::of(&["metadata", "namespace"])
+                            .put(&mut manifest, id.namespace.as_deref().map(Value::from));
                         store(id, manifest, &salt)
                     }));
                 }
@@ -88,14 +91,19 @@ impl Live {
         }
         for (ReleaseId { namespace, name }, release) in self.releases.clone() {
             match release {
-                Release::Recorded { server_side } => spec.releases.push(Record { namespace, name, server_side: Some(server_side) }),
+                Release::Recorded { server_side } => {
+                    spec.releases.push(Record { namespace, name, server_side: Some(server_side) })
+                }
                 Release::Absent => spec.releases.push(Record { namespace, name, server_side: None }),
                 Release::Unknown(_) => {}
             }
         }
         let mut spec: Value = json!(spec);
-        spec.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null() && *value != json!([])));
-        let metadata: Value = json!({"name": "holdfast-snapshot", "annotations": {"config.kubernetes.io/local-config": "true"}});
+        spec.as_object_mut()
+            .into_iter()
+            .for_each(|keys| keys.retain(|_, value| !value.is_null() && *value != json!([])));
+        let metadata: Value =
+            json!({"name": "holdfast-snapshot", "annotations": {"config.kubernetes.io/local-config": "true"}});
         json!({"apiVersion": API_VERSION, "kind": "Snapshot", "metadata": metadata, "spec": spec})
     }
 
@@ -105,7 +113,8 @@ impl Live {
             return Err(format!("the snapshot is not of version {API_VERSION}; a newer holdfast wrote it"));
         }
         let damaged = |place: &str| format!("the snapshot is damaged at spec.{place}; take a new one");
-        let spec: Spec = serde_path_to_error::deserialize(&snapshot["spec"]).map_err(|error| damaged(&error.path().to_string()))?;
+        let spec: Spec =
+            serde_path_to_error::deserialize(&snapshot["spec"]).map_err(|error| damaged(&error.path().to_string()))?;
         self.origin = Origin::Snapshot;
         self.version = self.version.or(spec.kube_version);
         self.namespace = self.namespace.take().or(spec.namespace);

@@ -42,11 +42,13 @@ fn digest(salt: &str, text: &str) -> String {
 
 /// Replaces what must not be committed in a live object or a manifest.
 pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: &Redactor) {
-    let judged_by_env: bool = id.is("batch", "Job") || id.is("", "Pod") || schema::resource(&id.group, &id.kind).is_none();
+    let judged_by_env: bool =
+        id.is("batch", "Job") || id.is("", "Pod") || schema::resource(&id.group, &id.kind).is_none();
     if id.is_secret() {
         // A manifest can hold a number where a Secret takes text.
         for map in ["/data", "/stringData"] {
-            let values = object.pointer_mut(map).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut());
+            let values =
+                object.pointer_mut(map).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut());
             values.for_each(|value| *value = UNKNOWN.into());
         }
     }
@@ -55,14 +57,18 @@ pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: 
             || path.last_key().is_some_and(|key| ["meta.helm.sh/", "holdfast/"].iter().any(|own| key.starts_with(own)));
         let checksum = || {
             let digits = text.split(|c: char| !c.is_ascii_hexdigit()).map(str::len);
-            (path.passes("annotations") || path.passes("labels") || is_env_value(path)) && digits.max() >= Some(MIN_CHECKSUM_DIGITS)
+            (path.passes("annotations") || path.passes("labels") || is_env_value(path))
+                && digits.max() >= Some(MIN_CHECKSUM_DIGITS)
         };
         if path.last_key() == Some(LAST_APPLIED) {
             let mut manifest: Value = serde_json::from_str(text).unwrap_or_default();
             withhold(id, &mut manifest, salt, redactor);
             *text = manifest.to_string();
         } else if bookkeeping || text.is_empty() || id.is_definition() {
-        } else if is_secret_value(id, path) || redactor.leaks(path, &text.as_str().into()) || (checksum() && redactor.knows_secrets()) {
+        } else if is_secret_value(id, path)
+            || redactor.leaks(path, &text.as_str().into())
+            || (checksum() && redactor.knows_secrets())
+        {
             UNKNOWN.clone_into(text);
         } else if path.last_key().is_some_and(|key| key.contains("secret")) && checksum() {
             UNKNOWN.clone_into(text);
@@ -81,7 +87,9 @@ pub(crate) fn reveal<'a>(objects: impl Iterator<Item = &'a mut Value>, manifest:
         }
     });
     for object in objects.filter(|_| !known.is_empty()) {
-        visit(object, &FieldPath::default(), &mut |_, text| known.get(text).into_iter().for_each(|value| text.clone_from(value)));
+        visit(object, &FieldPath::default(), &mut |_, text| {
+            known.get(text).into_iter().for_each(|value| text.clone_from(value))
+        });
     }
 }
 

@@ -67,7 +67,9 @@ impl Pin {
             Class::Invalid | Class::Leftover => true,
             Class::Blocked | Class::Owned | Class::Doubt => false,
         };
-        for cause in causes.iter().filter(|cause| cause.can_be_pinned() && !self.held.iter().any(|held| is_about(held, cause))) {
+        for cause in
+            causes.iter().filter(|cause| cause.can_be_pinned() && !self.held.iter().any(|held| is_about(held, cause)))
+        {
             fresh.push(Held { cause: cause.clone(), step: 0 });
         }
         let failing = self.held.iter_mut().filter(|held| causes.iter().any(|cause| is_about(held, cause)));
@@ -83,7 +85,8 @@ impl Pin {
             let place: &FieldPath = &cause.places[step / 2];
             let sent: Option<&Value> = case.method.previous.as_ref().filter(|_| step % 2 == 0);
             // Server-side apply records a Secret's stringData, which the live object does not have.
-            let sent: Option<&Value> = sent.filter(|sent| !place.passes("data") || sent.get("data").or(sent.get("stringData")).is_some());
+            let sent: Option<&Value> =
+                sent.filter(|sent| !place.passes("data") || sent.get("data").or(sent.get("stringData")).is_some());
             let source: &Value = sent.unwrap_or(&case.live);
             let also = cause.also.iter().flat_map(|pattern| pattern.expand(&[case.merged()]));
             for path in also.chain([place.clone()]).filter(|path| !path.steps().is_empty()) {
@@ -100,7 +103,11 @@ impl Pin {
     /// What the pin gives up.
     pub(crate) fn costs(&self, case: &Case) -> Vec<String> {
         let mut costs: Vec<String> = Vec::new();
-        for cost in self.held.iter().flat_map(|held| held.cause.cost.clone().into_iter().chain(soundness::cost(case, &held.cause))) {
+        for cost in self
+            .held
+            .iter()
+            .flat_map(|held| held.cause.cost.clone().into_iter().chain(soundness::cost(case, &held.cause)))
+        {
             if !costs.contains(&cost) {
                 costs.push(cost);
             }

@@ -45,7 +45,9 @@ pub(crate) fn add(manifest: &mut Value, redactor: &Redactor, id: &ObjectId, path
 pub(crate) fn prune(manifest: &mut Value) {
     let mut entries: Map<String, Value> = entries(manifest);
     let before: usize = entries.len();
-    let agrees = |path: &str, wanted: &Value| !wanted.is_null() && path.parse().is_ok_and(|path: FieldPath| path.get(manifest) == Some(wanted));
+    let agrees = |path: &str, wanted: &Value| {
+        !wanted.is_null() && path.parse().is_ok_and(|path: FieldPath| path.get(manifest) == Some(wanted))
+    };
     entries.retain(|path, wanted| !agrees(path, wanted));
     if entries.len() < before {
         write(manifest, entries);

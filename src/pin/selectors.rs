@@ -16,9 +16,17 @@ use crate::path::FieldPath;
 const SELECTING: [(&str, &str, &[&str]); 8] = [
     ("", "Service", &["spec.selector"]),
     ("policy", "PodDisruptionBudget", &["spec.selector"]),
-    ("networking.k8s.io", "NetworkPolicy", &["spec.podSelector", "spec.ingress[*].from[*].podSelector", "spec.egress[*].to[*].podSelector"]),
+    (
+        "networking.k8s.io",
+        "NetworkPolicy",
+        &["spec.podSelector", "spec.ingress[*].from[*].podSelector", "spec.egress[*].to[*].podSelector"],
+    ),
     ("monitoring.coreos.com", "PodMonitor", &["spec.selector"]),
-    ("cilium.io", "CiliumNetworkPolicy", &["spec.endpointSelector", "spec.ingress[*].fromEndpoints[*]", "spec.egress[*].toEndpoints[*]"]),
+    (
+        "cilium.io",
+        "CiliumNetworkPolicy",
+        &["spec.endpointSelector", "spec.ingress[*].fromEndpoints[*]", "spec.egress[*].toEndpoints[*]"],
+    ),
     ("security.istio.io", "AuthorizationPolicy", &["spec.selector"]),
     ("security.istio.io", "PeerAuthentication", &["spec.selector"]),
     ("security.istio.io", "RequestAuthentication", &["spec.selector"]),
@@ -68,14 +76,20 @@ pub(crate) fn repair(run: &Run, states: &[State]) -> Repairs {
     if states.iter().all(|(subject, _, action)| *action != Action::Pin || pod_labels_pointer(&subject.id).is_none()) {
         return repairs;
     }
-    let workloads: Vec<Workload> = states.iter().enumerate().filter_map(|(at, state)| workload(run, at, *state)).collect();
+    let workloads: Vec<Workload> =
+        states.iter().enumerate().filter_map(|(at, state)| workload(run, at, *state)).collect();
     for (at, (subject, manifest, _)) in states.iter().enumerate() {
-        let listed: Option<&[&str]> = SELECTING.iter().find(|(group, kind, _)| subject.id.is(group, kind)).map(|entry| entry.2);
+        let listed: Option<&[&str]> =
+            SELECTING.iter().find(|(group, kind, _)| subject.id.is(group, kind)).map(|entry| entry.2);
         let patterns: &[&str] = listed.unwrap_or(if subject.id.group == "apps" { &SCHEDULING } else { &[] });
-        let paths = patterns.iter().filter_map(|pattern| pattern.parse().ok()).flat_map(|pattern: FieldPath| pattern.expand(&[manifest]));
+        let paths = patterns
+            .iter()
+            .filter_map(|pattern| pattern.parse().ok())
+            .flat_map(|pattern: FieldPath| pattern.expand(&[manifest]));
         for path in paths.filter(|path| path.get(manifest).is_some_and(Value::is_object)) {
             // A peer or a monitor with a namespace selector reaches beyond its own namespace.
-            let anywhere: bool = path.parent().and_then(|parent| parent.key("namespaceSelector").get(manifest)).is_some();
+            let anywhere: bool =
+                path.parent().and_then(|parent| parent.key("namespaceSelector").get(manifest)).is_some();
             let near = workloads.iter().filter(|workload| anywhere || workload.id.namespace == subject.id.namespace);
             let site: Site = Site { run, subject, at, path, near: near.collect(), for_scheduling: listed.is_none() };
             site.repair(manifest, &mut repairs);
@@ -87,9 +101,17 @@ pub(crate) fn repair(run: &Run, states: &[State]) -> Repairs {
 fn workload<'a>(run: &Run, at: usize, (subject, manifest, action): State<'a>) -> Option<Workload<'a>> {
     let pointer: &str = pod_labels_pointer(&subject.id)?;
     let (wanted, next) = (labels_at(subject.manifest, pointer), labels_at(manifest, pointer));
-    let moved: bool = action == Action::Pin && (wanted != next || manifest["spec"]["selector"] != subject.manifest["spec"]["selector"]);
+    let moved: bool = action == Action::Pin
+        && (wanted != next || manifest["spec"]["selector"] != subject.manifest["spec"]["selector"]);
     let running: Option<Labels> = moved.then(|| labels_at(&standing(run, &subject.id), pointer));
-    Some(Workload { at, id: &subject.id, wanted, next, running, lasting: labels_at(manifest, "/spec/selector/matchLabels") })
+    Some(Workload {
+        at,
+        id: &subject.id,
+        wanted,
+        next,
+        running,
+        lasting: labels_at(manifest, "/spec/selector/matchLabels"),
+    })
 }
 
 /// The live object or, where only renders are compared, its last manifest.
@@ -115,14 +137,25 @@ impl Site<'_> {
 
     /// The selector here as a LabelSelector.
     fn read(&self, object: &Value) -> Option<Value> {
-        self.path.get(object).map(|selector| if self.is_flat() { json!({"matchLabels": selector}) } else { selector.clone() })
+        self.path
+            .get(object)
+            .map(|selector| if self.is_flat() { json!({"matchLabels": selector}) } else { selector.clone() })
     }
 
     /// Whether the selector matches, leaving aside labels that no template has: a controller adds those at run time.
     fn matches(&self, selector: &Value, labels: &Labels) -> bool {
-        let templated = |key: &str| self.near.iter().flat_map(|own| [&own.wanted, &own.next].into_iter().chain(&own.running)).any(|labels| labels.contains_key(key));
+        let templated = |key: &str| {
+            self.near
+                .iter()
+                .flat_map(|own| [&own.wanted, &own.next].into_iter().chain(&own.running))
+                .any(|labels| labels.contains_key(key))
+        };
         let mut known: Value = selector.clone();
-        if let Some(wanted) = known.get_mut("matchLabels").and_then(Value::as_object_mut).filter(|all| all.keys().any(|key| templated(key))) {
+        if let Some(wanted) = known
+            .get_mut("matchLabels")
+            .and_then(Value::as_object_mut)
+            .filter(|all| all.keys().any(|key| templated(key)))
+        {
             wanted.retain(|key, _| templated(key));
         }
         selects(&known, labels)
@@ -130,9 +163,14 @@ impl Site<'_> {
 
     fn repair(&self, manifest: &Value, repairs: &mut Repairs) {
         let Some(selector) = self.read(manifest).filter(|selector| !is_empty(selector)) else { return };
-        let (meant, others): (Vec<&Workload>, Vec<&Workload>) = self.near.iter().partition(|workload| self.matches(&selector, &workload.wanted));
+        let (meant, others): (Vec<&Workload>, Vec<&Workload>) =
+            self.near.iter().partition(|workload| self.matches(&selector, &workload.wanted));
         let caught = |other: &&&Workload| other.running.is_some() && self.matches(&selector, &other.next);
-        let Some(pinned) = meant.iter().find(|workload| workload.running.is_some()).or_else(|| others.iter().find(caught)) else { return };
+        let Some(pinned) =
+            meant.iter().find(|workload| workload.running.is_some()).or_else(|| others.iter().find(caught))
+        else {
+            return;
+        };
         if meant.is_empty() {
             return;
         }
@@ -149,34 +187,51 @@ impl Site<'_> {
         let mut candidates: Vec<Value> = vec![selector.clone()];
         // A selector that already follows a pin stays, as older pods may still be running.
         let follows: bool = record::read(&live).iter().any(|(path, _)| *path == self.path);
-        candidates.splice(usize::from(!follows)..usize::from(!follows), self.read(&live).filter(|_| !self.for_scheduling));
+        candidates
+            .splice(usize::from(!follows)..usize::from(!follows), self.read(&live).filter(|_| !self.for_scheduling));
         candidates.extend([&lasting, needed[0]].map(|spare| self.rebuilt(&selector, &needed, spare)));
         match candidates.into_iter().find(works) {
             Some(found) if found == selector => {}
             Some(mut found) => {
                 let selector: Value = if self.is_flat() { found["matchLabels"].take() } else { found };
-                repairs.edits.push(Edit { at: self.at, path: self.path.clone(), selector, workload: pinned.id.clone() });
+                repairs.edits.push(Edit {
+                    at: self.at,
+                    path: self.path.clone(),
+                    selector,
+                    workload: pinned.id.clone(),
+                });
             }
             None if self.for_scheduling => {}
             None => repairs.impossible.push((
                 pinned.at,
-                format!("with these labels pinned, no {} of {} selects just the pods that it is meant for", self.path, self.subject.id),
+                format!(
+                    "with these labels pinned, no {} of {} selects just the pods that it is meant for",
+                    self.path, self.subject.id
+                ),
             )),
         }
     }
 
     /// The selector with only what all the needed pods meet, narrowed again by the `spare` labels that they share.
     fn rebuilt(&self, selector: &Value, needed: &[&Labels], spare: &Labels) -> Value {
-        let shared = |key: &str| needed[0].get(key).filter(|value| needed.iter().all(|labels| labels.get(key) == Some(value)));
+        let shared =
+            |key: &str| needed[0].get(key).filter(|value| needed.iter().all(|labels| labels.get(key) == Some(value)));
         let templated: HashSet<&String> = self.near.iter().flat_map(|workload| workload.wanted.keys()).collect();
         let own: Labels = labels_at(selector, "/matchLabels");
-        let at_run_time = own.iter().filter(|(key, _)| !templated.contains(key)).map(|(key, value)| (key.clone(), value.clone()));
-        let (kept, lost): (Vec<&Value>, Vec<&Value>) =
-            items(selector, "/matchExpressions").iter().partition(|expression| needed.iter().all(|labels| meets(expression, labels)));
+        let at_run_time =
+            own.iter().filter(|(key, _)| !templated.contains(key)).map(|(key, value)| (key.clone(), value.clone()));
+        let (kept, lost): (Vec<&Value>, Vec<&Value>) = items(selector, "/matchExpressions")
+            .iter()
+            .partition(|expression| needed.iter().all(|labels| meets(expression, labels)));
         let keys = own.keys().map(String::as_str).chain(lost.into_iter().map(|expression| text(expression, "/key")));
         let keys = keys.chain(spare.keys().map(String::as_str));
-        let labels: Labels = keys.filter_map(|key| Some((key.to_owned(), shared(key)?.clone()))).chain(at_run_time).collect();
-        if kept.is_empty() { json!({"matchLabels": labels}) } else { json!({"matchLabels": labels, "matchExpressions": kept}) }
+        let labels: Labels =
+            keys.filter_map(|key| Some((key.to_owned(), shared(key)?.clone()))).chain(at_run_time).collect();
+        if kept.is_empty() {
+            json!({"matchLabels": labels})
+        } else {
+            json!({"matchLabels": labels, "matchExpressions": kept})
+        }
     }
 }
 

@@ -15,7 +15,13 @@ pub(crate) struct Contested {
     pub(crate) manager: String,
 }
 
-pub(super) fn apply(manifest: &Value, live: &Value, shape: Shape, owners: &Owners, contested: &mut Vec<Contested>) -> Value {
+pub(super) fn apply(
+    manifest: &Value,
+    live: &Value,
+    shape: Shape,
+    owners: &Owners,
+    contested: &mut Vec<Contested>,
+) -> Value {
     let place: Place = Place { shape, mine: owners.claims(true), others: owners.claims(false) };
     Walk { path: Vec::new(), contested }.merge(manifest, live, &place)
 }
@@ -50,11 +56,14 @@ impl Place<'_> {
         Some(match live {
             Value::Object(map) => {
                 let is_struct: bool = self.shape.form() == Form::Struct;
-                map.iter().filter_map(|(key, item)| Some((key.clone(), self.under(key).prune(item, is_struct)?))).collect()
+                map.iter()
+                    .filter_map(|(key, item)| Some((key.clone(), self.under(key).prune(item, is_struct)?)))
+                    .collect()
             }
-            Value::Array(list) if listing != Listing::Atomic => {
-                list.iter().filter_map(|item| self.item(&identity(item, self.shape, &listing)).prune(item, false)).collect()
-            }
+            Value::Array(list) if listing != Listing::Atomic => list
+                .iter()
+                .filter_map(|item| self.item(&identity(item, self.shape, &listing)).prune(item, false))
+                .collect(),
             _ => live.clone(),
         })
     }
@@ -71,8 +80,12 @@ impl Walk<'_> {
         let granular: bool = !place.shape.is_atomic();
         let merged: Value = match (manifest, live) {
             (Value::Object(wanted), Value::Object(map)) if granular => self.merge_maps(wanted, map, place),
-            (Value::Null, Value::Object(map)) if granular && !map.is_empty() => self.merge_maps(&Map::new(), map, place),
-            (Value::Array(wanted), Value::Array(list)) if listing != Listing::Atomic => self.merge_lists(wanted, list, place),
+            (Value::Null, Value::Object(map)) if granular && !map.is_empty() => {
+                self.merge_maps(&Map::new(), map, place)
+            }
+            (Value::Array(wanted), Value::Array(list)) if listing != Listing::Atomic => {
+                self.merge_lists(wanted, list, place)
+            }
             (Value::Null, Value::Array(list)) if listing != Listing::Atomic => self.merge_lists(&[], list, place),
             _ => {
                 let path = || self.path.iter().cloned().collect();

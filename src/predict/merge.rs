@@ -26,10 +26,15 @@ pub(super) fn strategic(previous: &Value, manifest: &Value, live: &Value, shape:
 /// The result of `jsonmergepatch.CreateThreeWayJSONMergePatch`: a null deletes only when it is new.
 pub(super) fn three_way(previous: &Value, manifest: &Value, live: &Value) -> Value {
     let (Value::Object(wanted), Value::Object(map)) = (manifest, live) else { return without_null_keys(manifest) };
-    combine(wanted, map, |key| previous.get(key).is_none(), |key, value, item| match value {
-        Value::Null => (previous.get(key) == Some(value) && map.contains_key(key)).then(|| item.clone()),
-        _ => Some(three_way(&previous[key], value, item)),
-    })
+    combine(
+        wanted,
+        map,
+        |key| previous.get(key).is_none(),
+        |key, value, item| match value {
+            Value::Null => (previous.get(key) == Some(value) && map.contains_key(key)).then(|| item.clone()),
+            _ => Some(three_way(&previous[key], value, item)),
+        },
+    )
 }
 
 /// The live object after the merge patch between the two manifests.
@@ -53,13 +58,18 @@ pub(crate) fn merge_patch(from: &Value, to: &Value) -> Value {
     let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
     let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = to.iter().filter(|(key, value)| from.get(*key) != Some(value));
-    changed.map(|(key, value)| (key.clone(), merge_patch(from.get(key).unwrap_or(&Value::Null), value))).chain(removed).collect()
+    changed
+        .map(|(key, value)| (key.clone(), merge_patch(from.get(key).unwrap_or(&Value::Null), value)))
+        .chain(removed)
+        .collect()
 }
 
 /// The value without its null fields, at any depth.
 pub(super) fn without_nulls(value: &Value) -> Value {
     match value {
-        Value::Object(map) => map.iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k.clone(), without_nulls(v))).collect(),
+        Value::Object(map) => {
+            map.iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k.clone(), without_nulls(v))).collect()
+        }
         Value::Array(list) => list.iter().map(without_nulls).collect(),
         _ => value.clone(),
     }
@@ -94,7 +104,10 @@ fn merge_lists(previous: &[Value], wanted: &[Value], live: &[Value], shape: Shap
     let key = |item: &Value| if let Listing::Keyed(keys) = &listing { item[keys[0]].clone() } else { item.clone() };
     let keyed = |list: &[Value]| -> Vec<(Value, usize)> {
         let keys: Vec<Value> = list.iter().map(key).collect();
-        keys.iter().enumerate().map(|(at, own)| (own.clone(), keys[..at].iter().filter(|k| *k == own).count())).collect()
+        keys.iter()
+            .enumerate()
+            .map(|(at, own)| (own.clone(), keys[..at].iter().filter(|k| *k == own).count()))
+            .collect()
     };
     let (previous_keys, wanted_keys, live_keys) = (keyed(previous), keyed(wanted), keyed(live));
     let foreign = |at: &usize| !wanted_keys.contains(&live_keys[*at]) && !previous_keys.contains(&live_keys[*at]);

@@ -50,7 +50,10 @@ impl Method {
         let release_id: Option<ReleaseId> = options.release.clone().or_else(|| helm_release(object));
         let release: Option<&Release> = release_id.and_then(|release| live.releases.get(&release));
         let applier: Applier = options.applier.unwrap_or_else(|| infer(object, &owners, release));
-        let manager: String = options.field_manager.clone().unwrap_or_else(|| usual_manager(applier, options.applier.is_none(), &owners).into());
+        let manager: String = options
+            .field_manager
+            .clone()
+            .unwrap_or_else(|| usual_manager(applier, options.applier.is_none(), &owners).into());
 
         let was_server_side: bool = match release {
             Some(Release::Recorded { server_side }) => *server_side,
@@ -63,11 +66,15 @@ impl Method {
             Applier::Client | Applier::Helm3 => false,
         };
         // Both kubectl and Helm hand the fields of their own client-side updates to their first apply.
-        owners.claim(&manager, server_side, match applier {
-            Applier::Server if manager == "kubectl" => Some(KUBECTL_CLIENT),
-            Applier::Helm4 if !was_server_side => Some(&manager),
-            Applier::Server | Applier::Helm4 | Applier::Client | Applier::Helm3 => None,
-        });
+        owners.claim(
+            &manager,
+            server_side,
+            match applier {
+                Applier::Server if manager == "kubectl" => Some(KUBECTL_CLIENT),
+                Applier::Helm4 if !was_server_side => Some(&manager),
+                Applier::Server | Applier::Helm4 | Applier::Client | Applier::Helm3 => None,
+            },
+        );
 
         let last_applied = || serde_json::from_str::<Value>(annotation(object, LAST_APPLIED)?).ok();
         let recorded: bool = matches!(release, Some(Release::Recorded { .. } | Release::Absent));
@@ -109,7 +116,8 @@ impl Method {
 /// The Helm release that a live object says it belongs to.
 pub(crate) fn helm_release(object: &Value) -> Option<ReleaseId> {
     let name: &str = annotation(object, "meta.helm.sh/release-name")?;
-    let namespace: &str = annotation(object, "meta.helm.sh/release-namespace").unwrap_or(text(object, "/metadata/namespace"));
+    let namespace: &str =
+        annotation(object, "meta.helm.sh/release-namespace").unwrap_or(text(object, "/metadata/namespace"));
     Some(ReleaseId { namespace: namespace.to_owned(), name: name.to_owned() })
 }
 

@@ -52,7 +52,13 @@ impl Model<'_> {
             Some(schema) => {
                 flaws.extend(schema.settle(&mut settled).into_iter().map(Flaw::Undeclared));
                 if let Some(metadata) = settled.get_mut("metadata") {
-                    settle::settle(metadata, Shape::metadata(), &FieldPath::of(&["metadata"]), self.version, &mut flaws);
+                    settle::settle(
+                        metadata,
+                        Shape::metadata(),
+                        &FieldPath::of(&["metadata"]),
+                        self.version,
+                        &mut flaws,
+                    );
                 }
             }
             None => settle::settle(&mut settled, self.shape, &FieldPath::default(), self.version, &mut flaws),

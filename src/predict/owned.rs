@@ -106,7 +106,9 @@ impl<'a> Claims<'a> {
 
     /// The claims on the list item with this identity.
     pub(super) fn on_item(&self, identity: &Value) -> Self {
-        let names = |name: &str| name.get(2..).and_then(|json| serde_json::from_str::<Value>(json).ok()).as_ref() == Some(identity);
+        let names = |name: &str| {
+            name.get(2..).and_then(|json| serde_json::from_str::<Value>(json).ok()).as_ref() == Some(identity)
+        };
         let find = |node: &'a Value| node.as_object()?.iter().find(|(name, _)| names(name)).map(|(_, item)| item);
         Self(self.0.iter().filter_map(|(manager, node)| Some((*manager, find(node)?))).collect())
     }
@@ -127,7 +129,8 @@ impl<'a> Claims<'a> {
 pub(super) fn identity(item: &Value, list: Shape, listing: &Listing) -> Value {
     let Listing::Keyed(keys) = listing else { return item.clone() };
     let part = |key: &&str| {
-        let value: Value = item.get(key).filter(|value| !value.is_null()).map_or_else(|| list.key_default(key), Value::clone);
+        let value: Value =
+            item.get(key).filter(|value| !value.is_null()).map_or_else(|| list.key_default(key), Value::clone);
         (!value.is_null()).then(|| ((*key).to_owned(), value))
     };
     Value::Object(keys.iter().filter_map(part).collect())
@@ -136,7 +139,8 @@ pub(super) fn identity(item: &Value, list: Shape, listing: &Listing) -> Value {
 fn extract(value: &Value, shape: Shape, claims: &Claims) -> Value {
     match value {
         Value::Object(map) if claims.go_deeper() => {
-            let owned = map.iter().map(|(key, item)| (key, item, claims.under(key))).filter(|(.., under)| !under.is_empty());
+            let owned =
+                map.iter().map(|(key, item)| (key, item, claims.under(key))).filter(|(.., under)| !under.is_empty());
             owned.map(|(key, item, under)| (key.clone(), extract(item, shape.under(key), &under))).collect()
         }
         Value::Array(list) if claims.go_deeper() && shape.apply_listing() != Listing::Atomic => {
@@ -155,9 +159,10 @@ fn fields_of(value: &Value, shape: Shape) -> Value {
         Value::Object(map) if !shape.is_atomic() => {
             map.iter().map(|(key, item)| (format!("f:{key}"), fields_of(item, shape.under(key)))).collect()
         }
-        Value::Array(list) if listing != Listing::Atomic => {
-            list.iter().map(|item| (format!("k:{}", identity(item, shape, &listing)), fields_of(item, shape.item()))).collect()
-        }
+        Value::Array(list) if listing != Listing::Atomic => list
+            .iter()
+            .map(|item| (format!("k:{}", identity(item, shape, &listing)), fields_of(item, shape.item())))
+            .collect(),
         _ => Map::new(),
     };
     fields.insert(".".to_owned(), Map::new().into());

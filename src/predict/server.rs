@@ -22,7 +22,9 @@ const RENAMED_LABELS: [(&str, &str); 5] = [
 pub(super) fn default(name: &str, fields: &mut Fields) {
     let word = |key: &str| fields.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
     match name {
-        "core.Container" | "core.EphemeralContainer" => fill(fields, "imagePullPolicy", pull_policy(&word("image")).into()),
+        "core.Container" | "core.EphemeralContainer" => {
+            fill(fields, "imagePullPolicy", pull_policy(&word("image")).into())
+        }
         "core.ImageVolumeSource" => fill(fields, "pullPolicy", pull_policy(&word("reference")).into()),
         "core.Volume" if fields.keys().all(|key| key == "name") => fill(fields, "emptyDir", json!({})),
         "core.PodSpec" => {
@@ -72,7 +74,8 @@ pub(super) fn decode(id: &ObjectId, object: &mut Value) {
         ("", "Secret") => {
             let strings: Option<Value> = FieldPath::of(&["stringData"]).remove(object);
             for (key, value) in strings.iter().filter_map(Value::as_object).flatten() {
-                let encode = |text: &str| if is_marker(text) { text.into() } else { BASE64_STANDARD.encode(text).into() };
+                let encode =
+                    |text: &str| if is_marker(text) { text.into() } else { BASE64_STANDARD.encode(text).into() };
                 FieldPath::of(&["data", key]).put(object, value.as_str().map(encode));
             }
         }
@@ -89,7 +92,9 @@ pub(super) fn decode(id: &ObjectId, object: &mut Value) {
         ("apps", "StatefulSet") => {
             for claim in each_at(object, "/spec/volumeClaimTemplates").filter_map(Value::as_object_mut) {
                 let is_default = |status: &Value| *status == json!({}) || *status == json!({"phase": "Pending"});
-                claim.retain(|key, value| key != "apiVersion" && key != "kind" && !(key == "status" && is_default(value)));
+                claim.retain(|key, value| {
+                    key != "apiVersion" && key != "kind" && !(key == "status" && is_default(value))
+                });
             }
         }
         _ => {}
@@ -129,7 +134,9 @@ pub(super) fn update(id: &ObjectId, new: &mut Value, old: &Value) {
 
 fn carry(new: &mut Value, old: &Value, keys: &[&str]) {
     let Some(spec) = fields_at(new, "/spec") else { return };
-    keys.iter().filter_map(|key| Some((key, old["spec"].get(key)?))).for_each(|(key, value)| fill(spec, key, value.clone()));
+    keys.iter()
+        .filter_map(|key| Some((key, old["spec"].get(key)?)))
+        .for_each(|(key, value)| fill(spec, key, value.clone()));
 }
 
 /// Mirrors `EnforceDataSourceBackwardsCompatibility`.
@@ -151,7 +158,11 @@ fn update_service(new: &mut Value, old: &Value) {
     } else {
         carry(new, old, &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"]);
     }
-    if checks_health { carry(new, old, &["healthCheckNodePort"]) } else { void.push("healthCheckNodePort") }
+    if checks_health {
+        carry(new, old, &["healthCheckNodePort"])
+    } else {
+        void.push("healthCheckNodePort")
+    }
     if kind != "LoadBalancer" {
         void.extend(["loadBalancerClass", "allocateLoadBalancerNodePorts"]);
     }
@@ -174,7 +185,9 @@ fn update_pod(new: &mut Value, old: &Value) {
             ["", taint].contains(&text(toleration, "/key")) && ["", "NoExecute"].contains(&text(toleration, "/effect"))
         };
         let added: Value = json!({"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-        if !tolerations.iter().any(|toleration| covers(&toleration)) && items(old, "/spec/tolerations").iter().any(|t| covers(&t)) {
+        if !tolerations.iter().any(|toleration| covers(&toleration))
+            && items(old, "/spec/tolerations").iter().any(|t| covers(&t))
+        {
             tolerations.push(added);
         }
     }
@@ -184,7 +197,8 @@ fn update_pod(new: &mut Value, old: &Value) {
 /// Mirrors `validatePvNodeAffinity`, which lets a beta label become its stable name.
 fn mask_renamed_labels(new: &mut Value, old: &Value) {
     let terms: FieldPath = FieldPath::of(&["spec", "nodeAffinity", "required", "nodeSelectorTerms"]);
-    let pattern: FieldPath = terms.then(crate::path::Step::Any).key("matchExpressions").then(crate::path::Step::Any).key("key");
+    let pattern: FieldPath =
+        terms.then(crate::path::Step::Any).key("matchExpressions").then(crate::path::Step::Any).key("key");
     for path in pattern.expand(&[old]) {
         let key = |object: &Value| path.get(object).and_then(Value::as_str).unwrap_or_default().to_owned();
         if RENAMED_LABELS.contains(&(&key(old), &key(new))) {

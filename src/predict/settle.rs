@@ -74,10 +74,15 @@ impl Walk<'_> {
             (_, Value::Null) => return,
             (Form::Struct, Value::Object(map)) => return self.fields(map, shape),
             (Form::Map, Value::Object(map)) => {
-                return map.iter_mut().for_each(|(key, item)| self.inside(|| Step::Key(key.clone()), item, shape.under(key)));
+                return map
+                    .iter_mut()
+                    .for_each(|(key, item)| self.inside(|| Step::Key(key.clone()), item, shape.under(key)));
             }
             (Form::List, Value::Array(list)) => {
-                return list.iter_mut().enumerate().for_each(|(at, item)| self.inside(|| Step::Index(at), item, shape.item()));
+                return list
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, item)| self.inside(|| Step::Index(at), item, shape.item()));
             }
             (Form::Bytes, Value::String(text)) => match BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
                 Ok(bytes) => return *text = BASE64_STANDARD.encode(bytes),
@@ -106,7 +111,8 @@ impl Walk<'_> {
         let is_zero = |value: &Value, key: &str, field: Shape| match (field.form(), value) {
             (Form::List, Value::Array(list)) => list.is_empty(),
             (Form::Map, Value::Object(map)) => {
-                map.is_empty() && !TABLE.kept_empty.get(shape.name()).is_some_and(|keys| keys.iter().any(|kept| kept == key))
+                map.is_empty()
+                    && !TABLE.kept_empty.get(shape.name()).is_some_and(|keys| keys.iter().any(|kept| kept == key))
             }
             _ if field.is_optional() => false,
             (Form::Struct, Value::Object(map)) => map.is_empty(),

@@ -108,8 +108,9 @@ impl<'a> Redactor<'a> {
 
     /// Whether a Secret's value is in the part of this value that is free text, and not a name or a label.
     pub(crate) fn leaks(&self, path: &FieldPath, value: &Value) -> bool {
-        let names: bool = ["labels", "matchLabels", "selector", "image", "apiVersion", "kind"].iter().any(|key| path.passes(key))
-            || path.last_key().is_some_and(|key| key == "name" || key == "namespace" || key.ends_with("Name"));
+        let names: bool =
+            ["labels", "matchLabels", "selector", "image", "apiVersion", "kind"].iter().any(|key| path.passes(key))
+                || path.last_key().is_some_and(|key| key == "name" || key == "namespace" || key.ends_with("Name"));
         match value {
             Value::Object(map) => map.iter().any(|(key, item)| self.leaks(&path.key(key), item)),
             Value::Array(list) => list.iter().any(|item| self.leaks(&path.index(0), item)),

@@ -98,7 +98,9 @@ impl Rule {
     fn hit(&self, update: &Update, root: FieldPath) -> Option<Hit> {
         let [old, new] = [update.old, update.new].map(|object| root.get(object).unwrap_or(&Value::Null));
         let within = |part: &Value, whole: &Value| {
-            part.as_array().zip(whole.as_array()).is_some_and(|(part, whole)| part.iter().all(|item| whole.contains(item)))
+            part.as_array()
+                .zip(whole.as_array())
+                .is_some_and(|(part, whole)| part.iter().all(|item| whole.contains(item)))
         };
         let allowed: bool = match self.change {
             Change::Never => false,
@@ -116,7 +118,9 @@ impl Rule {
         let mut bindings: Vec<(&str, &Value)> =
             vec![("self", update.new), ("oldSelf", update.old), ("value", new), ("oldValue", old), ("key", &key)];
         bindings.extend(update.class.map(|class| ("class", class)));
-        let test = |source: &Option<String>, absent: bool| source.as_ref().map_or(Ok(absent), |source| cel::holds(source, &bindings));
+        let test = |source: &Option<String>, absent: bool| {
+            source.as_ref().map_or(Ok(absent), |source| cel::holds(source, &bindings))
+        };
         let undecided: Option<Unevaluated> = match test(&self.when, true) {
             Ok(false) => return None,
             applies => match (applies, test(&self.unless, false)) {

@@ -7,13 +7,26 @@ use crate::schema::{Listing, Shape};
 
 /// The deepest paths at or under `path` where the objects differ, leaving out those within `except`.
 /// A list whose items do not pair up by position is one difference.
-pub(crate) fn differences(old: &Value, new: &Value, root: Shape, path: &FieldPath, except: &[FieldPath]) -> Vec<FieldPath> {
+pub(crate) fn differences(
+    old: &Value,
+    new: &Value,
+    root: Shape,
+    path: &FieldPath,
+    except: &[FieldPath],
+) -> Vec<FieldPath> {
     let mut found: Vec<FieldPath> = Vec::new();
     walk(path.get(old), path.get(new), shape_at(root, path), path, except, &mut found);
     found
 }
 
-fn walk(old: Option<&Value>, new: Option<&Value>, shape: Shape, path: &FieldPath, except: &[FieldPath], found: &mut Vec<FieldPath>) {
+fn walk(
+    old: Option<&Value>,
+    new: Option<&Value>,
+    shape: Shape,
+    path: &FieldPath,
+    except: &[FieldPath],
+    found: &mut Vec<FieldPath>,
+) {
     if old == new || except.iter().any(|excepted| path.is_within(excepted)) {
         return;
     }
@@ -33,7 +46,14 @@ fn walk(old: Option<&Value>, new: Option<&Value>, shape: Shape, path: &FieldPath
     }
 }
 
-fn walk_maps(old: Option<&Value>, new: Option<&Value>, shape: Shape, path: &FieldPath, except: &[FieldPath], found: &mut Vec<FieldPath>) {
+fn walk_maps(
+    old: Option<&Value>,
+    new: Option<&Value>,
+    shape: Shape,
+    path: &FieldPath,
+    except: &[FieldPath],
+    found: &mut Vec<FieldPath>,
+) {
     let (old, new) = (old.unwrap_or(&Value::Null), new.unwrap_or(&Value::Null));
     let removed = old.as_object().into_iter().flat_map(|map| map.keys()).filter(|key| new.get(key).is_none());
     for key in new.as_object().into_iter().flat_map(|map| map.keys()).chain(removed) {
@@ -78,7 +98,10 @@ pub(crate) fn translate(path: &FieldPath, from: &Value, to: &Value, root: Shape)
             }
             Step::Index(index) => {
                 let (keys, item) = (keys_of(shape), &from[index]);
-                let same = |other: &Value| other.is_object() == item.is_object() && keys.iter().all(|key| other[key].is_null() || item[key].is_null() || other[key] == item[key]);
+                let same = |other: &Value| {
+                    other.is_object() == item.is_object()
+                        && keys.iter().all(|key| other[key].is_null() || item[key].is_null() || other[key] == item[key])
+                };
                 let found: usize = match to.get(index) {
                     Some(other) if same(other) => *index,
                     _ if keys.is_empty() => return None,

@@ -40,8 +40,10 @@ pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: F
 
 fn find_kind(kind: &str) -> Result<Vec<ObjectId>, String> {
     let in_table = schema::resources().map(|known| (crate::object::group_and_version(known.api_version).0, known.kind));
-    let in_rules = RULES.iter().flat_map(|rule| &rule.kinds).filter_map(|kind| kind.split_once('.')).map(|(k, g)| (g, k));
-    let known: BTreeSet<ObjectId> = in_table.chain(in_rules).map(|(group, kind)| ObjectId::new(group, kind, None, "")).collect();
+    let in_rules =
+        RULES.iter().flat_map(|rule| &rule.kinds).filter_map(|kind| kind.split_once('.')).map(|(k, g)| (g, k));
+    let known: BTreeSet<ObjectId> =
+        in_table.chain(in_rules).map(|(group, kind)| ObjectId::new(group, kind, None, "")).collect();
     let found: Vec<ObjectId> = known.iter().filter(|id| names_kind(kind, id)).cloned().collect();
     match closest(kind, known.iter().map(|id| id.kind.as_str())) {
         _ if !found.is_empty() => Ok(found),
@@ -56,8 +58,14 @@ fn kinds(rule: &Rule) -> String {
 }
 
 fn fields(rule: &Rule, quote: &str) -> String {
-    let list = |paths: &[FieldPath]| paths.iter().map(|path| format!("{quote}{path}{quote}")).collect::<Vec<String>>().join(", ");
-    if rule.except.is_empty() { list(&rule.paths) } else { format!("{}, except {}", list(&rule.paths), list(&rule.except)) }
+    let list = |paths: &[FieldPath]| {
+        paths.iter().map(|path| format!("{quote}{path}{quote}")).collect::<Vec<String>>().join(", ")
+    };
+    if rule.except.is_empty() {
+        list(&rule.paths)
+    } else {
+        format!("{}, except {}", list(&rule.paths), list(&rule.except))
+    }
 }
 
 fn conditions(rule: &Rule) -> String {
@@ -74,7 +82,14 @@ fn conditions(rule: &Rule) -> String {
 }
 
 fn text(rule: &Rule) -> String {
-    format!("{}: {}\n  fields: {}\n  holds:  {}\n  {}\n", rule.id, kinds(rule), fields(rule, ""), conditions(rule), rule.reason)
+    format!(
+        "{}: {}\n  fields: {}\n  holds:  {}\n  {}\n",
+        rule.id,
+        kinds(rule),
+        fields(rule, ""),
+        conditions(rule),
+        rule.reason
+    )
 }
 
 fn row(rule: &Rule) -> String {

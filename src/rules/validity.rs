@@ -63,12 +63,16 @@ fn walk(old: &Value, new: &Value, shape: Shape, path: &FieldPath, found: &mut Ve
         (Form::Struct, Value::Object(map)) => {
             for check in CHECKS.iter().filter(|check| check.types.iter().any(|name| name == shape.name())) {
                 let changed = |node: &Value| check.keys(node).iter().any(|key| old[key] != new[key]);
-                if (old.is_null() || changed(new) || changed(old)) && check.is_broken_by(new) && !check.is_broken_by(old) {
+                if (old.is_null() || changed(new) || changed(old))
+                    && check.is_broken_by(new)
+                    && !check.is_broken_by(old)
+                {
                     found.push(Violation { check, node: path.clone() });
                 }
             }
             // The server does not validate a StatefulSet's claim templates.
-            for (key, value) in map.iter().filter(|(key, value)| old[key] != **value && *key != "volumeClaimTemplates") {
+            for (key, value) in map.iter().filter(|(key, value)| old[key] != **value && *key != "volumeClaimTemplates")
+            {
                 walk(&old[key], value, shape.under(key), &path.key(key), found);
             }
         }
