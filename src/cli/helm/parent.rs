@@ -35,8 +35,7 @@ impl Parent {
             let process: &Process = inspect(&mut system, pid, wanted)?;
             let invocation: Option<Invocation> = invocation_of(process);
             let is_direct: bool = generation == 0;
-            let is_helm: bool = Path::new(process.name()).file_stem() == Some(OsStr::new("helm"));
-            if invocation.is_some() || (is_direct && is_helm) {
+            if invocation.is_some() || (is_direct && is_named(process, "helm")) {
                 return Some(Self { invocation, is_direct, program: process.exe().map(Into::into), pid });
             }
             pid = process.parent()?;
@@ -44,13 +43,34 @@ impl Parent {
         None
     }
 
-    /// Writes to Helm's own stderr where the system allows that, else to the terminal.
+    /// Writes to the stderr that the user sees where the system allows that, else to the terminal.
     pub(super) fn tell(&self, text: &str) {
-        let places: [String; 2] = [format!("/proc/{}/fd/2", self.pid), "/dev/tty".to_owned()];
+        if text.is_empty() {
+            return;
+        }
+        // helmfile drops the stderr of a Helm that succeeds.
+        let shown: Pid = helmfile_above(self.pid).unwrap_or(self.pid);
+        let places: [String; 2] = [format!("/proc/{shown}/fd/2"), "/dev/tty".to_owned()];
         if let Some(mut place) = places.iter().find_map(|path| OpenOptions::new().append(true).open(path).ok()) {
             let _ = place.write_all(text.as_bytes());
         }
     }
+}
+
+fn helmfile_above(mut pid: Pid) -> Option<Pid> {
+    let mut system: System = System::new();
+    for _ in 0..MAX_GENERATIONS {
+        let process: &Process = inspect(&mut system, pid, basics())?;
+        if is_named(process, "helmfile") {
+            return Some(pid);
+        }
+        pid = process.parent()?;
+    }
+    None
+}
+
+fn is_named(process: &Process, name: &str) -> bool {
+    Path::new(process.name()).file_stem() == Some(OsStr::new(name))
 }
 
 /// What a process does, if it is a Helm with a post-renderer, whatever its file is called.
