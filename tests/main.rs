@@ -4,4 +4,7 @@
 
 pub mod support;
 
+mod cli;
 mod harness;
+mod helm;
+mod input;

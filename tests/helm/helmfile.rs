@@ -1,0 +1,29 @@
+//! helmfile, which names the post-renderer for each release and hides most of what Helm writes.
+
+use serde_json::json;
+
+use super::{Release, under_both};
+use crate::support::{Helm, tools};
+
+under_both!(helmfile_shows_an_abort_and_a_pin);
+
+fn helmfile_shows_an_abort_and_a_pin(helm: Helm) {
+    let release = Release::with_conflict(helm, "helmfile");
+    let helmfile = |action: &str, command: &str| {
+        let entry = json!({
+            "name": "app", "namespace": release.namespace, "chart": "./new",
+            "postRenderer": "holdfast", "postRendererArgs": [format!("--on-change={action}")],
+        });
+        release.sandbox.write("helmfile.yaml", holdfast::manifest::to_yaml(&json!({"releases": [entry]})));
+        let run = release.sandbox.run(tools::program("kube", "helmfile")).with_helm(helm);
+        release.with_post_renderer(run).env("HELM_NAMESPACE", "stale").arg(command)
+    };
+    helmfile("abort", "sync").exits(1).stderr_has(&format!("Deployment {}/web cannot be updated", release.namespace));
+    assert_eq!(release.history(), ["deployed"]);
+    helmfile("pin", "template").ok().stderr_has("pinned: Deployment").stdout_has("holdfast/pinned");
+    helmfile("pin", "sync").ok().stderr_has("pinned: Deployment");
+    assert_eq!(
+        release.get("deployment/web")["spec"]["template"]["spec"]["containers"][0]["image"],
+        "example.com/web:new"
+    );
+}
