@@ -38,6 +38,25 @@ pub(super) enum Command {
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: Format,
     },
+    /// Print the live state that manifests need, for --live
+    Snapshot {
+        /// Files, folders, or - for stdin [default: stdin]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Keep the values of Secrets; such a snapshot must not be committed
+        #[arg(long)]
+        include_secrets: bool,
+    },
+    /// List the pins that stand in a namespace or cluster
+    Pins(super::pins::Flags),
+    /// Print what is immutable, and why
+    Rules {
+        /// One kind, such as StatefulSet or pvc [default: every kind]
+        kind: Option<String>,
+        /// The form of the list
+        #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+        output: Format,
+    },
     /// Install holdfast into another tool
     Install {
         #[command(subcommand)]

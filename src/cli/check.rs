@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::args::{Format, Shared};
 use super::console;
 use super::input::Inputs;
 use super::session::Session;
+use crate::cluster::Cluster;
 use crate::options::Probe;
 use crate::outcome::Outcome;
 use crate::report::{Setting, json, markdown, text};
@@ -31,4 +33,15 @@ pub(super) fn check(shared: &Shared, paths: &[PathBuf], output: Format) -> Resul
         Format::Markdown => markdown::render(&outcome, &setting),
     })?;
     Ok(outcome.exit_code())
+}
+
+pub(super) fn snapshot(shared: &Shared, paths: &[PathBuf], include_secrets: bool) -> Result<u8> {
+    let inputs: Inputs = Inputs::read(paths)?;
+    let mut session: Session = Session::new(shared)?;
+    session.connect()?;
+    let cluster: &Cluster =
+        session.cluster.as_ref().context("a snapshot is taken from a cluster: leave out --live and --previous")?;
+    let snapshot: Value = crate::check::snapshot(&inputs.manifests, &session.options, cluster, include_secrets)
+        .map_err(|error| inputs.locate(error.into()))?;
+    super::print(&crate::manifest::to_yaml(&snapshot))
 }

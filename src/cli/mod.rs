@@ -6,15 +6,18 @@ mod console;
 mod filter;
 mod helm;
 mod input;
+mod pins;
 mod session;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command, Integration, Shared};
+use crate::rules::listing;
+use args::{Cli, Command, Format, Integration, Shared};
+use session::Session;
 
 /// Something would be refused, and no policy resolves it.
 const REFUSED: u8 = 1;
@@ -46,6 +49,9 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         }
         None => filter::run(shared),
         Some(Command::Check { paths, output }) => check::check(shared, &paths, output),
+        Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(shared, &paths, include_secrets),
+        Some(Command::Pins(flags)) => pins::run(shared, &flags),
+        Some(Command::Rules { kind, output }) => rules(shared, kind.as_deref(), output),
         Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
         Some(Command::Completions { shell }) => {
             let mut script: Vec<u8> = Vec::new();
@@ -53,6 +59,15 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
             print(&String::from_utf8(script)?)
         }
     }
+}
+
+fn rules(shared: &Shared, kind: Option<&str>, output: Format) -> Result<u8> {
+    let format: listing::Format = match output {
+        Format::Text => listing::Format::Text,
+        Format::Json => listing::Format::Json,
+        Format::Markdown => listing::Format::Markdown,
+    };
+    print(&listing::render(kind, Session::new(shared)?.live.version, format).map_err(|problem| anyhow!(problem))?)
 }
 
 fn print(text: &str) -> Result<u8> {

@@ -1,0 +1,111 @@
+//! `holdfast pins`: the pins that live objects record.
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+
+use super::args::Shared;
+use super::session::Session;
+use super::{FAILED, REFUSED, console};
+use crate::live::Origin;
+use crate::object::{ObjectId, text};
+use crate::path::FieldPath;
+use crate::pin::record;
+use crate::report::redact::printable;
+
+/// The version of the JSON list's format.
+const VERSION: u32 = 1;
+
+#[derive(Debug, Args)]
+#[group(skip)]
+pub(super) struct Flags {
+    /// Look in every namespace, and at cluster-scoped objects
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// The form of the list
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+    /// Exit 1 if a pin stands, and 2 if none was found but a kind could not be read
+    #[arg(long)]
+    fail: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+struct Pinned {
+    id: ObjectId,
+    api_version: String,
+    /// Each pinned field, with the value that the manifest wanted.
+    fields: Vec<(FieldPath, Value)>,
+}
+
+pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
+    let mut session: Session = Session::new(shared)?;
+    ensure!(session.live.origin != Origin::Render, "pins are read from a cluster or from --live, not from --previous");
+    session.connect()?;
+    let namespace: Option<&str> = session.options.namespace.as_deref().filter(|_| !flags.all_namespaces);
+    let (objects, unreadable): (Vec<Value>, Vec<String>) = match &session.cluster {
+        Some(cluster) => cluster.metadata_of_everything(namespace)?,
+        None => (session.live.everything().collect(), Vec::new()),
+    };
+    let mut pinned: Vec<Pinned> = objects.iter().filter_map(pins_of).collect();
+    pinned.retain(|object| namespace.is_none() || object.id.namespace.as_deref() == namespace);
+    pinned.sort_by(|a, b| (&a.id.namespace, &a.id.kind, &a.id.name).cmp(&(&b.id.namespace, &b.id.kind, &b.id.name)));
+    if !unreadable.is_empty() {
+        let warning: String = format!("pins on these kinds could not be read: {}", unreadable.join(", "));
+        console::tell(&console::warning_line(&warning, session.setting.colour));
+    }
+    let scope: String = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
+    let listing: Vec<String> = match flags.output {
+        Format::Text => as_text(&pinned, &scope),
+        Format::Json => as_json(&pinned, &unreadable),
+    };
+    console::print(&listing.iter().map(|line| printable(line) + "\n").collect::<String>())?;
+    Ok(match (flags.fail, pinned.is_empty(), unreadable.is_empty()) {
+        (true, false, _) => REFUSED,
+        (true, true, false) => FAILED,
+        (true, true, true) | (false, _, _) => 0,
+    })
+}
+
+fn pins_of(object: &Value) -> Option<Pinned> {
+    let fields: Vec<(FieldPath, Value)> = record::read(object);
+    (!fields.is_empty()).then(|| Pinned {
+        id: ObjectId::of(object),
+        api_version: text(object, "/apiVersion").into(),
+        fields,
+    })
+}
+
+fn as_text(pinned: &[Pinned], scope: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for object in pinned {
+        lines.push(object.id.to_string());
+        lines.extend(object.fields.iter().map(|(path, wanted)| match wanted {
+            Value::Null => format!("  {path}: the manifest wants it unset"),
+            wanted => format!("  {path}: the manifest wants {wanted}"),
+        }));
+    }
+    lines.push(match pinned.len() {
+        0 => format!("No pin was found{scope}."),
+        1 => format!("1 object is pinned{scope}."),
+        count => format!("{count} objects are pinned{scope}."),
+    });
+    lines
+}
+
+fn as_json(pinned: &[Pinned], unreadable: &[String]) -> Vec<String> {
+    let object = |object: &Pinned| {
+        let fields: Value =
+            object.fields.iter().map(|(path, wanted)| json!({"path": path, "wanted": wanted})).collect();
+        let ObjectId { kind, namespace, name, .. } = &object.id;
+        json!({"apiVersion": object.api_version, "kind": kind, "namespace": namespace, "name": name, "fields": fields})
+    };
+    let objects: Value = pinned.iter().map(object).collect();
+    let list: Value = json!({"version": VERSION, "objects": objects, "unreadable": unreadable});
+    format!("{list:#}").lines().map(str::to_owned).collect()
+}
