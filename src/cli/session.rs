@@ -11,7 +11,6 @@ use crate::check::{CheckError, check_with};
 use crate::cluster::{Access, Cluster};
 use crate::live::{Live, Origin, ReleaseId};
 use crate::manifest::{Manifest, Stream};
-use crate::object::{ObjectId, text};
 use crate::options::Options;
 use crate::outcome::{Action, Judged, Outcome, Verdict};
 use crate::policy::{OnError, Policy};
@@ -116,7 +115,7 @@ impl Session {
             };
             self.cluster = Some(cluster);
         }
-        let namespace: String = self.namespace().to_owned();
+        let namespace: String = self.namespace();
         for manifest in std::mem::take(&mut self.previous) {
             self.live.add_previous(&manifest.value, &namespace);
         }
@@ -127,8 +126,8 @@ impl Session {
     }
 
     /// The namespace of manifests that name none, once connected.
-    pub(super) fn namespace(&self) -> &str {
-        self.options.namespace.as_deref().or(self.live.namespace.as_deref()).unwrap_or("default")
+    pub(super) fn namespace(&self) -> String {
+        self.options.namespace.clone().or(self.live.namespace.clone()).unwrap_or_else(|| self.live.likely_namespace())
     }
 
     /// Judges the manifests and writes `--report`. Under `--on-error pass`, an unreadable cluster leaves
@@ -138,7 +137,9 @@ impl Session {
             Err(CheckError::Server(cause)) if self.options.policy.on_error == Some(OnError::Pass) => {
                 let warning: String = format!("nothing was checked, and --on-error pass lets it all through: {cause}");
                 self.failed_open = Some(warning.clone());
-                let objects: Vec<Judged> = manifests.iter().enumerate().map(|each| self.unchecked(each)).collect();
+                // With no live state the core still refuses bad input, and leaves out hooks and local configuration.
+                let blind: Outcome = check_with(manifests, &mut Live::default(), &self.options, None)?;
+                let objects: Vec<Judged> = blind.objects.into_iter().map(unchecked).collect();
                 Outcome { objects, notes: vec![warning], ..Outcome::default() }
             }
             result => result?,
@@ -156,22 +157,6 @@ impl Session {
         check_with(manifests, &mut self.live, &self.options, server)
     }
 
-    fn unchecked(&self, (index, manifest): (usize, &Manifest)) -> Judged {
-        Judged {
-            index,
-            api_version: text(&manifest.value, "/apiVersion").to_owned(),
-            id: self.live.locate(ObjectId::of(&manifest.value), self.namespace()),
-            source: manifest.source.clone(),
-            verdict: Verdict::Unchecked,
-            action: Action::None,
-            findings: Vec::new(),
-            remedies: Vec::new(),
-            warnings: Vec::new(),
-            probed: false,
-            edited: None,
-        }
-    }
-
     /// The warning to give in place of findings, if `--on-error pass` let the run through.
     pub(super) fn failed_open(&self) -> Option<String> {
         self.failed_open.as_ref().map(|warning| console::warning_line(warning, self.setting.colour))
@@ -181,6 +166,18 @@ impl Session {
     pub(super) fn diagnostics(&self, outcome: &Outcome) -> String {
         let findings = || report::text::is_eventful(outcome).then(|| report::text::render(outcome, &self.setting));
         self.failed_open().or_else(findings).unwrap_or_default()
+    }
+}
+
+fn unchecked(object: Judged) -> Judged {
+    Judged {
+        verdict: Verdict::Unchecked,
+        action: Action::None,
+        findings: Vec::new(),
+        remedies: Vec::new(),
+        warnings: Vec::new(),
+        edited: None,
+        ..object
     }
 }
 

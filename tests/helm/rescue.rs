@@ -84,7 +84,7 @@ fn abort_names_both_claims_and_changes_nothing(helm: Helm) {
         if way == Way::Wrapper {
             let own =
                 &output.stderr[output.stderr.find("error: Pers").unwrap()..output.stderr.rfind("Error:").unwrap()];
-            assert_snapshot("helm_abort", &own.replace(&format!(" {}", release.namespace), " shop"));
+            assert_snapshot("helm_abort", &own.replace(&release.namespace, "shop"));
         }
     }
 }

@@ -11,6 +11,7 @@ under_both!(
     a_target_that_disagrees_with_helms_is_refused,
     holdfast_acts_as_the_user_that_helm_acts_as,
     helm_is_found_behind_a_script,
+    an_empty_argument_hides_no_flag,
 );
 
 const CONFLICT: &str = "web cannot be updated";
@@ -40,12 +41,19 @@ fn flags_beat_the_kubeconfigs_defaults_and_stale_variables(helm: Helm) {
     let place = format!("context other, namespace {}", release.namespace);
     for way in Way::BOTH {
         let upgrade = || {
-            let run = release.guarded(way, "upgrade app ./new --description '' --kube-context other", &[]);
+            let run = release.guarded(way, "upgrade app ./new --kube-context other", &[]);
             run.env("HELM_NAMESPACE", "stale").env("HELM_KUBECONTEXT", "down")
         };
         upgrade().exits(1).stderr_has(CONFLICT).stderr_has(&place);
         upgrade().env("KUBECONFIG", "missing").words("--kubeconfig config").exits(1).stderr_has(CONFLICT);
     }
+    assert_eq!(release.history(), ["deployed"]);
+}
+
+fn an_empty_argument_hides_no_flag(helm: Helm) {
+    let release = Release::with_conflict(helm, "empty");
+    let words = format!("upgrade app ./new --description '' -n {}", release.namespace);
+    release.unaimed(Way::Plain, &words, &[]).exits(1).stderr_has(CONFLICT);
     assert_eq!(release.history(), ["deployed"]);
 }
 
@@ -90,7 +98,7 @@ fn holdfast_acts_as_the_user_that_helm_acts_as(helm: Helm) {
         let template = || release.guarded(way, "template app ./new", &[]);
         let impersonating = template().args(["--kube-as-user", &nobody.name]).output();
         assert_ne!(impersonating.code, 0, "{impersonating}");
-        impersonating.stderr_has(&nobody.name).never_shows(CONFLICT);
+        impersonating.stderr_has("forbidden").never_shows(CONFLICT);
         let with_token = template().env("KUBECONFIG", &nobody.kubeconfig).args(["--kube-token", &reader.token]);
         with_token.exits(1).stderr_has(CONFLICT);
     }
@@ -109,7 +117,7 @@ fn helm_is_found_behind_a_script(helm: Helm) {
         release.sandbox.write(".helm/data/plugins/chain/plugin.yaml", plugin.to_string());
         post_renderer = "chain";
     }
-    let upgrade = release.bare("upgrade app ./new --kubeconfig config --post-renderer").arg(post_renderer);
+    let upgrade = release.bare("upgrade app ./new --kubeconfig config").args(["--post-renderer", post_renderer]);
     upgrade.exits(1).stderr_has(CONFLICT);
     assert_eq!(release.history(), ["deployed"]);
 }
