@@ -8,3 +8,4 @@ mod cli;
 mod harness;
 mod helm;
 mod input;
+mod verdicts;

@@ -495,11 +495,6 @@
   paths: [spec.driver, spec.nodeName, spec.pool.name]
   reason: A ResourceSlice's driver, node and pool are fixed at creation.
 
-- id: trust-bundle-signer
-  kinds: [ClusterTrustBundle.certificates.k8s.io]
-  paths: [spec.signerName]
-  reason: A ClusterTrustBundle's signer is fixed at creation.
-
 - id: candidate-lease
   kinds: [LeaseCandidate.coordination.k8s.io]
   paths: [spec.leaseName]

@@ -1,6 +1,10 @@
 //! Verdicts, pins and snapshots, held against a real API server's.
 
+mod differential;
+mod mutate;
 mod oracle;
+mod rows;
+mod stage;
 
 use holdfast::manifest::Manifest;
 use holdfast::policy::OnChange;
