@@ -11,7 +11,7 @@ use crate::predict::settle::{Flaw, is_gated};
 use crate::predict::{Prediction, Style};
 use crate::rules::builtin::{Effect, Hit, RULES, Report, Rule, Update};
 use crate::rules::diff::shape_at;
-use crate::rules::validity::{Violation, violations};
+use crate::rules::validity::{Violation, misspelt, violations};
 use crate::schema::Shape;
 
 impl Run<'_> {
@@ -33,6 +33,13 @@ fn judge(case: &Case) -> Judgement {
     match &case.prediction {
         Some(prediction) => update(case, prediction, &mut found),
         None => creation(case, &mut found),
+    }
+    let managed: FieldPath = FieldPath::of(&["metadata", "managedFields"]);
+    if matches!(case.method.style, Style::Apply { .. })
+        && managed.get(case.subject.manifest).is_some_and(Value::is_array)
+    {
+        let reason: &str = "Server-side apply refuses a manifest that has managed fields; remove them.";
+        found.causes.push(case.cause(Class::Invalid, "managed-fields", &managed, reason).beyond_probes());
     }
     standing::assess(case, &mut found);
     unresolved::soften(case, &mut found);
@@ -249,6 +256,15 @@ fn validity(case: &Case, prediction: &Prediction, found: &mut Judgement) {
         let under: FieldPath = if check.id == "selector-matches-template" { node.clone() } else { place.clone() };
         let doubt: Option<Cause> = unresolved::doubt_within(case, &check.id, &under);
         found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, &check.id, &place, &check.reason)));
+    }
+    for (path, choices) in misspelt(&prediction.old, &created, case.model.shape, &FieldPath::default()) {
+        if case.run.version <= crate::KubeVersion::NEWEST
+            && !found.causes.iter().any(|cause| cause.class != Class::Frozen && path.is_within(cause.place()))
+        {
+            let reason: String = format!("The field takes one of {}.", choices.replace(',', ", "));
+            let doubt: Option<Cause> = unresolved::doubt_within(case, "unknown-value", &path);
+            found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "unknown-value", &path, reason)));
+        }
     }
     for Violation { check, node } in
         in_update.iter().filter(|one| afresh.iter().all(|other| other.check.id != one.check.id))

@@ -86,6 +86,7 @@ impl Model<'_> {
         };
         if self.schema.is_none_or(|schema| schema.has_status_subresource()) {
             FieldPath::of(&["status"]).put(&mut merged, live.get("status").cloned());
+            contested.retain(|field| !field.path.is_within(&FieldPath::of(&["status"])));
         }
         let (mut old, _) = self.settle(live);
         let (mut new, flaws) = self.settle(&merged);

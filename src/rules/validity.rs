@@ -84,3 +84,23 @@ fn walk(old: &Value, new: &Value, shape: Shape, path: &FieldPath, found: &mut Ve
         _ => {}
     }
 }
+
+/// The fields that `new` changes to a value that they do not take, each with the values that it does.
+pub(crate) fn misspelt(old: &Value, new: &Value, shape: Shape, path: &FieldPath) -> Vec<(FieldPath, &'static str)> {
+    match new {
+        _ if old == new || path.last_key() == Some("volumeClaimTemplates") => Vec::new(),
+        Value::Object(map) => {
+            map.iter().flat_map(|(key, value)| misspelt(&old[key], value, shape.under(key), &path.key(key))).collect()
+        }
+        Value::Array(list) => list
+            .iter()
+            .enumerate()
+            .flat_map(|(at, item)| misspelt(&old[at], item, shape.item(), &path.index(at)))
+            .collect(),
+        Value::String(text) if !text.is_empty() => {
+            let refuses = |choices: &&str| !choices.split(',').any(|choice| choice == text);
+            shape.choices().filter(refuses).map(|choices| (path.clone(), choices)).into_iter().collect()
+        }
+        _ => Vec::new(),
+    }
+}

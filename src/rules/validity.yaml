@@ -248,7 +248,7 @@
   types: [storage.StorageClass]
   fields: [reclaimPolicy, volumeBindingMode, provisioner]
   holds: >-
-    has(self.provisioner) && self.reclaimPolicy in ['Delete', 'Retain'] &&
+    has(self.provisioner) && self.reclaimPolicy in ['Delete', 'Retain', ''] &&
     self.volumeBindingMode in ['Immediate', 'WaitForFirstConsumer']
   reason: A StorageClass needs a provisioner, reclaims by Delete or Retain, and binds Immediate or WaitForFirstConsumer.
 

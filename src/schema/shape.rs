@@ -3,7 +3,7 @@
 //! In the table, `kind` lines name a resource and its root type, `type` lines open a struct, and indented lines are
 //! its fields: a name, a type (`*` optional, `[]` list, `{}` map), then how it merges. `patch=KEY`, `patch-set` and
 //! `retain` are for strategic merge; `keys=A,B`, `set` and `atomic` for server-side apply; `since=N` is the first
-//! minor release that has the field.
+//! minor release that has the field, and `of=A,B` lists the values that it takes.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -130,7 +130,7 @@ impl<'a> Shape<'a> {
                 "quantity" => Form::Quantity,
                 "int-or-string" => Form::IntOrString,
                 "time" => Form::Time,
-                "any" => Form::Any,
+                "any" | "raw" => Form::Any,
                 _ => Form::Struct,
             }),
             Self::Custom(schema) => match schema["type"].as_str() {
@@ -199,6 +199,12 @@ impl<'a> Shape<'a> {
         field.note("since=").and_then(|minor| minor.parse().ok()).is_none_or(|since: u32| since <= version.0)
     }
 
+    /// The values that a built-in field takes, with commas between them, if they are listed.
+    pub(crate) fn choices(self) -> Option<&'static str> {
+        let Self::Builtin(field, _) = self else { return None };
+        field.note("of=")
+    }
+
     /// How a strategic merge patch treats this list.
     pub(crate) fn patch_listing(self) -> Listing<'a> {
         match self {
@@ -240,6 +246,7 @@ impl<'a> Shape<'a> {
         match self {
             Self::Builtin(field, depth) => {
                 (depth == 0 && field.notes.contains(&"atomic"))
+                    || self.name() == "raw"
                     || TABLE.structs.get(self.name()).is_some_and(|s| s.atomic)
             }
             Self::Custom(schema) => schema["x-kubernetes-map-type"] == "atomic",

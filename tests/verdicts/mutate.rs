@@ -42,7 +42,11 @@ impl<'a> Mutator<'a> {
             (0 | 1, current) if !current.is_null() => None,
             (2, _) if path.last_key().is_some() => Some(Value::Null),
             (3, _) => Some(self.zero(schema)),
-            (4 | 5, current) if path.get(live).is_some_and(|live| *live != current) => path.get(live).cloned(),
+            (4 | 5, current)
+                if path.last_key() != Some("metadata") && path.get(live).is_some_and(|live| *live != current) =>
+            {
+                path.get(live).cloned()
+            }
             (6 | 7, Value::Array(mut list)) => {
                 list.insert(self.dice.below(list.len() + 1), self.generate(&schema["items"], 0));
                 Some(list.into())
@@ -77,7 +81,7 @@ impl<'a> Mutator<'a> {
             let mut keys: Vec<&str> =
                 here.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str)).collect();
             keys.push("extra");
-            return (path.key(self.dice.pick(&keys)), &node["additionalProperties"]);
+            return (path.key(keys[self.dice.below(keys.len())]), &node["additionalProperties"]);
         }
         let open = |key: &&String| match path.last_key() {
             None if path.steps().is_empty() => !["apiVersion", "kind", "status"].contains(&key.as_str()),
