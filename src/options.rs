@@ -106,6 +106,8 @@ pub struct Options {
     pub force_conflicts: bool,
     /// Helm's `--force` or `--force-replace`, which sends whole objects.
     pub replace: bool,
+    /// A kustomization's local configuration, whose names its references follow like any others.
+    pub(crate) unapplied: Vec<serde_json::Value>,
 }
 
 impl Options {

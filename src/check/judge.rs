@@ -29,6 +29,12 @@ impl Run<'_> {
 }
 
 fn judge(case: &Case) -> Judgement {
+    let mut found: Judgement = by_rules(case);
+    unresolved::soften(case, &mut found);
+    found
+}
+
+pub(super) fn by_rules(case: &Case) -> Judgement {
     let mut found: Judgement = Judgement { exists: case.prediction.is_some(), ..Judgement::default() };
     match &case.prediction {
         Some(prediction) => update(case, prediction, &mut found),
@@ -42,7 +48,6 @@ fn judge(case: &Case) -> Judgement {
         found.causes.push(case.cause(Class::Invalid, "managed-fields", &managed, reason).beyond_probes());
     }
     standing::assess(case, &mut found);
-    unresolved::soften(case, &mut found);
     found
 }
 

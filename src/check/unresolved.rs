@@ -1,5 +1,7 @@
 //! Values that are not final yet, or not known: they cause doubts, never conflicts.
 
+mod renames;
+
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -9,6 +11,7 @@ use crate::live::withheld;
 use crate::object::annotation;
 use crate::options::{Host, Options};
 use crate::path::FieldPath;
+use renames::{NEEDS_HASH, Renames};
 
 /// How placeholders open and close: envsubst and Flux, templates, argocd-vault-plugin, and Go's missing value.
 const BRACKETS: [(&str, &str); 4] = [("${", "}"), ("{{", "}}"), ("<path:", ">"), ("<no value", ">")];
@@ -17,38 +20,21 @@ const KUSTOMIZE_VAR: (&str, &str) = ("$(", ")");
 /// What Pulumi and Terraform render for a value that they do not know yet.
 const SENTINELS: [&str; 3] =
     ["04da6b54-80e4-46f7-96ec-b56ff0331ba9", "74D93920-ED28-11EE-BEAE-0242AC120002", "(known after apply)"];
-const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
 
 /// What counts as not final in one run.
 pub(super) struct Placeholders {
     host: Host,
-    /// Names that kustomize has yet to replace in references.
-    early_names: HashSet<String>,
+    renames: Renames,
 }
 
 impl Placeholders {
     pub(super) fn new(subjects: &[Subject], options: &Options) -> Self {
-        let mut early_names: HashSet<String> = HashSet::new();
-        for Subject { id, manifest, .. } in subjects.iter().filter(|_| options.host == Host::Kustomize) {
-            let hashed: bool = annotation(manifest, NEEDS_HASH).is_some();
-            let earlier: &str = annotation(manifest, "internal.config.kubernetes.io/previousNames").unwrap_or_default();
-            let names = earlier.split(',').chain([id.name.as_str()]);
-            early_names
-                .extend(names.filter(|name| !name.is_empty() && (hashed || *name != id.name)).map(str::to_owned));
-        }
-        Self { host: options.host, early_names }
+        let objects = subjects.iter().map(|subject| subject.manifest).chain(&options.unapplied);
+        Self { host: options.host, renames: Renames::of(objects.filter(|_| options.host == Host::Kustomize)) }
     }
 
     /// Why this text may yet become `live`.
-    fn explain(&self, path: &FieldPath, text: &str, live: Option<&Value>) -> Option<&'static str> {
-        let refers: bool = path.last_key().is_some_and(|key| key == "name" || key.ends_with("Name"))
-            && !path.passes("labels")
-            && !path.passes("matchLabels");
-        let renamed: bool = refers && self.early_names.contains(text);
-        let referrers_namespace: bool = self.host == Host::Kustomize && path.passes("subjects");
-        if renamed || referrers_namespace {
-            return Some("It names an object that kustomize renames after every function has run.");
-        }
+    fn explain(&self, text: &str, live: Option<&Value>) -> Option<&'static str> {
         let fixed: Vec<&str> = fixed_parts(text, self.host)?;
         let live: String = match live {
             Some(Value::String(live)) => live.clone(),
@@ -114,7 +100,10 @@ pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> 
         return Some(case.cause(Class::Doubt, rule, path, why));
     }
     let why: &str = match (live, wanted?) {
-        (_, Value::String(text)) => case.run.placeholders.explain(path, text, live)?,
+        (_, Value::String(text)) if case.run.placeholders.renames.may_become_live(case, path, text) => {
+            "It names an object that kustomize renames after every function has run."
+        }
+        (_, Value::String(text)) => case.run.placeholders.explain(text, live)?,
         (Some(Value::Array(live)), Value::Array(wanted)) if live.len() == wanted.len() => {
             let differing = (0..live.len()).filter(|at| live[*at] != wanted[*at]).map(|at| path.index(at));
             let Some(crate::predict::Prediction { old, new, .. }) = &case.prediction else { return None };
@@ -133,7 +122,7 @@ pub(super) fn doubt_within(case: &Case, rule: &str, path: &FieldPath) -> Option<
         Value::Object(map) => map.keys().find_map(|key| doubt_within(case, rule, &path.key(key))),
         Value::Array(list) => (0..list.len()).find_map(|index| doubt_within(case, rule, &path.index(index))),
         Value::String(text) if fixed_parts(text, case.run.options.host).is_some() => {
-            let why: &str = case.run.placeholders.explain(path, text, None)?;
+            let why: &str = case.run.placeholders.explain(text, None)?;
             let literal: bool = case.values(path).0.is_some_and(|live| live == text);
             (!literal).then(|| case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes())
         }
@@ -150,6 +139,7 @@ pub(super) fn soften(case: &Case, found: &mut Judgement) {
             *cause = doubt;
         }
     }
+    case.run.placeholders.renames.doubt_agreement(case, found);
     let mut seen: HashSet<FieldPath> = HashSet::new();
     found.causes.retain(|cause| cause.finding.rule != "unresolved-value" || seen.insert(cause.place().clone()));
     found.premature |= !seen.is_empty();
