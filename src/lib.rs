@@ -25,6 +25,7 @@ pub mod cli;
 mod cluster;
 
 pub use check::{CheckError, check};
+pub use host::krm;
 pub use live::file::LiveError;
 pub use live::{Live, Lookup, ReleaseId};
 pub use object::ObjectId;

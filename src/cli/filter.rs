@@ -4,16 +4,21 @@ use anyhow::{Context, Result};
 
 use super::args::Shared;
 use super::session::Session;
-use super::{console, input};
+use super::{console, input, krm};
 use crate::check::CheckError;
+use crate::host::krm::Call;
 use crate::manifest::Stream;
 use crate::outcome::Outcome;
 
 /// Filters stdin to stdout.
 pub(super) fn run(shared: &Shared) -> Result<u8> {
     let text: String = input::stdin()?;
+    let stream: Stream = Stream::read(&text).context(input::STDIN)?;
+    if let Some(call) = Call::of(&text, &stream)? {
+        return krm::run(shared, call);
+    }
     let mut session: Session = Session::new(shared)?;
-    let (outcome, output) = apply(&mut session, &text)?;
+    let (outcome, output) = apply_to(&mut session, &stream)?;
     console::tell(&session.diagnostics(&outcome));
     if let Some(output) = output {
         console::print(&output)?;
@@ -23,8 +28,11 @@ pub(super) fn run(shared: &Shared) -> Result<u8> {
 
 /// Judges a stream, and gives it back with its pins and marks if it may be applied.
 pub(super) fn apply(session: &mut Session, text: &str) -> Result<(Outcome, Option<String>)> {
+    apply_to(session, &Stream::read(text).context(input::STDIN)?)
+}
+
+fn apply_to(session: &mut Session, stream: &Stream) -> Result<(Outcome, Option<String>)> {
     session.setting.filtering = true;
-    let stream: Stream = Stream::read(text).context(input::STDIN)?;
     let outcome: Outcome = session.check(stream.manifests()).map_err(|error| match error.downcast_ref() {
         Some(&CheckError::Input { index, .. }) => {
             let source: Option<&String> = stream.manifests()[index].source.as_ref();

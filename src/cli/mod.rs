@@ -6,6 +6,7 @@ mod console;
 mod filter;
 mod helm;
 mod input;
+mod krm;
 mod pins;
 mod session;
 

@@ -4,3 +4,4 @@
 pub(crate) mod helm;
 #[cfg(feature = "cli")]
 pub(crate) mod helm_plugin;
+pub mod krm;

@@ -137,6 +137,8 @@ pub struct Policy {
     pub(crate) live: Option<String>,
     pub(crate) previous: Option<String>,
     pub(crate) report: Option<String>,
+    /// The folder that the KRM function builds, when kustomize runs it as a generator.
+    pub(crate) kustomization: Option<String>,
 }
 
 /// What to do about the conflicts that `match` selects.

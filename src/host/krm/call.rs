@@ -1,0 +1,225 @@
+//! One call of the function: what its ResourceList holds, who sent it, and the ResourceList that answers it.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{KrmError, Reply, results};
+use crate::check::CheckError;
+use crate::live::Live;
+use crate::live::file::is_snapshot;
+use crate::manifest::{Manifest, Stream, to_yaml};
+use crate::object::{annotation, items, set_annotation, text};
+use crate::options::{Host, Options};
+use crate::outcome::{Judged, Outcome, Verdict};
+use crate::path::FieldPath;
+use crate::policy::Policy;
+use crate::report::Setting;
+
+/// What reports call the live state that an item gave.
+pub(crate) const SNAPSHOT: &str = "the snapshot";
+const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
+/// kustomize sets this on every item that it hands to a transformer.
+const KUSTOMIZE_ID: &str = "kustomize.config.k8s.io/id";
+/// kpt sets this on every item that it reads from a file.
+const KPT_INDENT: &str = "internal.config.kubernetes.io/seqindent";
+const FLAGS_ARE_KEYS: &str =
+    "A flag is a key of the function's config: `onChange: pin` in a Policy's spec, `on-change: pin` in a ConfigMap.\n";
+/// A note names this many objects, and counts the rest.
+const MAX_NAMED: usize = 5;
+
+pub(crate) struct Call<'a> {
+    stream: &'a Stream<'a>,
+    list: &'a Value,
+    is_json: bool,
+    host: Host,
+    items: Vec<Manifest>,
+    /// Where each item is in the ResourceList.
+    places: Vec<FieldPath>,
+    /// Whether the items came from elsewhere, and take the place of those that were sent.
+    generated: bool,
+}
+
+impl<'a> Call<'a> {
+    /// The call that `stream`, read from `input`, makes; none if it holds plain manifests.
+    pub(crate) fn of(input: &str, stream: &'a Stream<'a>) -> Result<Option<Self>, KrmError> {
+        let is_list = |manifest: &Manifest| {
+            manifest.value["kind"] == "ResourceList"
+                && text(&manifest.value, "/apiVersion").starts_with("config.kubernetes.io/")
+        };
+        let list: &Value = match stream.manifests() {
+            [only] if is_list(only) => &only.value,
+            several if several.iter().any(is_list) => return Err(KrmError::NotAlone),
+            _ => return Ok(None),
+        };
+        if !(list["results"].is_null() || list["results"].is_array()) {
+            return Err(wrong(FieldPath::of(&["results"]), "this is not a list"));
+        }
+        let mut found: Vec<(FieldPath, &Value)> = Vec::new();
+        collect(list, &FieldPath::default(), &mut found)?;
+        // Anything but kustomize may write the reply over files, so it gets kpt's caution.
+        let from_kustomize: bool = items(list, "/items")
+            .iter()
+            .all(|item| annotation(item, KUSTOMIZE_ID).is_some() && annotation(item, KPT_INDENT).is_none());
+        let manifest = |item: &Value| Manifest {
+            value: item.clone(),
+            source: results::file_annotation(item, "path").filter(|_| !from_kustomize).map(str::to_owned),
+            line: 1,
+        };
+        Ok(Some(Self {
+            stream,
+            list,
+            is_json: input.trim_start_matches('\u{feff}').trim_start().starts_with('{'),
+            host: if from_kustomize { Host::Kustomize } else { Host::Kpt },
+            items: found.iter().map(|(_, item)| manifest(item)).collect(),
+            places: found.into_iter().map(|(place, _)| place).collect(),
+            generated: false,
+        }))
+    }
+
+    pub(crate) fn items(&self) -> &[Manifest] {
+        &self.items
+    }
+
+    /// `options`, with what the host decides.
+    pub(crate) fn options(&self, options: Options) -> Options {
+        let local = self.items.iter().map(|item| &item.value).filter(|item| annotation(item, LOCAL_CONFIG).is_some());
+        let unapplied = local.map(|item| json!({"kind": item["kind"], "metadata": item["metadata"]}));
+        Options { host: self.host, unapplied: unapplied.collect(), ..options }
+    }
+
+    /// The policy that `functionConfig` gives; none if there is no config, or it sets nothing.
+    pub(crate) fn policy(&self) -> Result<Option<Policy>, KrmError> {
+        let config: &Value = &self.list["functionConfig"];
+        let is_empty = |value: &Value| value.is_null() || value.as_object().is_some_and(|keys| keys.is_empty());
+        if is_empty(config) {
+            return Ok(None);
+        }
+        let policy: Policy = Policy::from_object(config).map_err(KrmError::Config)?;
+        Ok((!is_empty(&config["spec"]) || !is_empty(&config["data"])).then_some(policy))
+    }
+
+    /// The live state that the Snapshot items give, if there are any.
+    pub(crate) fn snapshot(&self, policy: &Policy) -> Result<Option<Live>, KrmError> {
+        let snapshots: Vec<&Value> = self.items.iter().map(|item| &item.value).filter(|v| is_snapshot(v)).collect();
+        if snapshots.is_empty() {
+            return Ok(None);
+        }
+        let mut live: Live = Live::from_objects(snapshots).map_err(KrmError::Snapshot)?;
+        live.version = policy.kube_version.or(live.version);
+        Ok(Some(live))
+    }
+
+    /// Whether the call is a generator's: kustomize sends one nothing but its own config.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_to_generator(&self) -> bool {
+        let config: &Value = &self.list["functionConfig"];
+        let is_config =
+            |item: &Value| item["kind"] == config["kind"] && item["metadata"]["name"] == config["metadata"]["name"];
+        self.items.iter().all(|item| is_config(&item.value))
+    }
+
+    /// Answers with these objects, whose names are final, in place of the items that were sent.
+    #[cfg(feature = "cli")]
+    pub(crate) fn generate(&mut self, manifests: Vec<Manifest>) {
+        self.places = (0..manifests.len()).map(|index| FieldPath::of(&["items"]).index(index)).collect();
+        (self.items, self.host, self.generated) = (manifests, Host::Pipe, true);
+    }
+
+    /// The error of a check, in terms of the ResourceList.
+    pub(crate) fn explain(&self, error: CheckError) -> KrmError {
+        match error {
+            CheckError::Input { index, problem, .. } => match &self.items[index].source {
+                Some(file) => wrong(self.places[index].clone(), &format!("{problem} ({file})")),
+                None => wrong(self.places[index].clone(), &problem),
+            },
+            CheckError::Live(_) if self.host == Host::Kustomize => KrmError::BelowOverlay(error),
+            CheckError::Live(_) | CheckError::Server(_) => KrmError::Check(error),
+        }
+    }
+
+    /// Nothing tells a transformer of the overlays above it, so it cannot be sure that an object is new.
+    pub(crate) fn caveat(&self, outcome: &Outcome) -> Option<String> {
+        let new: Vec<&Judged> = outcome.objects.iter().filter(|object| object.verdict == Verdict::New).collect();
+        if self.host != Host::Kustomize || new.is_empty() {
+            return None;
+        }
+        let mut names: Vec<String> = new.iter().take(MAX_NAMED).map(|object| object.id.to_string()).collect();
+        names.extend((new.len() > MAX_NAMED).then(|| format!("{} more", new.len() - MAX_NAMED)));
+        Some(format!(
+            "Taken for new: {}. If an overlay above this kustomization changes names or namespaces, its objects were \
+             not checked: list holdfast in the top overlay, or pipe `kustomize build` to it.",
+            names.join(", ")
+        ))
+    }
+
+    /// `setting`, with what the host decides.
+    pub(crate) fn setting(&self, setting: Setting) -> Setting {
+        let command: &str = match self.host {
+            Host::Kpt => "run `holdfast recreate` on the package's folder",
+            _ => "pipe the output of `kustomize build` to `holdfast recreate`",
+        };
+        Setting { filtering: true, recreate_command: command.to_owned(), ..setting }
+    }
+
+    /// The answer. A run that fails edits no item, not even those that it could have pinned.
+    pub(crate) fn reply(&self, outcome: &Outcome, mut diagnostics: String) -> Reply {
+        let status: u8 = outcome.exit_code();
+        let mut list: Value = self.list.clone();
+        if self.generated {
+            list["items"] = self.items.iter().map(|item| item.value.clone()).collect();
+        }
+        let edits: BTreeMap<usize, Value> = if status == 0 { self.edits(outcome) } else { BTreeMap::new() };
+        for (index, item) in edits {
+            self.places[index].put(&mut list, Some(item));
+        }
+        let found: Vec<Value> = results::of(outcome, &self.items);
+        if !found.is_empty() {
+            list["results"] = items(self.list, "/results").iter().cloned().chain(found).collect();
+        }
+        let mut remedies = outcome.objects.iter().flat_map(|object| &object.remedies);
+        if remedies.any(|remedy| remedy.means.contains("--on-change")) {
+            diagnostics.push_str(FLAGS_ARE_KEYS);
+        }
+        // kpt's WASM runtime takes only YAML for success.
+        let stdout: String = if self.is_json || self.generated {
+            to_yaml(&list)
+        } else {
+            self.stream.splice(&BTreeMap::from([(0, list)]))
+        };
+        Reply { stdout, stderr: diagnostics, status }
+    }
+
+    /// The pins and marks, and the annotation that keeps a Snapshot from being applied where it has been lost.
+    fn edits(&self, outcome: &Outcome) -> BTreeMap<usize, Value> {
+        let mut edits: BTreeMap<usize, Value> = outcome.edits();
+        for (index, Manifest { value, .. }) in self.items.iter().enumerate() {
+            if is_snapshot(value) && annotation(value, LOCAL_CONFIG) != Some("true") {
+                set_annotation(edits.entry(index).or_insert_with(|| value.clone()), LOCAL_CONFIG, "true");
+            }
+        }
+        edits
+    }
+}
+
+/// The objects of the list at `place`, and those of the Lists among them.
+fn collect<'a>(list: &'a Value, place: &FieldPath, found: &mut Vec<(FieldPath, &'a Value)>) -> Result<(), KrmError> {
+    if !(list["items"].is_null() || list["items"].is_array()) {
+        return Err(wrong(place.key("items"), "this is not a list"));
+    }
+    for (index, item) in items(list, "/items").iter().enumerate() {
+        let place: FieldPath = place.key("items").index(index);
+        if !item.is_object() {
+            return Err(wrong(place, "this is not a Kubernetes object"));
+        } else if text(item, "/kind").ends_with("List") && item["items"].is_array() {
+            collect(item, &place, found)?;
+        } else {
+            found.push((place, item));
+        }
+    }
+    Ok(())
+}
+
+fn wrong(path: FieldPath, problem: &str) -> KrmError {
+    KrmError::Wrong { path, problem: problem.to_owned() }
+}

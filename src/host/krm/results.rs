@@ -1,0 +1,88 @@
+//! An outcome as the `results` of a ResourceList.
+
+use serde_json::{Value, json};
+
+use crate::manifest::Manifest;
+use crate::object::{annotation, text};
+use crate::outcome::{Action, Finding, Judged, Outcome, Verdict};
+use crate::report::headline;
+use crate::report::redact::{Shown, printable};
+
+/// One result for each finding, warning and note. Orchestrators print them, so all text is made printable.
+pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
+    let mut results: Vec<Value> = Vec::new();
+    for object in &outcome.objects {
+        let about = |severity: &str, message: &str| about(object, &items[object.index], severity, message);
+        if let Some(headline) = headline(object) {
+            let severity: &str = if object.action == Action::Abort { "error" } else { "warning" };
+            let ways: String = object.remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.means)).collect();
+            let opening: String = format!("{} {headline}", object.id);
+            if object.findings.is_empty() {
+                results.push(about(severity, &format!("{opening}.{ways}")));
+            }
+            for finding in &object.findings {
+                let message: String = format!("{opening}{}. {}{ways}", values(finding), finding.reason);
+                results.push(with_finding(about(severity, &message), object, finding));
+            }
+        }
+        results.extend(object.warnings.iter().map(|warning| about("warning", warning)));
+    }
+    results.extend(outcome.notes.iter().map(|note| json!({"message": printable(note), "severity": "warning"})));
+    results
+}
+
+/// The `path` or `index` by which an orchestrator remembers an item's file.
+pub(super) fn file_annotation<'a>(item: &'a Value, name: &str) -> Option<&'a str> {
+    annotation(item, &format!("internal.config.kubernetes.io/{name}"))
+        .or_else(|| annotation(item, &format!("config.kubernetes.io/{name}")))
+}
+
+fn about(object: &Judged, item: &Manifest, severity: &str, message: &str) -> Value {
+    // The reference is to the item as it is written, which may name no namespace.
+    let parts: [(&str, &str); 4] = [
+        ("apiVersion", &object.api_version),
+        ("kind", &object.id.kind),
+        ("name", &object.id.name),
+        ("namespace", text(&item.value, "/metadata/namespace")),
+    ];
+    let reference = parts.into_iter().filter(|(_, part)| !part.is_empty()).map(|(key, part)| (key, printable(part)));
+    let mut result: Value = json!({
+        "message": printable(message),
+        "severity": severity,
+        "resourceRef": reference.collect::<Value>(),
+        "tags": {"verdict": object.verdict, "action": object.action},
+    });
+    if let Some(path) = &item.source {
+        let index: Option<u32> = file_annotation(&item.value, "index").and_then(|index| index.parse().ok());
+        result["file"] = json!({"path": printable(path), "index": index.unwrap_or(0)});
+    }
+    result
+}
+
+fn values(Finding { live, desired, .. }: &Finding) -> String {
+    if live.is_absent() && desired.is_absent() { String::new() } else { format!(": live {live}, rendered {desired}") }
+}
+
+fn with_finding(mut result: Value, object: &Judged, finding: &Finding) -> Value {
+    result["tags"]["rule"] = finding.rule.as_str().into();
+    if finding.path.steps().is_empty() {
+        return result;
+    }
+    result["field"] = json!({"path": printable(&finding.path.to_string())});
+    // A tool may write the proposed value into the manifest, so it is given only where that resolves the conflict.
+    let proposed: Option<&Value> = scalar(&finding.live).filter(|_| {
+        object.verdict == Verdict::Immutable
+            && (object.action == Action::Pin || object.remedies.iter().any(|way| way.means == "--on-change pin"))
+    });
+    for (key, value) in [("currentValue", scalar(&finding.desired)), ("proposedValue", proposed)] {
+        if let Some(value) = value {
+            result["field"][key] = value.clone();
+        }
+    }
+    result
+}
+
+/// A map or list may be shown only in part, and a masked value is not the field's own.
+fn scalar(shown: &Shown) -> Option<&Value> {
+    Some(shown.value()).filter(|value| !(value.is_null() || value.is_object() || value.is_array() || shown.is_masked()))
+}
