@@ -57,6 +57,8 @@ pub(super) enum Command {
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: Format,
     },
+    /// Write the pins into a Flux HelmRelease, as patches
+    Flux(super::flux::Flags),
     /// Install holdfast into another tool
     Install {
         #[command(subcommand)]

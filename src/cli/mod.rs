@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod console;
 mod filter;
+mod flux;
 mod helm;
 mod input;
 mod krm;
@@ -53,6 +54,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(shared, &paths, include_secrets),
         Some(Command::Pins(flags)) => pins::run(shared, &flags),
         Some(Command::Rules { kind, output }) => rules(shared, kind.as_deref(), output),
+        Some(Command::Flux(flags)) => flux::run(shared, &flags),
         Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
         Some(Command::Completions { shell }) => {
             let mut script: Vec<u8> = Vec::new();

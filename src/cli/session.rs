@@ -32,7 +32,7 @@ pub(super) struct Session {
     previous: Vec<Manifest>,
     /// The release's name, until its namespace is known.
     pub(super) release: Option<String>,
-    report: Option<PathBuf>,
+    pub(super) report: Option<PathBuf>,
     /// The warning of a run that `--on-error pass` let through.
     failed_open: Option<String>,
 }

@@ -1,0 +1,94 @@
+//! Tells holdfast's entry of `spec.postRenderers` from the user's, and writes it into the file.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::patch::Patch;
+use super::release::HelmRelease;
+use crate::manifest::{ReadError, Stream};
+use crate::object::items;
+use crate::path::FieldPath;
+
+/// Holds a patch's place in the text until it is written as a block.
+const SLOT: &str = "holdfast-patch-slot-";
+
+/// A HelmRelease's post-renderers, by author.
+pub(crate) struct Renderers {
+    users: Vec<Value>,
+    /// holdfast's patches, as the file has them.
+    pub(super) pins: Vec<Patch>,
+    /// Whether those are one entry, after all others.
+    pub(super) pins_are_last: bool,
+}
+
+impl Renderers {
+    pub(crate) fn of(release: &HelmRelease) -> Self {
+        let mut all: Self = Self { users: Vec::new(), pins: Vec::new(), pins_are_last: true };
+        for entry in items(release.object, "/spec/postRenderers") {
+            let patches: &[Value] = items(entry, "/kustomize/patches");
+            let pins: Vec<Patch> = patches.iter().filter_map(Patch::recognise).collect();
+            all.pins_are_last &= all.pins.is_empty();
+            if pins.is_empty() {
+                all.users.push(entry.clone());
+                continue;
+            }
+            all.pins.extend(pins);
+            // What the user has added to holdfast's entry stays, as an entry of their own.
+            let own: Vec<Value> = patches.iter().filter(|item| Patch::recognise(item).is_none()).cloned().collect();
+            let mut rest: Value = entry.clone();
+            FieldPath::of(&["kustomize", "patches"]).put(&mut rest, (!own.is_empty()).then(|| own.into()));
+            if rest != json!({"kustomize": {}}) {
+                all.users.push(rest);
+                all.pins_are_last = false;
+            }
+        }
+        all
+    }
+
+    /// For each of the user's entries that does anything, the kustomization that runs it over the file `input`.
+    pub(crate) fn kustomizations(&self, input: &str) -> Vec<Value> {
+        // Only the keys of Flux's API: kustomize's own `path` would read a file that helm-controller cannot.
+        let only = |entry: &Value, list: &str, keys: &[&str]| {
+            let pick = |item: &Value| {
+                keys.iter().filter_map(|key| Some((*key, item.get(key)?.clone()))).collect::<Value>()
+            };
+            items(entry, list).iter().map(pick).collect::<Vec<Value>>()
+        };
+        let kustomization = |entry: &Value| {
+            let patches: Vec<Value> = only(entry, "/kustomize/patches", &["patch", "target"]);
+            let images: Vec<Value> = only(entry, "/kustomize/images", &["name", "newName", "newTag", "digest"]);
+            (patches.len() + images.len() > 0).then(|| json!({"resources": [input], "patches": patches, "images": images}))
+        };
+        self.users.iter().filter_map(kustomization).collect()
+    }
+
+    /// The file with these pins in place of the ones that it has.
+    pub(crate) fn rewrite(&self, file: &Stream, release: &HelmRelease, pins: &[Patch]) -> Result<String, ReadError> {
+        let with = |texts: Vec<String>| {
+            let patches = pins.iter().zip(texts).map(|(pin, text)| json!({"target": pin.target, "patch": text}));
+            let entry: Value = json!({"kustomize": {"patches": patches.collect::<Value>()}});
+            let entries: Value = self.users.iter().cloned().chain((!pins.is_empty()).then_some(entry)).collect();
+            let mut object: Value = release.object.clone();
+            let is_emptied: bool = entries == json!([]);
+            FieldPath::of(&["spec", "postRenderers"]).put(&mut object, (!is_emptied).then_some(entries));
+            BTreeMap::from([(release.index, object)])
+        };
+        // The writer quotes a new string of several lines, which nobody could review. The second splice fills the
+        // slots where no block can stand, as in JSON, and vouches for the rest.
+        let slotted: String = file.splice(&with((0..pins.len()).map(|index| format!("{SLOT}{index}")).collect()));
+        let blocks: String =
+            slotted.split_inclusive('\n').map(|line| block(line, pins).unwrap_or_else(|| line.to_owned())).collect();
+        let text: &str = if Stream::read(&blocks).is_ok() { &blocks } else { &slotted };
+        Ok(Stream::read(text)?.splice(&with(pins.iter().map(|pin| pin.text.clone()).collect())))
+    }
+}
+
+/// The patch whose slot is on this line, as a literal block.
+fn block(line: &str, pins: &[Patch]) -> Option<String> {
+    let (indent, rest) = line.split_once(&format!("patch: {SLOT}"))?;
+    let pin: &Patch = pins.get(rest.trim_end().parse::<usize>().ok()?)?;
+    let ending: &str = if rest.ends_with("\r\n") { "\r\n" } else { "\n" };
+    let lines: String = pin.text.lines().map(|line| format!("{indent}  {line}{ending}")).collect();
+    indent.chars().all(|c| c == ' ').then(|| format!("{indent}patch: |{ending}{lines}"))
+}

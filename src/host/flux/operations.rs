@@ -1,0 +1,118 @@
+//! The JSON 6902 operations that turn one manifest into another, with a test before each use of a list index.
+
+use serde_json::{Map, Value};
+
+use crate::path::FieldPath;
+
+/// The fields that can tell a list's items apart, best first. None holds a Secret's or a variable's value.
+const IDENTITIES: [&[&str]; 6] =
+    [&["name"], &["metadata", "name"], &["mountPath"], &["containerPort"], &["port"], &["key"]];
+
+/// One operation, with what it displaces.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Operation {
+    /// Fails the build if another item has come to be at an index.
+    Test { path: FieldPath, value: Value },
+    /// Sets a key, whether or not the chart still does, or inserts an item.
+    Add { path: FieldPath, value: Value, rendered: Option<Value> },
+    Remove { path: FieldPath },
+}
+
+pub(super) fn between(rendered: &Value, pinned: &Value) -> Vec<Operation> {
+    let mut operations: Vec<Operation> = Vec::new();
+    compare(&FieldPath::default(), rendered, pinned, &mut operations);
+    operations
+}
+
+fn compare(path: &FieldPath, rendered: &Value, pinned: &Value, operations: &mut Vec<Operation>) {
+    match (rendered, pinned) {
+        _ if rendered == pinned => {}
+        (Value::Object(old), Value::Object(new)) => compare_maps(path, old, new, operations),
+        (Value::Array(old), Value::Array(new)) if let Some(identity) = identity(old, new) => {
+            compare_lists(path, &identity, old, new, operations);
+        }
+        _ => {
+            let rendered: Option<Value> = Some(rendered.clone()).filter(|value| !value.is_null());
+            operations.push(Operation::Add { path: path.clone(), value: pinned.clone(), rendered });
+        }
+    }
+}
+
+fn compare_maps(path: &FieldPath, old: &Map<String, Value>, new: &Map<String, Value>, operations: &mut Vec<Operation>) {
+    // Sorted, so that the patch does not depend on whether a value came from a manifest or from the server.
+    let keys: std::collections::BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    for key in keys {
+        match (old.get(key).unwrap_or(&Value::Null), new.get(key)) {
+            (Value::Null, None) => {}
+            (_, None) => operations.push(Operation::Remove { path: path.key(key) }),
+            (rendered, Some(pinned)) => compare(&path.key(key), rendered, pinned, operations),
+        }
+    }
+}
+
+/// The field that names every item once, if the items that both lists have are in one order.
+fn identity(old: &[Value], new: &[Value]) -> Option<FieldPath> {
+    IDENTITIES.into_iter().map(FieldPath::of).find(|field| {
+        let (Some(old), Some(new)) = (names(field, old), names(field, new)) else { return false };
+        !old.is_empty() && old.iter().filter(|name| new.contains(name)).eq(new.iter().filter(|name| old.contains(name)))
+    })
+}
+
+fn names<'a>(field: &FieldPath, list: &'a [Value]) -> Option<Vec<&'a Value>> {
+    let name = |item: &'a Value| field.get(item).filter(|name| name.is_string() || name.is_number());
+    let names: Vec<&Value> = list.iter().map(name).collect::<Option<Vec<&Value>>>()?;
+    names.iter().enumerate().all(|(index, name)| !names[..index].contains(name)).then_some(names)
+}
+
+fn compare_lists(path: &FieldPath, identity: &FieldPath, old: &[Value], new: &[Value], into: &mut Vec<Operation>) {
+    let twin = |item: &Value, list: &[Value]| list.iter().position(|other| identity.get(other) == identity.get(item));
+    let test = |index: usize, item: &Value| Operation::Test {
+        path: path.index(index).join(identity),
+        value: identity.get(item).cloned().unwrap_or_default(),
+    };
+    for (index, item) in old.iter().enumerate().rev().filter(|(_, item)| twin(item, new).is_none()) {
+        into.extend([test(index, item), Operation::Remove { path: path.index(index) }]);
+    }
+    for (index, item) in new.iter().enumerate() {
+        match twin(item, old).map(|at| &old[at]) {
+            Some(rendered) if rendered == item => {}
+            Some(rendered) => {
+                into.push(test(index, item));
+                compare(&path.index(index), rendered, item, into);
+            }
+            None => {
+                into.extend(index.checked_sub(1).map(|before| test(before, &new[before])));
+                into.push(Operation::Add { path: path.index(index), value: item.clone(), rendered: None });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn the_operations_lead_from_any_list_to_any_other() {
+        let item = |name: &str, value: u8| json!({"name": name, "value": value});
+        let lists = [
+            json!(null),
+            json!([]),
+            json!(["a", "b"]),
+            json!([item("a", 1)]),
+            json!([item("a", 1), item("a", 2)]),
+            json!([item("a", 2), item("b", 1), item("c", 1)]),
+            json!([item("c", 2), item("a", 1)]),
+            json!([item("d", 1), item("b", 2), item("e", 1)]),
+        ];
+        for (old, new) in lists.iter().flat_map(|old| lists.iter().map(move |new| (old, new))) {
+            let (mut rendered, pinned) = (json!({"a/b~": old, "gone": 1}), json!({"a/b~": new, "new": {"x": 1}}));
+            let text = crate::host::flux::patch::write(&between(&rendered, &pinned));
+            let patch: json_patch::Patch =
+                serde_json::from_value(crate::manifest::parse(&text).unwrap().remove(0)).unwrap();
+            json_patch::patch(&mut rendered, &patch).unwrap();
+            assert_eq!(rendered, pinned, "{text}");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! One object's pins as a kustomize patch: its target, its text, and how it is told from the user's patches.
+
+use serde_json::{Value, json};
+
+use super::operations::Operation;
+use crate::manifest;
+use crate::object::{ObjectId, items, text};
+use crate::path::FieldPath;
+use crate::pin::record::PINNED;
+use crate::report::redact::printable;
+
+const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
+/// An empty pattern would match every group.
+const CORE_GROUP: &str = "^$";
+
+/// An item of `kustomize.patches` that holds pins.
+#[derive(Clone, Debug)]
+pub(crate) struct Patch {
+    pub(super) target: Value,
+    pub(super) text: String,
+}
+
+impl Patch {
+    /// The item as a patch, if it is holdfast's: one that writes the record of pins.
+    pub(super) fn recognise(item: &Value) -> Option<Self> {
+        let patch: Self = Self { target: item["target"].clone(), text: text(item, "/patch").to_owned() };
+        let record: String = record_path().pointer();
+        let records = |operation: &Value| operation["op"] == "add" && operation["path"] == *record;
+        items(&patch.operations(), "").iter().any(records).then_some(patch)
+    }
+
+    fn operations(&self) -> Value {
+        manifest::parse(&self.text).ok().and_then(|mut documents| documents.pop()).unwrap_or_default()
+    }
+
+    /// Whether both do the same, however they are spelt.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.target == other.target && self.operations() == other.operations()
+    }
+
+    /// The object that the target names.
+    pub(super) fn object(&self) -> ObjectId {
+        let part = |key: &str| self.target[key].as_str().map(|pattern| pattern.replace("\\x24", "$").replace('\\', ""));
+        ObjectId {
+            group: part("group").filter(|group| group != CORE_GROUP).unwrap_or_default(),
+            kind: part("kind").unwrap_or_default(),
+            namespace: part("namespace"),
+            name: part("name").unwrap_or_default(),
+        }
+    }
+}
+
+pub(super) fn record_path() -> FieldPath {
+    FieldPath::of(&["metadata", "annotations", PINNED])
+}
+
+/// The target that matches one object of the stream and no other. `stated` is its id as it is rendered.
+pub(super) fn target(stated: &ObjectId, is_namespaced: bool, stream: &[ObjectId]) -> Result<Value, String> {
+    // kustomize takes an object without a namespace for one in `default`, whatever the release's namespace is.
+    let seen = |id: &ObjectId| id.namespace.clone().unwrap_or_else(|| "default".to_owned());
+    let namesakes: Vec<&ObjectId> =
+        stream.iter().filter(|id| id.is(&stated.group, &stated.kind) && id.name == stated.name).collect();
+    if namesakes.iter().filter(|id| !is_namespaced || seen(id) == seen(stated)).count() > 1 {
+        return Err("kustomize cannot tell it from another rendered object of the same name".to_owned());
+    }
+    let group: String = if stated.group.is_empty() { CORE_GROUP.to_owned() } else { pattern(&stated.group) };
+    let mut target: Value = json!({"group": group, "kind": pattern(&stated.kind), "name": pattern(&stated.name)});
+    if is_namespaced && (stated.namespace.is_some() || namesakes.len() > 1) {
+        target["namespace"] = pattern(&seen(stated)).into();
+    }
+    Ok(target)
+}
+
+/// The regular expression for exactly this text. kustomize anchors it at both ends.
+fn pattern(text: &str) -> String {
+    let escape = |c: char| match c {
+        '$' => "\\x24".to_owned(),
+        _ if r"\.+*?()|[]{}^".contains(c) => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+/// The text of a patch.
+pub(super) fn write(operations: &[Operation]) -> String {
+    let item = |operation: &Operation| {
+        let (name, path, value): (&str, &FieldPath, Option<&Value>) = match operation {
+            Operation::Test { path, value } => ("test", path, Some(value)),
+            Operation::Add { path, value, .. } => ("add", path, Some(value)),
+            Operation::Remove { path } => ("remove", path, None),
+        };
+        let pointer: String = path.pointer();
+        let is_plain: bool = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
+        let pointer: String = if is_plain { pointer } else { inline(&pointer.into()) };
+        let value: String = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
+        format!("- op: {name}\n  path: {pointer}\n{value}")
+    };
+    HEADER.to_owned() + &operations.iter().map(item).collect::<String>()
+}
+
+/// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build
+/// substitution runs over the HelmRelease; `$${` would be right only if it does.
+fn inline(value: &Value) -> String {
+    let mut sorted: Value = value.clone();
+    sorted.sort_all_objects();
+    let escape = |c: char| match c {
+        '$' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    let is_simple = |text: &str| text.chars().all(|c| matches!(c, ' '..='~') && !"$'".contains(c));
+    match value.as_str() {
+        Some(text) if text.contains('"') && is_simple(text) => format!("'{text}'"),
+        Some(_) | None => printable(&sorted.to_string()).chars().map(escape).collect(),
+    }
+}

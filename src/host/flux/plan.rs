@@ -1,0 +1,133 @@
+//! Turns a run's pins into patches, and compares them with those that the HelmRelease has.
+
+use serde_json::{Value, json};
+
+use super::entry::Renderers;
+use super::operations::{self, Operation};
+use super::patch::{self, Patch};
+use super::release::HelmRelease;
+use super::secrecy::Secrecy;
+use crate::manifest::Manifest;
+use crate::object::ObjectId;
+use crate::outcome::{Action, Judged, Outcome, Remedy, Verdict};
+use crate::path::FieldPath;
+use crate::report::redact::Redactor;
+
+/// How the file's patch for one object compares with the one that it needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Current,
+    /// The object needs a patch, and has none.
+    Missing,
+    /// It needs another patch, or the same one after the user's post-renderers.
+    Stale,
+    /// It needs none any more.
+    Needless,
+}
+
+/// The pins that the HelmRelease needs.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(crate) patches: Vec<Patch>,
+    /// Each object that has a patch or needs one.
+    pub(crate) states: Vec<(ObjectId, State)>,
+    /// The objects that have a patch and could not be checked, so that nothing tells whether it is still needed.
+    pub(crate) in_doubt: Vec<ObjectId>,
+}
+
+impl Plan {
+    pub(crate) fn changes_file(&self) -> bool {
+        self.states.iter().any(|(_, state)| *state != State::Current)
+    }
+}
+
+/// What patches are made from.
+pub(crate) struct Planner<'a> {
+    pub(crate) release: &'a HelmRelease<'a>,
+    pub(crate) renderers: &'a Renderers,
+    /// The manifests as the user's post-renderers leave them, which is how holdfast's entry gets them.
+    pub(crate) manifests: &'a [Manifest],
+    pub(crate) secrecy: &'a Secrecy,
+    /// Knows the chart's own Secrets, rendered and live.
+    pub(crate) redactor: Redactor<'a>,
+}
+
+impl Planner<'_> {
+    /// Makes a patch of each pin. An object whose pin no patch can carry is aborted, with the reason.
+    pub(crate) fn plan(&self, outcome: &mut Outcome) -> Plan {
+        let stated: Vec<ObjectId> = self.manifests.iter().map(|manifest| ObjectId::of(&manifest.value)).collect();
+        let mut objects: Vec<&mut Judged> = outcome.objects.iter_mut().collect();
+        objects.sort_by(|a, b| a.id.cmp(&b.id));
+        let mut unclaimed: Vec<&Patch> = self.renderers.pins.iter().collect();
+        let mut plan: Plan = Plan::default();
+        for object in objects {
+            let target: Result<Value, String> =
+                patch::target(&stated[object.index], object.id.namespace.is_some(), &stated);
+            let is_its = |patch: &mut &Patch| target.as_ref() == Ok(&patch.target);
+            let standing: Vec<&Patch> = unclaimed.extract_if(.., is_its).collect();
+            match (object.action, object.verdict) {
+                (Action::Pin, _) => match target.and_then(|target| self.patch(object, target, &standing)) {
+                    Ok((patch, state)) => {
+                        plan.patches.push(patch);
+                        plan.states.push((object.id.clone(), state));
+                    }
+                    Err(why) => {
+                        (object.action, object.edited) = (Action::Abort, None);
+                        object.remedies.push(Remedy::new("keep the live value", format!("not possible: {why}")));
+                    }
+                },
+                _ if standing.is_empty() => {}
+                (_, Verdict::Unchecked) => plan.in_doubt.push(object.id.clone()),
+                (Action::None, _) => plan.states.push((object.id.clone(), State::Needless)),
+                (Action::Abort | Action::Recreate, _) => {}
+            }
+        }
+        plan.states.extend(unclaimed.into_iter().map(|patch| (patch.object(), State::Needless)));
+        plan
+    }
+
+    fn patch(&self, object: &Judged, target: Value, standing: &[&Patch]) -> Result<(Patch, State), String> {
+        let mut rendered: Value = self.manifests[object.index].value.clone();
+        let mut pinned: Value = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
+        // kustomize has put annotations of its own on an object by the time it patches it. Adding the map would wipe
+        // Helm's, and any that a later chart brings, such as `helm.sh/resource-policy: keep`.
+        let annotations: FieldPath = FieldPath::of(&["metadata", "annotations"]);
+        if !annotations.get(&rendered).is_some_and(Value::is_object) {
+            annotations.put(&mut rendered, Some(json!({})));
+        }
+        let whole: Value = pinned.clone();
+        let record: Value = patch::record_path().remove(&mut pinned).unwrap_or_default();
+        patch::record_path().remove(&mut rendered);
+
+        let mut operations: Vec<Operation> = operations::between(&rendered, &pinned);
+        if let Some(why) = self.secrecy.objection(&operations, &whole, &self.redactor) {
+            return Err(why);
+        }
+        operations.push(Operation::Add { path: patch::record_path(), value: record, rendered: None });
+        let patch: Patch = Patch { target, text: patch::write(&operations) };
+        let state: State = match standing {
+            [] => State::Missing,
+            [same] if same.is_like(&patch) => {
+                return Ok(((*same).clone(), if self.renderers.pins_are_last { State::Current } else { State::Stale }));
+            }
+            _ => State::Stale,
+        };
+        self.secrecy.objection_to_text(&object.id, &patch.text).map_or(Ok((patch, state)), Err)
+    }
+
+    /// A judged manifest without what helm-controller adds after the patches.
+    fn unstamped(&self, mut judged: Value, rendered: &Value) -> Result<Value, String> {
+        for (path, value) in self.release.stamps() {
+            if path.get(&judged) != Some(&value) {
+                return Err(format!("helm-controller sets {path} after every patch; see spec.commonMetadata"));
+            }
+            path.put(&mut judged, path.get(rendered).cloned());
+        }
+        let labels: FieldPath = FieldPath::of(&["metadata", "labels"]);
+        if labels.get(&judged) == Some(&json!({})) && !labels.get(rendered).is_some_and(Value::is_object) {
+            labels.remove(&mut judged);
+        }
+        Ok(judged)
+    }
+}

@@ -1,0 +1,171 @@
+//! Finds a HelmRelease in a file, and reads how helm-controller would install it.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::live::ReleaseId;
+use crate::manifest::Manifest;
+use crate::object::{ObjectId, at, text};
+use crate::path::FieldPath;
+
+const GROUP: &str = "helm.toolkit.fluxcd.io";
+/// Helm's limit on a release's name.
+const MAX_NAME: usize = 53;
+/// The fields that decide which live objects are the release's.
+const ADDRESS: [&str; 5] =
+    ["/metadata/name", "/metadata/namespace", "/spec/releaseName", "/spec/targetNamespace", "/spec/storageNamespace"];
+
+/// Why a file gives no HelmRelease to work on.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReleaseError {
+    #[error("it holds no HelmRelease")]
+    None,
+    #[error("it holds several HelmReleases; choose one with --name: {0}")]
+    Several(String),
+    #[error("it holds no HelmRelease {0}, only {1}")]
+    NotFound(String, String),
+    #[error("the HelmRelease's {0} must be {1}")]
+    Malformed(String, &'static str),
+    #[error("the HelmRelease's {0} awaits substitution, so its live objects cannot be found")]
+    Placeholder(String),
+    #[error("the HelmRelease names no namespace; give the one that it is applied to with --namespace")]
+    NoNamespace,
+    #[error("--namespace {0} is neither the HelmRelease's namespace nor its target")]
+    OtherNamespace(String),
+}
+
+/// One HelmRelease of a file.
+pub(crate) struct HelmRelease<'a> {
+    /// Its position among the file's manifests.
+    pub(crate) index: usize,
+    pub(crate) object: &'a Value,
+    pub(crate) name: &'a str,
+    pub(crate) namespace: String,
+}
+
+impl<'a> HelmRelease<'a> {
+    /// The only one, or the one that `wanted` names. `namespace` stands in where the file leaves that to a
+    /// kustomization.
+    pub(crate) fn find(
+        file: &'a [Manifest],
+        wanted: Option<&str>,
+        namespace: Option<&str>,
+    ) -> Result<Self, ReleaseError> {
+        let index: usize = choose(file, wanted)?;
+        let object: &Value = &file[index].value;
+        validate(object)?;
+        let own: &str = stated(object, "/metadata/namespace").or(namespace).ok_or(ReleaseError::NoNamespace)?;
+        let release: Self = Self { index, object, name: text(object, "/metadata/name"), namespace: own.to_owned() };
+        match namespace.filter(|given| ![own, release.target_namespace()].contains(given)) {
+            Some(other) => Err(ReleaseError::OtherNamespace(other.to_owned())),
+            None => Ok(release),
+        }
+    }
+
+    /// The namespace of manifests that name none.
+    pub(crate) fn target_namespace(&self) -> &str {
+        stated(self.object, "/spec/targetNamespace").unwrap_or(&self.namespace)
+    }
+
+    /// Helm's name for the release, and the namespace of its records.
+    pub(crate) fn id(&self) -> ReleaseId {
+        let name: String = match ["/spec/releaseName", "/spec/targetNamespace"].map(|key| stated(self.object, key)) {
+            [Some(name), _] => name.to_owned(),
+            [None, Some(target)] => format!("{target}-{}", self.name),
+            [None, None] => self.name.to_owned(),
+        };
+        ReleaseId {
+            namespace: stated(self.object, "/spec/storageNamespace").unwrap_or(&self.namespace).to_owned(),
+            // Mirrors helm-controller's `release.ShortenName`.
+            name: if name.len() > MAX_NAME { format!("{name:.40}-{:.12x}", Sha256::digest(&name)) } else { name },
+        }
+    }
+
+    /// Whether upgrades apply server-side. None if the release keeps its method.
+    pub(crate) fn server_side(&self) -> Option<bool> {
+        match text(self.object, "/spec/upgrade/serverSideApply") {
+            "enabled" => Some(true),
+            "disabled" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Whether a client-side upgrade sends whole objects.
+    pub(crate) fn replaces(&self) -> bool {
+        at(self.object, "/spec/upgrade/force") == true
+    }
+
+    /// Whether it is installed in another cluster than the one that holds it.
+    pub(crate) fn is_remote(&self) -> bool {
+        at(self.object, "/spec/kubeConfig").is_object()
+    }
+
+    /// Whether hooks pass through the post-renderers in one stream with the other manifests.
+    pub(crate) fn post_renders_hooks(&self) -> bool {
+        matches!(text(self.object, "/spec/postRenderStrategy"), "" | "combined")
+    }
+
+    /// The labels and annotations that helm-controller sets on every object, after all post-renderers.
+    pub(crate) fn stamps(&self) -> Vec<(FieldPath, Value)> {
+        let mut metadata: Value = json!({"labels": {}, "annotations": {}});
+        super::values::merge(&mut metadata, at(self.object, "/spec/commonMetadata"));
+        for (key, value) in [("name", self.name), ("namespace", &self.namespace)] {
+            FieldPath::of(&["labels", &format!("{GROUP}/{key}")]).put(&mut metadata, Some(value.into()));
+        }
+        let entries = |map: &'static str| {
+            let entries = metadata[map].as_object().into_iter().flatten();
+            entries.map(move |(key, value)| (FieldPath::of(&["metadata", map, key]), value.clone()))
+        };
+        entries("labels").chain(entries("annotations")).collect()
+    }
+
+    /// The manifest as helm-controller hands it back to Helm.
+    pub(crate) fn stamp(&self, manifest: &Manifest) -> Manifest {
+        let mut stamped: Manifest = manifest.clone();
+        for (path, value) in self.stamps() {
+            path.put(&mut stamped.value, Some(value));
+        }
+        stamped
+    }
+}
+
+fn stated<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
+    Some(text(object, pointer)).filter(|text| !text.is_empty())
+}
+
+fn choose(file: &[Manifest], wanted: Option<&str>) -> Result<usize, ReleaseError> {
+    let ids = file.iter().map(|manifest| ObjectId::of(&manifest.value)).enumerate();
+    let all: Vec<(usize, ObjectId)> = ids.filter(|(_, id)| id.is(GROUP, "HelmRelease")).collect();
+    let full = |id: &ObjectId| id.namespace.as_ref().map_or(id.name.clone(), |space| format!("{space}/{}", id.name));
+    let names = || all.iter().map(|(_, id)| full(id)).collect::<Vec<String>>().join(", ");
+    let mut chosen = all.iter().filter(|(_, id)| wanted.is_none_or(|name| name == id.name || name == full(id)));
+    match (chosen.next(), chosen.next(), wanted) {
+        (Some((index, _)), None, _) => Ok(*index),
+        (Some(_), Some(_), _) => Err(ReleaseError::Several(names())),
+        (None, _, Some(name)) if !all.is_empty() => Err(ReleaseError::NotFound(name.to_owned(), names())),
+        (None, ..) => Err(ReleaseError::None),
+    }
+}
+
+fn validate(object: &Value) -> Result<(), ReleaseError> {
+    let field = |pointer: &str| pointer[1..].replace('/', ".");
+    let require = |pointer: &str, fits: &dyn Fn(&Value) -> bool, what: &'static str| {
+        if fits(at(object, pointer)) { Ok(()) } else { Err(ReleaseError::Malformed(field(pointer), what)) }
+    };
+    let is_list_of_maps = |value: &Value| value.as_array().is_some_and(|list| list.iter().all(Value::is_object));
+    require("/metadata/name", &Value::is_string, "a string")?;
+    require("/spec", &Value::is_object, "a mapping")?;
+    for pointer in ["/spec/values", "/spec/commonMetadata"] {
+        require(pointer, &|value| value.is_null() || value.is_object(), "a mapping")?;
+    }
+    for pointer in ["/spec/postRenderers", "/spec/valuesFrom"] {
+        require(pointer, &|value| value.is_null() || is_list_of_maps(value), "a list of mappings")?;
+    }
+    for pointer in ADDRESS {
+        require(pointer, &|value| value.is_null() || value.is_string(), "a string")?;
+        if text(object, pointer).contains("${") {
+            return Err(ReleaseError::Placeholder(field(pointer)));
+        }
+    }
+    Ok(())
+}

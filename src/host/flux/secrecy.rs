@@ -1,0 +1,140 @@
+//! Keeps the values of Secrets, those of `valuesFrom` included, out of the patches and the report.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+
+use super::operations::Operation;
+use super::values::Source;
+use crate::object::ObjectId;
+use crate::outcome::Judged;
+use crate::path::FieldPath;
+use crate::pin::record;
+use crate::report::redact::{HIDDEN, Redactor, is_env_value};
+
+/// A shorter value counts only where it is a whole string, since any text may happen to hold it.
+const MIN_SUBSTRING: usize = 6;
+/// A shorter value in a name or a key is taken for chance: a database's user is often named like its chart.
+const MIN_IN_NAME: usize = 12;
+
+/// What the `valuesFrom` Secrets of a release hold.
+#[derive(Default)]
+pub(crate) struct Secrecy {
+    /// Each value, as it is and in base64, with its Secret.
+    values: Vec<(String, ObjectId)>,
+    /// A Secret that cannot be read, and why.
+    unread: Option<(ObjectId, String)>,
+}
+
+impl Secrecy {
+    pub(crate) fn new(sources: &[Source]) -> Self {
+        let mut secrecy: Self = Self::default();
+        for Source { id, content, .. } in sources.iter().filter(|source| source.id.is_secret()) {
+            match content {
+                Ok(content) => {
+                    for (_, text) in content.iter().flat_map(|content| leaves(&FieldPath::default(), content)) {
+                        let spellings: [String; 2] = [text.trim().to_owned(), BASE64_STANDARD.encode(&text)];
+                        secrecy.values.extend(spellings.map(|spelling| (spelling, id.clone())));
+                    }
+                }
+                Err(why) => secrecy.unread = Some((id.clone(), why.clone())),
+            }
+        }
+        secrecy.values.retain(|(value, _)| !value.is_empty());
+        secrecy
+    }
+
+    /// The values as one Secret, for a [`Redactor`] to know them by. No real object can have its name.
+    pub(crate) fn as_secret(&self) -> Value {
+        let entry = |(index, (value, _)): (usize, &(String, ObjectId))| (index.to_string(), value.as_str().into());
+        let data: Map<String, Value> = self.values.iter().enumerate().map(entry).collect();
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "spec.valuesFrom"}, "stringData": data})
+    }
+
+    /// The Secret that some part of this value came from.
+    fn origin(&self, value: &Value) -> Option<&ObjectId> {
+        let texts: Vec<(FieldPath, String)> = leaves(&FieldPath::default(), value);
+        let holds = |text: &str, secret: &str| match secret.len() {
+            MIN_SUBSTRING.. => text.contains(secret),
+            _ => text.trim() == secret,
+        };
+        self.values.iter().find(|(secret, _)| texts.iter().any(|(_, text)| holds(text, secret))).map(|(_, id)| id)
+    }
+
+    /// Why an object's pins must not be committed. `known` has the chart's own Secrets.
+    pub(super) fn objection(&self, operations: &[Operation], pinned: &Value, known: &Redactor) -> Option<String> {
+        let recorded: Vec<(FieldPath, Value)> = record::read(pinned);
+        let mut written: Vec<(&FieldPath, &Value)> = recorded.iter().map(|(path, wanted)| (path, wanted)).collect();
+        for operation in operations {
+            let Operation::Add { path, value, rendered } = operation else { continue };
+            written.push((path, value));
+            // The live value may be one that the Secret held before, which nothing remembers.
+            if let Some(id) = rendered.as_ref().and_then(|rendered| self.origin(rendered)) {
+                return Some(format!("{path} comes from {id} of valuesFrom, and the HelmRelease is committed"));
+            }
+            let untraced: bool = rendered.is_none() && leaves(path, value).iter().any(|(path, _)| is_free_text(path));
+            if let Some((_, id)) = self.values.first().filter(|_| untraced) {
+                return Some(format!("the live {path} may have come from {id}, and the HelmRelease is committed"));
+            }
+        }
+        written.into_iter().find_map(|(path, value)| {
+            let origin: String = match self.origin(value) {
+                Some(id) => format!("{id} of valuesFrom"),
+                None => known.leaks(path, value).then(|| "a Secret".to_owned())?,
+            };
+            Some(format!("it would write a value of {origin} ({path}) into the HelmRelease, which is committed"))
+        })
+    }
+
+    /// Why a patch, with the names and keys that it spells out, must not be added to the file.
+    pub(super) fn objection_to_text(&self, object: &ObjectId, text: &str) -> Option<String> {
+        if let Some((id, why)) = &self.unread {
+            return Some(format!(
+                "a pinned value may come from {id} of valuesFrom, which cannot be read ({why}), and the HelmRelease \
+                 is committed; pin against a cluster where you may read it"
+            ));
+        }
+        let is_spelt = |value: &String| value.len() >= MIN_IN_NAME && (text.contains(value) || object.name.contains(value));
+        let (_, id) = self.values.iter().find(|(value, _)| is_spelt(value))?;
+        Some(format!("a name in the patch comes from {id} of valuesFrom, and the HelmRelease is committed"))
+    }
+
+    /// Hides both values of each finding where either may come from a Secret. `rendered` is the object's manifest.
+    pub(crate) fn mask(&self, object: &mut Judged, rendered: &Value) {
+        let redactor: Redactor = Redactor::new(true, || vec![self.as_secret()]);
+        for finding in &mut object.findings {
+            let shown: [&Value; 2] = [finding.live.value(), finding.desired.value()];
+            let is_known: bool =
+                shown.into_iter().chain(finding.path.get(rendered)).any(|value| self.origin(value).is_some());
+            let is_untraced: bool = self.unread.is_some() || (!self.values.is_empty() && finding.desired.is_absent());
+            let has_text = |value: &&Value| leaves(&finding.path, value).iter().any(|(path, _)| is_free_text(path));
+            if !finding.path.steps().is_empty() && (is_known || (is_untraced && shown.iter().any(has_text))) {
+                for value in [&mut finding.live, &mut finding.desired].into_iter().filter(|value| !value.is_absent()) {
+                    *value = redactor.show(&object.id, &finding.path, Some(&HIDDEN.into()));
+                }
+            }
+        }
+        let reasons = object.findings.iter_mut().map(|finding| &mut finding.reason);
+        let means = object.remedies.iter_mut().map(|remedy| &mut remedy.means);
+        for text in reasons.chain(means).chain(&mut object.warnings) {
+            if self.origin(&text.as_str().into()).is_some() {
+                *text = redactor.server_text(&ObjectId::default(), text, &[]);
+            }
+        }
+    }
+}
+
+/// Whether charts put passwords in such a field.
+fn is_free_text(path: &FieldPath) -> bool {
+    is_env_value(path) || ["args", "command", "data", "binaryData", "parameters"].iter().any(|key| path.passes(key))
+}
+
+/// Every string and number in a value, as text, with its path.
+fn leaves(path: &FieldPath, value: &Value) -> Vec<(FieldPath, String)> {
+    match value {
+        Value::Object(map) => map.iter().flat_map(|(key, item)| leaves(&path.key(key), item)).collect(),
+        Value::Array(list) => list.iter().enumerate().flat_map(|(at, item)| leaves(&path.index(at), item)).collect(),
+        Value::String(text) => vec![(path.clone(), text.clone())],
+        Value::Number(number) => vec![(path.clone(), number.to_string())],
+        Value::Null | Value::Bool(_) => Vec::new(),
+    }
+}
