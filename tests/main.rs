@@ -5,6 +5,7 @@
 pub mod support;
 
 mod cli;
+mod flux;
 mod harness;
 mod helm;
 mod input;

@@ -83,7 +83,8 @@ fn two_claims_keep_their_class_and_the_new_image_goes_through() {
 fn a_service_follows_a_pinned_selector() {
     let (namespace, sandbox) = installed("flux-selector", |_| web("app", "web:1"));
     rescue(&namespace, &sandbox, &web("app.kubernetes.io/name", "web:2"));
-    let [deployment, service] = ["deployment/web", "service/web"].map(|name| ControlPlane::shared().get(&namespace, name));
+    let [deployment, service] =
+        ["deployment/web", "service/web"].map(|name| ControlPlane::shared().get(&namespace, name));
     assert_eq!(deployment["spec"]["selector"]["matchLabels"], json!({"app": "web"}));
     let selector = service["spec"]["selector"].as_object().unwrap();
     let labels = &deployment["spec"]["template"]["metadata"]["labels"];
@@ -93,14 +94,13 @@ fn a_service_follows_a_pinned_selector() {
 #[test]
 fn claim_templates_and_a_dropped_field_are_pinned() {
     let set = |policy: &str, templates: &[(&str, &str)]| {
-        let template = |(name, size): &(&str, &str)| {
-            json!({"metadata": {"name": name}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}})
-        };
+        let template = |(name, size): &(&str, &str)| json!({"metadata": {"name": name}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}});
         let templates: Value = templates.iter().map(template).collect();
         let workload = web("app", "web:1").replace("kind: Deployment", "kind: StatefulSet");
         workload.replace("  replicas: 0\n", &format!("  replicas: 0\n{policy}  volumeClaimTemplates: {templates}\n"))
     };
-    let (namespace, sandbox) = installed("flux-set", |_| set("  podManagementPolicy: Parallel\n", &[("a", "1Gi"), ("b", "1Gi")]));
+    let (namespace, sandbox) =
+        installed("flux-set", |_| set("  podManagementPolicy: Parallel\n", &[("a", "1Gi"), ("b", "1Gi")]));
     let file = rescue(&namespace, &sandbox, &set("", &[("c", "1Gi"), ("b", "2Gi")]));
     assert!(file.contains("op: test"), "{file}");
 }
@@ -124,7 +124,8 @@ fn the_previous_manifests_are_read_from_the_storage_namespace() {
     let plane = ControlPlane::shared();
     let [home, target, storage] = ["flux-home", "flux-target", "flux-storage"].map(|name| plane.namespace(name));
     let sandbox = plane.sandbox();
-    let chart = |data: Value| settings(&data).replace("name: settings", &format!("name: settings\n  namespace: {target}"));
+    let chart =
+        |data: Value| settings(&data).replace("name: settings", &format!("name: settings\n  namespace: {target}"));
     sandbox.chart("app", &chart(json!({"a": "1", "b": "2"})));
     sandbox.helm(Helm::V3).words(&format!("install {target}-app app -n {storage}")).ok();
 
@@ -145,7 +146,9 @@ fn values_come_from_the_cluster_and_a_secrets_stay_out_of_the_file() {
     let (namespace, sandbox) = installed("flux-values", |_| claim("data", "slow"));
     sandbox.chart("app", &claim("data", "{{ .Values.class }}"));
     for (kind, create, code) in [("ConfigMap", "configmap", 0), ("Secret", "secret generic", 1)] {
-        ControlPlane::shared().kubectl(&format!("create {create} values --from-literal class=hidden-class -n {namespace}")).ok();
+        ControlPlane::shared()
+            .kubectl(&format!("create {create} values --from-literal class=hidden-class -n {namespace}"))
+            .ok();
         let spec = format!("  valuesFrom: [{{kind: {kind}, name: values, valuesKey: class, targetPath: class}}]\n");
         sandbox.write("release.yaml", release(&namespace, &spec));
         let output = flux(&sandbox, "app").exits(code);

@@ -101,10 +101,16 @@ fn pins_are_known_without_their_comment_and_move_behind_the_users_entries() {
     assert_eq!(flux(&sandbox, "").stdin(claim("data", "fast")).ok().stdout, bare);
 
     let indent = bare.lines().find_map(|line| line.strip_suffix("- kustomize:")).unwrap();
-    sandbox.write("release.yaml", format!("{bare}{indent}# Ours\n{indent}- kustomize: {{images: [{{name: a}}]}}  # too\n"));
+    sandbox.write(
+        "release.yaml",
+        format!("{bare}{indent}# Ours\n{indent}- kustomize: {{images: [{{name: a}}]}}  # too\n"),
+    );
     flux(&sandbox, "--check").stdin(claim("data", "fast")).exits(1).stdout_has("is stale");
     let after = flux(&sandbox, "").stdin(claim("data", "fast")).ok().stdout;
-    assert_eq!(post_renderers(&after), [json!({"kustomize": {"images": [{"name": "a"}]}}), post_renderers(&bare).remove(0)]);
+    assert_eq!(
+        post_renderers(&after),
+        [json!({"kustomize": {"images": [{"name": "a"}]}}), post_renderers(&bare).remove(0)]
+    );
     assert!(after.contains("# Ours\n") && after.contains("]}  # too\n"), "{after}");
 }
 
@@ -113,7 +119,7 @@ fn a_users_patch_inside_holdfasts_entry_outlives_the_pins() {
     let sandbox = pinned("");
     let text = sandbox.read("release.yaml");
     let indent = text.lines().find_map(|line| line.strip_suffix("- target:")).unwrap();
-    let own = json!({"target": {"kind": "Service"}, "patch": "[{op: remove, path: /spec/type}]"});
+    let own = json!({"target": {"kind": "Service"}, "patch": "- {op: remove, path: /spec/type}"});
     sandbox.write("release.yaml", format!("{text}{indent}- {own}\n"));
     let after = flux(&sandbox, "").stdin(claim("data", "slow")).ok().stdout;
     assert_eq!(post_renderers(&after), [json!({"kustomize": {"patches": [own]}})]);

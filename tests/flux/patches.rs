@@ -14,7 +14,8 @@ fn rescue(spec: &str, live: &str, rendered: &str) -> (String, String) {
 }
 
 fn class_of(manifests: &str, namespace: Option<&str>, name: &str) -> Value {
-    let is_it = |object: &Value| object["metadata"] ["name"] == name && object["metadata"]["namespace"].as_str() == namespace;
+    let is_it =
+        |object: &Value| object["metadata"]["name"] == name && object["metadata"]["namespace"].as_str() == namespace;
     holdfast::manifest::parse(manifests).unwrap().into_iter().find(is_it).unwrap()["spec"]["storageClassName"].take()
 }
 
@@ -30,7 +31,9 @@ fn a_target_matches_its_own_object_alone() {
 #[test]
 fn namesakes_in_two_namespaces_are_told_apart() {
     let name = |namespace: Option<&str>| namespace.map_or("data".to_owned(), |name| format!("data, namespace: {name}"));
-    for (pinned, other) in [(None, Some("b")), (Some("b"), None), (Some("default"), Some("shop")), (Some("shop"), Some("default"))] {
+    for (pinned, other) in
+        [(None, Some("b")), (Some("b"), None), (Some("default"), Some("shop")), (Some("shop"), Some("default"))]
+    {
         let rendered = claim(&name(pinned), "fast") + &claim(&name(other), "fast");
         let (_, manifests) = rescue("", &claim(&name(pinned), "slow"), &rendered);
         assert_eq!([class_of(&manifests, pinned, "data"), class_of(&manifests, other, "data")], ["slow", "fast"]);
@@ -43,7 +46,9 @@ fn namesakes_in_two_namespaces_are_told_apart() {
 #[test]
 fn a_cluster_scoped_object_is_matched_whatever_namespace_it_states() {
     let class = |provisioner: &str| {
-        format!("apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: a, namespace: shop}}\nprovisioner: {provisioner}\n")
+        format!(
+            "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: a, namespace: shop}}\nprovisioner: {provisioner}\n"
+        )
     };
     let (_, manifests) = rescue("", &class("example.com/old"), &class("example.com/new"));
     assert_eq!(each(&manifests, "/provisioner"), ["example.com/old"]);
@@ -57,9 +62,15 @@ fn the_record_is_added_with_or_without_annotations_and_wipes_none() {
     for (metadata, annotations) in [
         ("data", json!({"holdfast/pinned": record})),
         ("data, annotations: null", json!({"holdfast/pinned": record})),
-        ("data, annotations: {helm.sh/resource-policy: keep}", json!({"holdfast/pinned": record, "helm.sh/resource-policy": "keep"})),
+        (
+            "data, annotations: {helm.sh/resource-policy: keep}",
+            json!({"holdfast/pinned": record, "helm.sh/resource-policy": "keep"}),
+        ),
     ] {
-        assert_eq!(each(&post_render(&sandbox, &file, &claim(metadata, "fast")), "/metadata/annotations"), [annotations]);
+        assert_eq!(
+            each(&post_render(&sandbox, &file, &claim(metadata, "fast")), "/metadata/annotations"),
+            [annotations]
+        );
     }
 }
 
@@ -80,7 +91,8 @@ fn pinned_text_stays_the_same_text_and_gives_substitution_nothing_to_find() {
 fn a_shifted_list_fails_the_build_and_no_other_variable_is_written() {
     let env = |mode: &str| format!("[{{name: TOKEN, value: unrelated}}, {{name: MODE, value: {mode}}}]");
     let sandbox = offline(&release("shop", ""), &job(&env("old")));
-    let file = flux(&sandbox, "").stdin(job(&env("newer"))).ok().never_shows("unrelated").never_shows("newer").stdout.clone();
+    let file =
+        flux(&sandbox, "").stdin(job(&env("newer"))).ok().never_shows("unrelated").never_shows("newer").stdout.clone();
     let manifests = post_render(&sandbox, &file, &job(&env("newer")));
     assert_eq!(each(&manifests, "/spec/template/spec/containers/0/env/1/value"), ["old"]);
 

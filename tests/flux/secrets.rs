@@ -5,8 +5,7 @@ use serde_json::json;
 use super::{claim, flux, job, offline, release, settings};
 
 const FROM_SECRET: &str = "  valuesFrom: [{kind: Secret, name: values}]\n";
-const VALUES: &str =
-    "---\n{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {values.yaml: 'db: {password: s3cr3t-now}'}}\n";
+const VALUES: &str = "---\n{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {values.yaml: 'db: {password: s3cr3t-now}'}}\n";
 
 /// Asserts that pinning is refused for this reason, and that nothing shows a value that starts with `s3cr3t`.
 #[track_caller]
@@ -21,7 +20,9 @@ fn assert_refused(spec: &str, live: &str, rendered: &str, reason: &str) {
 #[test]
 fn an_immutable_secret_is_not_pinned() {
     let secret = |value: &str| {
-        format!("---\n{{apiVersion: v1, kind: Secret, metadata: {{name: a}}, immutable: true, data: {{key: {value}}}}}\n")
+        format!(
+            "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: a}}, immutable: true, data: {{key: {value}}}}}\n"
+        )
     };
     assert_refused("", &secret("s3cr3tAA"), &secret("s3cr3tBB"), "into a file that is committed");
 }

@@ -36,7 +36,7 @@ fn the_release_is_named_as_helm_controller_names_it() {
 
 #[test]
 fn values_are_composed_in_order_from_the_file_and_the_live_state() {
-    let spec = "  values: {b: inline, nested: {y: inline, z: inline}}
+    let spec = "  values: {b: inline, nested: {w: inline, z: inline}}
   valuesFrom:
     - {kind: ConfigMap, name: base}
     - {kind: Secret, name: extra, valuesKey: more.yaml}
@@ -55,14 +55,18 @@ data: {values.yaml: '{a: base, b: base, c: base, nested: {x: base}}', count: '3'
     sandbox.helm(Helm::V4).words("package echo").ok();
     for (helm, words) in [(Helm::V3, "echo"), (Helm::V4, "echo-1.0.0.tgz"), (Helm::V4, "--chart echo")] {
         let values: Value = data(flux(&sandbox, words).with_helm(helm))["values"].as_str().unwrap().parse().unwrap();
-        let nested = json!({"x": "base", "y": "inline", "z": 3});
-        assert_eq!(values, json!({"a": "base", "b": "inline", "c": "secret", "nested": nested, "files": {"a.txt": "{a,b}"}}));
+        let nested = json!({"x": "base", "w": "inline", "z": 3});
+        assert_eq!(
+            values,
+            json!({"a": "base", "b": "inline", "c": "secret", "nested": nested, "files": {"a.txt": "{a,b}"}})
+        );
     }
 }
 
 #[test]
 fn values_that_cannot_be_read_stop_the_render() {
-    let encrypted = "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {values.yaml: 'ENC[x]'}, sops: {}}\n";
+    let encrypted =
+        "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {values.yaml: 'ENC[x]'}, sops: {}}\n";
     for (spec, message) in [
         ("  valuesFrom: [{kind: Secret, name: a}]\n".to_owned(), "Secret shop/a of valuesFrom: it does not exist"),
         ("  valuesFrom: [{kind: ConfigMap, name: unrelated}]\n".to_owned(), "it has no key values.yaml"),

@@ -54,11 +54,10 @@ impl Report<'_> {
     }
 
     fn json(&self) -> Value {
-        let pin = |(id, state): &(ObjectId, State)| {
-            json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "state": state})
-        };
+        let pin = |(id, state): &(ObjectId, State)| json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "state": state});
         let mut report: Value = json::value(self.outcome);
-        report["flux"] = json!({"pins": self.plan.states.iter().map(pin).collect::<Value>(), "commands": self.commands});
+        report["flux"] =
+            json!({"pins": self.plan.states.iter().map(pin).collect::<Value>(), "commands": self.commands});
         report
     }
 
@@ -108,7 +107,8 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
     if objects.is_empty() {
         return Vec::new();
     }
-    let flag = |name: &str, value: Option<&str>| value.map(|v| format!(" {name} {}", shell_word(v))).unwrap_or_default();
+    let flag =
+        |name: &str, value: Option<&str>| value.map(|v| format!(" {name} {}", shell_word(v))).unwrap_or_default();
     let file = |name: &str, path: &Option<PathBuf>| flag(name, path.as_ref().map(|p| p.to_string_lossy()).as_deref());
     let cluster: String = file("--kubeconfig", &shared.kubeconfig) + &flag("--context", shared.context.as_deref());
     let consent = |id: &ObjectId| {
@@ -139,7 +139,8 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
     .concat();
     // The flags name the cluster that the release is installed in, which need not hold the HelmRelease.
     let home: &str = if release.is_remote() { "" } else { &cluster };
-    let object: String = format!("helmrelease {} -n {}{home}", shell_word(release.name), shell_word(&release.namespace));
+    let object: String =
+        format!("helmrelease {} -n {}{home}", shell_word(release.name), shell_word(&release.namespace));
     let this: &str = this.trim_start();
     let mut steps: Vec<String> = vec![
         format!("flux suspend {object}"),

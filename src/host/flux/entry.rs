@@ -50,15 +50,15 @@ impl Renderers {
     pub(crate) fn kustomizations(&self, input: &str) -> Vec<Value> {
         // Only the keys of Flux's API: kustomize's own `path` would read a file that helm-controller cannot.
         let only = |entry: &Value, list: &str, keys: &[&str]| {
-            let pick = |item: &Value| {
-                keys.iter().filter_map(|key| Some((*key, item.get(key)?.clone()))).collect::<Value>()
-            };
+            let pick =
+                |item: &Value| keys.iter().filter_map(|key| Some((*key, item.get(key)?.clone()))).collect::<Value>();
             items(entry, list).iter().map(pick).collect::<Vec<Value>>()
         };
         let kustomization = |entry: &Value| {
             let patches: Vec<Value> = only(entry, "/kustomize/patches", &["patch", "target"]);
             let images: Vec<Value> = only(entry, "/kustomize/images", &["name", "newName", "newTag", "digest"]);
-            (patches.len() + images.len() > 0).then(|| json!({"resources": [input], "patches": patches, "images": images}))
+            (patches.len() + images.len() > 0)
+                .then(|| json!({"resources": [input], "patches": patches, "images": images}))
         };
         self.users.iter().filter_map(kustomization).collect()
     }

@@ -12,10 +12,19 @@ const IDENTITIES: [&[&str]; 6] =
 #[derive(Debug, PartialEq)]
 pub(crate) enum Operation {
     /// Fails the build if another item has come to be at an index.
-    Test { path: FieldPath, value: Value },
+    Test {
+        path: FieldPath,
+        value: Value,
+    },
     /// Sets a key, whether or not the chart still does, or inserts an item.
-    Add { path: FieldPath, value: Value, rendered: Option<Value> },
-    Remove { path: FieldPath },
+    Add {
+        path: FieldPath,
+        value: Value,
+        rendered: Option<Value>,
+    },
+    Remove {
+        path: FieldPath,
+    },
 }
 
 pub(super) fn between(rendered: &Value, pinned: &Value) -> Vec<Operation> {

@@ -1,5 +1,7 @@
 //! Keeps the values of Secrets, those of `valuesFrom` included, out of the patches and the report.
 
+use std::collections::HashSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
@@ -71,7 +73,7 @@ impl Secrecy {
             if let Some(id) = rendered.as_ref().and_then(|rendered| self.origin(rendered)) {
                 return Some(format!("{path} comes from {id} of valuesFrom, and the HelmRelease is committed"));
             }
-            let untraced: bool = rendered.is_none() && leaves(path, value).iter().any(|(path, _)| is_free_text(path));
+            let untraced: bool = has_dropped_text(path, value, rendered.as_ref().unwrap_or(&Value::Null));
             if let Some((_, id)) = self.values.first().filter(|_| untraced) {
                 return Some(format!("the live {path} may have come from {id}, and the HelmRelease is committed"));
             }
@@ -93,7 +95,8 @@ impl Secrecy {
                  is committed; pin against a cluster where you may read it"
             ));
         }
-        let is_spelt = |value: &String| value.len() >= MIN_IN_NAME && (text.contains(value) || object.name.contains(value));
+        let is_spelt =
+            |value: &String| value.len() >= MIN_IN_NAME && (text.contains(value) || object.name.contains(value));
         let (_, id) = self.values.iter().find(|(value, _)| is_spelt(value))?;
         Some(format!("a name in the patch comes from {id} of valuesFrom, and the HelmRelease is committed"))
     }
@@ -105,9 +108,10 @@ impl Secrecy {
             let shown: [&Value; 2] = [finding.live.value(), finding.desired.value()];
             let is_known: bool =
                 shown.into_iter().chain(finding.path.get(rendered)).any(|value| self.origin(value).is_some());
-            let is_untraced: bool = self.unread.is_some() || (!self.values.is_empty() && finding.desired.is_absent());
-            let has_text = |value: &&Value| leaves(&finding.path, value).iter().any(|(path, _)| is_free_text(path));
-            if !finding.path.steps().is_empty() && (is_known || (is_untraced && shown.iter().any(has_text))) {
+            let has_text = |value: &&Value| has_dropped_text(&finding.path, value, &Value::Null);
+            let is_untraced: bool = (self.unread.is_some() && shown.iter().any(has_text))
+                || (!self.values.is_empty() && has_dropped_text(&finding.path, shown[0], shown[1]));
+            if !finding.path.steps().is_empty() && (is_known || is_untraced) {
                 for value in [&mut finding.live, &mut finding.desired].into_iter().filter(|value| !value.is_absent()) {
                     *value = redactor.show(&object.id, &finding.path, Some(&HIDDEN.into()));
                 }
@@ -121,6 +125,12 @@ impl Secrecy {
             }
         }
     }
+}
+
+/// Whether the live value has free text where the rendered one has nothing, so that nothing tells its origin.
+fn has_dropped_text(path: &FieldPath, live: &Value, rendered: &Value) -> bool {
+    let kept: HashSet<FieldPath> = leaves(path, rendered).into_iter().map(|(path, _)| path).collect();
+    leaves(path, live).iter().any(|(path, _)| is_free_text(path) && !kept.contains(path))
 }
 
 /// Whether charts put passwords in such a field.

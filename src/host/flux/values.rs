@@ -99,7 +99,8 @@ pub(crate) fn compose(release: &HelmRelease, sources: &[Source]) -> Result<Value
     let mut values: Value = json!({});
     let mut inline: Value = at(release.object, "/spec/values").as_object().cloned().unwrap_or_default().into();
     for Source { id, path, content } in sources {
-        let content: &Option<Value> = content.as_ref().map_err(|why| format!("cannot read {id} of valuesFrom: {why}"))?;
+        let content: &Option<Value> =
+            content.as_ref().map_err(|why| format!("cannot read {id} of valuesFrom: {why}"))?;
         match content {
             None => {}
             Some(file) if path.steps().is_empty() => merge(&mut values, file),
