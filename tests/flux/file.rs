@@ -183,4 +183,9 @@ fn a_recreation_gets_its_commands_and_no_patch() {
     let output = flux(&sandbox, "'new claims.yaml' --on-change recreate --consent pvc/data").exits(1);
     output.no_stdout().stderr_has("holdfast recreate").stderr_has("--consent PersistentVolumeClaim/shop/data");
     assert_snapshot("flux_recreate", &output.stderr);
+
+    let feed = output.stderr.lines().find_map(|line| line.split_once(" | ")).unwrap().0;
+    let manifests = sandbox.run("sh").args(["-c", &format!("{feed} --live live.yaml")]).ok().stdout;
+    assert_eq!(each(&manifests, "/metadata/annotations/holdfast~1recreate"), ["true"]);
+    assert_eq!(each(&manifests, "/metadata/labels/helm.toolkit.fluxcd.io~1namespace"), ["flux-system"]);
 }

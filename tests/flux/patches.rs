@@ -148,3 +148,14 @@ fn hooks_are_not_pinned() {
     let hook = claim("data, annotations: {helm.sh/hook: pre-upgrade}", "fast");
     assert_eq!(rescue("", &claim("data", "slow"), &hook).0, release("shop", ""));
 }
+
+#[test]
+fn a_forced_client_side_upgrade_sends_whole_objects() {
+    let bound = claim("data", "slow") + "  volumeName: disk\n";
+    let volume = |method: &str| {
+        let spec = format!("  upgrade: {{force: true, serverSideApply: {method}}}\n");
+        each(&rescue(&spec, &bound, &claim("data", "slow")).1, "/spec/volumeName")
+    };
+    assert_eq!(volume("disabled"), ["disk"]);
+    assert_eq!(volume("enabled"), [Value::Null]);
+}
