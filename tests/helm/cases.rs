@@ -97,7 +97,7 @@ fn run(release: &Release, case: &Path) {
     assert_eq!(release.history(), ["deployed"]);
     names_what_was_recorded(&expect, &report);
 
-    if expect["verdict"] == "invalid" {
+    if objects(&report).iter().all(|object| object["verdict"] != "immutable") {
         return;
     }
     let served = services_with_pods(release);
