@@ -6,7 +6,9 @@ pub mod support;
 
 mod cli;
 mod flux;
+mod faults;
 mod harness;
 mod helm;
 mod input;
+mod rights;
 mod verdicts;

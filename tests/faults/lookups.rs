@@ -1,0 +1,197 @@
+//! Paging, discovery and names: the ways in which an object could wrongly seem absent.
+
+use serde_json::{Value, json};
+
+use super::{MANY, Scene, check, frozen, stream, verdicts};
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::{ControlPlane, Spec, eventually};
+
+/// The requests that every run makes.
+const VERSION_AND_NAMESPACE: usize = 2;
+
+fn watching() -> Proxy {
+    Proxy::start(ControlPlane::shared(), |_| Fault::None)
+}
+
+/// Defines `Widget` in a group, with an immutable `spec.size`; `v1` is served and `v0` is not.
+pub(crate) fn define_widgets(group: &str, scope: &str) {
+    let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]});
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": {"size": size}}}});
+    let version = |name: &str, on: bool| json!({"name": name, "served": on, "storage": on, "schema": {"openAPIV3Schema": schema}});
+    let spec = json!({
+        "group": group, "scope": scope, "names": {"kind": "Widget", "plural": "widgetry"},
+        "versions": [version("v0", false), version("v1", true)],
+    });
+    let plane = ControlPlane::shared();
+    let definition = json!({"metadata": {"name": format!("widgetry.{group}")}, "spec": spec});
+    plane.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+    eventually("widgets are served", || plane.request("GET", &format!("/apis/{group}/v1"), "", "").0 == 200);
+}
+
+pub(crate) fn widget(api_version: &str, size: u32) -> Value {
+    json!({"apiVersion": api_version, "kind": "Widget", "metadata": {"name": "one"}, "spec": {"size": size}})
+}
+
+#[test]
+fn a_small_release_is_read_by_name_with_no_discovery() {
+    let (scene, proxy) = (Scene::new(5), watching());
+    scene.is_judged_by(check(&proxy.sandbox, &scene.namespace, &scene.manifests).words("--probe none"));
+    assert_eq!((proxy.count("/configmaps/map-"), proxy.seen().len()), (5, 5 + VERSION_AND_NAMESPACE));
+}
+
+#[test]
+fn a_large_release_is_read_by_one_list() {
+    let (scene, proxy) = (Scene::new(MANY), watching());
+    let manifests = stream([frozen("added", "")]) + &scene.manifests;
+    let output = check(&proxy.sandbox, &scene.namespace, &manifests).words("--probe none").exits(1);
+    assert_eq!(verdicts(&output), [vec!["new"], vec!["accepted"; MANY - 1], vec!["immutable"]].concat());
+    assert_eq!((proxy.count("/configmaps?"), proxy.seen().len()), (1, 1 + VERSION_AND_NAMESPACE));
+}
+
+#[test]
+fn pages_are_followed_while_they_are_cheaper_than_gets() {
+    let scene = Scene::new(MANY);
+    scene.crowd(200);
+    // The server compresses a page of this size; the proxy does not.
+    scene.is_judged(&ControlPlane::shared().sandbox());
+    let proxy = watching();
+    scene.is_judged(&proxy.sandbox);
+    assert_eq!((proxy.count("continue="), proxy.count("/configmaps/map-000")), (1, 0));
+
+    let expired = |target: &str| if target.contains("continue=") { Fault::status(410, "too old") } else { Fault::None };
+    let proxy = Proxy::start(ControlPlane::shared(), move |seen| expired(&seen.target));
+    scene.is_judged(&proxy.sandbox);
+    assert_eq!((proxy.count("continue="), proxy.count("/configmaps/map-000")), (1, 1));
+}
+
+#[test]
+fn a_crowded_namespace_is_not_listed_to_its_end() {
+    let (scene, proxy) = (Scene::new(MANY), watching());
+    scene.crowd(400);
+    scene.is_judged(&proxy.sandbox);
+    assert_eq!((proxy.count("continue="), proxy.count("/configmaps/map-000")), (0, 1));
+}
+
+#[test]
+fn a_whole_list_starts_again_when_its_token_expires() {
+    let (plane, scene) = (ControlPlane::shared(), Scene::new(3));
+    let pinned = scene.filter(&plane.sandbox()).words("--on-change pin").ok();
+    plane.apply(&scene.namespace, &pinned.stdout);
+    for (expiries, code) in [(1, 1), (usize::MAX, 2)] {
+        let pages = std::sync::atomic::AtomicUsize::new(0);
+        let proxy = Proxy::start(plane, move |seen| match seen.target.contains("continue=") {
+            true if pages.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < expiries => Fault::status(410, "too old"),
+            _ => Fault::Rewrite(seen.target.replace("configmaps?limit=1000", "configmaps?limit=2")),
+        });
+        let output = proxy.sandbox.holdfast().args(["pins", "--fail", "-n", &scene.namespace]).exits(code);
+        assert_eq!(output.stdout.matches("map-002").count(), usize::from(code == 1), "{output}");
+    }
+}
+
+#[test]
+fn a_list_that_one_object_breaks_gives_way_to_gets() {
+    let broken =
+        |path: &str| if path.ends_with("/configmaps") { Fault::status(500, "undecodable") } else { Fault::None };
+    let proxy = Proxy::start(ControlPlane::shared(), move |seen| match seen.method.as_str() {
+        "GET" => broken(seen.path()),
+        _ => Fault::None,
+    });
+    Scene::new(MANY).is_judged(&proxy.sandbox);
+}
+
+#[test]
+fn a_secret_that_the_selector_hides_is_not_taken_for_absent() {
+    let (plane, proxy) = (ControlPlane::shared(), watching());
+    let namespace = plane.namespace("faults");
+    let secret = |index: usize, kind: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{index}")}, "type": kind});
+    for index in 0..40 {
+        let kind = if index == 0 { "helm.sh/release.v1" } else { "Opaque" };
+        plane.create(&format!("/api/v1/namespaces/{namespace}/secrets"), &secret(index, kind));
+    }
+    let manifests = stream((0..40).map(|index| secret(index, "Opaque")));
+    let output = check(&proxy.sandbox, &namespace, &manifests).words("--probe none").exits(1);
+    assert_eq!(verdicts(&output), [vec!["immutable"], vec!["accepted"; 39]].concat());
+    assert_eq!((proxy.count("/secrets?fieldSelector="), proxy.count("/secrets")), (1, 2));
+}
+
+#[test]
+fn a_name_cannot_change_the_path() {
+    let (scene, proxy) = (Scene::new(1), watching());
+    let names = [".", "..", "map-000/status", "../configmaps/map-000", "map-00%30", "map-000?x=", "map-000#", "é x"];
+    let manifests = stream(names.map(|name| frozen(name, "new")));
+    let output = check(&proxy.sandbox, &scene.namespace, &manifests).words("--probe none").ok();
+    assert_eq!(verdicts(&output), vec!["new"; names.len()]);
+    assert_eq!(proxy.count("/configmaps/"), 3, "{:?}", proxy.seen());
+    let output = check(&proxy.sandbox, &scene.namespace, &manifests).exits(1);
+    assert_eq!(verdicts(&output), vec!["invalid"; names.len()]);
+    proxy.sandbox.holdfast().words("-n a/../b").stdin(&scene.manifests).exits(2).no_stdout().stderr_has("namespace");
+}
+
+#[test]
+fn a_first_install_into_a_missing_namespace_passes() {
+    let sandbox = ControlPlane::shared().sandbox();
+    for count in [1, MANY] {
+        let manifests = stream((0..count).map(|index| frozen(&format!("map-{index}"), "")));
+        assert_eq!(sandbox.holdfast().words("-n never-created").stdin(&manifests).ok().stdout, manifests);
+        assert_eq!(verdicts(&check(&sandbox, "never-created", &manifests).ok()), vec!["new"; count]);
+    }
+}
+
+#[test]
+fn a_kind_that_is_not_served_yet_is_new() {
+    let (scene, sandbox) = (Scene::new(1), ControlPlane::shared().sandbox());
+    let unserved = stream([widget("unserved.faults.test/v1", 1), widget("apps/v1", 1)]);
+    assert_eq!(sandbox.holdfast().stdin(&unserved).ok().stdout, unserved);
+    let output = check(&sandbox, &scene.namespace, &(unserved + &scene.manifests)).words("--probe suspects").exits(1);
+    assert_eq!(verdicts(&output), ["new", "new", "immutable"]);
+}
+
+#[test]
+fn an_object_is_found_under_a_version_that_is_served() {
+    let (plane, scene) = (ControlPlane::shared(), Scene::new(1));
+    define_widgets("versions.faults.test", "Namespaced");
+    let path = format!("/apis/versions.faults.test/v1/namespaces/{}/widgetry", scene.namespace);
+    plane.create(&path, &widget("versions.faults.test/v1", 1));
+    let mut map = frozen("map-000", "new");
+    map["apiVersion"] = "v1beta1".into();
+    let proxy = watching();
+    let output = check(&proxy.sandbox, &scene.namespace, &stream([widget("versions.faults.test/v0", 2), map])).output();
+    assert!(verdicts(&output).iter().all(|verdict| verdict != "new" && verdict != "accepted"), "{output}");
+    assert!(proxy.count(&format!("{path}/one")) > 0 && proxy.count("/api/v1/namespaces/") > 0);
+}
+
+#[test]
+fn a_cluster_scoped_custom_kind_is_read_without_a_namespace() {
+    let plane = ControlPlane::shared();
+    define_widgets("scope.faults.test", "Cluster");
+    plane.create("/apis/scope.faults.test/v1/widgetry", &widget("scope.faults.test/v1", 1));
+    for probe in ["none", "all"] {
+        let manifests = stream([widget("scope.faults.test/v1", 2)]);
+        let output = check(&plane.sandbox(), "default", &manifests).args(["--probe", probe]).exits(1);
+        assert_eq!(verdicts(&output), ["immutable"]);
+        assert_eq!(output.json()["objects"][0]["namespace"], Value::Null);
+    }
+}
+
+#[test]
+fn a_failing_aggregated_api_spoils_only_its_own_kinds() {
+    // Private, since it would break every other test's discovery.
+    let plane = ControlPlane::start(Spec::default());
+    let spec = json!({
+        "group": "down.test", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1,
+        "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "none"},
+    });
+    plane.create(
+        "/apis/apiregistration.k8s.io/v1/apiservices",
+        &json!({"metadata": {"name": "v1.down.test"}, "spec": spec}),
+    );
+    let user = plane.user();
+    eventually("the API is routed", || plane.sandbox().kubectl().words("get --raw /apis/down.test").output().code == 0);
+    user.allow(None, "*", "*.*");
+
+    let scene = Scene::on(&plane, 2);
+    scene.is_judged(&user.sandbox);
+    let output = user.sandbox.holdfast().stdin(stream([widget("down.test/v1", 1)])).exits(2);
+    output.no_stdout().stderr_has("down.test/v1").stderr_has("503");
+    user.sandbox.holdfast().args(["pins", "-n", &scene.namespace]).ok().stderr_has("down.test/v1");
+}
