@@ -5,8 +5,8 @@
 pub mod support;
 
 mod cli;
-mod flux;
 mod faults;
+mod flux;
 mod harness;
 mod helm;
 mod input;
