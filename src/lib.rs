@@ -1,5 +1,7 @@
 //! Finds changes to immutable Kubernetes fields before they are applied.
 
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the core also has parts that only a cluster calls for"))]
+
 mod check;
 mod host;
 mod live;

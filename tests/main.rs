@@ -11,4 +11,6 @@ mod harness;
 mod helm;
 mod input;
 mod rights;
+mod krm;
 mod verdicts;
+mod wasm;

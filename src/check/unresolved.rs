@@ -101,7 +101,7 @@ pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> 
     }
     let why: &str = match (live, wanted?) {
         (_, Value::String(text)) if case.run.placeholders.renames.may_become_live(case, path, text) => {
-            "It names an object that kustomize renames after every function has run."
+            return Some(renames::doubt(case, path));
         }
         (_, Value::String(text)) => case.run.placeholders.explain(text, live)?,
         (Some(Value::Array(live)), Value::Array(wanted)) if live.len() == wanted.len() => {

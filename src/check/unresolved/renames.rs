@@ -65,8 +65,7 @@ impl Renames {
         // A kustomization's `configurations` can make a reference of any field of a custom kind.
         let refers: bool = !matches!(case.model.shape, Shape::Builtin(..))
             || path.last_key().is_some_and(|key| ["name", "serviceAccount"].contains(&key) || key.ends_with("Name"));
-        // The name can be its list's key, and then the live item is found only by its position.
-        let live: Option<&Value> = case.values(path).0.or_else(|| path.get(&case.prediction.as_ref()?.old));
+        let live: Option<&Value> = live_name(case, path);
         let fits = |target: &Target| live.and_then(Value::as_str).is_some_and(|live| target.may_be_called(live));
         refers
             && !path.passes("labels")
@@ -126,4 +125,17 @@ impl Renames {
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
+}
+
+/// The doubt about a reference that may become the live one.
+pub(super) fn doubt(case: &Case, path: &FieldPath) -> Cause {
+    let why: &str = "It names an object that kustomize renames after every function has run.";
+    let mut cause: Cause = case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes();
+    cause.finding.live = case.run.redactor.show(&case.subject.id, path, live_name(case, path));
+    cause
+}
+
+/// The name can be its list's key, and then the live item is found only by its position.
+fn live_name<'a>(case: &'a Case, path: &FieldPath) -> Option<&'a Value> {
+    case.values(path).0.or_else(|| path.get(&case.prediction.as_ref()?.old))
 }

@@ -76,7 +76,8 @@ fn sandboxed(input: &str) -> Result<Reply, KrmError> {
     let mut outcome: Outcome = check(call.items(), &mut live, &options).map_err(|error| call.explain(error))?;
     outcome.notes.extend(call.caveat(&outcome));
     let setting: Setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });
-    let diagnostics: String = text::is_eventful(&outcome).then(|| text::render(&outcome, &setting)).unwrap_or_default();
+    let diagnostics: String =
+        if text::is_eventful(&outcome) { text::render(&outcome, &setting) } else { String::new() };
     Ok(call.reply(&outcome, diagnostics))
 }
 

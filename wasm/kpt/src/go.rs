@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The most slots that an import uses: `valueCall` has six of arguments and two of results.
 const SLOTS: usize = 9;
-const STDERR: u64 = 2;
 
 /// The one frame. It is static because the runtime asks for its address again after it has run JavaScript.
 static FRAME: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
@@ -18,8 +17,6 @@ type Import = unsafe extern "C" fn(frame: *const AtomicU64);
 unsafe extern "C" {
     #[link_name = "runtime.resetMemoryDataView"]
     fn reset_memory_view(frame: *const AtomicU64);
-    #[link_name = "runtime.wasmWrite"]
-    fn wasm_write(frame: *const AtomicU64);
     #[link_name = "syscall/js.stringVal"]
     fn string_val(frame: *const AtomicU64);
     #[link_name = "syscall/js.valueGet"]
@@ -59,11 +56,6 @@ unsafe fn invoke(import: Import, arguments: &[u64]) -> [u64; 2] {
 
 fn address<T>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
-}
-
-pub(crate) fn write_stderr(text: &str) {
-    // SAFETY: a descriptor, and bytes that are only read.
-    unsafe { invoke(wasm_write, &[STDERR, address(text.as_ptr()), text.len() as u64]) };
 }
 
 /// A JavaScript value: a number's bits, or an id boxed in a NaN.

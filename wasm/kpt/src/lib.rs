@@ -37,13 +37,13 @@ pub extern "C" fn resume() {
 }
 
 /// There is no exit status, and error results pass. kpt asks for the errors only if this holds no ResourceList.
+/// After a success it shows the results alone, which tell all that the diagnostics do.
 fn process(input: &str) -> String {
     let Reply { stdout, stderr, status, .. } = holdfast::krm::run(input);
     if status != 0 {
         FAILURE.set(stderr);
         return String::new();
     }
-    go::write_stderr(&stderr);
     stdout
 }
 

@@ -1,0 +1,142 @@
+# The function's metadata, with the schema of its config.
+apiVersion: config.kubernetes.io/v1alpha1
+kind: KRMFunctionDefinition
+metadata:
+  name: policies.holdfast
+spec:
+  group: holdfast
+  names:
+    kind: Policy
+  description: Catches changes to immutable Kubernetes fields before they are applied, and pins, marks or aborts.
+  publisher: holdfast
+  scope: namespaced
+  tags: [mutator, validator, immutable]
+  versions:
+    - name: v1
+      license: Apache-2.0
+      idempotent: true
+      usage: ../docs/kustomize.md
+      examples:
+        - examples/transformer
+        - examples/generator
+        - examples/wasm
+        - examples/shop
+      runtime:
+        container:
+          image: holdfast # as built from the Dockerfile beside this file
+          requireNetwork: false
+          requireStorageMount: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [apiVersion, kind]
+          additionalProperties: false
+          properties:
+            apiVersion: {type: string, enum: [holdfast/v1]}
+            kind: {type: string, enum: [Policy]}
+            metadata: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              additionalProperties: false
+              properties:
+                rules:
+                  description: What to do about particular conflicts. The first rule that matches holds.
+                  type: array
+                  items:
+                    type: object
+                    required: [onChange]
+                    additionalProperties: false
+                    properties:
+                      match:
+                        description: Every key that is given must match.
+                        type: object
+                        additionalProperties: false
+                        properties:
+                          kind: {type: string, description: "A kind as kubectl takes it, such as pvc or Job.batch."}
+                          name: {type: string, description: "A name, in which * stands for any text."}
+                          namespace: {type: string, description: "A namespace, in which * stands for any text."}
+                          labels: {type: object, additionalProperties: {type: string}}
+                          field: {type: string, description: "A path, such as spec.storageClassName."}
+                      onChange: {type: string, enum: [pin, recreate, abort]}
+                      oldVolume: {type: string, enum: [keep, release, delete]}
+                      clearFinalizers: {type: boolean}
+                immutable:
+                  description: More immutable fields, such as those that an operator's webhook enforces.
+                  type: array
+                  items:
+                    type: object
+                    required: [kind, fields]
+                    additionalProperties: false
+                    properties:
+                      kind: {type: string}
+                      fields: {type: array, items: {type: string}}
+                      reason: {type: string, description: What a diagnostic says of these fields.}
+                onChange:
+                  description: What to do about a conflict that no rule matches.
+                  type: string
+                  enum: [pin, recreate, abort]
+                consent:
+                  description: Objects that may be recreated although they hold data, as KIND/[NAMESPACE/]NAME.
+                  type: array
+                  items: {type: string, example: pvc/shop/orders}
+                markFor:
+                  description: Appliers whose own recreate marker is written too.
+                  type: array
+                  items: {type: string, enum: [flux, argocd, kapp]}
+                oldVolume:
+                  description: What becomes of a replaced claim's volume.
+                  type: string
+                  enum: [keep, release, delete]
+                clearFinalizers:
+                  description: Whether to clear the finalizers that hold up a recreation.
+                  type: boolean
+                namespace:
+                  description: The namespace of manifests that name none.
+                  type: string
+                applier:
+                  description: What applies the output. Without it, each live object tells.
+                  type: string
+                  enum: [client, server, helm3, helm4]
+                fieldManager:
+                  description: The applier's field manager.
+                  type: string
+                kubeVersion:
+                  description: The Kubernetes version whose rules hold.
+                  type: string
+                  example: "1.34"
+                strict:
+                  description: Whether an object that could not be checked fails the run.
+                  type: boolean
+                showEnv:
+                  description: Whether diagnostics show the values of environment variables.
+                  type: boolean
+                probe:
+                  description: Which objects get a dry run. The WASM build takes only none.
+                  type: string
+                  enum: [suspects, all, none]
+                onError:
+                  description: What to do when the cluster cannot be read. Native only.
+                  type: string
+                  enum: [fail, pass]
+                context:
+                  description: The kubeconfig context. Native only.
+                  type: string
+                kubeconfig:
+                  description: The kubeconfig file. Native only.
+                  type: string
+                timeout:
+                  description: The most time to spend on the cluster. Native only.
+                  type: string
+                  example: 30s
+                live:
+                  description: A file of live state, to read in place of a cluster. Native only.
+                  type: string
+                previous:
+                  description: A file of the manifests last applied. Native only.
+                  type: string
+                report:
+                  description: A file to write the JSON report to. Native only.
+                  type: string
+                kustomization:
+                  description: The folder to build, when kustomize runs holdfast as a generator. Native only.
+                  type: string
