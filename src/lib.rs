@@ -25,6 +25,8 @@ mod version;
 pub mod cli;
 #[cfg(feature = "cli")]
 mod cluster;
+#[cfg(feature = "cli")]
+mod recreate;
 
 pub use check::{CheckError, check};
 pub use host::krm;

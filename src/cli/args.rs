@@ -47,6 +47,10 @@ pub(super) enum Command {
         #[arg(long)]
         include_secrets: bool,
     },
+    /// Replace the objects that are marked for recreation, after saving a backup
+    Recreate(super::recreate::Flags),
+    /// Put back what a recreation removed
+    Restore(super::restore::Flags),
     /// List the pins that stand in a namespace or cluster
     Pins(super::pins::Flags),
     /// Print what is immutable, and why

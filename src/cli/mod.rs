@@ -9,6 +9,8 @@ mod helm;
 mod input;
 mod krm;
 mod pins;
+mod recreate;
+mod restore;
 mod session;
 
 use std::ffi::OsString;
@@ -52,6 +54,8 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         None => filter::run(shared),
         Some(Command::Check { paths, output }) => check::check(shared, &paths, output),
         Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(shared, &paths, include_secrets),
+        Some(Command::Recreate(flags)) => recreate::run(shared, &flags),
+        Some(Command::Restore(flags)) => restore::run(shared, &flags),
         Some(Command::Pins(flags)) => pins::run(shared, &flags),
         Some(Command::Rules { kind, output }) => rules(shared, kind.as_deref(), output),
         Some(Command::Flux(flags)) => flux::run(shared, &flags),

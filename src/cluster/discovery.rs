@@ -60,6 +60,11 @@ struct Build {
 }
 
 impl Cluster {
+    /// Asks again from now on, since a CRD has been replaced.
+    pub(crate) fn forget_discovery(&self) {
+        self.documents.0.blocking_lock().clear();
+    }
+
     /// The server's version, if the user may know it. Its answer also proves that a 404 is an API server's.
     pub(super) async fn version(&self) -> Result<Option<KubeVersion>, Error> {
         let ask = || async {

@@ -82,7 +82,7 @@ pub(crate) struct Target {
 
 /// Whether Helm has a flag of this name that holdfast has too.
 pub(crate) fn owns_flag(name: &str) -> bool {
-    takes_value(name) || matches!(name, "force-conflicts" | "dry-run" | "help")
+    takes_value(name) || matches!(name, "force-conflicts" | "dry-run" | "help" | "wait")
 }
 
 fn takes_value(name: &str) -> bool {

@@ -27,6 +27,8 @@ pub(super) struct Handoff {
     /// The user's own post-renderer and its arguments; empty if there is none.
     pub(super) chained: Vec<String>,
     pub(super) colour: bool,
+    /// Whether the manifests go back unjudged, for a dry run that plans a recreation.
+    pub(super) captures: bool,
     /// A private file for the [`Answer`].
     pub(super) answer: PathBuf,
 }
@@ -35,6 +37,8 @@ pub(super) struct Handoff {
 pub(super) struct Answer {
     pub(super) status: u8,
     pub(super) diagnostics: String,
+    /// What Helm rendered, if it was to be captured.
+    pub(super) rendered: Option<String>,
 }
 
 /// Runs as the post-renderer of `helm holdfast`.
@@ -43,11 +47,15 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
         serde_json::from_slice(handed.as_encoded_bytes()).ok().with_context(|| format!("{VARIABLE} is malformed"))?;
     let Rendered { status, manifests, diagnostics } = Rendered::catching(handoff.colour, || {
         let text: String = through_chained(&handoff.chained, input::stdin()?)?;
+        if handoff.captures {
+            return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
+        }
         let mut session: Session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
         session.setting.colour = handoff.colour;
         render(session, if is_plugin { Applier::Helm4 } else { Applier::Helm3 }, Some(&handoff.invocation), &text)
     });
-    std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics })?)
+    let rendered: Option<String> = manifests.clone().filter(|_| handoff.captures);
+    std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics, rendered })?)
         .context("cannot answer `helm holdfast`")?;
     console::print(&manifests.unwrap_or_default())?;
     Ok(status)

@@ -4,6 +4,7 @@ mod handoff;
 pub(super) mod install;
 mod parent;
 mod plain;
+mod recreate;
 mod render;
 mod wrapper;
 
@@ -22,6 +23,8 @@ use parent::Parent;
 struct Flags {
     #[command(flatten)]
     shared: Shared,
+    #[command(flatten)]
+    recreating: super::recreate::Recreating,
 }
 
 /// Does the whole run if Helm started it, and gives the exit status.

@@ -71,7 +71,7 @@ pub(super) fn render(
 }
 
 /// Points the session at Helm's target. Flags and policy keys that name a target only have to agree with it.
-fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> {
+pub(super) fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> {
     let target: &Target = &invocation.target;
     let helms: Access = access_to(target, &session.access);
     let asked: Access = std::mem::replace(&mut session.access, helms);

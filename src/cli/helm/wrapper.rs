@@ -29,14 +29,16 @@ holdfast follows Helm's namespace, cluster and release. Of its own flags, it tak
 
 /// One Helm command with holdfast in it.
 #[derive(Clone)]
-struct Run {
-    invocation: Invocation,
+pub(super) struct Run {
+    pub(super) invocation: Invocation,
     /// Helm's own words, the verb first.
-    words: Vec<String>,
+    pub(super) words: Vec<String>,
     /// holdfast's flags.
-    flags: Vec<String>,
+    pub(super) flags: Vec<String>,
     /// The user's own post-renderer and its arguments.
-    chained: Vec<String>,
+    pub(super) chained: Vec<String>,
+    /// See [`Handoff::captures`].
+    pub(super) captures: bool,
 }
 
 pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
@@ -49,8 +51,8 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
         return crate::cli::print(&help(own));
     }
     let run: Run = Run::read(&words, &line, &own)?;
-    Flags::try_parse_from(&run.flags)?;
-    carry_out(&run)
+    let flags: Flags = Flags::try_parse_from(&run.flags)?;
+    super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
 }
 
 /// Does what the user asked. Objects marked for recreation stop a run that writes; see `render`.
@@ -78,11 +80,17 @@ impl Run {
         let verb: usize = line.operands[0].0;
         let is_helms = |index: &usize| *index != verb && !taken.iter().any(|flag| flag.words.contains(index));
         let order = [verb].into_iter().chain((0..words.len()).filter(is_helms));
-        Ok(Self { invocation, words: order.map(|index| words[index].clone()).collect(), flags, chained })
+        Ok(Self {
+            invocation,
+            words: order.map(|index| words[index].clone()).collect(),
+            flags,
+            chained,
+            captures: false,
+        })
     }
 
     /// Helm, with holdfast as its post-renderer. It inherits the target, which the outer Helm exported.
-    fn command(&self) -> Result<Command> {
+    pub(super) fn command(&self) -> Result<Command> {
         let mut command: Command = Command::new(helm_program());
         command.arg(&self.words[0]).arg("--post-renderer");
         if helm_version()? == Applier::Helm4 {
@@ -98,13 +106,14 @@ impl Run {
     }
 
     /// Runs Helm to its end. The status is holdfast's if holdfast stopped Helm, else Helm's.
-    fn execute(&self, mut command: Command) -> Result<Answer> {
+    pub(super) fn execute(&self, mut command: Command) -> Result<Answer> {
         let file: NamedTempFile = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
         let handoff: Handoff = Handoff {
             invocation: self.invocation.clone(),
             flags: self.flags.clone(),
             chained: self.chained.clone(),
             colour: console::stderr_has_colour(),
+            captures: self.captures,
             answer: file.path().to_owned(),
         };
         let ended: ExitStatus =
@@ -120,7 +129,7 @@ impl Run {
 }
 
 /// Starting Helm once more to ask would take most of the time that holdfast may add to an upgrade.
-fn helm_version() -> Result<Applier> {
+pub(super) fn helm_version() -> Result<Applier> {
     match std::env::var_os(HELM4_VARIABLE) {
         None => Ok(Applier::Helm3),
         Some(_) if parent::inherited(HELM4_VARIABLE) => parent::ask_version(&helm_program()),
@@ -142,6 +151,7 @@ fn spell(own: &clap::Arg, given: &Flag) -> Option<String> {
 fn help(own: clap::Command) -> String {
     let mut shown: clap::Command = own.help_template("{all-args}").mut_args(|flag| match flag.get_long() {
         Some("timeout") => flag.long("holdfast-timeout"),
+        Some("wait") => flag.long("holdfast-wait"),
         Some("kube-version") => flag.long("holdfast-kube-version"),
         Some("namespace" | "context" | "kubeconfig" | "release" | "applier" | "force-conflicts") => flag.hide(true),
         _ => flag,

@@ -1,0 +1,287 @@
+//! `holdfast recreate`, and the stages that it shares with `helm holdfast`: plan, ask, replace, finish or undo.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, IsTerminal};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::args::Shared;
+use super::input::Inputs;
+use super::session::Session;
+use super::{FAILED, REFUSED, console};
+use crate::cluster::Cluster;
+use crate::manifest::Manifest;
+use crate::object::{ObjectId, shell_word};
+use crate::options::Probe;
+use crate::outcome::{Action, Outcome, Verdict};
+use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Started, State, Store};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(120);
+const TERMINAL: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
+
+// What every command that deletes takes.
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct Deleting {
+    /// Carry the plan out without asking
+    #[arg(long, help_heading = "Recreation")]
+    pub(super) yes: bool,
+    /// The most time to wait for one object to go [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Recreation")]
+    wait: Option<Duration>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct Recreating {
+    #[command(flatten)]
+    pub(super) deleting: Deleting,
+    /// Where backups are kept [default: holdfast/backups in the user's state folder]
+    #[arg(long, value_name = "FOLDER", help_heading = "Recreation")]
+    backup_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Flags {
+    /// Files, folders, or - for stdin [default: stdin]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Show the plan, and change nothing
+    #[arg(long, help_heading = "Recreation")]
+    dry_run: bool,
+    #[command(flatten)]
+    recreating: Recreating,
+}
+
+/// One run over one set of manifests. A stage that breaks gives the exit status.
+pub(super) struct Recreation<'a> {
+    session: Session,
+    flags: &'a Deleting,
+    manifests: &'a [Manifest],
+    store: Store,
+    journals: Vec<Journal>,
+    secrets: Vec<Value>,
+}
+
+pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
+    let inputs: Inputs = Inputs::read(&flags.paths)?;
+    let mut run: Recreation = Recreation::new(Session::new(shared)?, &flags.recreating, &inputs.manifests)?;
+    if let ControlFlow::Break(status) = run.complete_restores(flags.dry_run)? {
+        return Ok(status);
+    }
+    let outcome: Outcome = run.judge().map_err(|error| inputs.locate(error))?;
+    run.tell(&outcome);
+    let plan: Plan = match run.plan(&outcome, &BTreeSet::new())? {
+        ControlFlow::Continue(plan) if plan.is_empty() => return Ok(tell("There is nothing to replace.", 0)),
+        ControlFlow::Continue(plan) => plan,
+        ControlFlow::Break(status) => return Ok(status),
+    };
+    if flags.dry_run {
+        return Ok(tell("This was a dry run. Nothing was changed.", 0));
+    }
+    let mut started: Started = match run.replace(plan)? {
+        ControlFlow::Continue(started) => started,
+        ControlFlow::Break(status) => return Ok(status),
+    };
+    run.finish(&mut started)?;
+    let undo = |journal: &Journal| format!("\nTo undo this:  {}", run.restore_command(journal));
+    let undo: String = started.journal.as_ref().map(undo).unwrap_or_default();
+    Ok(tell(&format!("Done. Now apply the manifests as usual.{undo}"), 0))
+}
+
+impl Deleting {
+    pub(super) fn api<'a>(&self, session: &'a Session, secrets: Vec<Value>) -> Api<'a> {
+        let cluster: &Cluster = session.cluster.as_ref().expect("`connect` has come first");
+        Api::new(cluster, self.wait.unwrap_or(DEFAULT_WAIT), secrets, console::tell)
+    }
+
+    /// Asks the terminal itself, since stdin may hold the manifests.
+    pub(super) fn confirm(&self) -> Result<ControlFlow<u8>> {
+        if self.yes {
+            return Ok(ControlFlow::Continue(()));
+        }
+        let unattended: &str = "there is no terminal to ask on; add --yes to carry the plan out. Nothing was changed";
+        ensure!(std::io::stderr().is_terminal(), unattended);
+        let terminal: std::fs::File = std::fs::File::open(TERMINAL).context(unattended)?;
+        console::tell("Carry this out? [y/N] ");
+        let mut answer: String = String::new();
+        BufReader::new(terminal).read_line(&mut answer).context("cannot read the answer")?;
+        Ok(match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(tell("Nothing was changed.", REFUSED)),
+        })
+    }
+}
+
+/// Connects a command that deletes, which no file can stand in for.
+pub(super) fn connect(session: &mut Session) -> Result<()> {
+    ensure!(!session.is_offline(), "this command needs the cluster itself; leave out --live and --previous");
+    Ok(session.connect()?)
+}
+
+/// Writes lines to stderr, and gives the status back.
+pub(super) fn tell(text: &str, status: u8) -> u8 {
+    console::tell(&text.lines().map(|line| crate::report::redact::printable(line) + "\n").collect::<String>());
+    status
+}
+
+impl<'a> Recreation<'a> {
+    /// Connects, and takes over the interrupted runs that concern these manifests.
+    pub(super) fn new(mut session: Session, flags: &'a Recreating, manifests: &'a [Manifest]) -> Result<Self> {
+        session.options.probe = Probe::All;
+        session.options.policy.on_error = None;
+        // Their refusal of a cascade is for appliers that take no precautions.
+        (session.options.mark_for, session.options.policy.mark_for) = Default::default();
+        session.setting.recreate_command = String::new();
+        connect(&mut session)?;
+        let values = || manifests.iter().map(|manifest| &manifest.value);
+        let mut secrets: Vec<Value> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
+        let store: Store = Store::new(flags.backup_dir.as_deref())?;
+        let mut journals: Vec<Journal> = Vec::new();
+        for (path, backup) in store.unfinished(&flags.deleting.api(&session, Vec::new()))? {
+            if backup.concerns(values(), &session.namespace()) {
+                secrets.extend(backup.secrets());
+                journals.push(Journal::open(&path)?);
+            } else {
+                let warning: String = format!(
+                    "an earlier recreation has not ended; see `holdfast restore --dry-run` for {}",
+                    path.display()
+                );
+                console::tell(&console::warning_line(&warning, session.setting.colour));
+            }
+        }
+        journals.retain(|journal| !journal.backup.is_closed());
+        Ok(Self { session, flags: &flags.deleting, manifests, store, journals, secrets })
+    }
+
+    fn api(&self) -> Api<'_> {
+        self.flags.api(&self.session, self.secrets.clone())
+    }
+
+    pub(super) fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// A run that was killed while it was putting objects back is first brought to that end.
+    pub(super) fn complete_restores(&mut self, dry_run: bool) -> Result<ControlFlow<u8>> {
+        for mut journal in std::mem::take(&mut self.journals) {
+            if journal.backup.state == State::Restoring {
+                let api: Api = self.api();
+                let agreed = |object: &Value| journal.backup.displaces(object);
+                let restoration: Restoration = Restoration::new(&api, &journal.backup, &agreed)?;
+                tell(&format!("The restore of {} was interrupted, and comes first.", journal.path().display()), 0);
+                console::tell(&restoration.describe(&self.session.setting.place));
+                if dry_run {
+                    return Ok(ControlFlow::Break(tell("This was a dry run. Nothing was changed.", 0)));
+                }
+                if let ControlFlow::Break(status) = self.flags.confirm()? {
+                    return Ok(ControlFlow::Break(status));
+                }
+                restoration.carry_out(&api, &mut journal, self.session.options.policy.clear_finalizers)?;
+            }
+            self.journals.extend((!journal.backup.is_closed()).then_some(journal));
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Has the server judge every object.
+    pub(super) fn judge(&mut self) -> Result<Outcome> {
+        self.session.cluster.iter().for_each(Cluster::restart_clock);
+        let outcome: Outcome = self.session.check(self.manifests)?;
+        self.secrets.extend(self.session.live.all("", "Secret", None));
+        Ok(outcome)
+    }
+
+    /// Whether there is anything to replace or to finish.
+    pub(super) fn has_work(&self, outcome: &Outcome) -> bool {
+        !self.journals.is_empty() || outcome.with_action(Action::Recreate).next().is_some()
+    }
+
+    pub(super) fn tell(&self, outcome: &Outcome) {
+        console::tell(&self.session.diagnostics(outcome));
+    }
+
+    /// Verifies the replacements and shows the plan.
+    pub(super) fn plan(&mut self, outcome: &Outcome, unstable: &BTreeSet<usize>) -> Result<ControlFlow<u8, Plan>> {
+        let unchecked: bool = outcome.objects.iter().any(|object| object.verdict == Verdict::Unchecked);
+        if outcome.exit_code() != 0 || (unchecked && self.has_work(outcome)) {
+            tell("Nothing is replaced until every object has been checked and would be accepted.", 0);
+            for journal in &self.journals {
+                tell(&format!("An interrupted run has not ended. To undo it:  {}", self.restore_command(journal)), 0);
+            }
+            return Ok(ControlFlow::Break(if outcome.exit_code() == 0 { FAILED } else { outcome.exit_code() }));
+        }
+        let journals: Vec<Journal> = std::mem::take(&mut self.journals);
+        let Session { live, options, setting, .. } = &self.session;
+        let request: Request = Request { manifests: self.manifests, outcome, live, options, unstable };
+        let plan: Plan = Plan::new(&self.api(), &request, journals)?;
+        if !plan.is_empty() {
+            console::tell(&format!("\n{}\n", plan.describe(&setting.place)));
+        }
+        if plan.is_refused() {
+            return Ok(ControlFlow::Break(tell("Nothing was changed.", REFUSED)));
+        }
+        Ok(ControlFlow::Continue(plan))
+    }
+
+    /// Asks, saves the backup, and replaces. If that fails, it puts the old objects back.
+    pub(super) fn replace(&self, plan: Plan) -> Result<ControlFlow<u8, Started>> {
+        if let ControlFlow::Break(status) = self.flags.confirm()? {
+            return Ok(ControlFlow::Break(status));
+        }
+        let api: Api = self.api();
+        let mut started: Started = plan.start(&api, &self.store)?;
+        if let Some(journal) = &started.journal {
+            tell(&format!("saved the backup {}", journal.path().display()), 0);
+        }
+        let Err(error) = recreate::replace(&api, &started) else { return Ok(ControlFlow::Continue(started)) };
+        console::tell(&console::error_text(&error, self.session.setting.colour));
+        self.undo(&mut started);
+        Ok(ControlFlow::Break(FAILED))
+    }
+
+    /// Puts the old objects back after a failure, and tells whether they all are.
+    pub(super) fn undo(&self, started: &mut Started) -> bool {
+        let Some(journal) = &mut started.journal else { return false };
+        let api: Api = self.api();
+        let mut attempt = || -> Result<bool> {
+            // The replacements are this run's own, and a claim's volume is retained as ever.
+            let restoration: Restoration = Restoration::new(&api, &journal.backup, &|_| true)?.without_waiting();
+            if !restoration.is_idle() {
+                let plan: String = restoration.describe(&self.session.setting.place);
+                console::tell(&format!("\nPutting the old objects back. {plan}"));
+            }
+            restoration.carry_out(&api, journal, false)?;
+            Ok(restoration.is_complete())
+        };
+        let complete: bool = attempt().unwrap_or_else(|error| {
+            console::tell(&console::error_text(&error, self.session.setting.colour));
+            false
+        });
+        if complete {
+            tell("The old objects are in place.", 0);
+        } else {
+            let command: String = self.restore_command(journal);
+            tell(&format!("Not every old object is in place. To go on, run this again. To go back:  {command}"), 0);
+        }
+        complete
+    }
+
+    pub(super) fn finish(&self, started: &mut Started) -> Result<()> {
+        let api: Api = self.api();
+        for journal in started.unfinished.iter_mut().chain(&mut started.journal) {
+            recreate::finish(&api, journal).context("the replacements stand, but run this again to finish")?;
+        }
+        Ok(())
+    }
+
+    /// The command that puts a backup's objects back in this cluster.
+    pub(super) fn restore_command(&self, journal: &Journal) -> String {
+        let kubeconfig = self.session.access.kubeconfig.iter().map(|path| ("kubeconfig", path.display().to_string()));
+        let context = self.session.access.context.iter().map(|name| ("context", name.clone()));
+        let flags = kubeconfig.chain(context).map(|(flag, value)| format!(" --{flag} {}", shell_word(&value)));
+        journal.restore_command() + &flags.collect::<String>()
+    }
+}

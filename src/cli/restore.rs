@@ -1,0 +1,53 @@
+//! `holdfast restore`.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::args::Shared;
+use super::recreate::{Deleting, connect, tell};
+use super::session::Session;
+use super::{REFUSED, console};
+use crate::path::FieldPath;
+use crate::recreate::{Api, Journal, Restoration, has_consent};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Flags {
+    /// The file that a recreation saved
+    backup: PathBuf,
+    /// Show the plan, and change nothing
+    #[arg(long, help_heading = "Recreation")]
+    dry_run: bool,
+    #[command(flatten)]
+    deleting: Deleting,
+}
+
+pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
+    let mut journal: Journal = Journal::open(&flags.backup)?;
+    let mut session: Session = Session::new(shared)?;
+    connect(&mut session)?;
+    let api: Api = flags.deleting.api(&session, journal.backup.secrets());
+    let agreed = |object: &Value| {
+        journal.backup.displaces(object) || has_consent(&session.options, object, &[FieldPath::default()])
+    };
+    let restoration: Restoration = Restoration::new(&api, &journal.backup, &agreed)?;
+    console::tell(&format!("{}\n", restoration.describe(&api.place())));
+    if restoration.is_refused() {
+        return Ok(tell("Nothing was changed.", REFUSED));
+    }
+    if flags.dry_run {
+        return Ok(tell("This was a dry run. Nothing was changed.", 0));
+    }
+    if let ControlFlow::Break(status) = flags.deleting.confirm()? {
+        return Ok(status);
+    }
+    restoration
+        .carry_out(&api, &mut journal, session.options.policy.clear_finalizers)
+        .context("the restore has not ended; it is safe to run again")?;
+    Ok(match restoration.is_complete() {
+        true => tell("The old objects are in place.", 0),
+        false => tell("The other objects are in place.", REFUSED),
+    })
+}

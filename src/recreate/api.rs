@@ -1,0 +1,203 @@
+//! The cluster as a recreation uses it: writes that name a uid, bounded waits, and progress.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+
+use super::backup::Identity;
+use crate::cluster::Cluster;
+use crate::object::{ObjectId, items, text};
+use crate::path::FieldPath;
+use crate::report::redact::{Redactor, printable};
+use crate::server::{Reply, Server, Verb, Write};
+
+/// The field manager of the writes that no applier would make.
+pub(super) const MANAGER: &str = "holdfast";
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const MAX_POLL: Duration = Duration::from_secs(1);
+const FIRST_REPORT: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+/// How long the server may go on holding a deleted Service's address and ports.
+const RELEASE_LAG: Duration = Duration::from_secs(10);
+
+/// Each request gets the whole `--timeout`, since prompts and waits come between them.
+pub(crate) struct Api<'a> {
+    cluster: &'a Cluster,
+    wait: Duration,
+    redactor: Redactor<'a>,
+    tell: fn(&str),
+}
+
+impl<'a> Api<'a> {
+    /// `wait` bounds each wait. The values of `secrets` are masked in what the server says.
+    pub(crate) fn new(cluster: &'a Cluster, wait: Duration, secrets: Vec<Value>, tell: fn(&str)) -> Self {
+        Self { cluster, wait, redactor: Redactor::new(false, move || secrets.clone()), tell }
+    }
+
+    pub(super) fn cluster(&self) -> &Cluster {
+        self.cluster.restart_clock();
+        self.cluster
+    }
+
+    pub(super) fn say(&self, line: &str) {
+        (self.tell)(&format!("{}\n", printable(line)));
+    }
+
+    /// The cluster, as a plan names it.
+    pub(crate) fn place(&self) -> String {
+        format!("context {}", self.cluster.context())
+    }
+
+    pub(super) fn identity(&self) -> Result<Identity> {
+        let system: ObjectId = ObjectId::new("", "Namespace", None, "kube-system");
+        let found: Option<Value> = if self.may("get", "v1", &system)? { self.get("v1", &system)? } else { None };
+        Ok(Identity {
+            uid: found.map(|namespace| uid(&namespace).to_owned()),
+            server: self.cluster.url().to_owned(),
+            context: self.cluster.context().to_owned(),
+        })
+    }
+
+    pub(super) fn get(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>> {
+        Ok(self.cluster().get(api_version, id)?)
+    }
+
+    /// What has this object's name now, whatever its uid.
+    pub(super) fn namesake(&self, object: &Value) -> Result<Option<Value>> {
+        self.get(text(object, "/apiVersion"), &ObjectId::of(object))
+    }
+
+    /// This very object as it is now, unless it is gone.
+    pub(super) fn reread(&self, object: &Value) -> Result<Option<Value>> {
+        Ok(self.namesake(object)?.filter(|now| uid(now) == uid(object)))
+    }
+
+    /// None if the user may not list them.
+    pub(super) fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Option<Vec<Value>>> {
+        Ok(self.cluster().list(api_version, kind, namespace, None)?)
+    }
+
+    /// The objects of a core kind, which a safe recreation cannot do without.
+    pub(super) fn all(&self, kind: &str, namespace: Option<&str>) -> Result<Vec<Value>> {
+        let place: String = namespace.map_or("all namespaces".to_owned(), |name| format!("namespace {name}"));
+        self.list("v1", kind, namespace)?.with_context(|| {
+            format!("cannot see what a deletion would affect; grant `list` on {}s in {place}", kind.to_lowercase())
+        })
+    }
+
+    pub(super) fn may(&self, verb: &str, api_version: &str, id: &ObjectId) -> Result<bool> {
+        Ok(self.cluster().may(verb, api_version, id)?)
+    }
+
+    pub(super) fn dry_run(&self, write: &Write) -> Result<Reply> {
+        self.cluster().dry_run(std::slice::from_ref(write))?.pop().context("a dry run got no reply")
+    }
+
+    /// Patches this very object, and gives it as it then is.
+    pub(super) fn patch(&self, object: &Value, change: Value) -> Result<Value> {
+        let write: Write = patch_of(object, change);
+        let reply: Reply = self.cluster().write(&write)?;
+        if !is_success(&reply) {
+            bail!("cannot patch {}: {}", write.id, self.refusal(object, &reply));
+        }
+        Ok(reply.body)
+    }
+
+    /// Creates an object whose predecessor has just gone.
+    pub(super) fn create(&self, write: &Write) -> Result<Value> {
+        self.once_there_is_room(write, || Ok(self.cluster().write(write)?))
+    }
+
+    /// Makes sure that someone else can now create it.
+    pub(super) fn rehearse(&self, write: &Write) -> Result<()> {
+        self.once_there_is_room(write, || self.dry_run(write)).map(drop)
+    }
+
+    /// A quota, an address and a node port are each given back a moment after their object has gone.
+    fn once_there_is_room(&self, write: &Write, send: impl Fn() -> Result<Reply>) -> Result<Value> {
+        let started: Instant = Instant::now();
+        let mut last: Option<Reply> = None;
+        self.wait(&format!("room for {}", write.id), || {
+            let reply: &Reply = last.insert(send()?);
+            let message: &str = if is_success(reply) { "" } else { text(&reply.body, "/message") };
+            let taken: bool = message.contains("already allocated") && started.elapsed() < RELEASE_LAG;
+            Ok((taken || message.contains("exceeded quota")).then(|| self.refusal(&write.body, reply)))
+        })?;
+        let reply: Reply = last.expect("a wait asks at least once");
+        if !is_success(&reply) {
+            bail!("cannot create {}: {}", write.id, self.refusal(&write.body, &reply));
+        }
+        Ok(reply.body)
+    }
+
+    /// Why the server refused a request about this object, safe to show.
+    pub(super) fn refusal(&self, object: &Value, reply: &Reply) -> String {
+        let said: String = self.redactor.server_text(&ObjectId::of(object), text(&reply.body, "/message"), &[object]);
+        format!("the server answered {} ({said})", reply.code)
+    }
+
+    /// Polls until `holdup` names nothing, and fails with what it last named if `--wait` runs out first.
+    pub(super) fn wait(&self, what: &str, holdup: impl FnMut() -> Result<Option<String>>) -> Result<()> {
+        self.poll(what, holdup)?.map_or(Ok(()), |why| bail!(self.gave_up(what, &why)))
+    }
+
+    pub(super) fn gave_up(&self, what: &str, why: &str) -> String {
+        format!("gave up after {} waiting for {what}: {why}", humantime::format_duration(self.wait))
+    }
+
+    /// [`Api::wait`], for a caller that has a way on when the time runs out.
+    pub(super) fn poll(
+        &self,
+        what: &str,
+        mut holdup: impl FnMut() -> Result<Option<String>>,
+    ) -> Result<Option<String>> {
+        let started: Instant = Instant::now();
+        let (mut pause, mut report_at): (Duration, Duration) = (FIRST_POLL, FIRST_REPORT);
+        while let Some(why) = holdup()? {
+            let waited: Duration = started.elapsed();
+            if waited >= self.wait {
+                return Ok(Some(why));
+            }
+            if waited >= report_at {
+                self.say(&format!("waiting for {what} ({}s): {why}", waited.as_secs()));
+                report_at = waited + REPORT_EVERY;
+            }
+            std::thread::sleep(pause.min(self.wait - waited));
+            pause = (pause * 2).min(MAX_POLL);
+        }
+        Ok(None)
+    }
+}
+
+pub(super) fn uid(object: &Value) -> &str {
+    text(object, "/metadata/uid")
+}
+
+pub(super) fn name(object: &Value) -> &str {
+    text(object, "/metadata/name")
+}
+
+pub(super) fn namespace(object: &Value) -> Option<&str> {
+    object["metadata"]["namespace"].as_str()
+}
+
+pub(super) fn finalizers(object: &Value) -> Vec<&str> {
+    items(object, "/metadata/finalizers").iter().filter_map(Value::as_str).collect()
+}
+
+pub(super) fn is_success(reply: &Reply) -> bool {
+    (200..300).contains(&reply.code)
+}
+
+/// A write under holdfast's own name.
+pub(super) fn write_of(object: &Value, verb: Verb, body: Value) -> Write {
+    let api_version: String = text(object, "/apiVersion").to_owned();
+    Write { api_version, id: ObjectId::of(object), verb, manager: MANAGER.to_owned(), strict: false, body }
+}
+
+/// A merge patch that the server refuses if another object has taken the name.
+pub(super) fn patch_of(object: &Value, mut change: Value) -> Write {
+    FieldPath::of(&["metadata", "uid"]).put(&mut change, Some(json!(uid(object))));
+    write_of(object, Verb::MergePatch, change)
+}

@@ -1,0 +1,83 @@
+//! Carries a plan out. Each step looks at the cluster first, so that it can be repeated.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::api::{Api, uid};
+use super::backup::{Entry, Holder, State};
+use super::kinds::Kind;
+use super::plan::Started;
+use super::store::Journal;
+use super::verify::Verified;
+use super::{remove, stateful, volume};
+use crate::object::is_terminating;
+
+/// Deletes the old objects, and creates the replacements that are not left to the applier.
+pub(crate) fn replace(api: &Api, started: &Started) -> Result<()> {
+    let Some(journal) = &started.journal else { return Ok(()) };
+    let entries: &[Entry] = &journal.backup.entries;
+    // A prompt may have stood open for long.
+    for verified in &started.verified {
+        remove::rehearse(api, verified)?;
+    }
+    let leave = |entry: &Entry| started.verified.iter().find(|verified| uid(verified.object()) == uid(&entry.old));
+    for entry in entries.iter().rev().filter(|entry| entry.goes_first) {
+        vacate(api, entry, leave(entry))?;
+    }
+    for entry in entries {
+        if !entry.goes_first {
+            vacate(api, entry, leave(entry))?;
+        }
+        create(api, entry, entries)?;
+    }
+    Ok(())
+}
+
+fn vacate(api: &Api, entry: &Entry, verified: Option<&Verified>) -> Result<()> {
+    if let Some(verified) = verified {
+        remove::delete(api, verified)?;
+    }
+    remove::await_gone(api, &entry.old, entry.clear_finalizers)?;
+    if Kind::of(&entry.old) == Kind::StatefulSet && api.namesake(&entry.old)?.is_none() {
+        stateful::evict(api, &entry.replacement.body, entry.goes_first)?;
+    }
+    Ok(())
+}
+
+fn create(api: &Api, entry: &Entry, all: &[Entry]) -> Result<()> {
+    if let Some(other) = api.namesake(&entry.old)? {
+        ensure!(!is_terminating(&other), "another {} has taken the name, and is being deleted", entry.id());
+        api.say(&format!("{} has already been created again", entry.id()));
+        return Ok(());
+    }
+    if let Some(saved) = entry.lasting_volume(all).filter(|_| entry.reuses_volume()) {
+        volume::reserve(api, saved, &entry.old)?;
+    }
+    if entry.replacement.left_to_applier {
+        return api.rehearse(&entry.replacement.write());
+    }
+    api.create(&entry.replacement.write())?;
+    api.say(&format!("created {}", entry.id()));
+    Ok(())
+}
+
+/// Does what cannot be undone, now that the replacements stand: grows claims, and disposes of old volumes.
+pub(crate) fn finish(api: &Api, journal: &mut Journal) -> Result<()> {
+    journal.enter(State::Replaced)?;
+    let entries: &[Entry] = &journal.backup.entries;
+    for entry in entries {
+        let volume: Option<&Value> = entry.disposable_volume(entries);
+        if !matches!(entry.holder(api)?, Holder::Other(_)) {
+            let kept: &str = if volume.is_some() { "; its old volume is kept" } else { "" };
+            api.say(&format!("{} has no successor until the manifests are applied{kept}", entry.id()));
+            continue;
+        }
+        for growth in &entry.growth {
+            stateful::grow(api, &entry.old, growth)?;
+        }
+        if let Some(saved) = volume {
+            volume::dispose(api, saved, &entry.old, entry.old_volume)?;
+        }
+    }
+    journal.enter(State::Finished)
+}

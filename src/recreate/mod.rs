@@ -1,0 +1,27 @@
+//! Replaces objects that cannot be updated, and puts the old ones back.
+//!
+//! A backup is on disk before the first write, and records only what was intended. How far a run got is read from
+//! the cluster, so a run that is killed between any two writes can be finished or undone.
+
+mod api;
+mod backup;
+mod forward;
+mod kinds;
+mod plan;
+mod remove;
+mod replacement;
+mod restore;
+mod revive;
+mod stateful;
+mod store;
+mod verify;
+mod volume;
+
+pub(crate) use api::Api;
+pub(crate) use backup::State;
+pub(crate) use forward::{finish, replace};
+pub(crate) use kinds::awaits_hooks;
+pub(crate) use plan::{Plan, Request, Started};
+pub(crate) use restore::Restoration;
+pub(crate) use store::{Journal, Store};
+pub(crate) use verify::has_consent;

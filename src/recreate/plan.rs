@@ -1,0 +1,300 @@
+//! Turns the marked objects of a run, and what an interrupted run left, into one verified plan.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::api::{Api, name, uid};
+use super::backup::{Backup, Entry, Holder, State};
+use super::kinds::{Kind, awaits_hooks, listing, uses};
+use super::replacement::Replacement;
+use super::store::{Journal, Store};
+use super::verify::{PRECAUTIONS, Review, Swap, Verified, has_consent, verify};
+use crate::live::Live;
+use crate::manifest::Manifest;
+use crate::mark;
+use crate::object::{ObjectId, text};
+use crate::options::{Host, Options};
+use crate::outcome::{Action, Judged, Outcome, Verdict};
+use crate::path::FieldPath;
+use crate::policy::{OldVolume, Rule};
+use crate::report::redact::printable;
+
+/// A run whose every object has had its dry run.
+pub(crate) struct Request<'a> {
+    pub(crate) manifests: &'a [Manifest],
+    pub(crate) outcome: &'a Outcome,
+    pub(crate) live: &'a Live,
+    pub(crate) options: &'a Options,
+    /// The positions of the manifests that Helm renders differently each time.
+    pub(crate) unstable: &'a BTreeSet<usize>,
+}
+
+/// Everything that a recreation will do.
+pub(crate) struct Plan {
+    steps: Vec<Step>,
+    /// The interrupted run that this one continues.
+    resumed: Option<Journal>,
+    /// Its entries that still stand, and are no longer to be replaced.
+    withdrawn: Vec<Entry>,
+    /// Runs whose replacements all stand, and which only have to be finished.
+    unfinished: Vec<Journal>,
+}
+
+struct Step {
+    entry: Entry,
+    /// Has no `verified` for an object that an interrupted run has already deleted.
+    review: Review,
+}
+
+/// A plan that is on disk.
+pub(crate) struct Started {
+    /// None if there is nothing to replace.
+    pub(crate) journal: Option<Journal>,
+    pub(crate) unfinished: Vec<Journal>,
+    pub(super) verified: Vec<Verified>,
+}
+
+impl Plan {
+    /// `journals` are the unfinished ones that concern these manifests.
+    pub(crate) fn new(api: &Api, request: &Request, journals: Vec<Journal>) -> Result<Self> {
+        let steps: Vec<Step> = fresh_steps(api, request)?;
+        let mut plan: Self = Self { steps, resumed: None, withdrawn: Vec::new(), unfinished: Vec::new() };
+        for journal in journals {
+            let holders: Vec<Holder> =
+                journal.backup.entries.iter().map(|entry| entry.holder(api)).collect::<Result<_>>()?;
+            if journal.backup.state == State::Replaced || holders.iter().all(|held| matches!(held, Holder::Other(_))) {
+                plan.unfinished.push(journal);
+            } else if plan.resumed.is_some() {
+                bail!("two interrupted runs concern these manifests; undo one: {}", journal.restore_command());
+            } else {
+                journal.backup.entries.iter().zip(holders).for_each(|(entry, held)| plan.resume(entry, &held, request));
+                plan.resumed = Some(journal);
+            }
+        }
+        plan.steps.sort_by_key(|step| Kind::of(&step.entry.old));
+        Ok(plan)
+    }
+
+    /// Takes over one entry of an interrupted run. Only a fresh verification lets anything more be deleted.
+    fn resume(&mut self, entry: &Entry, holder: &Holder, request: &Request) {
+        let fresh: Option<&mut Step> = self.steps.iter_mut().find(|step| step.entry.id() == entry.id());
+        let note: &str = match (holder, fresh) {
+            (Holder::Old(_) | Holder::Leaving, Some(step)) => return inherit(&mut step.entry, entry),
+            // The backup goes on holding the object that the first run found, beside the one that is replaced now.
+            (_, Some(step)) => return step.entry.displaced.extend(saved_objects(entry)),
+            (Holder::Old(_) | Holder::Copy(_), None) => return self.withdrawn.push(entry.clone()),
+            (Holder::Leaving | Holder::Nothing, None) => "An interrupted run has deleted it.",
+            (Holder::Other(_), None) => "An interrupted run has replaced it.",
+        };
+        let mut entry: Entry = entry.clone();
+        entry.clear_finalizers |= request.options.policy.clear_finalizers;
+        entry.replacement.left_to_applier &= request.options.host == Host::Helm || runs_once(&entry.old);
+        self.steps.push(Step { entry, review: Review { notes: vec![note.to_owned()], ..Review::default() } });
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.steps.is_empty() && self.resumed.is_none() && self.unfinished.is_empty()
+    }
+
+    pub(crate) fn is_refused(&self) -> bool {
+        self.steps.iter().any(|step| !step.review.obstacles.is_empty())
+    }
+
+    /// The plan for people. `place` names the cluster.
+    pub(crate) fn describe(&self, place: &str) -> String {
+        let mut lines: Vec<String> = vec![format!("The plan for {place}:")];
+        lines.extend(self.resumed.iter().map(|journal| format!("  continue {}", journal.path().display())));
+        for Step { entry, review } in &self.steps {
+            lines.extend(describe("replace", &entry.id(), review));
+        }
+        lines.extend(self.withdrawn.iter().map(|entry| format!("  leave {} as it was", entry.id())));
+        for journal in &self.unfinished {
+            lines.push(format!("  finish {}", journal.path().display()));
+            for entry in &journal.backup.entries {
+                lines.extend(entry.growth.iter().map(|growth| format!("    Claim {} grows.", growth.claim)));
+                lines.extend(fate(entry, &journal.backup.entries).map(|note| format!("    {note}")));
+            }
+        }
+        lines.iter().map(|line| printable(line) + "\n").collect()
+    }
+
+    /// Saves the backup. Nothing has been deleted by this run before.
+    pub(crate) fn start(self, api: &Api, store: &Store) -> Result<Started> {
+        assert!(!self.is_refused(), "a plan with obstacles is never started");
+        for entry in &self.withdrawn {
+            super::restore::settle(api, entry)?;
+        }
+        let (entries, reviews): (Vec<Entry>, Vec<Review>) = self.steps.into_iter().map(|s| (s.entry, s.review)).unzip();
+        let journal: Option<Journal> = match self.resumed {
+            None if entries.is_empty() => None,
+            None => Some(store.begin(Backup::new(api.identity()?, entries))?),
+            Some(mut journal) if entries.is_empty() => journal.enter(State::Restored).map(|()| None)?,
+            Some(mut journal) => {
+                journal.backup.entries = entries;
+                journal.enter(State::Replacing).map(|()| Some(journal))?
+            }
+        };
+        let verified: Vec<Verified> = reviews.into_iter().filter_map(|review| review.verified).collect();
+        Ok(Started { journal, unfinished: self.unfinished, verified })
+    }
+}
+
+/// The lines of a plan about one object.
+pub(super) fn describe(verb: &str, id: &ObjectId, review: &Review) -> Vec<String> {
+    let (verb, lines): (String, &[String]) = match review.obstacles.as_slice() {
+        [] => (verb.to_owned(), &review.notes),
+        obstacles => (format!("cannot {verb}"), obstacles),
+    };
+    [format!("  {verb} {id}")].into_iter().chain(lines.iter().map(|line| format!("    {line}"))).collect()
+}
+
+fn saved_objects(entry: &Entry) -> Vec<Value> {
+    let others = entry.volume.iter().chain(&entry.contents).chain(&entry.displaced);
+    [&entry.old].into_iter().chain(others).cloned().collect()
+}
+
+/// An interrupted run may have taken its precautions, so only its backup knows those fields as they were.
+fn inherit(fresh: &mut Entry, earlier: &Entry) {
+    let spec: [FieldPath; 2] = PRECAUTIONS.map(|key| FieldPath::of(&["spec", key]));
+    if spec.iter().any(|path| path.get(&fresh.old) != path.get(&earlier.old)) {
+        for path in spec.iter().chain([&FieldPath::of(&["metadata", "managedFields"])]) {
+            path.put(&mut fresh.old, path.get(&earlier.old).cloned());
+        }
+    }
+    if fresh.volume.as_ref().map(uid) == earlier.volume.as_ref().map(uid) {
+        fresh.volume.clone_from(&earlier.volume);
+    }
+    let gone = |saved: &&Value| fresh.contents.iter().all(|now| uid(now) != uid(saved));
+    fresh.contents.extend(earlier.contents.iter().filter(gone).cloned().collect::<Vec<Value>>());
+    fresh.displaced.clone_from(&earlier.displaced);
+}
+
+fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
+    let Request { manifests, outcome, live, options, .. } = request;
+    let located = |judged: &Judged| {
+        let mut manifest: Value = judged.edited.clone().unwrap_or_else(|| manifests[judged.index].value.clone());
+        FieldPath::of(&["metadata", "namespace"]).put(&mut manifest, judged.id.namespace.clone().map(Value::from));
+        manifest
+    };
+    let stream: Vec<Value> = outcome.objects.iter().map(located).collect();
+    let mut marked: Vec<(&Judged, &Value)> =
+        outcome.objects.iter().zip(&stream).filter(|(judged, _)| judged.action == Action::Recreate).collect();
+    marked.sort_by_key(|(_, manifest)| Kind::of(manifest));
+
+    let (mut entries, mut swaps): (Vec<Entry>, Vec<Swap>) = Default::default();
+    for (judged, manifest) in &marked {
+        let id: &ObjectId = &judged.id;
+        if !judged.probed {
+            bail!("no dry run has confirmed that {id} must be replaced; this user may lack the right to patch it");
+        }
+        if outcome.objects.iter().filter(|other| other.id == *id).count() > 1 {
+            bail!("the manifests have {id} twice, so it is not clear what is to replace it");
+        }
+        let old: Value = live.get(id).present().with_context(|| format!("{id} was not read"))?;
+        let mut replacement: Replacement = Replacement::new(manifest, &old, live, options);
+        replacement.keep_allocations(api, &old)?;
+        let fields: Vec<FieldPath> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
+        let rules: Vec<&Rule> =
+            fields.iter().filter_map(|field| options.policy.rule_for(id, manifest, field)).collect();
+        let consent: bool = has_consent(options, manifest, &fields);
+        swaps.push(Swap { current: old.clone(), next: replacement.write(), consent, restores: false });
+        entries.push(Entry {
+            old,
+            replacement,
+            volume: None,
+            old_volume: rules.iter().find_map(|rule| rule.old_volume).or(options.policy.old_volume).unwrap_or_default(),
+            clear_finalizers: rules
+                .iter()
+                .find_map(|rule| rule.clear_finalizers)
+                .unwrap_or(options.policy.clear_finalizers),
+            goes_first: false,
+            growth: Vec::new(),
+            contents: Vec::new(),
+            displaced: Vec::new(),
+        });
+    }
+
+    let mut reviews: Vec<Review> = verify(api, &swaps, &stream)?;
+    for ((entry, review), (judged, _)) in entries.iter_mut().zip(&mut reviews).zip(&marked) {
+        (entry.volume, entry.goes_first) = (review.volume.take(), review.goes_first);
+        (entry.growth, entry.contents) = (std::mem::take(&mut review.growth), std::mem::take(&mut review.contents));
+        choose_creator(request, &stream, judged, entry, review);
+    }
+    for (entry, review) in entries.iter().zip(&mut reviews) {
+        review.notes.extend(fate(entry, &entries));
+        if let Some(volume) = entry.disposable_volume(&entries).filter(|_| entry.old_volume == OldVolume::Delete)
+            && !api.may("delete", "v1", &ObjectId::of(volume))?
+        {
+            review.obstacles.push(format!("This user may not delete {}.", ObjectId::of(volume)));
+        }
+    }
+    Ok(entries.into_iter().zip(reviews).map(|(entry, review)| Step { entry, review }).collect())
+}
+
+fn runs_once(object: &Value) -> bool {
+    matches!(Kind::of(object), Kind::Job | Kind::Pod)
+}
+
+/// Decides whether holdfast creates the replacement at once, or the applier does in its own order.
+fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &mut Entry, review: &mut Review) {
+    let kind: Kind = Kind::of(&entry.old);
+    let unmarked = |manifest: &Value| {
+        let mut manifest: Value = manifest.clone();
+        mark::remove(&mut manifest);
+        manifest
+    };
+    // With no live object there is nothing to pin to, so the applier would write the manifest's own values.
+    let pinned: bool =
+        judged.edited.as_ref().is_some_and(|own| unmarked(own) != unmarked(&request.manifests[judged.index].value));
+    let left: &mut bool = &mut entry.replacement.left_to_applier;
+    if request.options.host == Host::Helm {
+        *left = !pinned
+            && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Kind::Service));
+        review.notes.extend(left.then(|| "Helm creates its successor, after any pre-upgrade hooks.".to_owned()));
+        return;
+    }
+    let awaits = |(other, manifest): &(&Judged, &Value)| {
+        let stale = |live: Value| ["data", "binaryData"].iter().any(|key| live[key] != manifest[key]);
+        other.action != Action::Recreate
+            && uses(&entry.replacement.body, manifest)
+            && (other.verdict == Verdict::New || request.live.get(&other.id).present().is_some_and(stale))
+    };
+    let awaited: Vec<&Value> = request.outcome.objects.iter().zip(stream).filter(awaits).map(|(_, own)| own).collect();
+    if !awaited.is_empty() {
+        *left = runs_once(&entry.old) && !pinned;
+        review.notes.push(match left {
+            true => format!("It must not start before {} is applied, so the apply creates it.", listing(awaited)),
+            false => format!("Its pods start before {} is applied; restart them after the apply.", listing(awaited)),
+        });
+    }
+}
+
+impl Entry {
+    /// Whether the new claim is to bind the old one's volume.
+    pub(super) fn reuses_volume(&self) -> bool {
+        self.volume.as_ref().is_some_and(|volume| name(volume) == text(&self.replacement.body, "/spec/volumeName"))
+    }
+
+    /// The volume that the old claim leaves behind, unless that is replaced too.
+    pub(super) fn lasting_volume(&self, all: &[Entry]) -> Option<&Value> {
+        self.volume.as_ref().filter(|volume| all.iter().all(|other| uid(&other.old) != uid(volume)))
+    }
+
+    /// The volume to which `old_volume` applies.
+    pub(super) fn disposable_volume(&self, all: &[Entry]) -> Option<&Value> {
+        self.lasting_volume(all).filter(|_| !self.reuses_volume())
+    }
+}
+
+/// What becomes of a claim's data.
+fn fate(entry: &Entry, all: &[Entry]) -> Option<String> {
+    let volume: &str = name(entry.lasting_volume(all)?);
+    Some(match entry.old_volume {
+        _ if entry.reuses_volume() => format!("The new claim binds volume {volume} again, which stays at Retain."),
+        OldVolume::Keep => format!("No data is copied. Volume {volume} is kept, where no claim can bind it."),
+        OldVolume::Release => format!("No data is copied. Volume {volume} is released, with its data, to any claim."),
+        OldVolume::Delete => format!("No data is copied. Volume {volume} is DELETED, and no restore brings it back."),
+    })
+}

@@ -1,0 +1,137 @@
+//! A replaced claim's volume: retained before the claim goes, then disposed of or bound again.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::api::{Api, name, namespace, uid};
+use super::kinds::{VOLUME, has_ended, uses};
+use super::revive::is_copy_of;
+use crate::object::{ObjectId, annotation, is_terminating, text};
+use crate::policy::OldVolume;
+
+const RETAIN: &str = "Retain";
+/// On a claim for an instant; see [`release_hold`].
+const FENCE: &str = "holdfast/standing";
+
+pub(super) fn policy(volume: &Value) -> &str {
+    text(volume, "/spec/persistentVolumeReclaimPolicy")
+}
+
+/// The volume that a claim names, if it exists.
+pub(super) fn named_by(api: &Api, claim: &Value) -> Result<Option<Value>> {
+    match text(claim, "/spec/volumeName") {
+        "" => Ok(None),
+        volume => api.get("v1", &ObjectId::new("", VOLUME, None, volume)),
+    }
+}
+
+/// Whether no other claim has the volume. A Lost claim can name one that belongs to another by now.
+pub(super) fn is_free_for(volume: &Value, claim: &Value) -> bool {
+    match text(volume, "/spec/claimRef/uid") {
+        "" => is_reserved_for(volume, claim) || text(volume, "/spec/claimRef/name").is_empty(),
+        holder => holder == uid(claim),
+    }
+}
+
+fn is_reserved_for(volume: &Value, claim: &Value) -> bool {
+    text(volume, "/spec/claimRef/name") == name(claim)
+        && Some(text(volume, "/spec/claimRef/namespace")) == namespace(claim)
+}
+
+/// The pods that keep a claim from being deleted: Kubernetes counts those that have a node.
+pub(super) fn users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
+    let placed = |pod: &Value| !text(pod, "/spec/nodeName").is_empty() || pod["status"]["phase"] == "Running";
+    Ok(api.all("Pod", namespace(claim))?.into_iter().filter(|pod| placed(pod) && uses(pod, claim)).collect())
+}
+
+pub(super) fn running_users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
+    Ok(users(api, claim)?.into_iter().filter(|pod| !has_ended(pod)).collect())
+}
+
+/// Makes sure that a volume outlives its claim, and its storage the volume.
+pub(super) fn retain(api: &Api, volume: &Value) -> Result<()> {
+    if policy(volume) != RETAIN {
+        let stored: Value = api.patch(volume, json!({"spec": {"persistentVolumeReclaimPolicy": RETAIN}}))?;
+        ensure!(policy(&stored) == RETAIN, "{VOLUME} {} does not stay at Retain", name(volume));
+        api.say(&format!("set {VOLUME} {} to Retain", name(volume)));
+    }
+    Ok(())
+}
+
+/// Gives a volume its own reclaim policy back, if this claim is bound to it and is there to stay.
+pub(super) fn release_hold(api: &Api, claim: &Value, saved: &Value) -> Result<()> {
+    let held = |now: &Value| policy(now) != policy(saved) && text(now, "/spec/claimRef/uid") == uid(claim);
+    let Some(now) = successor(api, saved)?.filter(held) else { return Ok(()) };
+    // A delete that an earlier run sent may still be on its way. It names a resourceVersion, which this outdates.
+    api.patch(claim, json!({"metadata": {"annotations": {FENCE: "true"}}}))?;
+    if !is_terminating(&api.patch(claim, json!({"metadata": {"annotations": {FENCE: null}}}))?) {
+        set_policy(api, &now, policy(saved))?;
+    }
+    Ok(())
+}
+
+/// Sets the reclaim policy of a volume, unless it has been bound or released since it was read.
+pub(super) fn set_policy(api: &Api, volume: &Value, policy: &str) -> Result<()> {
+    change(api, volume, json!({"persistentVolumeReclaimPolicy": policy}))?;
+    api.say(&format!("set {VOLUME} {} to {policy}", name(volume)));
+    Ok(())
+}
+
+/// Patches a volume's spec, as long as its claim is the one that was read. Its status moves on its own.
+fn change(api: &Api, volume: &Value, spec: Value) -> Result<()> {
+    let patch = || {
+        let now: Value = api
+            .reread(volume)?
+            .filter(|now| now["spec"]["claimRef"] == volume["spec"]["claimRef"])
+            .with_context(|| format!("{VOLUME} {} has changed hands since it was read", name(volume)))?;
+        api.patch(&now, json!({"metadata": {"resourceVersion": now["metadata"]["resourceVersion"]}, "spec": spec}))
+    };
+    patch().or_else(|_| patch()).map(drop)
+}
+
+/// The saved volume as it is now, or the copy that a restore made of it.
+pub(super) fn successor(api: &Api, saved: &Value) -> Result<Option<Value>> {
+    Ok(api.namesake(saved)?.filter(|now| uid(now) == uid(saved) || is_copy_of(now, saved)))
+}
+
+/// Whether a claim of this name could have the volume again.
+pub(super) fn can_rebind(volume: &Value, claim: &Value) -> bool {
+    !is_terminating(volume) && (is_free_for(volume, claim) || is_reserved_for(volume, claim))
+}
+
+/// Lets the next claim of this name, and no other, bind the volume. No claim may have the name now.
+pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
+    let now: Value = successor(api, saved)?
+        .filter(|now| can_rebind(now, claim))
+        .with_context(|| format!("{VOLUME} {} is gone, or belongs to another claim", name(saved)))?;
+    if !is_reserved_for(&now, claim) || !text(&now, "/spec/claimRef/uid").is_empty() {
+        let reference: Value =
+            json!({"namespace": namespace(claim), "name": name(claim), "uid": null, "resourceVersion": null});
+        change(api, &now, json!({"claimRef": reference}))?;
+        api.say(&format!("reserved {VOLUME} {} for {}", name(saved), ObjectId::of(claim)));
+    }
+    Ok(())
+}
+
+/// Does with the old claim's volume what the policy says, unless it has been bound again.
+pub(super) fn dispose(api: &Api, saved: &Value, old_claim: &Value, fate: OldVolume) -> Result<()> {
+    let Some(now) = api.reread(saved)?.filter(|now| is_free_for(now, old_claim)) else { return Ok(()) };
+    let id: ObjectId = ObjectId::of(&now);
+    match (fate, annotation(&now, "pv.kubernetes.io/provisioned-by")) {
+        (OldVolume::Keep, _) => api.say(&format!("kept {id}, with the old claim's data")),
+        (OldVolume::Release, _) => {
+            change(api, &now, json!({"claimRef": null}))?;
+            api.say(&format!("released {id}, with its data, for another claim"));
+        }
+        // Deleting the object instead would leave the storage behind, where nobody finds it.
+        (OldVolume::Delete, Some(provisioner)) if text(&now, "/spec/claimRef/uid") == uid(old_claim) => {
+            set_policy(api, &now, "Delete")?;
+            api.say(&format!("{provisioner} now deletes {id} and its storage"));
+        }
+        (OldVolume::Delete, _) => {
+            super::remove::delete_leftover(api, &now, |again| is_free_for(again, old_claim))?;
+            api.say(&format!("deleted {id}; no provisioner erases the storage behind it"));
+        }
+    }
+    Ok(())
+}
