@@ -12,5 +12,6 @@ mod helm;
 mod input;
 mod rights;
 mod krm;
+mod recreate;
 mod verdicts;
 mod wasm;

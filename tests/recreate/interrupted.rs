@@ -1,0 +1,225 @@
+//! Kills a run after each of its writes, and finds nothing lost after a rerun.
+
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use super::claims::{CONSENT, shop_with_claim};
+use super::helm::{install, upgrade};
+use super::manifests::*;
+use super::shop::{RECREATE, Shop, backups, reclaim_policy, state};
+use super::stateful::{settled, size};
+use crate::support::proxy::{Fault, Proxy, Seen};
+use crate::support::{Helm, Run, Sandbox, eventually};
+
+/// Runs a command through a proxy, and kills it at its first request after `enough` says so of a write.
+/// Tells whether that happened before it ended.
+fn kill(shop: &Shop, enough: impl Fn(&Seen) -> bool + Send + Sync + 'static, run: impl Fn(&Sandbox) -> Run) -> bool {
+    let (group, due) = (Arc::new(AtomicU32::new(0)), Mutex::new(false));
+    let (doomed, shell) = (group.clone(), shop.sandbox.clone());
+    let proxy = Proxy::start(shop.plane, move |seen| {
+        let mut due = due.lock().unwrap();
+        if *due {
+            eventually("the process is known", || doomed.load(SeqCst) != 0);
+            shell.run("bash").args(["-c", &format!("kill -9 -- -{}", doomed.load(SeqCst))]).output();
+            return Fault::HangUp;
+        }
+        *due = seen.is_write() && !seen.target.contains("selfsubject") && enough(seen);
+        Fault::None
+    });
+    let mut run = run(&shop.sandbox.with_kubeconfig(proxy.sandbox.dir().join("kubeconfig")));
+    let child = run
+        .command()
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    group.store(child.id(), SeqCst);
+    let output = child.wait_with_output().unwrap();
+    assert!(matches!(output.status.code(), None | Some(0)), "{}", String::from_utf8_lossy(&output.stderr));
+    output.status.code().is_none()
+}
+
+fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
+    let count = AtomicUsize::new(0);
+    move |_| count.fetch_add(1, SeqCst) + 1 == writes
+}
+
+/// Runs a round for the first write, the second, and so on, until the command ends unkilled.
+fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
+    let rounds = (1..).take_while(|writes| round(*writes)).count();
+    assert!(rounds >= at_least, "only {rounds} writes");
+}
+
+fn before() -> String {
+    claim("old") + &stateful_set("a", "1Gi") + &balancer("a") + &secret("first-hush")
+}
+
+/// The claim moves, the set loses its pods and grows, and the Service must keep its address.
+fn after() -> String {
+    claim("new") + &stateful_set("b", "2Gi") + &balancer("b") + &secret("second-hush")
+}
+
+/// What must come through: the set's claims, and the Service's allocations.
+fn valuables(shop: &Shop) -> (Vec<String>, Value, Value) {
+    let spec = shop.get("service/front")["spec"].clone();
+    (settled(shop).1, spec["clusterIP"].clone(), spec["ports"].clone())
+}
+
+fn stocked(name: &str) -> Shop<'static> {
+    let shop = Shop::new(name);
+    shop.apply(&(storage() + &disks(true) + &before()));
+    shop.await_bound(3);
+    shop.sandbox.write("after.yaml", shop.fill(&after()));
+    shop
+}
+
+#[track_caller]
+fn assert_replaced(shop: &Shop) {
+    assert_eq!(shop.get("pvc/data")["spec"]["storageClassName"], shop.fill("NS-new"));
+    assert_eq!(shop.get("secret/keys")["data"]["token"], "c2Vjb25kLWh1c2g=");
+    assert_eq!(shop.get("service/front")["spec"]["loadBalancerClass"], "example.com/b");
+    assert!(shop.list("pods").iter().all(|pod| pod["metadata"]["labels"]["app"] == "b"));
+    assert_eq!([size(shop, "pvc/disk-db-0"), size(shop, "pvc/disk-db-1")], ["2Gi", "2Gi"]);
+    let volume = shop.get("pv/NS-old");
+    assert_eq!((reclaim_policy(&volume), &volume["spec"]["claimRef"]), ("Retain", &Value::Null));
+
+    assert_eq!(state(&shop.backup()), "finished");
+    let backup: Value = serde_json::from_slice(&std::fs::read(shop.backup()).unwrap()).unwrap();
+    let entries = &backup["spec"]["entries"];
+    assert_eq!(entries[0]["old"]["data"]["token"], "Zmlyc3QtaHVzaA==");
+    assert_eq!(reclaim_policy(&entries[1]["volume"]), "Delete");
+    assert_eq!(entries[3]["old"]["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"], "Delete");
+}
+
+#[track_caller]
+fn assert_restored(shop: &Shop) {
+    let volume = shop.get("pv/NS-old");
+    assert_eq!((reclaim_policy(&volume), &volume["spec"]["claimRef"]["uid"]), ("Delete", &shop.uid("pvc/data").into()));
+    assert_eq!(shop.get("secret/keys")["data"]["token"], "Zmlyc3QtaHVzaA==");
+    assert_eq!(shop.get("service/front")["spec"]["loadBalancerClass"], "example.com/a");
+    assert_eq!(shop.get("statefulset/db")["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"], "Delete");
+    assert!(shop.list("pods").iter().all(|pod| pod["metadata"]["labels"]["app"] == "a"));
+    assert_eq!(state(&shop.backup()), "restored");
+}
+
+const FLAGS: &str = "--consent pvc/data --old-volume release";
+
+#[test]
+fn a_rerun_finishes_a_recreation_killed_after_any_write() {
+    after_each_write(18, |writes| {
+        let shop = stocked("killed");
+        let (had, words) = (valuables(&shop), format!("{RECREATE} {FLAGS} after.yaml"));
+        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        shop.holdfast(&words, "").ok();
+        assert_eq!(valuables(&shop), had, "after {writes} writes");
+        assert_replaced(&shop);
+        killed
+    });
+}
+
+#[test]
+fn a_restore_undoes_a_recreation_killed_after_any_write() {
+    after_each_write(18, |writes| {
+        let shop = stocked("undone");
+        let (had, words) = (valuables(&shop), format!("{RECREATE} {FLAGS} after.yaml"));
+        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        shop.restore(CONSENT).ok();
+        assert_eq!(valuables(&shop), had, "after {writes} writes");
+        assert_restored(&shop);
+        killed
+    });
+}
+
+#[test]
+fn a_rerun_finishes_a_restore_killed_after_any_write() {
+    after_each_write(22, |writes| {
+        let shop = stocked("re-restored");
+        let had = valuables(&shop);
+        shop.recreate(CONSENT, &after()).ok();
+        shop.await_bound(3);
+        settled(&shop);
+        let words = format!("restore --yes {CONSENT}");
+        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, "").arg(shop.backup()));
+        shop.restore(CONSENT).ok();
+        assert_eq!(valuables(&shop), had, "after {writes} writes");
+        assert_restored(&shop);
+        assert_eq!(reclaim_policy(&shop.get("pv/NS-new")), "Retain");
+        killed
+    });
+}
+
+fn installed(name: &str, helm: Helm) -> Shop<'static> {
+    let shop = Shop::new(name);
+    shop.apply(&(storage() + &disks(true)));
+    install(&shop, helm, &before());
+    shop.await_bound(3);
+    shop
+}
+
+#[test]
+fn a_rerun_finishes_an_upgrade_killed_before_or_after_helm() {
+    for helm in Helm::BOTH {
+        for (method, place) in [("DELETE", "/pods/db-0"), ("PATCH", "/persistentvolumeclaims/disk-db-0")] {
+            let shop = installed("helm-killed", helm);
+            let had = valuables(&shop);
+            let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, helm, &after(), FLAGS);
+            assert!(kill(&shop, move |seen| seen.method == method && seen.path().ends_with(place), run));
+            run(&shop.sandbox).ok();
+            assert_eq!(valuables(&shop), had);
+            assert_replaced(&shop);
+        }
+    }
+}
+
+#[test]
+fn a_killed_helm_leaves_its_release_pending_and_the_rerun_names_the_backup() {
+    let shop = installed("helm-pending", Helm::V4);
+    let had = valuables(&shop);
+    let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, Helm::V4, &after(), FLAGS);
+    assert!(kill(&shop, |seen| seen.method == "POST" && seen.path().ends_with("/secrets"), run));
+    run(&shop.sandbox).exits(1).stderr_has("in progress").stderr_has(shop.backup().to_str().unwrap());
+    shop.restore(CONSENT).ok();
+    shop.sandbox.helm(Helm::V4).words("rollback app 1 -n").arg(&shop.name).ok();
+    assert_eq!(valuables(&shop), had);
+    assert_restored(&shop);
+}
+
+#[test]
+fn a_rerun_that_no_longer_asks_for_it_deletes_nothing_and_undoes_the_precautions() {
+    let shop = shop_with_claim("withdrawn");
+    let old = shop.uid("pvc/data");
+    shop.sandbox.write("after.yaml", shop.fill(&claim("new")));
+    let words = format!("{RECREATE} {CONSENT} after.yaml");
+    assert!(kill(&shop, |seen| seen.method == "PATCH", |sandbox| shop.holdfast_in(sandbox, &words, "")));
+    assert_eq!(reclaim_policy(&shop.get("pv/NS-old")), "Retain");
+
+    shop.recreate("", &deployment("a")).ok().stderr_has("an earlier recreation has not ended");
+    shop.recreate("", &claim("new")).exits(1).stderr_has("An interrupted run has not ended");
+    shop.recreate("", &claim("old")).ok().stderr_has("leave PersistentVolumeClaim");
+    assert_eq!((shop.uid("pvc/data"), reclaim_policy(&shop.get("pv/NS-old"))), (old, "Delete"));
+    assert_eq!(state(&backups(&shop.sandbox)[0]), "restored");
+}
+
+#[test]
+fn a_run_that_is_under_way_is_not_taken_over() {
+    let shop = Shop::new("locked");
+    shop.apply(&deployment("a"));
+    let (second, name, said) = (shop.sandbox.clone(), shop.name.clone(), Arc::new(Mutex::new(String::new())));
+    let heard = said.clone();
+    let proxy = Proxy::start(shop.plane, move |seen| {
+        if seen.method == "DELETE" && seen.repeats == 0 {
+            *said.lock().unwrap() =
+                second.holdfast().words(RECREATE).args(["-n", &name]).stdin(deployment("b")).output().stderr;
+        }
+        Fault::None
+    });
+    let first = shop.sandbox.with_kubeconfig(proxy.sandbox.dir().join("kubeconfig"));
+    shop.holdfast_in(&first, RECREATE, &deployment("b")).ok();
+    assert!(heard.lock().unwrap().contains("another holdfast is working on"), "{heard:?}");
+}

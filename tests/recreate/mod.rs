@@ -1,0 +1,13 @@
+//! Recreation on a real control plane with its controllers.
+
+mod cases;
+mod claims;
+mod guards;
+mod helm;
+mod interrupted;
+mod kinds;
+mod manifests;
+mod marks;
+mod restore;
+mod shop;
+mod stateful;

@@ -1,0 +1,87 @@
+//! A StatefulSet's pods and claims outlive it.
+
+use serde_json::Value;
+
+use super::manifests::*;
+use super::shop::{Shop, uid, uids};
+use crate::support::{assert_snapshot, eventually};
+
+/// Waits for the set of [`stateful_set`] to own two bound claims, and gives the uids of its pods and claims.
+pub(super) fn settled(shop: &Shop) -> (Vec<String>, Vec<String>) {
+    let pods = shop.await_pods(2);
+    let set = shop.uid("statefulset/db");
+    let claims = || shop.list("persistentvolumeclaims").into_iter().filter(|claim| claim["metadata"]["name"] != "data");
+    let is_settled = |claim: &Value| {
+        assert_eq!(claim["metadata"]["deletionTimestamp"], Value::Null);
+        claim["status"]["phase"] == "Bound" && claim["metadata"]["ownerReferences"][0]["uid"] == set
+    };
+    eventually("the set owns its claims", || claims().filter(is_settled).count() == 2);
+    (uids(&pods), uids(&Vec::from_iter(claims())))
+}
+
+pub(super) fn size(shop: &Shop, claim: &str) -> Value {
+    shop.get(claim)["spec"]["resources"]["requests"]["storage"].clone()
+}
+
+fn shop_with_set(name: &str, expands: bool) -> (Shop<'static>, (Vec<String>, Vec<String>)) {
+    let shop = Shop::new(name);
+    shop.apply(&(disks(expands) + &stateful_set("a", "1Gi")));
+    let before = settled(&shop);
+    (shop, before)
+}
+
+#[test]
+fn its_pods_are_adopted_and_its_claims_grow_despite_when_deleted_delete() {
+    let (shop, before) = shop_with_set("grow", true);
+    let plan = shop.refuses(shop.recreate("--dry-run", &stateful_set("a", "2Gi")), 0, "statefulset/db");
+    assert_snapshot("recreate_plan", &plan.stderr[plan.stderr.find("The plan").unwrap()..]);
+
+    shop.recreate("", &stateful_set("a", "2Gi")).ok();
+    assert_eq!(settled(&shop), before);
+    let set = shop.uid("statefulset/db");
+    eventually("the pods are adopted", || {
+        shop.list("pods").iter().all(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == set)
+    });
+    assert_eq!([size(&shop, "pvc/disk-db-0"), size(&shop, "pvc/disk-db-1")], ["2Gi", "2Gi"]);
+}
+
+#[test]
+fn claims_whose_class_cannot_expand_stay_and_the_plan_says_so() {
+    let (shop, before) = shop_with_set("fixed", false);
+    shop.recreate("", &stateful_set("a", "2Gi")).ok().stderr_has("stays at 1Gi: its storage class does not allow");
+    assert_eq!((settled(&shop), size(&shop, "pvc/disk-db-0")), (before, "1Gi".into()));
+}
+
+#[test]
+fn pods_that_the_new_selector_misses_are_removed_and_their_claims_stay() {
+    let (shop, (pods, claims)) = shop_with_set("selector", false);
+    shop.recreate("", &stateful_set("b", "1Gi")).ok().stderr_has("Downtime: these do not fit its successor");
+    let (new_pods, same_claims) = settled(&shop);
+    assert!(new_pods.iter().all(|pod| !pods.contains(pod)));
+    assert_eq!(same_claims, claims);
+}
+
+#[test]
+fn pods_that_lack_a_new_templates_volume_are_removed() {
+    let (shop, (pods, _)) = shop_with_set("template", false);
+    let logs =
+        "  - {metadata: {name: logs}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n";
+    shop.recreate("", &(stateful_set("a", "1Gi") + logs)).ok();
+    assert!(shop.await_pods(2).iter().all(|pod| !pods.contains(&uid(pod))));
+    shop.get("pvc/logs-db-1");
+}
+
+#[test]
+fn a_successor_that_would_scale_claims_away_needs_consent() {
+    let (shop, _) = shop_with_set("scaled", true);
+    let autoscaled = stateful_set("a", "2Gi").replace("  replicas: 2\n", "");
+    shop.refuses(shop.recreate("", &autoscaled), 1, "statefulset/db")
+        .stderr_has("deletes PersistentVolumeClaim disk-db-1");
+}
+
+#[test]
+fn a_misspelt_class_in_a_template_deletes_nothing() {
+    let (shop, _) = shop_with_set("template-typo", true);
+    let typo = stateful_set("a", "1Gi").replace("NS-disks", "NS-disk");
+    shop.refuses(shop.recreate("", &typo), 1, "statefulset/db").stderr_has("There is no StorageClass");
+}
