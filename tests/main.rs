@@ -13,5 +13,6 @@ mod input;
 mod rights;
 mod krm;
 mod recreate;
+mod limits;
 mod verdicts;
 mod wasm;

@@ -156,7 +156,14 @@ fn decoding(case: &Case, flaws: &[Flaw], found: &mut Judgement) {
                 if case.method.is_strict() && !case.method.blind && (known_server || case.model.schema.is_some()) {
                     let reason: String =
                         format!("The kind has no such field, and this applier refuses unknown fields.{hint}");
-                    found.causes.push(case.cause(Class::Invalid, "unknown-field", path, reason));
+                    let cause: Cause = case.cause(Class::Invalid, "unknown-field", path, reason);
+                    found.causes.push(match case.model.schema {
+                        Some(_) => cause.with_remedy(
+                            "if the field is new",
+                            "upgrade the CRD first; Helm never upgrades those in crds/",
+                        ),
+                        None => cause,
+                    });
                 } else if known_server || case.model.schema.is_some() || meant.is_some() {
                     found.warnings.push(format!(
                         "{}: the kind has no such field, so it is dropped or refused.{hint}",

@@ -73,7 +73,6 @@ impl<'a> Redactor<'a> {
     }
 
     fn mask(&self, id: &ObjectId, path: &FieldPath, value: &Value, show_env: bool) -> Value {
-        let in_command: bool = path.passes("args") || path.passes("command") || is_env_value(path);
         match value {
             Value::Null => Value::Null,
             Value::Object(map) => {
@@ -85,9 +84,7 @@ impl<'a> Redactor<'a> {
             _ if is_secret_value(id, path) || path.passes(LAST_APPLIED) => HIDDEN.into(),
             _ if !show_env && is_env_value(path) => HIDDEN.into(),
             Value::String(text) if crate::live::withheld::is_marker(text) => HIDDEN.into(),
-            Value::String(text) if in_command => {
-                scrub(text, self.secret_values().iter().filter(|value| value.len() >= MIN_SUBSTRING)).into()
-            }
+            Value::String(text) if self.leaks(path, value) => scrub(text, self.secret_values().iter()).into(),
             _ => value.clone(),
         }
     }

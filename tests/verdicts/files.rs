@@ -1,0 +1,123 @@
+//! Judging without a cluster: snapshots, two renders, and values that are not final.
+
+use super::{checked, claim, gist, job};
+use crate::support::{ControlPlane, Sandbox, root};
+
+fn with_live(live: &str) -> Sandbox {
+    let sandbox = Sandbox::offline();
+    sandbox.write("live.yaml", live);
+    sandbox
+}
+
+#[test]
+fn a_snapshot_tells_absent_objects_from_those_that_it_does_not_cover() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("covered");
+    let map = |name: &str| format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n");
+    plane.apply(&namespace, &map("there"));
+    let sandbox = with_live(
+        &plane
+            .sandbox()
+            .holdfast()
+            .args(["snapshot", "-n", &namespace])
+            .stdin(map("there") + &map("absent"))
+            .ok()
+            .stdout,
+    );
+    let all = map("there") + &map("absent") + &map("added");
+    assert_eq!(
+        checked(&sandbox, "--live live.yaml", &all, 0).iter().map(gist).collect::<Vec<_>>(),
+        ["accepted", "new", "unchecked"]
+    );
+    checked(&sandbox, "--live live.yaml --strict", &all, 2);
+    sandbox
+        .holdfast()
+        .words("--live live.yaml -n elsewhere")
+        .stdin(&all)
+        .exits(2)
+        .stderr_has("covers none of the objects");
+}
+
+#[test]
+fn a_snapshot_of_the_first_version_opens_whole() {
+    let sandbox = with_live(&std::fs::read_to_string(root().join("tests/fixtures/verdicts/snapshot-v1.yaml")).unwrap());
+    let manifests = [
+        claim(""),
+        job("image: shop, env: [{name: MODE, value: fast}]"),
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}".to_owned(),
+        "{apiVersion: v1, kind: Secret, metadata: {name: keys}, immutable: true, stringData: {pin: x}}".to_owned(),
+        "{apiVersion: shop.test/v1, kind: Mall, metadata: {name: east}}".to_owned(),
+    ];
+    let objects = checked(&sandbox, "--live live.yaml", &manifests.join("\n---\n"), 1);
+    let expected = ["immutable spec.storageClassName", "accepted", "new", "unchecked data.pin", "new"];
+    assert_eq!(objects.iter().map(gist).collect::<Vec<_>>(), expected);
+    assert!(objects[4]["namespace"].is_null());
+
+    let newer = with_live(&sandbox.read("live.yaml").replace("holdfast/v1", "holdfast/v2"));
+    newer.holdfast().words("--live live.yaml").stdin(claim("")).exits(2).stderr_has("a newer holdfast wrote it");
+}
+
+#[test]
+fn two_renders_show_conflicts_and_admit_what_they_cannot_see() {
+    let check = |before: &str, after: &str, status| {
+        let sandbox = with_live(before);
+        sandbox.holdfast().words("check --previous live.yaml").stdin(after).exits(status).stdout_has("Blind spots");
+        gist(&checked(&sandbox, "--previous live.yaml", after, status)[0])
+    };
+    let (slow, none) = (claim("storageClassName: slow"), claim(""));
+    assert_eq!(check(&slow, &claim("storageClassName: fast"), 1), "immutable spec.storageClassName");
+    assert_eq!(check(&slow, &none, 1), "immutable spec.storageClassName");
+    assert_eq!(check(&none, &claim("volumeMode: Filesystem"), 0), "accepted");
+    assert_eq!(check(&none, &slow, 0), "unchecked spec.storageClassName");
+    assert_eq!(check(&slow, &slow.replace("1Gi", "2Gi"), 0), "unchecked spec.resources.requests.storage");
+    assert_eq!(check(&job("image: shop"), &slow, 0), "new");
+    let service = |spec: &str| {
+        format!("apiVersion: v1\nkind: Service\nmetadata: {{name: shop}}\nspec: {{ports: [{{port: 80}}], {spec}}}\n")
+    };
+    assert_eq!(check(&service(""), &service("clusterIP: None"), 1), "immutable spec.clusterIP");
+    assert_eq!(check(&service(""), &service("type: NodePort"), 0), "accepted");
+}
+
+#[test]
+fn a_value_that_awaits_substitution_is_named_and_never_recreated_for() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("placeholders");
+    plane.apply(&namespace, &job("image: 'shop:1', resources: {limits: {cpu: 1}}"));
+    let image = "spec.template.spec.containers[0].image";
+    for probe in ["none", "all"] {
+        let check = |manifest: &str, status| {
+            let object = checked(
+                &plane.sandbox(),
+                &format!("-n {namespace} --probe {probe} --on-change recreate"),
+                manifest,
+                status,
+            )
+            .remove(0);
+            assert_ne!(object["action"], "recreate", "{object}");
+            gist(&object)
+        };
+        let with = |image: &str, cpu: &str| job(&format!("image: {image}, resources: {{limits: {{cpu: {cpu}}}}}"));
+        assert_eq!(check(&with("'shop:${TAG}'", "1"), 0), format!("unchecked {image}"));
+        assert_eq!(check(&with("04da6b54-80e4-46f7-96ec-b56ff0331ba9", "1"), 0), format!("unchecked {image}"));
+        assert_eq!(
+            check(&with("'shop:1'", "'${CPU:=1}'"), 0),
+            "unchecked spec.template.spec.containers[0].resources.limits.cpu"
+        );
+        assert_eq!(check(&with("'till:${TAG}'", "1"), 1), format!("immutable {image}"));
+        assert_eq!(check(&with("{}", "1"), 1), format!("invalid {image}"));
+        assert_eq!(check(&with("'shop:1'", "1").replace("migrate", "'${NAME}'"), 0), "unchecked metadata.name");
+    }
+}
+
+#[test]
+fn a_script_that_always_had_variables_is_taken_as_it_is() {
+    let live =
+        job("image: shop, args: ['cd ${HOME}; run 1']").replace("name: migrate", "name: migrate, namespace: shop");
+    let object =
+        checked(&with_live(&live), "--live live.yaml --on-change recreate", &live.replace("run 1", "run 2"), 0)
+            .remove(0);
+    assert_eq!(
+        (gist(&object).as_str(), &object["action"]),
+        ("immutable spec.template.spec.containers[0].args", &"recreate".into())
+    );
+}
