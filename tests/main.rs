@@ -14,5 +14,6 @@ mod rights;
 mod krm;
 mod recreate;
 mod limits;
+mod rights;
 mod verdicts;
 mod wasm;

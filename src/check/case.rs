@@ -6,10 +6,12 @@ use super::subject::strip_hosts_own;
 use super::{Cause, Class, Run, Subject};
 use crate::live::{Lookup, Origin, ReleaseId, withheld};
 use crate::object::{ObjectId, text};
+use crate::options::Applier;
 use crate::outcome::Finding;
 use crate::path::FieldPath;
 use crate::predict::{Method, Model, Prediction, helm_release};
 use crate::rules::diff::translate;
+use crate::rules::validity::violations;
 
 /// Stands for the address that the server gave a Service, where only its manifest is known.
 const ALLOCATED: &str = "(allocated)";
@@ -66,6 +68,10 @@ impl<'a> Case<'a> {
         for object in [&mut sent].into_iter().chain(&mut method.previous) {
             FieldPath::of(&["metadata", "namespace"]).put(object, id.namespace.as_deref().map(Value::from));
         }
+        // kubectl adds its own annotation, so it never removes the whole map.
+        if method.applier == Applier::Client && sent["metadata"]["annotations"].is_null() {
+            FieldPath::of(&["metadata", "annotations"]).put(&mut sent, Some(json!({})));
+        }
         if let Some(release) = release.filter(|_| method.applier.is_helm()) {
             let home: ReleaseId = helm_release(&live).unwrap_or(release);
             let annotations: Value =
@@ -81,6 +87,18 @@ impl<'a> Case<'a> {
     /// The object that the server would validate, as it is spelt.
     pub(crate) fn merged(&self) -> &Value {
         self.prediction.as_ref().map_or(&self.sent, |prediction| &prediction.merged)
+    }
+
+    /// Whether an edit of the manifest could still create the object, as far as the rules tell.
+    pub(crate) fn stands_alone(&self, manifest: &Value) -> bool {
+        let faults = |manifest: &Value| {
+            let (created, _) = self.model.afresh(&self.subject.id, manifest);
+            match self.model.schema {
+                Some(schema) => schema.validate(&created, None, false).len(),
+                None => violations(&Value::Null, &created, self.model.shape).len(),
+            }
+        };
+        faults(manifest) <= faults(self.subject.manifest)
     }
 
     /// The manifest's own path to a place in the merged object, where a list can have more items.

@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::{Case, Cause, Class, Judgement, leftover, unresolved};
 use crate::object::{group_and_version, items, text};
 use crate::path::FieldPath;
-use crate::predict::Prediction;
+use crate::predict::{Prediction, Style};
 use crate::rules::crd::{Breach, BreachKind, Schema};
 use crate::rules::diff::differences;
-use crate::schema;
+use crate::schema::{self, Shape};
 use crate::version::KubeVersion;
 
 /// The first release in which a value that does not change is forgiven a schema that it breaks.
@@ -70,7 +70,29 @@ fn served(case: &Case, found: &mut Judgement) {
     }
 }
 
+/// The manifest's nulls that the schema has no use for. Other writes drop them; server-side apply refuses them.
+fn nulls(case: &Case, value: &Value, shape: Shape, path: &FieldPath) -> Vec<FieldPath> {
+    let Shape::Custom(schema) = shape else { return Vec::new() };
+    match value {
+        Value::Object(map) => {
+            map.iter().flat_map(|(key, item)| nulls(case, item, shape.under(key), &path.key(key))).collect()
+        }
+        Value::Array(list) => {
+            list.iter().enumerate().flat_map(|(at, item)| nulls(case, item, shape.item(), &path.index(at))).collect()
+        }
+        Value::Null if schema["type"].is_string() && schema["nullable"] != true && schema["default"].is_null() => {
+            case.own_path(path).get(&case.sent).filter(|own| own.is_null()).map(|_| path.clone()).into_iter().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Judgement) {
+    if matches!(case.method.style, Style::Apply { .. }) && !case.method.blind {
+        let reason: &str = "Server-side apply refuses a null where the CRD allows none; leave the field out.";
+        let paths: Vec<FieldPath> = nulls(case, &prediction.merged, case.model.shape, &FieldPath::default());
+        found.causes.extend(paths.iter().map(|path| case.cause(Class::Invalid, "null-field", path, reason)));
+    }
     let breaches: Vec<Breach> = schema.validate(&prediction.new, Some(&prediction.old), case.run.version >= RATCHETING);
     let refuses = |breach: &&Breach| breach.kind != BreachKind::Unevaluated;
     let mut afresh: Vec<Breach> = Vec::new();

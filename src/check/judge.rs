@@ -63,6 +63,14 @@ fn creation(case: &Case, found: &mut Judgement) {
     found.suspect = !flaws.is_empty() || !matches!(case.model.shape, Shape::Builtin(..));
     found.premature = doubted.premature || case.subject.id.name.is_empty();
     custom::creation(case, found);
+    let Case { run, subject, .. } = case;
+    let guessed: bool = run.options.namespace.is_none() && text(subject.manifest, "/metadata/namespace").is_empty();
+    if let Some(other) = (guessed && run.live.origin == Origin::List).then(|| run.live.elsewhere(&subject.id)).flatten()
+    {
+        let why: String =
+            format!("It names no namespace, and the live objects have one of its name in {other}; pass -n.");
+        found.causes.push(Cause::doubt("unknown-namespace", why));
+    }
 
     // The second of two copies updates the first.
     let Some(first) = case.run.rendered(&case.subject.id).filter(|first| first.index < case.subject.index) else {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::subject::{self, Subject};
-use super::{CheckError, unresolved};
+use super::{CheckError, Run, unresolved};
 use crate::live::{Live, Origin};
 use crate::manifest::Manifest;
 use crate::object::{ObjectId, annotation, is_terminating, items, text};
@@ -25,7 +25,7 @@ pub(super) fn subjects<'a>(
 ) -> Result<Vec<Subject<'a>>, CheckError> {
     let mut subjects: Vec<Subject> = subject::read(manifests, options)?;
     let namespace: String =
-        options.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| live.likely_namespace());
+        options.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned());
     live.version = live.version.or(options.policy.kube_version);
     for definition in subjects.iter().filter(|subject| subject.id.is_definition()).map(|subject| subject.manifest) {
         live.add_scope(definition);
@@ -84,13 +84,14 @@ fn all(api_version: &str, kind: &str, namespace: Option<&str>) -> Want {
 }
 
 /// The other objects that bear on a conflict in this one, or on its way out.
-pub(super) fn context(subject: &Subject, live: &Live, options: &Options) -> Vec<Want> {
+pub(super) fn context(run: &Run, subject: &Subject) -> Vec<Want> {
+    let Run { live, options, .. } = run;
     let Subject { id, manifest, .. } = subject;
     let namespace: Option<&str> = id.namespace.as_deref();
     let object: Value = live.get(id).present().unwrap_or_default();
     let custom: bool = schema::resource(&id.group, &id.kind).is_none();
     let mut wants: Vec<Want> = Vec::new();
-    if custom && live.definition(&id.group, &id.kind).is_some_and(|definition| is_terminating(&definition)) {
+    if run.definitions(subject).is_some_and(|known| known.live.as_ref().is_some_and(is_terminating)) {
         wants.push(all(subject.api_version, &id.kind, None));
     }
     if object.is_null() {

@@ -68,14 +68,13 @@ pub(crate) fn check_with(
     let options: Options = options.with_policy();
     let subjects: Vec<Subject> = look::subjects(manifests, live, &options, server)?;
     let judge = |run: &Run, subject: &Subject| run.judge(subject, subject.manifest);
-    let mut judgements: Vec<Judgement> = {
-        let run: Run = Run::new(&subjects, live, &options);
-        subjects.iter().map(|subject| judge(&run, subject)).collect()
-    };
+    let run: Run = Run::new(&subjects, live, &options);
+    let mut judgements: Vec<Judgement> = subjects.iter().map(|subject| judge(&run, subject)).collect();
 
     // What only bears on a conflict is looked up once there is one.
     let troubled: Vec<usize> = (0..subjects.len()).filter(|at| !judgements[*at].causes.is_empty()).collect();
-    let wants: BTreeSet<Want> = troubled.iter().flat_map(|at| look::context(&subjects[*at], live, &options)).collect();
+    let wants: BTreeSet<Want> = troubled.iter().flat_map(|at| look::context(&run, &subjects[*at])).collect();
+    drop(run);
     let looks_again: bool = server.is_some() && !wants.is_empty();
     if let Some(server) = server.filter(|_| looks_again) {
         server.look_up(&Vec::from_iter(wants), live)?;
@@ -103,7 +102,9 @@ pub(crate) fn snapshot(
     let options: Options = options.with_policy();
     let mut live: Live = Live::default();
     let subjects: Vec<Subject> = look::subjects(manifests, &mut live, &options, Some(server))?;
-    let wants: BTreeSet<Want> = subjects.iter().flat_map(|subject| look::context(subject, &live, &options)).collect();
+    let run: Run = Run::new(&subjects, &live, &options);
+    let wants: BTreeSet<Want> = subjects.iter().flat_map(|subject| look::context(&run, subject)).collect();
+    drop(run);
     // A list across namespaces would put strangers' objects in the file.
     let local = |want: &Want| !matches!(want, Want::All { namespace: None, kind, .. } if kind != "StorageClass");
     server.look_up(&wants.into_iter().filter(local).collect::<Vec<Want>>(), &mut live)?;

@@ -99,6 +99,10 @@ impl<'a> Prober<'a> {
         let writes: Vec<Write> = refused.iter().map(|(probe, _)| as_replacement(&probe.case)).collect();
         for ((mut probe, update), create) in refused.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.case, &create) {
+                // A create drops the nulls that server-side apply refuses.
+                Answer::Exists if probe.found.causes.iter().any(|cause| cause.finding.rule == "null-field") => {
+                    probe.invalid(&update)
+                }
                 // The old object still counts against a quota, so that refusal is false.
                 Answer::Passed | Answer::Exists | Answer::OverQuota(_) => probe.immutable(server, &update)?,
                 Answer::NoRights => probe.unvetted(server, &update, "this user may not create it".to_owned())?,

@@ -43,7 +43,9 @@ pub(super) fn read<'a>(manifests: &'a [Manifest], options: &Options) -> Result<V
         options.applier.is_some_and(Applier::is_helm) || matches!(options.host, Host::Helm | Host::Flux);
     let mut subjects: Vec<Subject> = Vec::new();
     for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
-        if is_local(value) || (under_helm && annotation(value, "helm.sh/hook").is_some()) {
+        // Helm knows nothing of local configuration, and applies it.
+        let local: bool = is_local(value) && !matches!(options.host, Host::Helm | Host::Flux);
+        if local || (under_helm && annotation(value, "helm.sh/hook").is_some()) {
             continue;
         }
         let wrong = |problem: String| CheckError::Input { index, line: *line, problem };

@@ -127,7 +127,7 @@ impl Session {
 
     /// The namespace of manifests that name none, once connected.
     pub(super) fn namespace(&self) -> String {
-        self.options.namespace.clone().or(self.live.namespace.clone()).unwrap_or_else(|| self.live.likely_namespace())
+        self.options.namespace.clone().or(self.live.namespace.clone()).unwrap_or_else(|| "default".to_owned())
     }
 
     /// Judges the manifests and writes `--report`. Under `--on-error pass`, an unreadable cluster leaves

@@ -43,6 +43,9 @@ impl Live {
                 live.add(object);
             }
         }
+        if let (Origin::List, [only]) = (live.origin, Vec::from_iter(live.namespaces()).as_slice()) {
+            live.namespace = Some((*only).clone());
+        }
         Ok(live)
     }
 

@@ -81,7 +81,7 @@ pub struct Live {
     /// The server's version. Without one, the newest rules hold.
     pub version: Option<KubeVersion>,
     pub(crate) origin: Origin,
-    /// The namespace that a snapshot took for manifests that name none.
+    /// The namespace for manifests that name none: a snapshot's own, or the only one in a plain list.
     pub(crate) namespace: Option<String>,
     pub(crate) releases: BTreeMap<ReleaseId, Release>,
     /// Groups and kinds, beyond the built-in ones, whose objects have no namespace.
@@ -189,13 +189,15 @@ impl Live {
         crate::predict::helm_release(&object).filter(|_| did("Update") || !did("Apply"))
     }
 
-    /// The namespace for manifests that name none, if nothing else tells: the only one that a file's objects are in.
-    pub(crate) fn likely_namespace(&self) -> String {
-        let namespaces: BTreeSet<&String> = self.objects.keys().filter_map(|id| id.namespace.as_ref()).collect();
-        namespaces
-            .first()
-            .filter(|_| namespaces.len() == 1)
-            .map_or_else(|| "default".to_owned(), |only| (*only).clone())
+    /// The namespaces that the known objects are in.
+    fn namespaces(&self) -> BTreeSet<&String> {
+        self.objects.keys().filter_map(|id| id.namespace.as_ref()).collect()
+    }
+
+    /// Another namespace in which an object of this kind and name is known.
+    pub(crate) fn elsewhere(&self, id: &ObjectId) -> Option<&str> {
+        let from = self.objects.range(ObjectId::new(&id.group, &id.kind, None, "")..).map(|(other, _)| other);
+        from.take_while(|other| other.is(&id.group, &id.kind)).find(|other| other.name == id.name)?.namespace.as_deref()
     }
 
     /// Records the scope of the kind that a CRD defines.

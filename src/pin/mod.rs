@@ -50,6 +50,14 @@ impl Pin {
             let mut again: Judgement = case.run.judge(case.subject, &edited);
             again.causes.retain(|cause| cause.class != Class::Doubt);
             if again.causes.is_empty() {
+                // Dropping a required field is accepted, but the live value also serves a later first install.
+                let dropping = self
+                    .held
+                    .iter_mut()
+                    .filter(|held| held.step % 2 == 0 && held.cause.finding.path.get(&edited).is_none());
+                if !case.stands_alone(&edited) && dropping.map(|held| usize::from(held.advance())).sum::<usize>() > 0 {
+                    continue;
+                }
                 soundness::check(case, &edited)?;
                 return Ok(edited);
             }

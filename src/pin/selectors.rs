@@ -91,7 +91,10 @@ pub(crate) fn repair(run: &Run, states: &[State]) -> Repairs {
             let anywhere: bool =
                 path.parent().and_then(|parent| parent.key("namespaceSelector").get(manifest)).is_some();
             let near = workloads.iter().filter(|workload| anywhere || workload.id.namespace == subject.id.namespace);
-            let site: Site = Site { run, subject, at, path, near: near.collect(), for_scheduling: listed.is_none() };
+            let labels = near.clone().flat_map(|own| [&own.wanted, &own.next].into_iter().chain(&own.running));
+            let templated: HashSet<&str> = labels.flat_map(|labels| labels.keys().map(String::as_str)).collect();
+            let site: Site =
+                Site { run, subject, at, path, near: near.collect(), templated, for_scheduling: listed.is_none() };
             site.repair(manifest, &mut repairs);
         }
     }
@@ -127,6 +130,8 @@ struct Site<'a> {
     path: FieldPath,
     /// The workloads that it could select.
     near: Vec<&'a Workload<'a>>,
+    /// The label names that any of their templates has or had.
+    templated: HashSet<&'a str>,
     for_scheduling: bool,
 }
 
@@ -144,12 +149,7 @@ impl Site<'_> {
 
     /// Whether the selector matches, leaving aside labels that no template has: a controller adds those at run time.
     fn matches(&self, selector: &Value, labels: &Labels) -> bool {
-        let templated = |key: &str| {
-            self.near
-                .iter()
-                .flat_map(|own| [&own.wanted, &own.next].into_iter().chain(&own.running))
-                .any(|labels| labels.contains_key(key))
-        };
+        let templated = |key: &str| self.templated.contains(key);
         let mut known: Value = selector.clone();
         if let Some(wanted) = known
             .get_mut("matchLabels")
@@ -216,10 +216,11 @@ impl Site<'_> {
     fn rebuilt(&self, selector: &Value, needed: &[&Labels], spare: &Labels) -> Value {
         let shared =
             |key: &str| needed[0].get(key).filter(|value| needed.iter().all(|labels| labels.get(key) == Some(value)));
-        let templated: HashSet<&String> = self.near.iter().flat_map(|workload| workload.wanted.keys()).collect();
         let own: Labels = labels_at(selector, "/matchLabels");
-        let at_run_time =
-            own.iter().filter(|(key, _)| !templated.contains(key)).map(|(key, value)| (key.clone(), value.clone()));
+        let at_run_time = own
+            .iter()
+            .filter(|(key, _)| !self.templated.contains(key.as_str()))
+            .map(|(key, value)| (key.clone(), value.clone()));
         let (kept, lost): (Vec<&Value>, Vec<&Value>) = items(selector, "/matchExpressions")
             .iter()
             .partition(|expression| needed.iter().all(|labels| meets(expression, labels)));

@@ -71,3 +71,6 @@ enabled-since:
   core.ResourceRequirements: {claims: "1.34"}
   core.SecurityContext: {procMount: "1.33"}
   core.VolumeMount: {recursiveReadOnly: "1.31"}
+  resource.DeviceConstraint: {distinctAttribute: "1.99"}
+  resource.DeviceSubRequest: &device-request {capacity: "1.99", tolerations: "1.99"}
+  resource.ExactDeviceRequest: *device-request

@@ -68,7 +68,7 @@ impl Walk<'_> {
             (Form::String | Form::Time | Form::IntOrString, Value::String(_)) => return,
             (Form::Int | Form::IntOrString, Value::Number(number)) if number.is_i64() => return,
             (_, Value::String(text)) if is_marker(text) => return,
-            (Form::String | Form::Bytes, Value::Null) => return *value = "".into(),
+            (Form::String, Value::Null) => return *value = "".into(),
             (Form::Quantity | Form::Int, Value::Null) => return self.retry(value, 0.into(), shape),
             (Form::Struct, Value::Null) => return self.retry(value, Map::new().into(), shape),
             (_, Value::Null) => return,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cel::{self, Unevaluated};
 use super::diff::differences;
 use crate::object::ObjectId;
-use crate::path::FieldPath;
+use crate::path::{FieldPath, Step};
 use crate::schema::Shape;
 use crate::version::KubeVersion;
 
@@ -92,7 +92,13 @@ impl Rule {
 
     pub(crate) fn hits(&self, update: &Update) -> Vec<Hit> {
         let roots = self.paths.iter().flat_map(|pattern| pattern.expand(&[update.old, update.new]));
-        roots.filter_map(|root| self.hit(update, root)).collect()
+        // A list item that comes or goes does not change the fields in it.
+        let paired = |root: &FieldPath| {
+            let last_item: Option<usize> = root.steps().iter().rposition(|step| matches!(step, Step::Index(_)));
+            let item: FieldPath = root.steps()[..last_item.map_or(0, |at| at + 1)].iter().cloned().collect();
+            item.get(update.old).is_some() && item.get(update.new).is_some()
+        };
+        roots.filter(paired).filter_map(|root| self.hit(update, root)).collect()
     }
 
     fn hit(&self, update: &Update, root: FieldPath) -> Option<Hit> {

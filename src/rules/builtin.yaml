@@ -7,7 +7,7 @@
 #   change     never (the default); set-once: an unset field may be set; reorder: only the order may change
 #   when       a CEL condition under which the row holds;  unless: one that excuses the change
 #              self and oldSelf are the objects with their defaults and without zero values, value and oldValue
-#              are what the path holds (null if unset), and class is a claim's StorageClass (null if there is none)
+#              are what the path holds (null if unset), key is its last key, and class is a claim's StorageClass (null if there is none)
 #   condition  the same in words, for the table
 #   since      the first release that the row holds for;  until: the last
 #   report     path: name the path itself, not each difference inside it;  keys: the same, showing changed keys only
@@ -20,6 +20,7 @@
   paths: [spec.selector]
   report: path
   reason: A workload's selector is fixed at creation.
+  cost: Its pods keep the labels that the live selector asks for.
 
 - id: statefulset-identity
   kinds: [StatefulSet.apps]

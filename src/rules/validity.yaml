@@ -258,6 +258,14 @@
   holds: self.?value.orValue(0) <= 1000000000
   reason: A priority is at most 1000000000.
 
+- id: quota-scope-resources
+  types: [core.ResourceQuotaSpec]
+  fields: [scopes, hard]
+  holds: >-
+    self.?scopes.orValue([]).all(scope, scope == 'VolumeAttributesClass' || self.?hard.orValue({}).all(name,
+      name == 'pods' || name.contains('/') || (scope != 'BestEffort' && name.matches('(^|\\.)(cpu|memory)$'))))
+  reason: A quota with scopes counts only pods and, unless the scope is BestEffort, their cpu and memory.
+
 - id: slice-addresses
   types: [discovery.EndpointSlice]
   fields: [addressType, endpoints]

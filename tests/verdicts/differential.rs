@@ -65,7 +65,7 @@ fn compare(version: KubeVersion) {
         let mut pins = stage.try_updates(&pinned, applier).into_iter();
         let answers = stage.try_updates(&trials.iter().map(|trial| &trial.manifest).collect::<Vec<_>>(), applier);
         for (Trial { story, manifest, judged }, answer) in trials.iter().zip(answers) {
-            let verdict = if answer.is_ok() { Verdict::Accepted } else { stage.afresh(manifest) };
+            let verdict = if answer.is_ok() { Verdict::Accepted } else { stage.afresh(manifest, applier) };
             let pin = judged.edited.as_ref().and_then(|_| pins.next());
             *tally.entry(format!("{verdict} judged {}", judged.verdict)).or_default() += 1;
             if verdict != Verdict::Invalid && verdict != judged.verdict {

@@ -121,3 +121,29 @@ fn a_script_that_always_had_variables_is_taken_as_it_is() {
         ("immutable spec.template.spec.containers[0].args", &"recreate".into())
     );
 }
+
+#[test]
+fn a_list_over_several_namespaces_does_not_make_an_object_without_one_new() {
+    let sandbox =
+        with_live(&format!("{0}---\n{1}", claim("storageClassName: slow"), claim("").replace("shop", "till")));
+    let manifest = claim("storageClassName: fast").replace(", namespace: shop", "");
+    assert_eq!(gist(&checked(&sandbox, "--live live.yaml", &manifest, 0)[0]), "unchecked");
+    assert_eq!(
+        gist(&checked(&sandbox, "--live live.yaml -n shop", &manifest, 1)[0]),
+        "immutable spec.storageClassName"
+    );
+}
+
+#[test]
+fn kubectl_keeps_the_annotations_that_others_added() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("annotated");
+    let manifest =
+        "apiVersion: v1\nkind: Pod\nmetadata: {name: shop}\nspec: {containers: [{name: main, image: 'shop:1'}]}\n";
+    let profile = "annotations: {container.apparmor.security.beta.kubernetes.io/main: unconfined}, name:";
+    plane.kubectl("create -f - -n").arg(&namespace).stdin(manifest.replacen("name:", profile, 1)).ok();
+    plane.apply(&namespace, manifest);
+    let after = manifest.replace("shop:1", "shop:2");
+    assert_eq!(gist(&checked(&plane.sandbox(), &format!("-n {namespace} --probe none"), &after, 0)[0]), "accepted");
+    plane.apply(&namespace, &after);
+}

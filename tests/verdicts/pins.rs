@@ -126,3 +126,16 @@ fn a_pinned_job_is_said_not_to_run_again() {
     assert_eq!(gist(&object), "immutable spec.template.spec.containers[0].image");
     assert!(object["warnings"][0].as_str().unwrap().contains("will not run again"));
 }
+
+#[test]
+fn a_required_field_that_another_manager_changed_is_pinned_and_not_dropped() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("grown-by-hand");
+    let manifest = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: orders}\n\
+                    spec: {accessModes: [ReadWriteOnce], storageClassName: '', resources: {requests: {storage: 1Gi}}}\n";
+    plane.kubectl("create -f - -n").arg(&namespace).stdin(manifest.replace("1Gi", "3Gi")).ok();
+    let apply = |manifest: &str| plane.kubectl("apply --server-side -f - -n").arg(&namespace).stdin(manifest).ok();
+    apply(&manifest.replace(", resources: {requests: {storage: 1Gi}}", ""));
+    let output = plane.sandbox().holdfast().args(["--on-change", "pin", "-n", &namespace]).stdin(manifest).ok();
+    apply(&output.stdout_has("storage: 3Gi").stdout);
+}

@@ -53,7 +53,7 @@ fn play(version: KubeVersion) {
         if let Some(pinned) = &judged.edited {
             expect(server_takes(pinned).is_ok(), format!("the pin is refused: {:?}", server_takes(pinned)));
         }
-        let verdict = stage.afresh(&refused);
+        let verdict = stage.afresh(&refused, Applier::Server);
         expect(judged.verdict == verdict, format!("{} for {verdict}: {}", judged.verdict, explain(&judged)));
         let pins = verdict == Verdict::Immutable && update["rule"] != "strategy-options";
         expect((judged.action == Action::Pin) == pins, format!("action {}: {}", judged.action, explain(&judged)));

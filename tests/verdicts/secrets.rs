@@ -28,7 +28,7 @@ fn no_refusal_of_a_secret_shows_its_values_in_any_form() {
         "immutable: true\nstringData: new-hush-2",
         "immutable: true\ndata: {pin: new-hush-2}",
         "immutable: true\ndata: [new-hush-2]",
-        "immutable: true\nstringDatta: {pin: new-hush-2}",
+        "immutable: false\nstringDatta: {pin: new-hush-2}",
         "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: new-hush-2}",
     ] {
         for flags in

@@ -137,7 +137,7 @@ impl Stage {
             let apply = |manifest: &&Value| {
                 let path = format!("{}?fieldManager=kubectl&force=true&dryRun=All", self.path(manifest));
                 let (code, reply) = self.plane.request("PATCH", &path, APPLY, &manifest.to_string());
-                if code == 200 { Ok(()) } else { Err(reply["message"].to_string()) }
+                if code < 300 { Ok(()) } else { Err(reply["message"].to_string()) }
             };
             return manifests.iter().map(apply).collect();
         }
@@ -153,12 +153,18 @@ impl Stage {
         manifests.iter().map(outcome).collect()
     }
 
-    /// The verdict for a refused update: whether the manifest could be created afresh. A Service is deleted first.
-    pub fn afresh(&self, manifest: &Value) -> Verdict {
+    /// The verdict for a refused update: whether the manifest could be created afresh. The object may be deleted for it.
+    pub fn afresh(&self, manifest: &Value, applier: Applier) -> Verdict {
         let mut manifest = manifest.clone();
         manifest["metadata"].as_object_mut().unwrap().remove("resourceVersion");
-        if manifest["kind"] == "Service" {
+        if manifest["kind"] == "Service" || manifest["kind"] == "Store" {
             self.delete(&manifest);
+        }
+        if manifest["kind"] == "Store"
+            && self.try_updates(&[&manifest], Applier::Server)[0].is_err()
+            && applier == Applier::Server
+        {
+            return Verdict::Invalid;
         }
         let path = format!("{}?dryRun=All&fieldValidation=Strict", self.collection(&manifest));
         match self.plane.request("POST", &path, JSON, &manifest.to_string()).0 {

@@ -56,14 +56,14 @@ fn a_field_that_another_manager_owns_blocks_only_an_applier_that_does_not_force(
     let namespace = plane.namespace("scaled");
     let manifest = deployment("shop", "app: shop", "app: shop");
     plane.kubectl("apply --server-side --field-manager helm -f - -n").arg(&namespace).stdin(&manifest).ok();
-    plane.kubectl("scale deployment/shop --replicas 0 -n").arg(&namespace).ok();
+    plane.kubectl("scale deployment/shop --replicas 2 -n").arg(&namespace).ok();
     for probe in ["none", "suspects"] {
         let check = |words: &str, manifest: &str, status| {
             gist(&checked(&plane.sandbox(), &format!("-n {namespace} --probe {probe} {words}"), manifest, status)[0])
         };
         assert_eq!(check("", &manifest, 1), "blocked spec.replicas");
         assert_eq!(check("--force-conflicts", &manifest, 0), "accepted");
-        assert_eq!(check("", &manifest.replace("replicas: 1", "replicas: 0"), 0), "accepted");
+        assert_eq!(check("", &manifest.replace("replicas: 1", "replicas: 2"), 0), "accepted");
         assert_eq!(
             check("", &deployment("shop", "app: till", "app: till"), 1),
             "immutable spec.selector spec.replicas"
