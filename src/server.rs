@@ -46,7 +46,6 @@ pub(crate) struct Reply {
     pub(crate) code: u16,
     /// The object, or a `Status`; a body that is not JSON is the `message` of one.
     pub(crate) body: Value,
-    pub(crate) warnings: Vec<String>,
 }
 
 /// The server could not be asked. The text names the cause and holds no object's content.

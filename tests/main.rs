@@ -10,7 +10,6 @@ mod flux;
 mod harness;
 mod helm;
 mod input;
-mod rights;
 mod krm;
 mod recreate;
 mod limits;

@@ -112,7 +112,15 @@ impl<'a> Case<'a> {
         let pick =
             |path: &FieldPath, spelt, settled| path.get(spelt).filter(|v| !v.is_null()).or_else(|| path.get(settled));
         let in_live: Option<FieldPath> = translate(path, merged, &self.live, self.model.shape);
-        (in_live.and_then(|path| pick(&path, &self.live, old)), pick(path, merged, new))
+        let wanted: FieldPath = self.as_string_data(path).unwrap_or_else(|| path.clone());
+        (in_live.and_then(|path| pick(&path, &self.live, old)), pick(&wanted, merged, new))
+    }
+
+    /// Where the manifest sets this key of a Secret's `data`, if it does so under `stringData`.
+    pub(crate) fn as_string_data(&self, path: &FieldPath) -> Option<FieldPath> {
+        let plain: FieldPath = FieldPath::of(&["stringData", path.last_key()?]);
+        let in_data: bool = self.subject.id.is_secret() && path.parent()? == FieldPath::of(&["data"]);
+        (in_data && plain.get(&self.sent).is_some()).then_some(plain)
     }
 
     /// A cause at a place in the merged object, with both values. The empty path is a cause without a field.
@@ -121,7 +129,7 @@ impl<'a> Case<'a> {
         let show = |value: Option<&Value>| self.run.redactor.show(&self.subject.id, path, value);
         let finding: Finding = Finding {
             rule: rule.to_owned(),
-            path: self.own_path(path),
+            path: self.as_string_data(path).unwrap_or_else(|| self.own_path(path)),
             live: show(live),
             desired: show(desired),
             reason: reason.into(),

@@ -105,7 +105,7 @@ fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Ju
     }
     let sentence = |breach: &Breach| format!("The CRD says: {}", breach.message);
     for breach in afresh.iter().filter(refuses) {
-        let doubt: Option<Cause> = unresolved::doubt_within(case, "crd-schema", &breach.path);
+        let doubt: Option<Cause> = unresolved::doubt_within(case, &breach.path);
         found
             .causes
             .push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "crd-schema", &breach.path, sentence(breach))));

@@ -100,7 +100,7 @@ pub(super) fn context(run: &Run, subject: &Subject) -> Vec<Want> {
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "PersistentVolumeClaim") => {
             let class: ObjectId =
-                ObjectId::new("storage.k8s.io", "StorageClass", None, super::judge::class_name(&object));
+                ObjectId::new("storage.k8s.io", "StorageClass", None, super::conflicts::class_name(&object));
             let volume: ObjectId = ObjectId::new("", "PersistentVolume", None, text(&object, "/spec/volumeName"));
             wants.extend([("storage.k8s.io/v1", class), ("v1", volume)].map(|(version, id)| about(version, id)));
         }

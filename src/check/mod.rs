@@ -2,8 +2,10 @@
 
 mod case;
 mod cause;
+mod conflicts;
 mod custom;
 mod decide;
+mod faults;
 mod judge;
 mod leftover;
 mod look;

@@ -160,7 +160,7 @@ impl Probe<'_> {
             causes.iter().any(|cause| ["wrong-type", "unknown-field"].contains(&cause.finding.rule.as_str()));
         for (path, reason) in refusal::reasons(&self.case, reply).into_iter().filter(|_| !undecodable) {
             let doubt: Option<Cause> =
-                if path.steps().is_empty() { None } else { unresolved::doubt_within(&self.case, "server", &path) };
+                if path.steps().is_empty() { None } else { unresolved::doubt_within(&self.case, &path) };
             if !causes.iter().any(|known| known.finding.rule != "server" && known.place().overlaps(&path)) {
                 causes.push(doubt.unwrap_or_else(|| self.case.cause(Class::Invalid, "server", &path, reason)));
             }
@@ -231,7 +231,7 @@ fn culprits(server: &dyn Server, case: &Case, suspects: Vec<FieldPath>) -> Resul
     }
     let alone = |path: &FieldPath| {
         let mut changed: Value = case.live.clone();
-        path.put(&mut changed, case.values(path).1.cloned());
+        case.as_string_data(path).as_ref().unwrap_or(path).put(&mut changed, case.values(path).1.cloned());
         write(case, Verb::MergePatch, merge_patch(&case.live, &changed))
     };
     let replies: Vec<Reply> = server.dry_run(&suspects.iter().map(alone).collect::<Vec<Write>>())?;

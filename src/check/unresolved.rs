@@ -11,6 +11,7 @@ use crate::live::withheld;
 use crate::object::annotation;
 use crate::options::{Host, Options};
 use crate::path::FieldPath;
+use crate::report::redact::is_secret_value;
 use renames::{NEEDS_HASH, Renames};
 
 /// How placeholders open and close: envsubst and Flux, templates, argocd-vault-plugin, and Go's missing value.
@@ -87,12 +88,6 @@ pub(super) fn in_name(subject: &Subject, options: &Options) -> Option<Cause> {
 /// The doubt about a difference that may vanish once a value is final, or that rests on a withheld live value.
 pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> {
     let (live, wanted) = case.values(path);
-    let (live, wanted) = match (live, wanted) {
-        (_, None) if case.subject.id.is_secret() && path.passes("data") => {
-            (live, case.sent["stringData"].get(path.last_key()?))
-        }
-        values => values,
-    };
     if live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
         && (wanted.is_some() || !case.subject.id.is_secret())
     {
@@ -102,6 +97,10 @@ pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> 
     let why: &str = match (live, wanted?) {
         (_, Value::String(text)) if case.run.placeholders.renames.may_become_live(case, path, text) => {
             return Some(renames::doubt(case, path));
+        }
+        // A Secret's live value is encoded, and any placeholder may stand for it.
+        (_, Value::String(text)) if is_secret_value(&case.subject.id, path) => {
+            case.run.placeholders.explain(text, None)?
         }
         (_, Value::String(text)) => case.run.placeholders.explain(text, live)?,
         (Some(Value::Array(live)), Value::Array(wanted)) if live.len() == wanted.len() => {
@@ -117,10 +116,10 @@ pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> 
 }
 
 /// The doubt about the first value at or under `path` that is not final.
-pub(super) fn doubt_within(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> {
+pub(super) fn doubt_within(case: &Case, path: &FieldPath) -> Option<Cause> {
     match path.get(case.merged())? {
-        Value::Object(map) => map.keys().find_map(|key| doubt_within(case, rule, &path.key(key))),
-        Value::Array(list) => (0..list.len()).find_map(|index| doubt_within(case, rule, &path.index(index))),
+        Value::Object(map) => map.keys().find_map(|key| doubt_within(case, &path.key(key))),
+        Value::Array(list) => (0..list.len()).find_map(|index| doubt_within(case, &path.index(index))),
         Value::String(text) if fixed_parts(text, case.run.options.host).is_some() => {
             let why: &str = case.run.placeholders.explain(text, None)?;
             let literal: bool = case.values(path).0.is_some_and(|live| live == text);
@@ -134,7 +133,7 @@ pub(super) fn doubt_within(case: &Case, rule: &str, path: &FieldPath) -> Option<
 pub(super) fn soften(case: &Case, found: &mut Judgement) {
     for cause in found.causes.iter_mut().filter(|cause| cause.finding.rule == "wrong-type") {
         if case.values(cause.place()).1.is_some_and(Value::is_string)
-            && let Some(doubt) = doubt_within(case, "wrong-type", cause.place())
+            && let Some(doubt) = doubt_within(case, cause.place())
         {
             *cause = doubt;
         }

@@ -8,7 +8,7 @@ use super::args::Shared;
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::live::Origin;
-use crate::object::{ObjectId, text};
+use crate::object::{ObjectId, items, text};
 use crate::path::FieldPath;
 use crate::pin::record;
 use crate::report::redact::printable;
@@ -52,7 +52,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         Some(cluster) => cluster.metadata_of_everything(namespace)?,
         None => (session.live.everything().collect(), Vec::new()),
     };
-    let mut pinned: Vec<Pinned> = objects.iter().filter_map(pins_of).collect();
+    let mut pinned: Vec<Pinned> = objects.iter().filter(|object| !is_derived(object)).filter_map(pins_of).collect();
     pinned.retain(|object| namespace.is_none() || object.id.namespace.as_deref() == namespace);
     pinned.sort_by(|a, b| (&a.id.namespace, &a.id.kind, &a.id.name).cmp(&(&b.id.namespace, &b.id.kind, &b.id.name)));
     if !unreadable.is_empty() {
@@ -70,6 +70,12 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         (true, true, false) => FAILED,
         (true, true, true) | (false, _, _) => 0,
     })
+}
+
+/// Controllers copy a workload's annotations to its ReplicaSets and revisions, which outlive the pin.
+fn is_derived(object: &Value) -> bool {
+    items(object, "/metadata/ownerReferences").iter().any(|owner| owner["controller"] == true)
+        && ["ReplicaSet", "ControllerRevision"].contains(&text(object, "/kind"))
 }
 
 fn pins_of(object: &Value) -> Option<Pinned> {

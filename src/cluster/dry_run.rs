@@ -1,6 +1,5 @@
 //! Turns a write into a request and a response into a reply, and sends dry runs.
 
-use http::header::WARNING;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -67,16 +66,15 @@ impl Cluster {
     }
 
     pub(super) fn reply(&self, request: &Request, response: Response) -> Result<Reply, Error> {
-        let Response { code, headers, body } = response;
-        let warnings: Vec<String> = headers.get_all(WARNING).iter().map(|line| warning(line.as_bytes())).collect();
+        let Response { code, body, .. } = response;
         match serde_json::from_slice::<Value>(&body) {
             _ if code.is_redirection() => Err(self.transport.garbled(&request.what)),
             Ok(body) if body["kind"].is_string() || (body.is_object() && !code.is_success()) => {
-                Ok(Reply { code: code.as_u16(), body, warnings })
+                Ok(Reply { code: code.as_u16(), body })
             }
             // A proxy's login page must not read as the server's consent.
             _ if code.is_success() => Err(self.transport.garbled(&request.what)),
-            _ => Ok(Reply { warnings, ..status(code, "", String::from_utf8_lossy(&body).trim()) }),
+            _ => Ok(status(code, "", String::from_utf8_lossy(&body).trim())),
         }
     }
 }
@@ -100,11 +98,5 @@ fn status(code: StatusCode, reason: &str, message: &str) -> Reply {
     let code: u16 = code.as_u16();
     let body: Value =
         json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message});
-    Reply { code, body, warnings: Vec::new() }
-}
-
-/// The text of a header such as `299 - "unknown field \"spec.x\""`.
-fn warning(header: &[u8]) -> String {
-    let line: String = String::from_utf8_lossy(header).into_owned();
-    line.find('"').and_then(|quote| serde_json::from_str(&line[quote..]).ok()).unwrap_or(line)
+    Reply { code, body }
 }

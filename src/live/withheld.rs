@@ -60,17 +60,18 @@ pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: 
             (path.passes("annotations") || path.passes("labels") || is_env_value(path))
                 && digits.max() >= Some(MIN_CHECKSUM_DIGITS)
         };
+        let of_secret = || redactor.knows_secrets() || path.last_key().is_some_and(|key| key.contains("secret"));
+        if bookkeeping || text.is_empty() || id.is_definition() {
+            return;
+        }
         if path.last_key() == Some(LAST_APPLIED) {
             let mut manifest: Value = serde_json::from_str(text).unwrap_or_default();
             withhold(id, &mut manifest, salt, redactor);
             *text = manifest.to_string();
-        } else if bookkeeping || text.is_empty() || id.is_definition() {
         } else if is_secret_value(id, path)
             || redactor.leaks(path, &text.as_str().into())
-            || (checksum() && redactor.knows_secrets())
+            || (checksum() && of_secret())
         {
-            UNKNOWN.clone_into(text);
-        } else if path.last_key().is_some_and(|key| key.contains("secret")) && checksum() {
             UNKNOWN.clone_into(text);
         } else if is_env_value(path) && !redactor.shows_env() {
             *text = if judged_by_env { digest(salt, text) } else { UNKNOWN.to_owned() };

@@ -97,7 +97,9 @@ impl Pin {
                 sent.filter(|sent| !place.passes("data") || sent.get("data").or(sent.get("stringData")).is_some());
             let source: &Value = sent.unwrap_or(&case.live);
             let also = cause.also.iter().flat_map(|pattern| pattern.expand(&[case.merged()]));
-            for path in also.chain([place.clone()]).filter(|path| !path.steps().is_empty()) {
+            for path in
+                also.chain([place.clone()]).chain(case.as_string_data(place)).filter(|path| !path.steps().is_empty())
+            {
                 copy(case, &path, source, &mut edited)?;
             }
         }

@@ -66,7 +66,7 @@ fn a_webhooks_refusal_names_its_field_is_pinned_and_leaks_nothing() {
     eventually("the webhook is in force", || apply(&after).stderr.contains("no resizing"));
 
     let objects = checked(&sandbox, &format!("-n {namespace}"), &after, 1);
-    assert_eq!([gist(&objects[0]), gist(&objects[1])], ["immutable data.size", "immutable data.size"]);
+    assert_eq!([gist(&objects[0]), gist(&objects[1])], ["immutable data.size", "immutable stringData.size"]);
     assert!(
         objects[0]["fields"][0]["reason"]
             .as_str()

@@ -6,7 +6,7 @@ use crate::support::{ControlPlane, Sandbox, eventually};
 const FIXED: &str = "x-kubernetes-validations: [{rule: self == oldSelf}]";
 
 /// A CRD for the kind Store, with these properties of its spec.
-pub fn definition(group: &str, properties: &str) -> String {
+pub(crate) fn definition(group: &str, properties: &str) -> String {
     format!(
         "apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

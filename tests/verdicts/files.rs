@@ -49,7 +49,7 @@ fn a_snapshot_of_the_first_version_opens_whole() {
         "{apiVersion: shop.test/v1, kind: Mall, metadata: {name: east}}".to_owned(),
     ];
     let objects = checked(&sandbox, "--live live.yaml", &manifests.join("\n---\n"), 1);
-    let expected = ["immutable spec.storageClassName", "accepted", "new", "unchecked data.pin", "new"];
+    let expected = ["immutable spec.storageClassName", "accepted", "new", "unchecked stringData.pin", "new"];
     assert_eq!(objects.iter().map(gist).collect::<Vec<_>>(), expected);
     assert!(objects[4]["namespace"].is_null());
 
@@ -106,6 +106,20 @@ fn a_value_that_awaits_substitution_is_named_and_never_recreated_for() {
         assert_eq!(check(&with("'till:${TAG}'", "1"), 1), format!("immutable {image}"));
         assert_eq!(check(&with("{}", "1"), 1), format!("invalid {image}"));
         assert_eq!(check(&with("'shop:1'", "1").replace("migrate", "'${NAME}'"), 0), "unchecked metadata.name");
+    }
+}
+
+#[test]
+fn a_placeholder_in_an_immutable_secret_is_no_conflict() {
+    let secret = |fields: &str| {
+        format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: keys, namespace: shop}}\nimmutable: true\n{fields}\n")
+    };
+    let sandbox = with_live(&secret("data: {pin: MTIzNA==}"));
+    for (fields, path) in [("stringData: {pin: '${PIN}'}", "stringData.pin"), ("data: {pin: '${PIN}'}", "data.pin")] {
+        assert_eq!(
+            gist(&checked(&sandbox, "--live live.yaml --on-change recreate", &secret(fields), 0)[0]),
+            format!("unchecked {path}")
+        );
     }
 }
 

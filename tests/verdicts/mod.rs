@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-pub use custom::definition;
+pub(crate) use custom::definition;
 
 /// Judges one manifest through the library, with no cluster.
 fn offline(manifest: &Value, live: &[Value], applier: Applier, version: KubeVersion, on_change: OnChange) -> Judged {
@@ -40,21 +40,21 @@ fn explain(judged: &Judged) -> String {
 
 /// `holdfast check` on these manifests: its exit status must be `status`, and it gives the report's objects.
 #[track_caller]
-pub fn checked(sandbox: &Sandbox, words: &str, manifests: &str, status: i32) -> Vec<Value> {
+pub(crate) fn checked(sandbox: &Sandbox, words: &str, manifests: &str, status: i32) -> Vec<Value> {
     let report =
         sandbox.holdfast().words(&format!("check --output json {words}")).stdin(manifests).exits(status).json();
     report["objects"].as_array().unwrap().clone()
 }
 
 /// An object's verdict, then the paths of its fields.
-pub fn gist(object: &Value) -> String {
+pub(crate) fn gist(object: &Value) -> String {
     let paths = object["fields"].as_array().unwrap().iter().map(|field| &field["path"]);
     let words: Vec<&str> = [&object["verdict"]].into_iter().chain(paths).map(|word| word.as_str().unwrap()).collect();
     words.join(" ").trim_end().to_owned()
 }
 
 /// A claim named `orders`, with more lines of spec.
-pub fn claim(spec: &str) -> String {
+pub(crate) fn claim(spec: &str) -> String {
     format!(
         "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: orders, namespace: shop}}\nspec:\n  \
          accessModes: [ReadWriteOnce]\n  resources: {{requests: {{storage: 1Gi}}}}\n  {spec}\n"
@@ -62,7 +62,7 @@ pub fn claim(spec: &str) -> String {
 }
 
 /// A Job named `migrate`, with more fields of its container.
-pub fn job(container: &str) -> String {
+pub(crate) fn job(container: &str) -> String {
     format!(
         "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: migrate}}\nspec:\n  suspend: true\n  template:\n    spec:\n      \
          restartPolicy: Never\n      containers: [{{name: main, {container}}}]\n"
@@ -70,7 +70,7 @@ pub fn job(container: &str) -> String {
 }
 
 /// A Deployment whose selector and pod labels are these.
-pub fn deployment(name: &str, selector: &str, labels: &str) -> String {
+pub(crate) fn deployment(name: &str, selector: &str, labels: &str) -> String {
     format!(
         "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}}}\nspec:\n  replicas: 1\n  \
          selector: {{matchLabels: {{{selector}}}}}\n  template:\n    metadata: {{labels: {{{labels}}}}}\n    \

@@ -7,10 +7,10 @@ const WORDS: [&str; 9] = ["shop", "main", "web", "ssd", "fixed", "shop:latest", 
 const QUANTITIES: [&str; 8] = ["4Gi", "4096Mi", "4294967296", "5Gi", "3Gi", "0.5", "500m", "256Mi"];
 
 /// SplitMix64.
-pub struct Dice(pub u64);
+pub(crate) struct Dice(pub u64);
 
 impl Dice {
-    pub fn below(&mut self, bound: usize) -> usize {
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -22,15 +22,15 @@ impl Dice {
     }
 }
 
-pub struct Mutator<'a> {
+pub(crate) struct Mutator<'a> {
     /// The `components.schemas` of the kind's group.
-    pub schemas: &'a Value,
-    pub dice: &'a mut Dice,
+    pub(crate) schemas: &'a Value,
+    pub(crate) dice: &'a mut Dice,
 }
 
 impl<'a> Mutator<'a> {
     /// Changes one field and says which. `live` offers the values that the server filled in.
-    pub fn mutate(&mut self, manifest: &mut Value, live: &Value) -> String {
+    pub(crate) fn mutate(&mut self, manifest: &mut Value, live: &Value) -> String {
         let is_root = |schema: &&Value| {
             let kinds = schema["x-kubernetes-group-version-kind"].as_array();
             kinds.is_some_and(|kinds| kinds[0]["kind"] == manifest["kind"])

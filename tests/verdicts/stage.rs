@@ -11,11 +11,11 @@ use crate::support::{ControlPlane, Spec, eventually};
 const APPLY: &str = "application/apply-patch+yaml";
 const JSON: &str = "application/json";
 
-pub struct Stage {
-    pub plane: ControlPlane,
-    pub version: KubeVersion,
+pub(crate) struct Stage {
+    pub(crate) plane: ControlPlane,
+    pub(crate) version: KubeVersion,
     /// The fixture objects whose kinds this server has.
-    pub objects: Map<String, Value>,
+    pub(crate) objects: Map<String, Value>,
     /// The collection of each kind.
     paths: BTreeMap<(String, String), String>,
     /// The objects of setup.yaml, as stored.
@@ -23,7 +23,7 @@ pub struct Stage {
     copies: AtomicUsize,
 }
 
-pub fn fixture(name: &str) -> Vec<Value> {
+pub(crate) fn fixture(name: &str) -> Vec<Value> {
     let path = crate::support::root().join("tests/fixtures/verdicts").join(name);
     holdfast::manifest::parse(&std::fs::read_to_string(path).unwrap()).unwrap()
 }
@@ -32,13 +32,13 @@ fn kind_of(object: &Value) -> (String, String) {
     ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap().to_owned()).into()
 }
 
-pub fn prefix(object: &Value) -> String {
+pub(crate) fn prefix(object: &Value) -> String {
     let api_version = object["apiVersion"].as_str().unwrap();
     format!("{}/{api_version}", if api_version == "v1" { "/api" } else { "/apis" })
 }
 
 impl Stage {
-    pub fn start(version: KubeVersion) -> Self {
+    pub(crate) fn start(version: KubeVersion) -> Self {
         let oldest = version == KubeVersion::OLDEST;
         let beta = ["--feature-gates=CoordinatedLeaderElection=true", "--runtime-config=coordination.k8s.io/v1beta1"];
         // Without controllers nothing keeps a quota's usage, and its admission would refuse every pod.
@@ -67,7 +67,7 @@ impl Stage {
     }
 
     /// A copy of a fixture object under a new name, and the status to give it.
-    pub fn copy(&self, base: &str) -> (Value, Option<Value>) {
+    pub(crate) fn copy(&self, base: &str) -> (Value, Option<Value>) {
         let number = self.copies.fetch_add(1, Ordering::Relaxed);
         let mut object = json!({"metadata": {"name": "NAME"}});
         json_patch::merge(&mut object, &self.objects[base]);
@@ -87,7 +87,7 @@ impl Stage {
     }
 
     /// Creates the object as the applier would. Returns false if the server refuses it.
-    pub fn create(&self, manifest: &Value, status: Option<&Value>, applier: Applier) -> bool {
+    pub(crate) fn create(&self, manifest: &Value, status: Option<&Value>, applier: Applier) -> bool {
         let (code, _) = if applier == Applier::Server {
             self.plane.request(
                 "PATCH",
@@ -121,18 +121,18 @@ impl Stage {
         code == 201
     }
 
-    pub fn delete(&self, manifest: &Value) {
+    pub(crate) fn delete(&self, manifest: &Value) {
         self.plane.request("DELETE", &self.path(manifest), JSON, "");
     }
 
     /// The live object, then what it refers to.
-    pub fn live(&self, manifest: &Value) -> Vec<Value> {
+    pub(crate) fn live(&self, manifest: &Value) -> Vec<Value> {
         let (_, object) = self.plane.request("GET", &self.path(manifest), JSON, "");
         [object].into_iter().chain(self.context.clone()).collect()
     }
 
     /// Whether the server takes each update, with its message if not. Client-side updates go through kubectl itself.
-    pub fn try_updates(&self, manifests: &[&Value], applier: Applier) -> Vec<Result<(), String>> {
+    pub(crate) fn try_updates(&self, manifests: &[&Value], applier: Applier) -> Vec<Result<(), String>> {
         if applier == Applier::Server {
             let apply = |manifest: &&Value| {
                 let path = format!("{}?fieldManager=kubectl&force=true&dryRun=All", self.path(manifest));
@@ -154,7 +154,7 @@ impl Stage {
     }
 
     /// The verdict for a refused update: whether the manifest could be created afresh. The object may be deleted for it.
-    pub fn afresh(&self, manifest: &Value, applier: Applier) -> Verdict {
+    pub(crate) fn afresh(&self, manifest: &Value, applier: Applier) -> Verdict {
         let mut manifest = manifest.clone();
         manifest["metadata"].as_object_mut().unwrap().remove("resourceVersion");
         if manifest["kind"] == "Service" || manifest["kind"] == "Store" {
