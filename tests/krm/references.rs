@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{build, copy, edit};
 use crate::support::{ControlPlane, Output, Sandbox, assert_snapshot};
 
-/// The `renamed` fixture, applied, with holdfast as a transformer above it in `checked/` and as a generator in
+/// The `renamed` fixture, with holdfast as a transformer above it in `checked/` and as a generator in
 /// `final/`.
 struct App {
     plane: &'static ControlPlane,
@@ -15,7 +15,7 @@ struct App {
 
 impl App {
     /// `name` is the namespace and the prefix, which keeps the cluster-scoped objects apart.
-    fn install(name: &str, prepare: impl Fn(&Sandbox)) -> Self {
+    fn write(name: &str) -> Self {
         let plane = ControlPlane::shared();
         let (namespace, sandbox) = (plane.namespace(name), plane.sandbox());
         copy(&sandbox, "tests/krm/fixtures/renamed", "app");
@@ -23,9 +23,13 @@ impl App {
         edit(&sandbox, "app/kustomization.yaml", "namePrefix: p-", &format!("namePrefix: {namespace}-"));
         sandbox.write("checked/kustomization.yaml", "resources: [../app]\ntransformers: [holdfast.yaml]\n");
         sandbox.write("final/kustomization.yaml", "generators: [holdfast.yaml]\n");
-        prepare(&sandbox);
-        let app = Self { plane, namespace, sandbox };
-        plane.apply(&app.namespace, &app.plain());
+        Self { plane, namespace, sandbox }
+    }
+
+    fn install(name: &str, prepare: impl Fn(&Sandbox)) -> Self {
+        let app = Self::write(name);
+        prepare(&app.sandbox);
+        app.plane.apply(&app.namespace, &app.plain());
         app
     }
 
@@ -118,4 +122,27 @@ fn a_reference_that_agrees_only_until_kustomize_renames_it_is_no_all_clear() {
     assert_eq!(kinds(&objects, "unchecked"), ["Job", "ConfigMap"]);
     output.stderr_has(r#"kustomize is about to make it "settings-HASH""#);
     app.plane.kubectl("apply -f -").stdin(output.stdout).exits(1).stderr_has("field is immutable");
+}
+
+#[test]
+fn a_first_install_passes_with_a_dry_run_of_every_object() {
+    let app = App::write("first");
+    let (output, objects) = app.build("checked", "probe: all", 0);
+    assert_eq!(kinds(&objects, "new").len(), 13, "{output}");
+    app.plane.apply(&app.namespace, &output.stderr_has("Taken for new").stdout);
+}
+
+#[test]
+fn a_binding_whose_account_has_no_namespace_yet_is_not_invalid() {
+    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: unplaced},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view},
+  subjects: [{kind: ServiceAccount, name: db}]}";
+    let app = App::install("unplaced", |sandbox| {
+        let account = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: db}";
+        sandbox.write("app/objects.yaml", format!("{account}\n---\n{binding}\n"));
+        sandbox.write("app/kustomization.yaml", "namespace: unplaced\nresources: [objects.yaml]\n");
+    });
+    assert_eq!(kinds(&app.build("checked", "probe: all", 0).1, "accepted"), ["ServiceAccount", "ClusterRoleBinding"]);
+    edit(&app.sandbox, "app/objects.yaml", "name: view", "name: edit");
+    assert_eq!(kinds(&app.build("checked", "on-change: abort", 1).1, "immutable"), ["ClusterRoleBinding"]);
 }

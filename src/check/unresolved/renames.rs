@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::check::{Case, Cause, Class, Judgement};
-use crate::object::{annotation, text};
+use crate::object::{ObjectId, annotation, items, text};
+use crate::options::Host;
 use crate::path::FieldPath;
+use crate::pin::RBAC_GROUP;
 use crate::schema::Shape;
 
 pub(super) const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
@@ -73,13 +75,15 @@ impl Renames {
             && self.0.get(wanted).is_some_and(|targets| targets.iter().any(fits))
     }
 
-    /// Doubts the references that agree with the live object only until kustomize renames what they name.
+    /// Doubts the references that agree with the live object only until kustomize renames what they name, and keeps
+    /// a dry run from judging those that the server looks up.
     pub(super) fn doubt_agreement(&self, case: &Case, found: &mut Judgement) {
-        if self.0.is_empty() || case.prediction.is_none() {
+        if case.run.options.host != Host::Kustomize {
             return;
         }
         let mut references: Vec<(FieldPath, &Target)> = Vec::new();
         self.find(case.merged(), &FieldPath::default(), ("", ""), &mut references);
+        found.premature |= misleads_a_dry_run(case, !references.is_empty());
         references.retain(|(path, _)| {
             let (live, wanted) = case.values(path);
             live == wanted && case.own_path(path).get(&case.sent) == wanted
@@ -125,6 +129,15 @@ impl Renames {
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
+}
+
+/// Admission looks up a Pod's account and priority class, and a binding's role. A ClusterRoleBinding is invalid until
+/// kustomize gives its accounts their namespace, which it does along with the names.
+fn misleads_a_dry_run(case: &Case, has_references: bool) -> bool {
+    let id: &ObjectId = &case.subject.id;
+    let unplaced = |subject: &Value| subject["kind"] == "ServiceAccount" && text(subject, "/namespace").is_empty();
+    (has_references && (id.is("", "Pod") || id.group == RBAC_GROUP))
+        || (id.is(RBAC_GROUP, "ClusterRoleBinding") && items(&case.sent, "/subjects").iter().any(unplaced))
 }
 
 /// The doubt about a reference that may become the live one.
