@@ -60,7 +60,7 @@ kept-empty:
 # Fields behind a feature gate, with the first release that turns it on. An older server drops such a field unless
 # the live object has it already. 1.99 stands for a gate that is still off.
 enabled-since:
-  batch.JobSpec: {managedBy: "1.32", successPolicy: "1.31"}
+  batch.JobSpec: {successPolicy: "1.31"}
   core.Container: {resizePolicy: "1.33", restartPolicyRules: "1.99"}
   core.EnvVarSource: {fileKeyRef: "1.99"}
   core.Lifecycle: {stopSignal: "1.99"}

@@ -7,7 +7,8 @@
 #   change     never (the default); set-once: an unset field may be set; reorder: only the order may change
 #   when       a CEL condition under which the row holds;  unless: one that excuses the change
 #              self and oldSelf are the objects with their defaults and without zero values, value and oldValue
-#              are what the path holds (null if unset), key is its last key, and class is a claim's StorageClass (null if there is none)
+#              are what the path holds (null if unset), key is its last key, and class is a claim's StorageClass
+#              (null if there is none)
 #   condition  the same in words, for the table
 #   since      the first release that the row holds for;  until: the last
 #   report     path: name the path itself, not each difference inside it;  keys: the same, showing changed keys only
@@ -35,7 +36,7 @@
 - id: statefulset-history-limit
   kinds: [StatefulSet.apps]
   paths: [spec.revisionHistoryLimit]
-  until: "1.30"
+  until: "1.32"
   reason: This Kubernetes version fixes a StatefulSet's history limit at creation.
 
 - id: revision-data
@@ -338,14 +339,14 @@
   kinds: [PersistentVolume]
   paths: [spec.volumeAttributesClassName]
   when: value == null
-  since: "1.34"
+  since: "1.31"
   condition: removing it
   reason: A volume's attributes class cannot be removed.
 
 - id: volume-attributes-gate
   kinds: [PersistentVolume]
   paths: [spec.volumeAttributesClassName]
-  until: "1.33"
+  until: "1.30"
   reason: A volume's attributes class changes only with the VolumeAttributesClass feature, which is off by default.
 
 - id: secret-type
