@@ -144,3 +144,14 @@ fn broken_input_gives_its_file_and_line_and_none_of_its_text() {
         run.exits(2).no_stdout().stderr_has(&format!("{file}: line 4:")).never_shows("hunter2");
     }
 }
+
+#[test]
+fn a_slip_of_typing_or_pasting_is_named() {
+    for (text, cause) in [
+        ("kind: Pod\nmetadata:\n\tname: shop\n", "line 3: invalid YAML: a tab indents this line"),
+        ("kind:\u{a0}Pod\nmetadata:\n  name: shop\n", "line 1: invalid YAML: this line has a no-break space"),
+        ("```yaml\nkind: Pod\n```\n", "line 1: invalid YAML: this line is a Markdown code fence"),
+    ] {
+        crate::support::Run::holdfast().stdin(text).exits(2).no_stdout().stderr_has(cause);
+    }
+}

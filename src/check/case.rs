@@ -65,7 +65,7 @@ impl<'a> Case<'a> {
             withheld::reveal([&mut live].into_iter().chain(&mut method.previous), &sent, &salt);
         }
         let release: Option<ReleaseId> = run.options.release.clone().or_else(|| helm_release(&live));
-        for object in [&mut sent].into_iter().chain(&mut method.previous) {
+        for object in [&mut sent, &mut live].into_iter().chain(&mut method.previous).filter(|one| one.is_object()) {
             FieldPath::of(&["metadata", "namespace"]).put(object, id.namespace.as_deref().map(Value::from));
         }
         // kubectl adds its own annotation, so it never removes the whole map.

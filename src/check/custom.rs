@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Case, Cause, Class, Judgement, leftover, unresolved};
 use crate::object::{group_and_version, items, text};
 use crate::path::FieldPath;
+use crate::policy::closest;
 use crate::predict::{Prediction, Style};
 use crate::rules::crd::{Breach, BreachKind, Schema};
 use crate::rules::diff::differences;
@@ -57,6 +58,15 @@ fn served(case: &Case, found: &mut Judgement) {
     found.premature |= unserved || definition.is_some_and(|(_, changes)| changes && !hidden);
     let serves = |version: &Value| version["name"] == group_and_version(api_version).1 && version["served"] != false;
     let known_kind: bool = definition.is_some() || found.exists || schema::resource(&id.group, &id.kind).is_some();
+    // A CRD's group has a dot, so a kind in any other group is built in or misspelt.
+    if !known_kind && !id.group.contains('.') {
+        let meant: Option<&str> = closest(&id.kind, schema::resources().map(|resource| resource.kind));
+        let hint: String =
+            meant.filter(|kind| *kind != id.kind).map(|kind| format!(" Did you mean {kind}?")).unwrap_or_default();
+        let class: Class = if unserved { Class::Invalid } else { Class::Doubt };
+        let reason: String = format!("No such kind is known in {api_version}.{hint}");
+        return found.causes.push(case.cause(class, "unknown-kind", &FieldPath::of(&["kind"]), reason));
+    }
     if definition.map_or(!unserved, |(crd, _)| items(crd, "/spec/versions").iter().any(serves)) {
         return;
     }

@@ -54,7 +54,7 @@ pub(super) fn subjects<'a>(
             }
         }
     }
-    live.locate_previous(&namespace);
+    live.locate_all(&namespace);
     if options.applier.is_none() {
         subjects.retain(|subject| !subject.is_hook() || is_applied_plainly(subject, live, options));
     }

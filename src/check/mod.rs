@@ -132,6 +132,9 @@ fn notes(run: &Run, judgements: &[Judgement]) -> Vec<String> {
              Use `holdfast snapshot`, `kubectl get --show-managed-fields` or --previous."
         ));
     }
+    if run.live.from_blank_file && !run.subjects.is_empty() {
+        notes.push("The file of live state is empty, so every object counts as new. Did its export fail?".to_owned());
+    }
     if run.version < KubeVersion::OLDEST {
         notes.push(format!(
             "The rules describe Kubernetes {} and later; this is {}.",

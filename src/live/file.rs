@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::{Live, Origin};
 use crate::manifest::{ReadError, Stream};
 use crate::object::{ObjectId, text};
-use crate::schema;
 
 /// A file of live state that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +21,9 @@ pub enum LiveError {
 impl Live {
     /// Reads a snapshot, or objects as `kubectl get -o yaml|json` writes them.
     pub fn read(file: &str) -> Result<Self, LiveError> {
-        Self::from_objects(Stream::read(file)?.manifests().iter().map(|manifest| &manifest.value))
+        let stream: Stream = Stream::read(file)?;
+        let live: Self = Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))?;
+        Ok(Self { from_blank_file: file.trim().is_empty(), ..live })
     }
 
     /// Takes snapshots, or plain objects.
@@ -30,15 +31,12 @@ impl Live {
         let mut live: Self = Self { origin: Origin::List, ..Self::default() };
         for object in objects {
             let id: ObjectId = ObjectId::of(object);
-            let needs_namespace: bool =
-                schema::resource(&id.group, &id.kind).is_some_and(|resource| resource.namespaced);
             if is_snapshot(object) {
                 live.add_snapshot(object).map_err(LiveError::Content)?;
+            } else if text(object, "/apiVersion").starts_with("holdfast/") {
+                return Err(LiveError::Content(format!("expected the kind Snapshot, found {:?}", id.kind)));
             } else if id.kind.is_empty() || id.name.is_empty() || text(object, "/apiVersion").is_empty() {
                 return Err(LiveError::Content("an object lacks its apiVersion, kind or metadata.name".to_owned()));
-            } else if needs_namespace && id.namespace.is_none() {
-                let advice: &str = "live objects have one; to compare with rendered manifests, use --previous";
-                return Err(LiveError::Content(format!("{id} has no namespace: {advice}")));
             } else {
                 live.add(object);
             }

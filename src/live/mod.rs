@@ -81,6 +81,8 @@ pub struct Live {
     /// The server's version. Without one, the newest rules hold.
     pub version: Option<KubeVersion>,
     pub(crate) origin: Origin,
+    /// Whether it was read from a file with nothing in it, as a failed export leaves.
+    pub(crate) from_blank_file: bool,
     /// The namespace for manifests that name none: a snapshot's own, or the only one in a plain list.
     pub(crate) namespace: Option<String>,
     pub(crate) releases: BTreeMap<ReleaseId, Release>,
@@ -208,8 +210,12 @@ impl Live {
         }
     }
 
-    /// Files the previous manifests again, now that the scope of every custom kind is known.
-    pub(crate) fn locate_previous(&mut self, namespace: &str) {
+    /// Files everything under its final id, now that the run's namespace and the scope of every kind are known.
+    pub(crate) fn locate_all(&mut self, namespace: &str) {
+        if self.origin == Origin::List {
+            let objects: BTreeMap<ObjectId, Entry> = std::mem::take(&mut self.objects);
+            self.objects = objects.into_iter().map(|(id, entry)| (self.locate(id, namespace), entry)).collect();
+        }
         let previous: BTreeMap<ObjectId, Box<str>> = std::mem::take(&mut self.previous);
         self.previous = previous.into_iter().map(|(id, json)| (self.locate(id, namespace), json)).collect();
     }

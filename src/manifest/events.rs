@@ -89,12 +89,28 @@ impl<'a> Events<'a> {
         };
         // The end of the input is marked on a line that does not exist.
         let line: usize = self.line(mark).min(self.first_line + count_lines(self.text.trim_end()));
+        if let Some((line, slip)) = self.slip_before(line) {
+            return Cause::Yaml(slip).at(line);
+        }
         let cause: Cause = match (error.context(), error.context_mark().map(|start| self.line(start))) {
             _ if is_masked_tag(mark.index as usize) => Cause::Yaml("a tag needs a space and a value before a comma"),
             (Some(context), Some(start)) if start < line => Cause::YamlWithin { problem, context, line: start },
             _ => Cause::Yaml(problem),
         };
         cause.at(line)
+    }
+
+    /// A slip of typing or pasting on this line or the one before, which the parser's own words would not name.
+    fn slip_before(&self, line: usize) -> Option<(usize, &'static str)> {
+        let mut near = (self.first_line..=line).zip(self.text.lines()).skip_while(|(number, _)| number + 1 < line);
+        near.find_map(|(number, text)| match text.trim_start_matches(' ') {
+            rest if rest.starts_with('\t') && number == line => Some((number, "a tab indents this line; use spaces")),
+            rest if rest.starts_with("```") && number == line => Some((number, "this line is a Markdown code fence")),
+            rest if rest.starts_with('\u{a0}') || rest.contains(":\u{a0}") => {
+                Some((number, "this line has a no-break space where a space belongs"))
+            }
+            _ => None,
+        })
     }
 }
 

@@ -149,6 +149,13 @@ fn a_list_over_several_namespaces_does_not_make_an_object_without_one_new() {
 }
 
 #[test]
+fn a_live_object_that_names_no_namespace_is_in_the_runs() {
+    let sandbox = with_live(&claim("storageClassName: slow").replace(", namespace: shop", ""));
+    let object = checked(&sandbox, "--live live.yaml -n shop", &claim("storageClassName: fast"), 1).remove(0);
+    assert_eq!(gist(&object), "immutable spec.storageClassName");
+}
+
+#[test]
 fn kubectl_keeps_the_annotations_that_others_added() {
     let plane = ControlPlane::shared();
     let namespace = plane.namespace("annotated");
@@ -160,4 +167,23 @@ fn kubectl_keeps_the_annotations_that_others_added() {
     let after = manifest.replace("shop:1", "shop:2");
     assert_eq!(gist(&checked(&plane.sandbox(), &format!("-n {namespace} --probe none"), &after, 0)[0]), "accepted");
     plane.apply(&namespace, &after);
+}
+
+#[test]
+fn slips_that_would_make_every_object_look_new_are_named() {
+    let manifest = claim("storageClassName: fast");
+    with_live("")
+        .holdfast()
+        .words("--live live.yaml")
+        .stdin(&manifest)
+        .ok()
+        .stderr_has("The file of live state is empty");
+    let misspelt = with_live("apiVersion: holdfast/v1\nkind: snapshot\nmetadata: {name: live}\n");
+    misspelt.holdfast().words("--live live.yaml").stdin(&manifest).exits(2).stderr_has("expected the kind Snapshot");
+
+    let manifest = manifest.replace("PersistentVolumeClaim", "PersistentvolumeClaim");
+    let object = checked(&with_live(&claim("")), "--live live.yaml", &manifest, 0).remove(0);
+    assert_eq!(gist(&object), "unchecked kind");
+    assert!(object["fields"][0]["reason"].as_str().unwrap().ends_with("Did you mean PersistentVolumeClaim?"));
+    assert_eq!(gist(&checked(&ControlPlane::shared().sandbox(), "", &manifest, 1)[0]), "invalid kind");
 }
