@@ -18,7 +18,7 @@ use crate::manifest::Manifest;
 use crate::object::{ObjectId, shell_word};
 use crate::options::Probe;
 use crate::outcome::{Action, Outcome, Verdict};
-use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Started, State, Store};
+use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Rollback, Started, State, Store};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(120);
 const TERMINAL: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
@@ -81,14 +81,14 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     if flags.dry_run {
         return Ok(tell("This was a dry run. Nothing was changed.", 0));
     }
-    let mut started: Started = match run.replace(plan)? {
+    let mut started: Started = match run.replace(plan, None)? {
         ControlFlow::Continue(started) => started,
         ControlFlow::Break(status) => return Ok(status),
     };
     run.finish(&mut started)?;
     let undo = |journal: &Journal| format!("\nTo undo this:  {}", run.restore_command(journal));
     let undo: String = started.journal.as_ref().map(undo).unwrap_or_default();
-    Ok(tell(&format!("Done. Now apply the manifests as usual.{undo}"), 0))
+    Ok(tell(&format!("Done. Now filter and apply the manifests as usual.{undo}"), 0))
 }
 
 impl Deleting {
@@ -119,6 +119,27 @@ impl Deleting {
 pub(super) fn connect(session: &mut Session) -> Result<()> {
     ensure!(!session.is_offline(), "this command needs the cluster itself; leave out --live and --previous");
     Ok(session.connect()?)
+}
+
+/// Helm's arguments for going back to a revision, in the session's cluster.
+pub(super) fn rollback_words(to: &Rollback, session: &Session) -> Vec<String> {
+    let words: [&str; 5] = ["rollback", &to.release, &to.revision.to_string(), "--namespace", &to.namespace];
+    words.map(str::to_owned).into_iter().chain(cluster_flags(session, "--kube-context")).collect()
+}
+
+pub(super) fn rollback_command(to: &Rollback, session: &Session) -> String {
+    with_words("helm".to_owned(), rollback_words(to, session))
+}
+
+/// The flags that chose the cluster, for another command.
+pub(super) fn cluster_flags(session: &Session, context_flag: &str) -> Vec<String> {
+    let kubeconfig = session.access.kubeconfig.iter().map(|path| ["--kubeconfig".into(), path.display().to_string()]);
+    let context = session.access.context.iter().map(|name| [context_flag.to_owned(), name.clone()]);
+    kubeconfig.chain(context).flatten().collect()
+}
+
+fn with_words(command: String, words: Vec<String>) -> String {
+    words.iter().fold(command, |line, word| format!("{line} {}", shell_word(word)))
 }
 
 /// Writes lines to stderr, and gives the status back.
@@ -227,12 +248,12 @@ impl<'a> Recreation<'a> {
     }
 
     /// Asks, saves the backup, and replaces. If that fails, it puts the old objects back.
-    pub(super) fn replace(&self, plan: Plan) -> Result<ControlFlow<u8, Started>> {
+    pub(super) fn replace(&self, plan: Plan, rollback: Option<Rollback>) -> Result<ControlFlow<u8, Started>> {
         if let ControlFlow::Break(status) = self.flags.confirm()? {
             return Ok(ControlFlow::Break(status));
         }
         let api: Api = self.api();
-        let mut started: Started = plan.start(&api, &self.store)?;
+        let mut started: Started = plan.start(&api, &self.store, rollback)?;
         if let Some(journal) = &started.journal {
             tell(&format!("saved the backup {}", journal.path().display()), 0);
         }
@@ -279,9 +300,6 @@ impl<'a> Recreation<'a> {
 
     /// The command that puts a backup's objects back in this cluster.
     pub(super) fn restore_command(&self, journal: &Journal) -> String {
-        let kubeconfig = self.session.access.kubeconfig.iter().map(|path| ("kubeconfig", path.display().to_string()));
-        let context = self.session.access.context.iter().map(|name| ("context", name.clone()));
-        let flags = kubeconfig.chain(context).map(|(flag, value)| format!(" --{flag} {}", shell_word(&value)));
-        journal.restore_command() + &flags.collect::<String>()
+        with_words(journal.restore_command(), cluster_flags(&self.session, "--context"))
     }
 }

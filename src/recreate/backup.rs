@@ -22,6 +22,8 @@ pub(crate) struct Backup {
     version: u64,
     pub(super) cluster: Identity,
     pub(crate) state: State,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rollback: Option<Rollback>,
     /// In the order in which they are created.
     pub(super) entries: Vec<Entry>,
 }
@@ -32,6 +34,14 @@ pub(super) struct Identity {
     pub(super) uid: Option<String>,
     pub(super) server: String,
     pub(super) context: String,
+}
+
+/// The Helm revision that the saved objects belong to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rollback {
+    pub(crate) release: String,
+    pub(crate) namespace: String,
+    pub(crate) revision: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,8 +122,8 @@ impl Entry {
 }
 
 impl Backup {
-    pub(super) fn new(cluster: Identity, entries: Vec<Entry>) -> Self {
-        Self { version: VERSION, cluster, state: State::Replacing, entries }
+    pub(super) fn new(cluster: Identity, rollback: Option<Rollback>, entries: Vec<Entry>) -> Self {
+        Self { version: VERSION, cluster, state: State::Replacing, rollback, entries }
     }
 
     /// serde's messages are dropped, since they quote values.

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::api::{Api, uid};
+use super::api::{Api, is_success, uid};
 use super::backup::{Entry, Holder, State};
 use super::kinds::Kind;
 use super::plan::Started;
@@ -11,6 +11,8 @@ use super::store::Journal;
 use super::verify::Verified;
 use super::{remove, stateful, volume};
 use crate::object::is_terminating;
+use crate::policy::OldVolume;
+use crate::server::{Verb, Write};
 
 /// Deletes the old objects, and creates the replacements that are not left to the applier.
 pub(crate) fn replace(api: &Api, started: &Started) -> Result<()> {
@@ -28,7 +30,7 @@ pub(crate) fn replace(api: &Api, started: &Started) -> Result<()> {
         if !entry.goes_first {
             vacate(api, entry, leave(entry))?;
         }
-        create(api, entry, entries)?;
+        create(api, entry, entries, leave(entry).is_some())?;
     }
     Ok(())
 }
@@ -44,9 +46,15 @@ fn vacate(api: &Api, entry: &Entry, verified: Option<&Verified>) -> Result<()> {
     Ok(())
 }
 
-fn create(api: &Api, entry: &Entry, all: &[Entry]) -> Result<()> {
+/// `just_deleted` says that no earlier run can have created the replacement.
+fn create(api: &Api, entry: &Entry, all: &[Entry], just_deleted: bool) -> Result<()> {
     if let Some(other) = api.namesake(&entry.old)? {
         ensure!(!is_terminating(&other), "another {} has taken the name, and is being deleted", entry.id());
+        ensure!(
+            !just_deleted || is_replaced(api, entry)?,
+            "something has created {} again, and not as the manifest has it; suspend what manages it first",
+            entry.id()
+        );
         api.say(&format!("{} has already been created again", entry.id()));
         return Ok(());
     }
@@ -59,6 +67,11 @@ fn create(api: &Api, entry: &Entry, all: &[Entry]) -> Result<()> {
     api.create(&entry.replacement.write())?;
     api.say(&format!("created {}", entry.id()));
     Ok(())
+}
+
+/// Whether the object that has the name now agrees with the replacement in all that cannot change.
+fn is_replaced(api: &Api, entry: &Entry) -> Result<bool> {
+    Ok(is_success(&api.dry_run(&Write { verb: Verb::Apply { force: true }, ..entry.replacement.write() })?))
 }
 
 /// Does what cannot be undone, now that the replacements stand: grows claims, and disposes of old volumes.
@@ -76,7 +89,8 @@ pub(crate) fn finish(api: &Api, journal: &mut Journal) -> Result<()> {
             stateful::grow(api, &entry.old, growth)?;
         }
         if let Some(saved) = volume {
-            volume::dispose(api, saved, &entry.old, entry.old_volume)?;
+            let stands: bool = entry.old_volume == OldVolume::Keep || is_replaced(api, entry)?;
+            volume::dispose(api, saved, &entry.old, if stands { entry.old_volume } else { OldVolume::Keep })?;
         }
     }
     journal.enter(State::Finished)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::api::{Api, name, uid};
-use super::backup::{Backup, Entry, Holder, State};
+use super::backup::{Backup, Entry, Holder, Rollback, State};
 use super::kinds::{Kind, awaits_hooks, listing, uses};
 use super::replacement::Replacement;
 use super::store::{Journal, Store};
@@ -18,7 +18,7 @@ use crate::object::{ObjectId, text};
 use crate::options::{Host, Options};
 use crate::outcome::{Action, Judged, Outcome, Verdict};
 use crate::path::FieldPath;
-use crate::policy::{OldVolume, Rule};
+use crate::policy::{OldVolume, Policy, Rule};
 use crate::report::redact::printable;
 
 /// A run whose every object has had its dry run.
@@ -61,7 +61,8 @@ impl Plan {
     pub(crate) fn new(api: &Api, request: &Request, journals: Vec<Journal>) -> Result<Self> {
         let steps: Vec<Step> = fresh_steps(api, request)?;
         let mut plan: Self = Self { steps, resumed: None, withdrawn: Vec::new(), unfinished: Vec::new() };
-        for journal in journals {
+        for mut journal in journals {
+            journal.backup.entries.iter_mut().for_each(|entry| renew_leave(entry, &request.options.policy));
             let holders: Vec<Holder> =
                 journal.backup.entries.iter().map(|entry| entry.holder(api)).collect::<Result<_>>()?;
             if journal.backup.state == State::Replaced || holders.iter().all(|held| matches!(held, Holder::Other(_))) {
@@ -89,7 +90,6 @@ impl Plan {
             (Holder::Other(_), None) => "An interrupted run has replaced it.",
         };
         let mut entry: Entry = entry.clone();
-        entry.clear_finalizers |= request.options.policy.clear_finalizers;
         entry.replacement.left_to_applier &= request.options.host == Host::Helm || runs_once(&entry.old);
         self.steps.push(Step { entry, review: Review { notes: vec![note.to_owned()], ..Review::default() } });
     }
@@ -120,8 +120,8 @@ impl Plan {
         lines.iter().map(|line| printable(line) + "\n").collect()
     }
 
-    /// Saves the backup. Nothing has been deleted by this run before.
-    pub(crate) fn start(self, api: &Api, store: &Store) -> Result<Started> {
+    /// Saves the backup, before this run deletes anything. A resumed one keeps its own `rollback`.
+    pub(crate) fn start(self, api: &Api, store: &Store, rollback: Option<Rollback>) -> Result<Started> {
         assert!(!self.is_refused(), "a plan with obstacles is never started");
         for entry in &self.withdrawn {
             super::restore::settle(api, entry)?;
@@ -129,7 +129,7 @@ impl Plan {
         let (entries, reviews): (Vec<Entry>, Vec<Review>) = self.steps.into_iter().map(|s| (s.entry, s.review)).unzip();
         let journal: Option<Journal> = match self.resumed {
             None if entries.is_empty() => None,
-            None => Some(store.begin(Backup::new(api.identity()?, entries))?),
+            None => Some(store.begin(Backup::new(api.identity()?, rollback, entries))?),
             Some(mut journal) if entries.is_empty() => journal.enter(State::Restored).map(|()| None)?,
             Some(mut journal) => {
                 journal.backup.entries = entries;
@@ -148,6 +148,26 @@ pub(super) fn describe(verb: &str, id: &ObjectId, review: &Review) -> Vec<String
         obstacles => (format!("cannot {verb}"), obstacles),
     };
     [format!("  {verb} {id}")].into_iter().chain(lines.iter().map(|line| format!("    {line}"))).collect()
+}
+
+/// What the policy says of an object's volume and finalizers, given the fields that conflict.
+fn treatment(policy: &Policy, manifest: &Value, fields: &[FieldPath]) -> (OldVolume, bool) {
+    let id: ObjectId = ObjectId::of(manifest);
+    let rules: Vec<&Rule> = fields.iter().filter_map(|field| policy.rule_for(&id, manifest, field)).collect();
+    let old_volume: Option<OldVolume> = rules.iter().find_map(|rule| rule.old_volume).or(policy.old_volume);
+    (
+        old_volume.unwrap_or_default(),
+        rules.iter().find_map(|rule| rule.clear_finalizers).unwrap_or(policy.clear_finalizers),
+    )
+}
+
+/// A rerun may come long after, so what destroys data holds only if its own policy still says so.
+fn renew_leave(entry: &mut Entry, policy: &Policy) {
+    let (old_volume, clear_finalizers) = treatment(policy, &entry.replacement.body, &[FieldPath::default()]);
+    entry.clear_finalizers = clear_finalizers;
+    if entry.old_volume != old_volume {
+        entry.old_volume = OldVolume::Keep;
+    }
 }
 
 fn saved_objects(entry: &Entry) -> Vec<Value> {
@@ -196,19 +216,15 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
         let mut replacement: Replacement = Replacement::new(manifest, &old, live, options);
         replacement.keep_allocations(api, &old)?;
         let fields: Vec<FieldPath> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
-        let rules: Vec<&Rule> =
-            fields.iter().filter_map(|field| options.policy.rule_for(id, manifest, field)).collect();
+        let (old_volume, clear_finalizers) = treatment(&options.policy, manifest, &fields);
         let consent: bool = has_consent(options, manifest, &fields);
         swaps.push(Swap { current: old.clone(), next: replacement.write(), consent, restores: false });
         entries.push(Entry {
             old,
             replacement,
             volume: None,
-            old_volume: rules.iter().find_map(|rule| rule.old_volume).or(options.policy.old_volume).unwrap_or_default(),
-            clear_finalizers: rules
-                .iter()
-                .find_map(|rule| rule.clear_finalizers)
-                .unwrap_or(options.policy.clear_finalizers),
+            old_volume,
+            clear_finalizers,
             goes_first: false,
             growth: Vec::new(),
             contents: Vec::new(),

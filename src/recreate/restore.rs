@@ -92,19 +92,15 @@ impl Restoration {
         }
         journal.enter(State::Restoring)?;
         let possible = self.0.iter().zip(&journal.backup.entries).filter(|(step, _)| step.is_possible());
-        let steps: Vec<(&Step, &Entry)> = possible.collect();
-        for verified in steps.iter().filter_map(|(step, _)| step.review.verified.as_ref()) {
-            remove::rehearse(api, verified)?;
-        }
+        let mut steps: Vec<(&Step, &Entry)> = possible.rev().collect();
         // One object that cannot come back is no reason to leave the others missing.
         let mut failures: Vec<String> = Vec::new();
-        for (step, entry) in steps.iter().rev().filter(|(step, _)| step.review.goes_first) {
-            failures.extend(step.vacate(api, entry, clear_finalizers).err().map(|error| format!("{error:#}")));
-        }
-        for (step, entry) in &steps {
-            let vacated: Result<()> =
-                if step.review.goes_first { Ok(()) } else { step.vacate(api, entry, clear_finalizers) };
-            failures.extend(vacated.and_then(|()| put_back(api, entry)).err().map(|error| format!("{error:#}")));
+        let mut passes = |result: Result<()>| result.map_err(|error| failures.push(format!("{error:#}"))).is_ok();
+        steps.retain(|(step, entry)| !step.review.goes_first || passes(step.vacate(api, entry, clear_finalizers)));
+        for (step, entry) in steps.iter().rev() {
+            if step.review.goes_first || passes(step.vacate(api, entry, clear_finalizers)) {
+                passes(put_back(api, entry));
+            }
         }
         ensure!(failures.is_empty(), "{}", failures.join("; "));
         journal.enter(if self.is_refused() { State::Replacing } else { State::Restored })

@@ -83,6 +83,11 @@ fn current_owners(api: &Api, saved: &Value) -> Result<Vec<Value>> {
     Ok(owners)
 }
 
+/// Whether holdfast has set a field of the object that still has that value.
+pub(super) fn has_own_fields(object: &Value) -> bool {
+    items(object, "/metadata/managedFields").iter().any(|entry| entry["manager"] == MANAGER)
+}
+
 /// Hands the fields that holdfast wrote back to their managers, so that the applier can change and drop them.
 /// No write can do that along with the fields themselves.
 pub(super) fn restore_managers(api: &Api, now: &Value, saved: &Value) -> Result<()> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::api::{Api, name, namespace, uid};
 use super::kinds::{CLAIM, listing};
 use super::remove::delete_leftover;
-use super::revive::restore_managers;
+use super::revive::{has_own_fields, restore_managers};
 use crate::object::{ObjectId, at, items, text};
 use crate::quantity::Quantity;
 
@@ -92,9 +92,9 @@ pub(super) fn await_retention(api: &Api, set: &Value) -> Result<()> {
     })
 }
 
-/// Undoes [`retain_claims`] on a set that stays.
+/// Undoes [`retain_claims`] on a set that stays. A Retain that someone else has set stays too.
 pub(super) fn release_hold(api: &Api, now: &Value, saved: &Value) -> Result<()> {
-    if deletes_claims(saved) {
+    if deletes_claims(saved) && has_own_fields(now) {
         let now: Value = if deletes_claims(now) { now.clone() } else { set_retention(api, now, at(saved, RETENTION))? };
         restore_managers(api, &now, saved)?;
     }

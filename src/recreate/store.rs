@@ -14,7 +14,7 @@ use super::verify::consent_flag;
 use crate::mark;
 use crate::object::shell_word;
 
-const EXTENSION: &str = "json";
+const LOCK: &str = "lock";
 const SUFFIX: &str = ".backup.json";
 
 /// A folder of backups.
@@ -71,12 +71,12 @@ impl Store {
         let time: String = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
         let claimed: NamedTempFile = tempfile::Builder::new()
             .prefix(&format!("{time}-"))
-            .suffix(".backup.lock")
+            .suffix(&format!("{SUFFIX}.{LOCK}"))
             .tempfile_in(&self.0)
             .with_context(cannot)?;
         let (lock, lock_path) = claimed.keep().with_context(cannot)?;
         lock.lock().with_context(cannot)?;
-        let journal: Journal = Journal { backup, path: lock_path.with_extension(EXTENSION), _lock: lock };
+        let journal: Journal = Journal { backup, path: lock_path.with_extension(""), _lock: lock };
         journal.save()?;
         Ok(journal)
     }
@@ -91,7 +91,8 @@ impl Journal {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let cannot = || format!("cannot lock {}", path.display());
-        let lock: File = options.create(true).append(true).open(path.with_extension("lock")).with_context(cannot)?;
+        let lock: File =
+            options.create(true).append(true).open(path.with_added_extension(LOCK)).with_context(cannot)?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { backup: read(&path)?, path, _lock: lock }),
             Err(TryLockError::WouldBlock) => bail!("another holdfast is working on {}; let it end", path.display()),
@@ -138,7 +139,7 @@ impl Drop for Journal {
     fn drop(&mut self) {
         // Nothing resumes a closed backup, so no other run can be about to take the lock.
         if self.backup.is_closed() {
-            let _ = std::fs::remove_file(self.path.with_extension("lock"));
+            let _ = std::fs::remove_file(self.path.with_added_extension(LOCK));
         }
     }
 }

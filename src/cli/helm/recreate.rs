@@ -13,16 +13,15 @@ use tempfile::NamedTempFile;
 use super::handoff::Answer;
 use super::wrapper::{Run, helm_version};
 use super::{Flags, helm_program, render};
-use crate::cli::recreate::{Recreation, tell};
+use crate::cli::recreate::{Recreation, cluster_flags, rollback_command, rollback_words, tell};
 use crate::cli::session::Session;
-use crate::cli::{console, input};
+use crate::cli::{FAILED, console, input};
 use crate::host::helm::{CommandLine, Flag};
 use crate::manifest::{Manifest, Stream};
-use crate::object::shell_word;
 use crate::options::Host;
 use crate::outcome::{Action, Outcome};
 use crate::policy::{OnChange, Policy};
-use crate::recreate::{Plan, Started};
+use crate::recreate::{Plan, Rollback, Started, awaits_hooks};
 
 /// With these, a failing Helm rolls back onto the replacements, which the server refuses.
 const ROLLS_BACK: [&str; 2] = ["atomic", "rollback-on-failure"];
@@ -106,50 +105,52 @@ impl<'a> Upgrade<'a> {
             ControlFlow::Continue(plan) => plan,
             ControlFlow::Break(status) => return Ok(status),
         };
+        self.around_helm(&recreation, plan)
+    }
+
+    /// Replaces, upgrades, and then finishes or goes back.
+    fn around_helm(&self, recreation: &Recreation, plan: Plan) -> Result<u8> {
+        let session: &Session = recreation.session();
         let release: &str = self.run.invocation.release.as_deref().context("a recreation needs the release's name")?;
-        let before: Vec<Revision> = self.history(release, recreation.session())?;
-        let good: Option<u32> = before.iter().rfind(|past| past.status == "deployed").map(|past| past.revision);
-        self.warn(good);
-        let mut started: Started = match recreation.replace(plan)? {
+        let before: Vec<Revision> = history(release, session)?;
+        let deployed: Option<Rollback> = before.iter().rfind(|past| past.status == "deployed").map(|past| Rollback {
+            release: release.to_owned(),
+            namespace: session.namespace(),
+            revision: past.revision,
+        });
+        self.warn(deployed.is_some());
+        let mut started: Started = match recreation.replace(plan, deployed.clone())? {
             ControlFlow::Continue(started) => started,
             ControlFlow::Break(status) => return Ok(status),
         };
-
         let status: u8 = self.for_real().unwrap_or_else(|error| {
-            console::tell(&console::error_text(&error, console::stderr_has_colour()));
-            crate::cli::FAILED
+            console::tell(&console::error_text(&error, session.setting.colour));
+            FAILED
         });
-        let rollback: Option<Vec<String>> = good.map(|good| vec!["rollback".into(), release.into(), good.to_string()]);
-        let spelt: Option<String> = rollback.as_ref().map(|words| self.spell(words, recreation.session()));
         if status == 0 {
             recreation.finish(&mut started)?;
-            if let Some(journal) = started.journal.as_ref().or(started.unfinished.last()) {
-                let commands: Vec<String> = [recreation.restore_command(journal)].into_iter().chain(spelt).collect();
-                tell(
-                    &format!(
-                        "`helm rollback` alone will not cross this upgrade. To go back:\n  {}",
-                        commands.join("\n  ")
-                    ),
-                    0,
-                );
+            for journal in started.journal.iter().chain(&started.unfinished) {
+                tell("`helm rollback` alone will not cross this upgrade. To go back:", 0);
+                let rollback: Option<String> = journal.backup.rollback.as_ref().map(|to| rollback_command(to, session));
+                for command in [recreation.restore_command(journal)].into_iter().chain(rollback) {
+                    tell(&format!("  {command}"), 0);
+                }
             }
             return Ok(0);
         }
-        let restored: bool = recreation.undo(&mut started);
+
+        let restored: bool = started.journal.is_none() || recreation.undo(&mut started);
         for journal in &started.unfinished {
-            tell(
-                &format!("An earlier run's replacements stand. To undo it:  {}", recreation.restore_command(journal)),
-                0,
-            );
+            let command: String = recreation.restore_command(journal);
+            tell(&format!("An earlier run's replacements stand. To undo it:  {command}"), 0);
         }
         let newest = |history: &[Revision]| history.last().map(|last| last.revision);
-        let wrote: bool = newest(&self.history(release, recreation.session())?) != newest(&before);
-        if let Some((words, spelt)) = rollback.zip(spelt).filter(|_| wrote) {
-            let rolled_back: bool = restored
-                && self.is_set(&ROLLS_BACK)
-                && self.helm(&words, recreation.session()).status().context("cannot run helm")?.success();
-            if !rolled_back {
-                tell(&format!("Helm may have updated other objects. Once the old ones are in place:  {spelt}"), 0);
+        let wrote: bool = newest(&history(release, session)?) != newest(&before);
+        if let Some(to) = deployed.filter(|_| wrote) {
+            let rolls_back: bool = restored && started.unfinished.is_empty() && self.is_set(&ROLLS_BACK);
+            if !(rolls_back && helm(&rollback_words(&to, session)).status().context("cannot run helm")?.success()) {
+                let command: String = rollback_command(&to, session);
+                tell(&format!("Helm may have updated other objects. Once the old ones are in place:  {command}"), 0);
             }
         }
         Ok(status)
@@ -160,11 +161,11 @@ impl<'a> Upgrade<'a> {
         names.iter().any(|name| self.line.last(name).is_some_and(is_on))
     }
 
-    fn warn(&self, good: Option<u32>) {
-        if good.is_some() {
+    fn warn(&self, has_history: bool) {
+        if has_history {
             tell("`helm rollback` will not cross this upgrade until `holdfast restore` has run.", 0);
         }
-        if good.is_some() && self.is_set(&ROLLS_BACK) {
+        if has_history && self.is_set(&ROLLS_BACK) {
             tell("If Helm fails, holdfast puts the old objects back, and only then has Helm roll back.", 0);
         }
         if self.is_set(&[CLEANS_UP]) {
@@ -210,7 +211,7 @@ impl<'a> Upgrade<'a> {
     /// them, the upgrade itself would conflict with it.
     fn unstable(&self, manifests: &[Manifest], outcome: &Outcome) -> Result<BTreeSet<usize>> {
         let marked: Vec<usize> = outcome.with_action(Action::Recreate).map(|judged| judged.index).collect();
-        if outcome.exit_code() != 0 || marked.iter().all(|at| crate::recreate::awaits_hooks(&manifests[*at].value)) {
+        if outcome.exit_code() != 0 || marked.iter().all(|at| awaits_hooks(&manifests[*at].value)) {
             return Ok(BTreeSet::new());
         }
         let rendered: String = self.rehearse()?.answer.rendered.context("Helm's second dry run failed")?;
@@ -237,28 +238,19 @@ impl<'a> Upgrade<'a> {
         }
         Ok(answer.status)
     }
+}
 
-    /// Another Helm command on the same release. The rest of the target is in the environment.
-    fn helm(&self, words: &[String], session: &Session) -> Command {
-        let mut command: Command = Command::new(helm_program());
-        command.args(words).args(self.target(session)).stdin(Stdio::null());
-        command
-    }
+/// Another Helm command. The credentials are in the environment, where the outer Helm has put them.
+fn helm(words: &[String]) -> Command {
+    let mut command: Command = Command::new(helm_program());
+    command.args(words).stdin(Stdio::null());
+    command
+}
 
-    fn target(&self, session: &Session) -> Vec<String> {
-        let context = self.run.invocation.target.context.iter().map(|name| ["--kube-context".to_owned(), name.clone()]);
-        [["--namespace".to_owned(), session.namespace()]].into_iter().chain(context).flatten().collect()
-    }
-
-    fn spell(&self, words: &[String], session: &Session) -> String {
-        let words: Vec<String> = words.iter().chain(&self.target(session)).map(|word| shell_word(word)).collect();
-        format!("helm {}", words.join(" "))
-    }
-
-    /// The release's revisions, oldest first; none if it is not installed.
-    fn history(&self, release: &str, session: &Session) -> Result<Vec<Revision>> {
-        let words: [String; 3] = ["history", release, "--output=json"].map(str::to_owned);
-        let Output { status, stdout, .. } = self.helm(&words, session).output().context("cannot run helm")?;
-        if status.success() { serde_json::from_slice(&stdout).context("Helm's history") } else { Ok(Vec::new()) }
-    }
+/// The release's revisions, oldest first; none if it is not installed.
+fn history(release: &str, session: &Session) -> Result<Vec<Revision>> {
+    let words: [String; 5] = ["history", release, "--output=json", "--namespace", &session.namespace()].map(Into::into);
+    let Output { status, stdout, .. } =
+        helm(&words).args(cluster_flags(session, "--kube-context")).output().context("cannot run helm")?;
+    if status.success() { serde_json::from_slice(&stdout).context("Helm's history") } else { Ok(Vec::new()) }
 }

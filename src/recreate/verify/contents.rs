@@ -97,18 +97,19 @@ pub(super) fn custom(scene: &Scene, review: &mut Review) {
 /// For an object that is deleted with a cascade.
 pub(super) fn owned_claims(scene: &Scene, review: &mut Review) -> Result<()> {
     let current: &Value = &scene.swap.current;
-    let mut claims: Vec<Value> = claims_below(scene, namespace_of(current), &BTreeSet::from([uid(current)]))?;
-    // An ephemeral volume's claim goes with its pod in any rollout.
-    let of_pod = |claim: &Value| {
-        items(claim, "/metadata/ownerReferences")
-            .iter()
-            .all(|owner| owner["kind"] == "Pod" && owner["controller"] == true)
-    };
-    claims.retain(|claim| !of_pod(claim));
-    if !claims.is_empty() {
-        let names: String = listing(&claims);
-        review
-            .refuse(format!("It owns claims, which would be deleted with it. Remove the ownerReferences of {names}."));
+    let of_pod = |owner: &Value| owner["kind"] == "Pod" && owner["controller"] == true;
+    let (ephemeral, lasting): (Vec<Value>, Vec<Value>) =
+        claims_below(scene, namespace_of(current), &BTreeSet::from([uid(current)]))?
+            .into_iter()
+            .partition(|claim| items(claim, "/metadata/ownerReferences").iter().all(of_pod));
+    if !ephemeral.is_empty() {
+        let cost: String = format!("The claims of ephemeral volumes go with their pods: {}.", listing(&ephemeral));
+        // Any rollout does that to a workload's pods, but no update does it to a bare one.
+        if Kind::of(current) == Kind::Pod { review.risk(scene, &cost) } else { review.note(cost) }
+    }
+    if !lasting.is_empty() {
+        let names: String = listing(&lasting);
+        review.refuse(format!("It owns claims, which would go with it. Remove the ownerReferences of {names}."));
     }
     Ok(())
 }
