@@ -1,6 +1,7 @@
 //! What must hold before anything is deleted.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
@@ -225,4 +226,25 @@ fn a_failed_create_puts_every_old_object_back() {
     let volume = shop.get("pv/NS-old");
     assert_eq!((reclaim_policy(&volume), &volume["spec"]["claimRef"]["uid"]), ("Delete", &shop.uid("pvc/data").into()));
     assert_eq!(state(&backups(&proxy.sandbox)[0]), "restored");
+}
+
+#[test]
+fn a_controller_that_recreates_the_old_claim_does_not_pass_for_the_replacement() {
+    let shop = shop_with_claim("contested");
+    let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims", shop.name);
+    let (old, again) = (shop.uid("pvc/data"), holdfast::manifest::parse(&shop.fill(&claim("old"))).unwrap().remove(0));
+    let (deleted, done) = (AtomicBool::new(false), AtomicBool::new(false));
+    let proxy = Proxy::start(shop.plane, move |seen| {
+        if deleted.load(SeqCst) && !done.swap(true, SeqCst) {
+            let post = || ControlPlane::shared().request("POST", &path, "application/json", &again.to_string()).0;
+            eventually("the name is free", || post() == 201);
+        }
+        deleted.fetch_or(seen.method == "DELETE" && seen.repeats == 1, SeqCst);
+        Fault::None
+    });
+    let words = format!("{RECREATE} {CONSENT} --old-volume delete");
+    shop.holdfast_in(&proxy.sandbox, &words, &claim("new")).exits(2).stderr_has("suspend what manages it");
+    let now = shop.get("pvc/data");
+    assert_eq!(now["metadata"]["annotations"]["holdfast/restored-from"], old);
+    assert_eq!(now["spec"]["volumeName"], shop.fill("NS-old"));
 }

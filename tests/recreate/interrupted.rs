@@ -53,6 +53,7 @@ fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
 /// Runs a round for the first write, the second, and so on, until the command ends unkilled.
 fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
     let rounds = (1..).take_while(|writes| round(*writes)).count();
+    println!("killed after each of {rounds} writes");
     assert!(rounds >= at_least, "only {rounds} writes");
 }
 
@@ -170,7 +171,7 @@ fn a_rerun_finishes_an_upgrade_killed_before_or_after_helm() {
             let had = valuables(&shop);
             let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, helm, &after(), FLAGS);
             assert!(kill(&shop, move |seen| seen.method == method && seen.path().ends_with(place), run));
-            run(&shop.sandbox).ok();
+            run(&shop.sandbox).ok().stderr_has("helm rollback app 1 ");
             assert_eq!(valuables(&shop), had);
             assert_replaced(&shop);
         }
@@ -204,6 +205,48 @@ fn a_rerun_that_no_longer_asks_for_it_deletes_nothing_and_undoes_the_precautions
     shop.recreate("", &claim("old")).ok().stderr_has("leave PersistentVolumeClaim");
     assert_eq!((shop.uid("pvc/data"), reclaim_policy(&shop.get("pv/NS-old"))), (old, "Delete"));
     assert_eq!(state(&backups(&shop.sandbox)[0]), "restored");
+}
+
+#[test]
+fn a_rerun_deletes_the_old_volume_only_if_it_is_still_told_to() {
+    let shop = shop_with_claim("second-thoughts");
+    shop.sandbox.write("after.yaml", shop.fill(&claim("new")));
+    let words = format!("{RECREATE} {CONSENT} --old-volume delete after.yaml");
+    assert!(kill(&shop, |seen| seen.method == "POST", |sandbox| shop.holdfast_in(sandbox, &words, "")));
+    shop.recreate(CONSENT, &claim("new")).ok().stderr_has("kept PersistentVolume");
+    assert_eq!(shop.get("pv/NS-old")["metadata"]["deletionTimestamp"], Value::Null);
+}
+
+#[test]
+fn a_rerun_finishes_a_workload_and_the_claim_that_it_held() {
+    after_each_write(7, |writes| {
+        let shop = shop_with_claim("killed-holder");
+        let web = |app| mounting(app) + "      terminationGracePeriodSeconds: 0\n";
+        shop.apply(&web("a"));
+        shop.schedule(&shop.await_pods(1)[0]);
+        shop.sandbox.write("after.yaml", shop.fill(&(claim("new") + &web("b"))));
+        let words = format!("{RECREATE} {CONSENT} after.yaml");
+        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        shop.holdfast(&words, "").ok();
+        assert_eq!(shop.get("deployment/web")["spec"]["selector"]["matchLabels"]["app"], "b");
+        assert_eq!(shop.get("pvc/data")["spec"]["storageClassName"], shop.fill("NS-new"));
+        assert_eq!(reclaim_policy(&shop.get("pv/NS-old")), "Retain");
+        killed
+    });
+}
+
+#[test]
+fn a_recreation_first_ends_a_restore_that_was_killed() {
+    let shop = shop_with_claim("mid-restore");
+    shop.recreate(CONSENT, &claim("new")).ok();
+    shop.await_bound(1);
+    let words = format!("restore --yes {CONSENT}");
+    let reserves = |seen: &Seen| seen.method == "PATCH" && seen.path().ends_with("-old");
+    assert!(kill(&shop, reserves, |sandbox| shop.holdfast_in(sandbox, &words, "").arg(shop.backup())));
+    assert_eq!(shop.find("pvc/data"), None);
+    shop.recreate("", &claim("old")).ok().stderr_has("was interrupted, and comes first");
+    assert_eq!(shop.get("pv/NS-old")["spec"]["claimRef"]["uid"], shop.uid("pvc/data"));
+    assert_eq!(state(&shop.backup()), "restored");
 }
 
 #[test]
