@@ -53,7 +53,7 @@ fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
 /// Runs a round for the first write, the second, and so on, until the command ends unkilled.
 fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
     let rounds = (1..).take_while(|writes| round(*writes)).count();
-    println!("killed after each of {rounds} writes");
+    eprintln!("killed after each of {rounds} writes");
     assert!(rounds >= at_least, "only {rounds} writes");
 }
 
