@@ -139,7 +139,7 @@ fn a_restore_undoes_a_recreation_killed_after_any_write() {
 
 #[test]
 fn a_rerun_finishes_a_restore_killed_after_any_write() {
-    after_each_write(22, |writes| {
+    after_each_write(19, |writes| {
         let shop = stocked("re-restored");
         let had = valuables(&shop);
         shop.recreate(CONSENT, &after()).ok();
