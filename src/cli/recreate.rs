@@ -18,7 +18,7 @@ use crate::manifest::Manifest;
 use crate::object::{ObjectId, shell_word};
 use crate::options::Probe;
 use crate::outcome::{Action, Outcome, Verdict};
-use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Rollback, Started, State, Store};
+use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Revision, Started, State, Store};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(120);
 const TERMINAL: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
@@ -91,6 +91,12 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     Ok(tell(&format!("Done. Now filter and apply the manifests as usual.{undo}"), 0))
 }
 
+impl Recreating {
+    pub(super) fn store(&self) -> Result<Store> {
+        Store::new(self.backup_dir.as_deref())
+    }
+}
+
 impl Deleting {
     pub(super) fn api<'a>(&self, session: &'a Session, secrets: Vec<Value>) -> Api<'a> {
         let cluster: &Cluster = session.cluster.as_ref().expect("`connect` has come first");
@@ -122,12 +128,12 @@ pub(super) fn connect(session: &mut Session) -> Result<()> {
 }
 
 /// Helm's arguments for going back to a revision, in the session's cluster.
-pub(super) fn rollback_words(to: &Rollback, session: &Session) -> Vec<String> {
+pub(super) fn rollback_words(to: &Revision, session: &Session) -> Vec<String> {
     let words: [&str; 5] = ["rollback", &to.release, &to.revision.to_string(), "--namespace", &to.namespace];
     words.map(str::to_owned).into_iter().chain(cluster_flags(session, "--kube-context")).collect()
 }
 
-pub(super) fn rollback_command(to: &Rollback, session: &Session) -> String {
+pub(super) fn rollback_command(to: &Revision, session: &Session) -> String {
     with_words("helm".to_owned(), rollback_words(to, session))
 }
 
@@ -159,7 +165,7 @@ impl<'a> Recreation<'a> {
         connect(&mut session)?;
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let mut secrets: Vec<Value> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
-        let store: Store = Store::new(flags.backup_dir.as_deref())?;
+        let store: Store = flags.store()?;
         let mut journals: Vec<Journal> = Vec::new();
         for (path, backup) in store.unfinished(&flags.deleting.api(&session, Vec::new()))? {
             if backup.concerns(values(), &session.namespace()) {
@@ -248,7 +254,7 @@ impl<'a> Recreation<'a> {
     }
 
     /// Asks, saves the backup, and replaces. If that fails, it puts the old objects back.
-    pub(super) fn replace(&self, plan: Plan, rollback: Option<Rollback>) -> Result<ControlFlow<u8, Started>> {
+    pub(super) fn replace(&self, plan: Plan, rollback: Option<Revision>) -> Result<ControlFlow<u8, Started>> {
         if let ControlFlow::Break(status) = self.flags.confirm()? {
             return Ok(ControlFlow::Break(status));
         }

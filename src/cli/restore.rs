@@ -11,7 +11,7 @@ use super::recreate::{Deleting, connect, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
 use crate::path::FieldPath;
-use crate::recreate::{Api, Journal, Restoration, Rollback, has_consent};
+use crate::recreate::{Api, Journal, Restoration, Revision, has_consent};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Flags {
@@ -46,7 +46,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     restoration
         .carry_out(&api, &mut journal, session.options.policy.clear_finalizers)
         .context("the restore has not ended; it is safe to run again")?;
-    let next = |to: &Rollback| format!("\nTo take the rest of the release back:  {}", rollback_command(to, &session));
+    let next = |to: &Revision| format!("\nTo take the rest of the release back:  {}", rollback_command(to, &session));
     let next: String = journal.backup.rollback.as_ref().map(next).unwrap_or_default();
     Ok(match restoration.is_complete() {
         true => tell(&format!("The old objects are in place.{next}"), 0),

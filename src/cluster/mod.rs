@@ -30,6 +30,8 @@ use config::Target;
 use discovery::Documents;
 use transport::Transport;
 
+pub(crate) use releases::record_kind;
+
 /// Never dropped: that would wait for a stalled name lookup or credential plugin.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(2).enable_all().build().expect("the system can start two threads")

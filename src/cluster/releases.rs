@@ -38,12 +38,20 @@ pub(super) struct Record {
 /// The status of each revision.
 type Statuses = BTreeMap<u32, String>;
 
+/// The kind of object in which Helm keeps its records.
+pub(crate) fn record_kind() -> Result<&'static str, String> {
+    match std::env::var("HELM_DRIVER").unwrap_or_default().as_str() {
+        "" | "secret" | "secrets" => Ok("Secret"),
+        "configmap" | "configmaps" => Ok("ConfigMap"),
+        other => Err(format!("HELM_DRIVER={other} keeps no records in the cluster")),
+    }
+}
+
 impl Cluster {
     pub(super) async fn release(&self, id: &ReleaseId) -> Result<History, Error> {
-        let kind: &str = match std::env::var("HELM_DRIVER").unwrap_or_default().as_str() {
-            "" | "secret" | "secrets" => "Secret",
-            "configmap" | "configmaps" => "ConfigMap",
-            other => return Ok(History::Unknown(format!("HELM_DRIVER={other} keeps no records in the cluster"))),
+        let kind: &str = match record_kind() {
+            Ok(kind) => kind,
+            Err(why) => return Ok(History::Unknown(why)),
         };
         // The name can come from an annotation, and goes into a selector.
         let inner = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';

@@ -22,8 +22,12 @@ pub(crate) struct Backup {
     version: u64,
     pub(super) cluster: Identity,
     pub(crate) state: State,
+    /// The one that the saved objects belong to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) rollback: Option<Rollback>,
+    pub(crate) rollback: Option<Revision>,
+    /// The one that Helm was last started to make.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) upgrade: Option<Revision>,
     /// In the order in which they are created.
     pub(super) entries: Vec<Entry>,
 }
@@ -36,9 +40,9 @@ pub(super) struct Identity {
     pub(super) context: String,
 }
 
-/// The Helm revision that the saved objects belong to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Rollback {
+/// A revision of a Helm release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Revision {
     pub(crate) release: String,
     pub(crate) namespace: String,
     pub(crate) revision: u32,
@@ -122,8 +126,8 @@ impl Entry {
 }
 
 impl Backup {
-    pub(super) fn new(cluster: Identity, rollback: Option<Rollback>, entries: Vec<Entry>) -> Self {
-        Self { version: VERSION, cluster, state: State::Replacing, rollback, entries }
+    pub(super) fn new(cluster: Identity, rollback: Option<Revision>, entries: Vec<Entry>) -> Self {
+        Self { version: VERSION, cluster, state: State::Replacing, rollback, upgrade: None, entries }
     }
 
     /// serde's messages are dropped, since they quote values.

@@ -18,7 +18,7 @@ mod verify;
 mod volume;
 
 pub(crate) use api::Api;
-pub(crate) use backup::{Rollback, State};
+pub(crate) use backup::{Revision, State};
 pub(crate) use forward::{finish, replace};
 pub(crate) use kinds::awaits_hooks;
 pub(crate) use plan::{Plan, Request, Started};

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::api::{Api, name, uid};
-use super::backup::{Backup, Entry, Holder, Rollback, State};
+use super::backup::{Backup, Entry, Holder, Revision, State};
 use super::kinds::{Kind, awaits_hooks, listing, uses};
 use super::replacement::Replacement;
 use super::store::{Journal, Store};
@@ -121,7 +121,7 @@ impl Plan {
     }
 
     /// Saves the backup, before this run deletes anything. A resumed one keeps its own `rollback`.
-    pub(crate) fn start(self, api: &Api, store: &Store, rollback: Option<Rollback>) -> Result<Started> {
+    pub(crate) fn start(self, api: &Api, store: &Store, rollback: Option<Revision>) -> Result<Started> {
         assert!(!self.is_refused(), "a plan with obstacles is never started");
         for entry in &self.withdrawn {
             super::restore::settle(api, entry)?;

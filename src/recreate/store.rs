@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::api::Api;
-use super::backup::{Backup, Entry, Identity, State};
+use super::backup::{Backup, Entry, Identity, Revision, State};
 use super::verify::consent_flag;
 use crate::mark;
 use crate::object::shell_word;
@@ -95,7 +95,9 @@ impl Journal {
             options.create(true).append(true).open(path.with_added_extension(LOCK)).with_context(cannot)?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { backup: read(&path)?, path, _lock: lock }),
-            Err(TryLockError::WouldBlock) => bail!("another holdfast is working on {}; let it end", path.display()),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another holdfast is working on {}, or its Helm is; let it end", path.display())
+            }
             Err(TryLockError::Error(error)) => Err(error).with_context(cannot),
         }
     }
@@ -109,6 +111,14 @@ impl Journal {
         let holding = self.backup.entries.iter().map(Entry::id).filter(mark::holds_data);
         let consent: String = holding.map(|id| format!(" {}", consent_flag(&id))).collect();
         format!("holdfast restore {}{consent}", shell_word(&self.path.to_string_lossy()))
+    }
+
+    /// Notes the revision that Helm is about to make, and lets Helm inherit the lock: it can outlive this process.
+    pub(crate) fn hand_to_helm(&mut self, upgrade: Revision) -> Result<()> {
+        #[cfg(unix)]
+        rustix::io::fcntl_setfd(&self._lock, rustix::io::FdFlags::empty())?;
+        self.backup.upgrade = Some(upgrade);
+        self.save()
     }
 
     pub(super) fn enter(&mut self, state: State) -> Result<()> {

@@ -163,29 +163,37 @@ fn installed(name: &str, helm: Helm) -> Shop<'static> {
     shop
 }
 
-#[test]
-fn a_rerun_finishes_an_upgrade_killed_before_or_after_helm() {
-    for helm in Helm::BOTH {
-        for (method, place) in [("DELETE", "/pods/db-0"), ("PATCH", "/persistentvolumeclaims/disk-db-0")] {
-            let shop = installed("helm-killed", helm);
-            let had = valuables(&shop);
-            let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, helm, &after(), FLAGS);
-            assert!(kill(&shop, move |seen| seen.method == method && seen.path().ends_with(place), run));
-            run(&shop.sandbox).ok().stderr_has("helm rollback app 1 ");
-            assert_eq!(valuables(&shop), had);
-            assert_replaced(&shop);
-        }
-    }
+fn a_rerun_finishes_an_upgrade_killed_after_any_write(helm: Helm) {
+    after_each_write(15, |writes| {
+        let shop = installed("helm-killed", helm);
+        let had = valuables(&shop);
+        let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, helm, &after(), FLAGS);
+        let killed = kill(&shop, nth(writes), run);
+        run(&shop.sandbox).ok();
+        assert_eq!(valuables(&shop), had, "after {writes} writes");
+        assert_replaced(&shop);
+        killed
+    });
 }
 
 #[test]
-fn a_killed_helm_leaves_its_release_pending_and_the_rerun_names_the_backup() {
+fn a_rerun_finishes_a_helm_3_upgrade_killed_after_any_write() {
+    a_rerun_finishes_an_upgrade_killed_after_any_write(Helm::V3);
+}
+
+#[test]
+fn a_rerun_finishes_a_helm_4_upgrade_killed_after_any_write() {
+    a_rerun_finishes_an_upgrade_killed_after_any_write(Helm::V4);
+}
+
+#[test]
+fn a_pending_release_is_freed_only_by_the_run_that_left_it_and_a_restore_still_goes_back() {
     let shop = installed("helm-pending", Helm::V4);
     let had = valuables(&shop);
     let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, Helm::V4, &after(), FLAGS);
     assert!(kill(&shop, |seen| seen.method == "POST" && seen.path().ends_with("/secrets"), run));
-    run(&shop.sandbox).exits(1).stderr_has("in progress").stderr_has(shop.backup().to_str().unwrap());
-    shop.restore(CONSENT).ok();
+    run(&shop.sandbox).words("--backup-dir elsewhere").exits(1).stderr_has("in progress");
+    shop.restore(CONSENT).ok().stderr_has("helm rollback app 1 ");
     shop.sandbox.helm(Helm::V4).words("rollback app 1 -n").arg(&shop.name).ok();
     assert_eq!(valuables(&shop), had);
     assert_restored(&shop);

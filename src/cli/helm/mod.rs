@@ -3,6 +3,7 @@
 mod handoff;
 pub(super) mod install;
 mod parent;
+mod pending;
 mod plain;
 mod recreate;
 mod render;

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::handoff::Answer;
 use super::wrapper::{Run, helm_version};
-use super::{Flags, helm_program, render};
+use super::{Flags, helm_program, pending, render};
 use crate::cli::recreate::{Recreation, cluster_flags, rollback_command, rollback_words, tell};
 use crate::cli::session::Session;
 use crate::cli::{FAILED, console, input};
@@ -21,7 +21,7 @@ use crate::manifest::{Manifest, Stream};
 use crate::options::Host;
 use crate::outcome::{Action, Outcome};
 use crate::policy::{OnChange, Policy};
-use crate::recreate::{Plan, Rollback, Started, awaits_hooks};
+use crate::recreate::{Plan, Revision, Started, awaits_hooks};
 
 /// With these, a failing Helm rolls back onto the replacements, which the server refuses.
 const ROLLS_BACK: [&str; 2] = ["atomic", "rollback-on-failure"];
@@ -43,9 +43,9 @@ struct Rehearsal {
 }
 
 #[derive(Deserialize)]
-struct Revision {
-    revision: u32,
-    status: String,
+pub(super) struct Past {
+    pub(super) revision: u32,
+    pub(super) status: String,
 }
 
 /// Does the whole upgrade if it writes and may recreate. Any other costs no dry run.
@@ -79,11 +79,18 @@ impl<'a> Upgrade<'a> {
         Ok(Self { run, line, stdin })
     }
 
-    fn carry_out(&self, session: Session, flags: &Flags) -> Result<u8> {
-        let rehearsal: Rehearsal = self.rehearse()?;
+    fn carry_out(&self, mut session: Session, flags: &Flags) -> Result<u8> {
+        let mut rehearsal: Rehearsal = self.rehearse()?;
+        if let (None, Some(release)) = (&rehearsal.answer.rendered, &self.run.invocation.release) {
+            match pending::clear(&mut session, &flags.recreating, release)? {
+                ControlFlow::Continue(true) => rehearsal = self.rehearse()?,
+                ControlFlow::Continue(false) => {}
+                ControlFlow::Break(status) => return Ok(status),
+            }
+        }
         // A dry run lacks the chart's own CRDs, so it can fail where the upgrade would not. That stops at any mark.
         let Some(rendered) = &rehearsal.answer.rendered else {
-            // A killed Helm leaves its release pending and objects missing, and this names their backup.
+            // This names the backup of any run that has not ended.
             Recreation::new(session, &flags.recreating, &[])?;
             return self.plainly();
         };
@@ -112,8 +119,8 @@ impl<'a> Upgrade<'a> {
     fn around_helm(&self, recreation: &Recreation, plan: Plan) -> Result<u8> {
         let session: &Session = recreation.session();
         let release: &str = self.run.invocation.release.as_deref().context("a recreation needs the release's name")?;
-        let before: Vec<Revision> = history(release, session)?;
-        let deployed: Option<Rollback> = before.iter().rfind(|past| past.status == "deployed").map(|past| Rollback {
+        let before: Vec<Past> = history(release, session)?;
+        let deployed: Option<Revision> = before.iter().rfind(|past| past.status == "deployed").map(|past| Revision {
             release: release.to_owned(),
             namespace: session.namespace(),
             revision: past.revision,
@@ -123,7 +130,11 @@ impl<'a> Upgrade<'a> {
             ControlFlow::Continue(started) => started,
             ControlFlow::Break(status) => return Ok(status),
         };
-        let status: u8 = self.for_real().unwrap_or_else(|error| {
+        let revision: u32 = before.last().map_or(1, |last| last.revision + 1);
+        let next: Revision = Revision { release: release.to_owned(), namespace: session.namespace(), revision };
+        let mut journals = started.journal.iter_mut().chain(&mut started.unfinished);
+        let noted: Result<()> = journals.try_for_each(|journal| journal.hand_to_helm(next.clone()));
+        let status: u8 = noted.and_then(|()| self.for_real()).unwrap_or_else(|error| {
             console::tell(&console::error_text(&error, session.setting.colour));
             FAILED
         });
@@ -144,7 +155,7 @@ impl<'a> Upgrade<'a> {
             let command: String = recreation.restore_command(journal);
             tell(&format!("An earlier run's replacements stand. To undo it:  {command}"), 0);
         }
-        let newest = |history: &[Revision]| history.last().map(|last| last.revision);
+        let newest = |history: &[Past]| history.last().map(|last| last.revision);
         let wrote: bool = newest(&history(release, session)?) != newest(&before);
         if let Some(to) = deployed.filter(|_| wrote) {
             let rolls_back: bool = restored && started.unfinished.is_empty() && self.is_set(&ROLLS_BACK);
@@ -248,7 +259,7 @@ fn helm(words: &[String]) -> Command {
 }
 
 /// The release's revisions, oldest first; none if it is not installed.
-fn history(release: &str, session: &Session) -> Result<Vec<Revision>> {
+pub(super) fn history(release: &str, session: &Session) -> Result<Vec<Past>> {
     let words: [String; 5] = ["history", release, "--output=json", "--namespace", &session.namespace()].map(Into::into);
     let Output { status, stdout, .. } =
         helm(&words).args(cluster_flags(session, "--kube-context")).output().context("cannot run helm")?;

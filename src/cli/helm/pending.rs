@@ -1,0 +1,46 @@
+//! Frees a release that a killed recreation has left pending, which Helm would refuse to upgrade for good.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::recreate::history;
+use crate::cli::recreate::{Recreating, connect, tell};
+use crate::cli::session::Session;
+use crate::cluster::{Cluster, record_kind};
+use crate::object::{ObjectId, text};
+use crate::recreate::{Journal, Revision};
+
+/// Removes the release's last record if it is the pending one of an interrupted run, and tells whether it did.
+/// That run's Helm is gone, or it would still hold the backup's lock.
+pub(super) fn clear(session: &mut Session, flags: &Recreating, release: &str) -> Result<ControlFlow<u8, bool>> {
+    connect(session)?;
+    let last = history(release, session)?.pop().filter(|last| last.status.starts_with("pending-"));
+    let (Some(last), Ok(kind)) = (last, record_kind()) else { return Ok(ControlFlow::Continue(false)) };
+    let pending: Revision =
+        Revision { release: release.to_owned(), namespace: session.namespace(), revision: last.revision };
+    let unfinished = flags.store()?.unfinished(&flags.deleting.api(session, Vec::new()))?;
+    let Some((path, _)) = unfinished.iter().find(|(_, backup)| backup.upgrade.as_ref() == Some(&pending)) else {
+        return Ok(ControlFlow::Continue(false));
+    };
+    let _lock: Journal = Journal::open(path)?;
+
+    let name: String = format!("sh.helm.release.v1.{release}.v{}", last.revision);
+    let id: ObjectId = ObjectId::new("", kind, Some(&pending.namespace), &name);
+    tell(&format!("Helm was killed during revision {}. To upgrade again, its record {id} must go.", last.revision), 0);
+    if let ControlFlow::Break(status) = flags.deleting.confirm()? {
+        return Ok(ControlFlow::Break(status));
+    }
+    let cluster: &Cluster = session.cluster.as_ref().context("there is no cluster")?;
+    cluster.restart_clock();
+    let is_pending = |record: &Value| text(record, "/metadata/labels/status").starts_with("pending-");
+    let record: Value =
+        cluster.get("v1", &id)?.filter(is_pending).context("the release has changed; run this again")?;
+    let preconditions: Value =
+        json!({"uid": record["metadata"]["uid"], "resourceVersion": record["metadata"]["resourceVersion"]});
+    let code: u16 = cluster.delete("v1", &id, &json!({"preconditions": preconditions}))?.code;
+    ensure!(code < 300, "cannot delete {id}: the server answered {code}");
+    tell(&format!("deleted {id}"), 0);
+    Ok(ControlFlow::Continue(true))
+}
