@@ -11,7 +11,7 @@ use crate::outcome::Finding;
 use crate::path::FieldPath;
 use crate::predict::{Method, Model, Prediction, helm_release};
 use crate::rules::diff::translate;
-use crate::rules::validity::violations;
+use crate::rules::validity;
 
 /// Stands for the address that the server gave a Service, where only its manifest is known.
 const ALLOCATED: &str = "(allocated)";
@@ -95,7 +95,7 @@ impl<'a> Case<'a> {
             let (created, _) = self.model.afresh(&self.subject.id, manifest);
             match self.model.schema {
                 Some(schema) => schema.validate(&created, None, false).len(),
-                None => violations(&Value::Null, &created, self.model.shape).len(),
+                None => validity::faults(&Value::Null, &created, self.model.shape, self.run.version).violations.len(),
             }
         };
         faults(manifest) <= faults(self.subject.manifest)

@@ -8,7 +8,7 @@ use crate::policy::closest;
 use crate::predict::Prediction;
 use crate::predict::settle::Flaw;
 use crate::rules::diff::shape_at;
-use crate::rules::validity::{Violation, misspelt, violations};
+use crate::rules::validity::{Faults, Violation, faults};
 use crate::schema::Shape;
 use crate::version::KubeVersion;
 
@@ -54,23 +54,22 @@ pub(super) fn decoding(case: &Case, flaws: &[Flaw], found: &mut Judgement) {
 
 /// A violation is a leftover if the manifest alone is valid, which it must also be for a conflict to be one.
 pub(super) fn validity(case: &Case, prediction: &Prediction, found: &mut Judgement) {
-    let in_update: Vec<Violation> = violations(&prediction.old, &prediction.new, case.model.shape);
+    let in_update: Vec<Violation> =
+        faults(&prediction.old, &prediction.new, case.model.shape, case.run.version).violations;
     if in_update.is_empty() && !found.causes.iter().any(Cause::can_be_pinned) {
         return;
     }
     found.suspect = true;
     let (created, _) = case.model.afresh(&case.subject.id, &case.sent);
-    let afresh: Vec<Violation> = violations(&prediction.old, &created, case.model.shape);
+    let Faults { violations: afresh, misspelt } = faults(&prediction.old, &created, case.model.shape, case.run.version);
     for Violation { check, node } in &afresh {
         let place: FieldPath = check.path(node);
         let under: FieldPath = if check.id == "selector-matches-template" { node.clone() } else { place.clone() };
         let doubt: Option<Cause> = unresolved::doubt_within(case, &under);
         found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, &check.id, &place, &check.reason)));
     }
-    for (path, choices) in misspelt(&prediction.old, &created, case.model.shape, &FieldPath::default()) {
-        if case.run.version <= KubeVersion::NEWEST
-            && !found.causes.iter().any(|cause| cause.class != Class::Frozen && path.is_within(cause.place()))
-        {
+    for (path, choices) in misspelt {
+        if !found.causes.iter().any(|cause| cause.class != Class::Frozen && path.is_within(cause.place())) {
             let reason: String = format!("The field takes one of {}.", choices.replace(',', ", "));
             let doubt: Option<Cause> = unresolved::doubt_within(case, &path);
             found.causes.push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "unknown-value", &path, reason)));

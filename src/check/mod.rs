@@ -128,7 +128,7 @@ fn notes(run: &Run, judgements: &[Judgement]) -> Vec<String> {
         );
     } else if blind > 0 {
         notes.push(format!(
-            "{blind} live object(s) do not tell what was last applied, so a field dropped from a manifest goes unseen. \
+            "Nothing tells what was last applied to {blind} of the objects, so a dropped field goes unseen. \
              Use `holdfast snapshot`, `kubectl get --show-managed-fields` or --previous."
         ));
     }

@@ -91,7 +91,9 @@ pub(super) fn decode(id: &ObjectId, object: &mut Value) {
         }
         ("apps", "StatefulSet") => {
             for claim in each_at(object, "/spec/volumeClaimTemplates").filter_map(Value::as_object_mut) {
-                let is_default = |status: &Value| *status == json!({}) || *status == json!({"phase": "Pending"});
+                let unset =
+                    |value: &Value| [json!(null), json!({}), json!([]), json!(""), json!("Pending")].contains(value);
+                let is_default = |status: &Value| status.as_object().is_some_and(|fields| fields.values().all(unset));
                 claim.retain(|key, value| {
                     key != "apiVersion" && key != "kind" && !(key == "status" && is_default(value))
                 });
@@ -139,8 +141,11 @@ fn carry(new: &mut Value, old: &Value, keys: &[&str]) {
         .for_each(|(key, value)| fill(spec, key, value.clone()));
 }
 
-/// Mirrors `EnforceDataSourceBackwardsCompatibility`.
+/// Mirrors `DropDisabledFields`, for a source in another namespace, and `EnforceDataSourceBackwardsCompatibility`.
 fn drop_unknown_source(new: &mut Value, old: &Value) {
+    if !text(new, "/spec/dataSourceRef/namespace").is_empty() && old["spec"]["dataSourceRef"].is_null() {
+        FieldPath::of(&["spec", "dataSourceRef"]).remove(new);
+    }
     let source: (&str, &str) = (text(new, "/spec/dataSource/apiGroup"), text(new, "/spec/dataSource/kind"));
     let known: bool = matches!(source, ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot"));
     if !known && old["spec"]["dataSourceRef"].is_null() && new["spec"]["dataSourceRef"].is_null() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::cel;
 use crate::path::FieldPath;
 use crate::schema::{Form, Shape};
+use crate::version::KubeVersion;
 
 /// One thing that must hold of a struct. The head of `validity.yaml` describes the fields.
 #[derive(Debug, Deserialize)]
@@ -51,56 +52,60 @@ impl Check {
     }
 }
 
-/// The rows that `new` breaks and `old` does not. Both are settled.
-pub(crate) fn violations(old: &Value, new: &Value, shape: Shape) -> Vec<Violation> {
-    let mut found: Vec<Violation> = Vec::new();
-    walk(old, new, shape, &FieldPath::default(), &mut found);
+/// What `new` gets wrong and `old` does not.
+#[derive(Default)]
+pub(crate) struct Faults {
+    pub(crate) violations: Vec<Violation>,
+    /// Fields set to a value that they do not take, each with the values that it does.
+    pub(crate) misspelt: Vec<(FieldPath, &'static str)>,
+}
+
+/// Both objects are settled.
+pub(crate) fn faults(old: &Value, new: &Value, shape: Shape, version: KubeVersion) -> Faults {
+    let mut found: Faults = Faults::default();
+    found.walk(old, new, shape, &FieldPath::default(), version);
     found
 }
 
-fn walk(old: &Value, new: &Value, shape: Shape, path: &FieldPath, found: &mut Vec<Violation>) {
-    match (shape.form(), new) {
-        (Form::Struct, Value::Object(map)) => {
-            for check in CHECKS.iter().filter(|check| check.types.iter().any(|name| name == shape.name())) {
-                let changed = |node: &Value| check.keys(node).iter().any(|key| old[key] != new[key]);
-                if (old.is_null() || changed(new) || changed(old))
-                    && check.is_broken_by(new)
-                    && !check.is_broken_by(old)
-                {
-                    found.push(Violation { check, node: path.clone() });
-                }
-            }
-            // The server does not validate a StatefulSet's claim templates.
-            for (key, value) in map.iter().filter(|(key, value)| old[key] != **value && *key != "volumeClaimTemplates")
-            {
-                walk(&old[key], value, shape.under(key), &path.key(key), found);
-            }
-        }
-        (Form::List, Value::Array(list)) => {
-            for (index, item) in list.iter().enumerate().filter(|(index, item)| old[index] != **item) {
-                walk(&old[index], item, shape.item(), &path.index(index), found);
-            }
-        }
-        _ => {}
+/// Whether the server stores this field of a struct without validating it.
+fn is_taken_on_trust(parent: Shape, key: &str, version: KubeVersion) -> bool {
+    match (parent.name(), key) {
+        ("apps.StatefulSetSpec", "volumeClaimTemplates") | ("batch.JobTemplateSpec", "metadata") => true,
+        ("apps.StatefulSetSpec", "template") => version < KubeVersion(34),
+        _ => false,
     }
 }
 
-/// The fields that `new` changes to a value that they do not take, each with the values that it does.
-pub(crate) fn misspelt(old: &Value, new: &Value, shape: Shape, path: &FieldPath) -> Vec<(FieldPath, &'static str)> {
-    match new {
-        _ if old == new || path.last_key() == Some("volumeClaimTemplates") => Vec::new(),
-        Value::Object(map) => {
-            map.iter().flat_map(|(key, value)| misspelt(&old[key], value, shape.under(key), &path.key(key))).collect()
+impl Faults {
+    fn walk(&mut self, old: &Value, new: &Value, shape: Shape, path: &FieldPath, version: KubeVersion) {
+        match (shape.form(), new) {
+            (Form::Struct, Value::Object(map)) => {
+                for check in CHECKS.iter().filter(|check| check.types.iter().any(|name| name == shape.name())) {
+                    let changed = |node: &Value| check.keys(node).iter().any(|key| old[key] != new[key]);
+                    if (old.is_null() || changed(new) || changed(old))
+                        && check.is_broken_by(new)
+                        && !check.is_broken_by(old)
+                    {
+                        self.violations.push(Violation { check, node: path.clone() });
+                    }
+                }
+                for (key, value) in map.iter().filter(|(key, value)| old[key] != **value) {
+                    if !is_taken_on_trust(shape, key, version) {
+                        self.walk(&old[key], value, shape.under(key), &path.key(key), version);
+                    }
+                }
+            }
+            (Form::List, Value::Array(list)) => {
+                for (index, item) in list.iter().enumerate().filter(|(index, item)| old[index] != **item) {
+                    self.walk(&old[index], item, shape.item(), &path.index(index), version);
+                }
+            }
+            // A newer server may take more values.
+            (Form::String, Value::String(text)) if !text.is_empty() && version <= KubeVersion::NEWEST => {
+                let refuses = |choices: &&str| !choices.split(',').any(|choice| choice == text);
+                self.misspelt.extend(shape.choices().filter(refuses).map(|choices| (path.clone(), choices)));
+            }
+            _ => {}
         }
-        Value::Array(list) => list
-            .iter()
-            .enumerate()
-            .flat_map(|(at, item)| misspelt(&old[at], item, shape.item(), &path.index(at)))
-            .collect(),
-        Value::String(text) if !text.is_empty() => {
-            let refuses = |choices: &&str| !choices.split(',').any(|choice| choice == text);
-            shape.choices().filter(refuses).map(|choices| (path.clone(), choices)).into_iter().collect()
-        }
-        _ => Vec::new(),
     }
 }

@@ -43,6 +43,9 @@ fn play(version: KubeVersion) {
         expect(server_takes(&near).is_ok(), format!("the server refuses the near miss: {:?}", server_takes(&near)));
         expect(judge(&near).verdict == Verdict::Accepted, format!("false alarm: {}", explain(&judge(&near))));
 
+        if update["refused"].is_null() {
+            continue;
+        }
         let refused = changed(&before, &update["refused"]);
         let judged = judge(&refused);
         expect(server_takes(&refused).is_err(), "the server accepts it".to_owned());
