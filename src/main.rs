@@ -7,6 +7,10 @@ use std::process::ExitCode;
 /// Documents are walked recursively, and the main thread has only 1 MiB on Windows.
 const STACK_BYTES: usize = 8 << 20;
 
+/// Most of a run's work is building and dropping small JSON values, which this does much faster.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     std::panic::set_hook(Box::new(tell_of_panic));
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(holdfast::cli::run);

@@ -1,5 +1,9 @@
 //! Judges one manifest by the rules, with no dry run.
 
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, ScopedJoinHandle};
+
 use serde_json::Value;
 
 use super::{Case, Cause, Class, Judgement, Run, Subject, conflicts, custom, faults, standing, unresolved};
@@ -10,7 +14,40 @@ use crate::predict::{Prediction, Style};
 use crate::rules::builtin::RULES;
 use crate::schema::Shape;
 
+/// Fewer objects than this are not worth a thread.
+const MIN_SHARE: usize = 32;
+/// More threads than this gain little, and each has memory of its own.
+const MAX_THREADS: usize = 8;
+/// Objects and CEL rules are walked recursively.
+const STACK_BYTES: usize = 8 << 20;
+
 impl Run<'_> {
+    /// Judges every object as it came in, on all processors where there are threads.
+    pub(super) fn judge_all(&self) -> Vec<Judgement> {
+        let next: AtomicUsize = AtomicUsize::new(0);
+        let work = || {
+            let taken = std::iter::from_fn(|| self.subjects.get(next.fetch_add(1, Ordering::Relaxed)));
+            taken
+                .map(|subject| (subject.index, self.judge(subject, subject.manifest)))
+                .collect::<Vec<(usize, Judgement)>>()
+        };
+        let threads: usize = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREADS)
+            .min(self.subjects.len() / MIN_SHARE);
+        let mut all: Vec<(usize, Judgement)> = match threads {
+            0 | 1 => work(),
+            _ => thread::scope(|scope| {
+                let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+                let others: Vec<ScopedJoinHandle<Vec<(usize, Judgement)>>> = (1..threads).filter_map(start).collect();
+                let finish = |other: ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
+                work().into_iter().chain(others.into_iter().flat_map(finish)).collect()
+            }),
+        };
+        all.sort_by_key(|(index, _)| *index);
+        all.into_iter().map(|(_, judgement)| judgement).collect()
+    }
+
     /// `manifest` is the subject's own, or an edit of it.
     pub(crate) fn judge(&self, subject: &Subject, manifest: &Value) -> Judgement {
         let unknown = |cause: Cause| Judgement { causes: vec![cause], premature: true, ..Judgement::default() };

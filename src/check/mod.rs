@@ -69,9 +69,8 @@ pub(crate) fn check_with(
 ) -> Result<Outcome, CheckError> {
     let options: Options = options.with_policy();
     let subjects: Vec<Subject> = look::subjects(manifests, live, &options, server)?;
-    let judge = |run: &Run, subject: &Subject| run.judge(subject, subject.manifest);
     let run: Run = Run::new(&subjects, live, &options);
-    let mut judgements: Vec<Judgement> = subjects.iter().map(|subject| judge(&run, subject)).collect();
+    let mut judgements: Vec<Judgement> = run.judge_all();
 
     // What only bears on a conflict is looked up once there is one.
     let troubled: Vec<usize> = (0..subjects.len()).filter(|at| !judgements[*at].causes.is_empty()).collect();
@@ -82,7 +81,10 @@ pub(crate) fn check_with(
         server.look_up(&Vec::from_iter(wants), live)?;
     }
     let run: Run = Run::new(&subjects, live, &options);
-    troubled.iter().filter(|_| looks_again).for_each(|at| judgements[*at] = judge(&run, &subjects[*at]));
+    troubled
+        .iter()
+        .filter(|_| looks_again)
+        .for_each(|at| judgements[*at] = run.judge(&subjects[*at], subjects[*at].manifest));
 
     let mut prober: probe::Prober = probe::Prober::new(&run, server.filter(|_| options.probe != Probe::None));
     let manifests = subjects.iter().map(|subject| (subject, subject.manifest));

@@ -170,25 +170,16 @@ impl Live {
         struct Head {
             metadata: Metadata,
         }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
+        #[derive(Deserialize)]
         struct Metadata {
             annotations: Value,
-            managed_fields: Vec<Manager>,
-        }
-        #[derive(Deserialize)]
-        struct Manager {
-            manager: String,
-            operation: String,
         }
         let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
-        let Head { metadata } =
-            json.contains("meta.helm.sh/release-name").then(|| serde_json::from_str(json).ok())??;
-        let did = |operation: &str| {
-            metadata.managed_fields.iter().any(|by| by.manager.starts_with("helm") && by.operation == operation)
-        };
-        let object: Value = serde_json::json!({"metadata": {"annotations": metadata.annotations}});
-        crate::predict::helm_release(&object).filter(|_| did("Update") || !did("Apply"))
+        // Searching the text spares parsing every object. A miss only costs a lookup that was not needed.
+        let did = |operation: &str| json.contains(&format!(r#""manager":"helm","operation":"{operation}""#));
+        let client_side: bool = json.contains("meta.helm.sh/release-name") && (!did("Apply") || did("Update"));
+        let Head { metadata } = client_side.then(|| serde_json::from_str(json).ok())??;
+        crate::predict::helm_release(&serde_json::json!({"metadata": {"annotations": metadata.annotations}}))
     }
 
     /// The namespaces that the known objects are in.

@@ -122,31 +122,22 @@ impl Walk<'_> {
             (Form::String | Form::Bytes, _) => value == "",
             _ => false,
         };
-        let mut present: usize = 0;
-        for (key, field) in shape.fields() {
-            let known: bool = field.exists_in(self.version);
-            match map.get_mut(key) {
-                Some(_) if !known => continue,
-                Some(value) if !value.is_null() => self.inside(|| Step::Key(key.to_owned()), value, field),
-                _ if field.form() == Form::Struct && !field.is_optional() => {
-                    let value: &mut Value = map.entry(key).or_insert(Value::Null);
-                    self.inside(|| Step::Key(key.to_owned()), value, field);
-                }
-                Some(_) => {}
-                None => continue,
-            }
-            if map[key].is_null() || is_zero(&map[key], key, field) {
-                map.shift_remove(key);
-            } else {
-                present += 1;
-            }
+        // A struct that is not optional is there even if it is left out, and so are its defaults.
+        let is_hollow = |field: Shape| field.form() == Form::Struct && !field.is_optional();
+        for (key, _) in shape.fields().filter(|(_, field)| is_hollow(*field)) {
+            map.entry(key).or_insert(Value::Null);
         }
-        if present < map.len() {
-            let undeclared = |key: &str| shape.field(key).is_none_or(|field| !field.exists_in(self.version));
-            let here: FieldPath = self.here();
-            self.flaws.extend(map.keys().filter(|key| undeclared(key)).map(|key| Flaw::Undeclared(here.key(key))));
-            map.retain(|key, _| !undeclared(key));
-        }
+        map.retain(|key, value| match shape.field(key).filter(|field| field.exists_in(self.version)) {
+            None => {
+                self.flaws.push(Flaw::Undeclared(self.here().key(key)));
+                false
+            }
+            Some(field) if value.is_null() && !is_hollow(field) => false,
+            Some(field) => {
+                self.inside(|| Step::Key(key.clone()), value, field);
+                !is_zero(value, key, field)
+            }
+        });
         for (key, default) in TABLE.defaults.get(shape.name()).into_iter().flatten() {
             if !map.contains_key(key) {
                 let value: &mut Value = map.entry(key).or_insert_with(|| default.clone());

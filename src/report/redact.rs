@@ -1,7 +1,7 @@
 //! Keeps Secret values, environment values and control characters out of everything that is shown.
 
-use std::cell::OnceCell;
 use std::fmt;
+use std::sync::OnceLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -52,14 +52,14 @@ impl fmt::Display for Shown {
 /// Knows what must not be shown in one run.
 pub(crate) struct Redactor<'a> {
     show_env: bool,
-    find_secrets: Box<dyn Fn() -> Vec<Value> + 'a>,
-    values: OnceCell<Vec<String>>,
+    find_secrets: Box<dyn Fn() -> Vec<Value> + Sync + 'a>,
+    values: OnceLock<Vec<String>>,
 }
 
 impl<'a> Redactor<'a> {
     /// `find_secrets` gives the run's Secret objects, rendered and live. Most runs never call it.
-    pub(crate) fn new(show_env: bool, find_secrets: impl Fn() -> Vec<Value> + 'a) -> Self {
-        Self { show_env, find_secrets: Box::new(find_secrets), values: OnceCell::new() }
+    pub(crate) fn new(show_env: bool, find_secrets: impl Fn() -> Vec<Value> + Sync + 'a) -> Self {
+        Self { show_env, find_secrets: Box::new(find_secrets), values: OnceLock::new() }
     }
 
     /// The value at `path` of an object, as it may be shown.

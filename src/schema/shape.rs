@@ -6,7 +6,7 @@
 //! minor release that has the field, and `of=A,B` lists the values that it takes.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde_json::Value;
 
@@ -48,15 +48,18 @@ pub(crate) enum Shape<'a> {
     Unknown,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Field {
     optional: bool,
-    layers: Vec<Form>,
+    /// The form at each depth: lists and maps, then what they hold.
+    forms: Vec<Form>,
     base: &'static str,
+    /// The struct that `base` names, looked up once.
+    inner: OnceLock<Option<&'static Struct>>,
     notes: Vec<&'static str>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Struct {
     atomic: bool,
     fields: Vec<(&'static str, Field)>,
@@ -95,12 +98,20 @@ static METADATA: LazyLock<Field> = LazyLock::new(|| Field::new("meta.ObjectMeta"
 impl Field {
     fn new(kind: &'static str, notes: &[&'static str]) -> Self {
         let layer = |c: char| [('[', Form::List), ('{', Form::Map)].into_iter().find(|(open, _)| *open == c);
-        Self {
-            optional: kind.starts_with('*'),
-            layers: kind.chars().filter_map(layer).map(|(_, form)| form).collect(),
-            base: kind.trim_start_matches(['*', '[', ']', '{', '}']),
-            notes: notes.to_vec(),
-        }
+        let base: &str = kind.trim_start_matches(['*', '[', ']', '{', '}']);
+        let innermost: Form = match base {
+            "string" => Form::String,
+            "bool" => Form::Bool,
+            "int" => Form::Int,
+            "bytes" => Form::Bytes,
+            "quantity" => Form::Quantity,
+            "int-or-string" => Form::IntOrString,
+            "time" => Form::Time,
+            "any" | "raw" => Form::Any,
+            _ => Form::Struct,
+        };
+        let forms: Vec<Form> = kind.chars().filter_map(layer).map(|(_, form)| form).chain([innermost]).collect();
+        Self { optional: kind.starts_with('*'), forms, base, inner: OnceLock::new(), notes: notes.to_vec() }
     }
 
     fn note(&self, prefix: &str) -> Option<&'static str> {
@@ -122,17 +133,7 @@ impl<'a> Shape<'a> {
 
     pub(crate) fn form(self) -> Form {
         match self {
-            Self::Builtin(field, depth) => field.layers.get(depth).copied().unwrap_or(match field.base {
-                "string" => Form::String,
-                "bool" => Form::Bool,
-                "int" => Form::Int,
-                "bytes" => Form::Bytes,
-                "quantity" => Form::Quantity,
-                "int-or-string" => Form::IntOrString,
-                "time" => Form::Time,
-                "any" | "raw" => Form::Any,
-                _ => Form::Struct,
-            }),
+            Self::Builtin(field, depth) => field.forms[depth],
             Self::Custom(schema) => match schema["type"].as_str() {
                 Some("object") if schema["additionalProperties"].is_object() => Form::Map,
                 Some("object") => Form::Struct,
@@ -146,9 +147,14 @@ impl<'a> Shape<'a> {
     /// The name of a built-in struct, such as `core.PodSpec`.
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Builtin(field, depth) if depth == field.layers.len() => field.base,
+            Self::Builtin(field, depth) if depth + 1 == field.forms.len() => field.base,
             Self::Builtin(..) | Self::Custom(_) | Self::Unknown => "",
         }
+    }
+
+    fn as_struct(self) -> Option<&'static Struct> {
+        let (Self::Builtin(field, _), Form::Struct) = (self, self.form()) else { return None };
+        *field.inner.get_or_init(|| TABLE.structs.get(field.base))
     }
 
     /// The shape under a key; none if a built-in struct has no such field.
@@ -175,7 +181,7 @@ impl<'a> Shape<'a> {
 
     /// The fields of a built-in struct.
     pub(crate) fn fields(self) -> impl Iterator<Item = (&'static str, Self)> {
-        let fields = TABLE.structs.get(self.name()).into_iter().flat_map(|found| &found.fields);
+        let fields = self.as_struct().into_iter().flat_map(|found| &found.fields);
         fields.map(|(name, field)| (*name, Self::Builtin(field, 0)))
     }
 
@@ -247,7 +253,7 @@ impl<'a> Shape<'a> {
             Self::Builtin(field, depth) => {
                 (depth == 0 && field.notes.contains(&"atomic"))
                     || self.name() == "raw"
-                    || TABLE.structs.get(self.name()).is_some_and(|s| s.atomic)
+                    || self.as_struct().is_some_and(|s| s.atomic)
             }
             Self::Custom(schema) => schema["x-kubernetes-map-type"] == "atomic",
             Self::Unknown => false,
@@ -256,6 +262,6 @@ impl<'a> Shape<'a> {
 
     /// Whether a strategic merge patch that changes this struct clears the fields that the manifest lacks.
     pub(crate) fn retains_keys(self) -> bool {
-        matches!(self, Self::Builtin(field, depth) if depth == field.layers.len() && field.notes.contains(&"retain"))
+        matches!(self, Self::Builtin(field, depth) if depth + 1 == field.forms.len() && field.notes.contains(&"retain"))
     }
 }
