@@ -9,6 +9,7 @@ mod faults;
 mod judge;
 mod leftover;
 mod look;
+mod newline;
 mod probe;
 mod refusal;
 mod resolve;
@@ -17,14 +18,14 @@ mod standing;
 mod subject;
 mod unresolved;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use crate::live::{Live, Origin};
 use crate::manifest::Manifest;
 use crate::options::{Options, Probe};
-use crate::outcome::Outcome;
+use crate::outcome::{Judged, Outcome};
 use crate::server::{Server, ServerError, Want};
 use crate::version::KubeVersion;
 
@@ -68,30 +69,33 @@ pub(crate) fn check_with(
     server: Option<&dyn Server>,
 ) -> Result<Outcome, CheckError> {
     let options: Options = options.with_policy();
-    let subjects: Vec<Subject> = look::subjects(manifests, live, &options, server)?;
+    let mut subjects: Vec<Subject> = look::subjects(manifests, live, &options, server)?;
     let run: Run = Run::new(&subjects, live, &options);
     let mut judgements: Vec<Judgement> = run.judge_all();
 
     // What only bears on a conflict is looked up once there is one.
     let troubled: Vec<usize> = (0..subjects.len()).filter(|at| !judgements[*at].causes.is_empty()).collect();
     let wants: BTreeSet<Want> = troubled.iter().flat_map(|at| look::context(&run, &subjects[*at])).collect();
+    let mend = |at: &usize| Some((*at, newline::mend(&run, &subjects[*at], &judgements[*at])?));
+    let mended: BTreeMap<usize, newline::Mended> = troubled.iter().filter_map(mend).collect();
     drop(run);
-    let looks_again: bool = server.is_some() && !wants.is_empty();
-    if let Some(server) = server.filter(|_| looks_again) {
+    mended.iter().for_each(|(at, mended)| subjects[*at].manifest = &mended.manifest);
+    if let Some(server) = server.filter(|_| !wants.is_empty()) {
         server.look_up(&Vec::from_iter(wants), live)?;
     }
     let run: Run = Run::new(&subjects, live, &options);
-    troubled
-        .iter()
-        .filter(|_| looks_again)
-        .for_each(|at| judgements[*at] = run.judge(&subjects[*at], subjects[*at].manifest));
+    troubled.iter().for_each(|at| judgements[*at] = run.judge(&subjects[*at], subjects[*at].manifest));
 
     let mut prober: probe::Prober = probe::Prober::new(&run, server.filter(|_| options.probe != Probe::None));
     let manifests = subjects.iter().map(|subject| (subject, subject.manifest));
     prober
         .probe(manifests.zip(&mut judgements).filter(|(_, found)| options.probe == Probe::All || found.is_suspect()))?;
     let mut notes: Vec<String> = notes(&run, &judgements);
-    let objects = resolve::resolve(&run, judgements, &mut prober)?;
+    let mut objects: Vec<Judged> = resolve::resolve(&run, judgements, &mut prober)?;
+    for (at, newline::Mended { manifest, warning }) in &mended {
+        objects[*at].edited.get_or_insert_with(|| manifest.clone());
+        objects[*at].warnings.push(warning.clone());
+    }
     notes.extend(prober.note());
     Ok(Outcome { objects, notes, strict: options.strict })
 }

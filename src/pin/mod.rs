@@ -89,9 +89,10 @@ impl Pin {
 
     fn edit(&self, case: &Case) -> Result<Value, String> {
         let mut edited: Value = case.subject.manifest.clone();
+        let last_sent: Option<Value> = case.method.last_sent(&case.live, case.model.shape);
         for Held { cause, step } in &self.held {
             let place: &FieldPath = &cause.places[step / 2];
-            let sent: Option<&Value> = case.method.previous.as_ref().filter(|_| step % 2 == 0);
+            let sent: Option<&Value> = last_sent.as_ref().filter(|_| step % 2 == 0);
             // Server-side apply records a Secret's stringData, which the live object does not have.
             let sent: Option<&Value> =
                 sent.filter(|sent| !place.passes("data") || sent.get("data").or(sent.get("stringData")).is_some());

@@ -34,7 +34,8 @@ pub(crate) struct Method {
     pub(crate) applier: Applier,
     pub(crate) style: Style,
     pub(crate) manager: String,
-    /// What the applier sent last time. None if it is adopting the object, or if nothing tells.
+    /// The manifest that a merge starts from. None if the applier is adopting the object, if nothing tells, or if
+    /// field ownership takes its place.
     pub(crate) previous: Option<Value>,
     /// Whether nothing tells what was sent, so that a field dropped from the manifest goes unseen.
     pub(crate) blind: bool,
@@ -80,7 +81,7 @@ impl Method {
         let recorded: bool = matches!(release, Some(Release::Recorded { .. } | Release::Absent));
         let previous: Option<Value> = match applier {
             Applier::Client if live.origin != Origin::Render => last_applied().or_else(|| live.previous(id)),
-            _ if server_side && !owners.is_empty() => owners.sent(object, shape),
+            _ if server_side && !owners.is_empty() => None,
             Applier::Helm3 | Applier::Helm4 if recorded => live.previous(id),
             Applier::Helm3 | Applier::Helm4 => live.previous(id).or_else(|| owners.sent(object, shape)),
             Applier::Server | Applier::Client => live.previous(id).or_else(last_applied),
@@ -100,6 +101,12 @@ impl Method {
             Applier::Client | Applier::Helm3 | Applier::Helm4 => Style::Strategic,
         };
         Self { applier, style, manager, previous, blind, owners }
+    }
+
+    /// What the applier sent last time, if anything tells.
+    pub(crate) fn last_sent(&self, live: &Value, shape: Shape) -> Option<Value> {
+        let applies: bool = matches!(self.style, Style::Apply { .. });
+        self.previous.clone().or_else(|| applies.then(|| self.owners.sent(live, shape)).flatten())
     }
 
     /// Whether the applier first takes over fields from its own earlier updates, which a dry run does not.

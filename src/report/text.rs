@@ -85,6 +85,9 @@ pub(crate) fn values(finding: &Finding) -> Option<String> {
     match (path.steps().is_empty(), live.is_absent() && desired.is_absent()) {
         (true, _) => None,
         (false, true) => Some(format!("{path}:")),
+        (false, false) if live != desired && live.to_string() == desired.to_string() => {
+            Some(format!("{path}: both values start with {live}; the JSON report has them whole"))
+        }
         (false, false) => Some(format!("{path}: live {live}, rendered {desired}")),
     }
 }

@@ -8,6 +8,7 @@ use crate::support::{ControlPlane, Helm};
 under_both!(
     a_first_install_and_a_good_upgrade_pass_untouched,
     hooks_pass_untouched,
+    a_block_that_ends_a_document_is_no_conflict,
     holdfasts_flags_are_taken_from_among_helms,
     a_failure_keeps_its_cause_and_applies_nothing,
     the_users_own_post_renderer_runs_first,
@@ -26,6 +27,21 @@ fn a_first_install_and_a_good_upgrade_pass_untouched(helm: Helm) {
             release.bare("template app ./web").ok().stdout.trim()
         );
     }
+}
+
+fn a_block_that_ends_a_document_is_no_conflict(helm: Helm) {
+    let release = Release::new(ControlPlane::shared(), helm, "block");
+    let settings =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\nimmutable: true\ndata:\n  file: |\n    line\n";
+    release.sandbox.chart("web", &format!("{settings}---\n{}", deployment("old")));
+    release.bare("install app ./web").ok();
+    for way in Way::BOTH {
+        let upgraded = release.guarded(way, "upgrade app ./web", &[]).ok();
+        assert_eq!(upgraded.stderr.contains("keeps its last line break"), helm == Helm::V4, "{upgraded}");
+        assert_eq!(release.get("configmap/settings")["data"]["file"], "line\n");
+    }
+    release.sandbox.chart("web", &format!("{}---\n{}", settings.replace("line", "other"), deployment("old")));
+    release.guarded(Way::Wrapper, "upgrade app ./web", &[]).exits(1);
 }
 
 fn hooks_pass_untouched(helm: Helm) {
