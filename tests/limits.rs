@@ -19,6 +19,12 @@ fn deep_nesting_is_refused_in_yaml_and_in_json() {
 }
 
 #[test]
+fn an_object_of_millions_of_values_is_refused() {
+    let limit = holdfast::manifest::MAX_OBJECT_NODES.to_string();
+    capped("", &format!("{HEAD}spec:\n{}", "- {a: 0}\n".repeat(4_000_000))).no_stdout().stderr_has(&limit);
+}
+
+#[test]
 fn aliases_that_multiply_are_refused() {
     for seed in ["x".to_owned(), "x".repeat(100_000)] {
         let levels = (1..30).map(|n| format!("l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(9)));

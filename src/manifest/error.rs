@@ -1,6 +1,6 @@
 //! Why text could not be read, said without quoting it: any part of it may be a Secret's value.
 
-use super::limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES};
+use super::limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
 
 /// Text that is not a stream of manifests. The message never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +27,8 @@ pub(super) enum Cause {
     TooDeep,
     #[error("the input holds more than the limit of {MAX_NODES} keys and values")]
     TooManyNodes,
+    #[error("one object holds more than the limit of {MAX_OBJECT_NODES} keys and values")]
+    TooManyObjectNodes,
     #[error("anchors and aliases copy more than the limit of {MAX_ALIAS_NODES} keys and values in one document")]
     TooManyAliasNodes,
     #[error("anchors and aliases copy more than the limit of {} MiB of text", MAX_ALIAS_BYTES >> 20)]

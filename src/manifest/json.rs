@@ -24,7 +24,8 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
         }
         let offset: usize = text.len() - rest.len();
         line += count_lines(&text[end..offset]);
-        let mut builder: Builder = Builder { budget, depth: 0, exceeded: None };
+        budget.start_document();
+        let mut builder: Builder = Builder { budget, depth: 0, in_items: false, exceeded: None };
         let mut parser = serde_json::Deserializer::from_str(rest);
         let value: Value = builder.deserialize(&mut parser).map_err(|error| {
             // Every value is acceptable here, so the message is one of serde_json's fixed phrases.
@@ -61,6 +62,8 @@ fn item_lines(text: &str, mut line: usize) -> Option<Vec<usize>> {
 struct Builder<'b> {
     budget: &'b mut Budget,
     depth: usize,
+    /// Whether the document's own key `items` is being read.
+    in_items: bool,
     exceeded: Option<Cause>,
 }
 
@@ -122,6 +125,9 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
         let mut items: Vec<Value> = Vec::new();
         while let Some(item) = access.next_element_seed(&mut *self)? {
             items.push(item);
+            if self.in_items && self.depth == 2 {
+                self.budget.start_object();
+            }
         }
         self.depth -= 1;
         Ok(Value::Array(items))
@@ -132,6 +138,9 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
         let mut map: Map<String, Value> = Map::new();
         while let Some(key) = access.next_key::<String>()? {
             self.count()?;
+            if self.depth == 1 {
+                self.in_items = key == "items";
+            }
             map.insert(key, access.next_value_seed(&mut *self)?);
         }
         self.depth -= 1;

@@ -8,6 +8,8 @@ pub const MAX_INPUT_BYTES: usize = 128 << 20;
 pub const MAX_DEPTH: usize = 120;
 /// The most keys and values in one input, aliases expanded.
 pub const MAX_NODES: usize = 8_000_000;
+/// The most keys and values in one document, or in one of a list's `items`. The server stores no object near this.
+pub const MAX_OBJECT_NODES: usize = 1_000_000;
 /// The most keys and values that anchors and aliases may copy in one document.
 pub const MAX_ALIAS_NODES: usize = 500_000;
 /// The most text that anchors and aliases may copy in one input.
@@ -17,6 +19,7 @@ pub const MAX_ALIAS_BYTES: usize = 64 << 20;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Budget {
     pub(super) nodes: usize,
+    object_nodes: usize,
     alias_nodes: usize,
     alias_bytes: usize,
 }
@@ -24,11 +27,20 @@ pub(super) struct Budget {
 impl Budget {
     pub(super) fn start_document(&mut self) {
         self.alias_nodes = 0;
+        self.start_object();
+    }
+
+    pub(super) fn start_object(&mut self) {
+        self.object_nodes = 0;
     }
 
     pub(super) fn add_nodes(&mut self, nodes: usize) -> Result<(), Cause> {
         self.nodes += nodes;
-        if self.nodes > MAX_NODES { Err(Cause::TooManyNodes) } else { Ok(()) }
+        self.object_nodes += nodes;
+        if self.nodes > MAX_NODES {
+            return Err(Cause::TooManyNodes);
+        }
+        if self.object_nodes > MAX_OBJECT_NODES { Err(Cause::TooManyObjectNodes) } else { Ok(()) }
     }
 
     /// Call this before making the copy, so that a refused one is never allocated.

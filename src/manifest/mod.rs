@@ -26,7 +26,7 @@ use serde_json::Value;
 use crate::path::FieldPath;
 use document::Document;
 pub use error::ReadError;
-pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES};
+pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
 pub use render::to_yaml;
 
 /// One object of a stream.

@@ -112,6 +112,7 @@ impl Builder<'_> {
                 return Ok(Value::Array(items));
             }
             if is_items {
+                self.budget.start_object();
                 self.item_lines.push(self.events.line(event.start_mark));
             }
             items.push(self.value(event, false)?);
