@@ -50,10 +50,12 @@ pub(super) fn find(case: &Case, prediction: &Prediction, undecodable: &[FieldPat
     }
 }
 
-/// Whether the server drops this new field, since its feature is off by default.
+/// Whether the server drops this new field, since its feature is off by default. It leaves claim templates alone.
 fn is_dropped(case: &Case, path: &FieldPath) -> bool {
     let parent: Shape = shape_at(case.model.shape, &path.parent().unwrap_or_default());
-    path.get(&case.live).is_none() && path.last_key().is_some_and(|key| is_gated(parent, key, case.run.version))
+    path.get(&case.live).is_none()
+        && !path.passes("volumeClaimTemplates")
+        && path.last_key().is_some_and(|key| is_gated(parent, key, case.run.version))
 }
 
 /// The policy file's own immutable fields for this kind.

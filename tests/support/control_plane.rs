@@ -134,10 +134,17 @@ impl ControlPlane {
 
     /// One request as the administrator, without the cost of a process. A reply that is not JSON is a string.
     pub fn request(&self, method: &str, path: &str, content_type: &str, body: &str) -> (u16, Value) {
-        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
-        let request = request.body(body.as_bytes().to_vec().into()).unwrap();
+        let send = || {
+            let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+            self.client.send(request.body(body.as_bytes().to_vec().into()).unwrap())
+        };
         RUNTIME.block_on(async {
-            let (head, body) = self.client.send(request).await.unwrap().into_parts();
+            // The server can close an idle connection just as it is used again.
+            let reply = match send().await {
+                Ok(reply) => reply,
+                Err(_) => send().await.unwrap_or_else(|error| panic!("{method} {path} {body}: {error}")),
+            };
+            let (head, body) = reply.into_parts();
             let bytes = body.collect().await.unwrap().to_bytes();
             let value = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
             (head.status.as_u16(), value)
