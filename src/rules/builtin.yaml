@@ -495,6 +495,7 @@
 - id: device-slice
   kinds: [ResourceSlice.resource.k8s.io]
   paths: [spec.driver, spec.nodeName, spec.pool.name]
+  also: [spec.allNodes, spec.nodeSelector, spec.perDeviceNodeSelection]
   reason: A ResourceSlice's driver, node and pool are fixed at creation.
 
 - id: candidate-lease

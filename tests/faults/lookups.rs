@@ -140,7 +140,7 @@ fn a_first_install_into_a_missing_namespace_passes() {
 #[test]
 fn a_kind_that_is_not_served_yet_is_new() {
     let (scene, sandbox) = (Scene::new(1), ControlPlane::shared().sandbox());
-    let unserved = stream([widget("unserved.faults.test/v1", 1), widget("apps/v1", 1)]);
+    let unserved = stream([widget("unserved.faults.test/v1", 1), widget("storage.k8s.io/v1", 1)]);
     assert_eq!(sandbox.holdfast().stdin(&unserved).ok().stdout, unserved);
     let output = check(&sandbox, &scene.namespace, &(unserved + &scene.manifests)).words("--probe suspects").exits(1);
     assert_eq!(verdicts(&output), ["new", "new", "immutable"]);

@@ -44,8 +44,8 @@ fn a_value_from_a_secret_is_not_recorded_as_wanted() {
 fn a_copy_of_the_charts_own_secret_is_not_recorded_as_wanted() {
     let own = "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: s3cr3t-own}}\n";
     let sandbox = offline(&release("shop", ""), &settings(&json!({"url": "db://db"})));
-    let output = flux(&sandbox, "").stdin(settings(&json!({"url": "db://app:s3cr3t-own@db"})) + own).exits(1);
-    output.no_stdout().stderr_has("a value of a Secret");
+    let output = flux(&sandbox, "").stdin(settings(&json!({"url": "db://app:s3cr3t-own@db"})) + own).ok();
+    output.stdout_has("db://app:(hidden)@db").never_shows("s3cr3t-own");
 }
 
 #[test]
