@@ -69,13 +69,12 @@ impl<'a> Prober<'a> {
     fn batch(&mut self, server: &dyn Server, probes: Vec<Probe>) -> Result<(), ServerError> {
         let mut contested: Vec<(Probe, Vec<Cause>)> = Vec::new();
         let mut refused: Vec<(Probe, Reply)> = Vec::new();
-        // A client sends nothing for an object that does not change.
-        let (idle, probes): (Vec<Probe>, Vec<Probe>) = probes.into_iter().partition(|probe| is_idle(&probe.case));
-        idle.into_iter().for_each(|mut probe| probe.conclude(Vec::new()));
         let writes: Vec<Write> = probes.iter().map(|probe| as_applier(&probe.case, false)).collect();
         for (probe, reply) in probes.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.case, &reply) {
                 Answer::Contested(causes) => contested.push((probe, causes)),
+                // A client sends nothing for an object that does not change, so it cannot be refused.
+                answer if is_idle(&probe.case) && !matches!(answer, Answer::Passed | Answer::NoRights) => {}
                 answer => refused.extend(self.settle(probe, answer).map(|probe| (probe, reply))),
             }
         }
