@@ -19,6 +19,7 @@ pub mod report;
 mod rules;
 mod schema;
 mod server;
+mod service;
 mod version;
 
 #[cfg(feature = "cli")]

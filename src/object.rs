@@ -65,6 +65,8 @@ impl fmt::Display for ObjectId {
     }
 }
 
+/// Helm 4 names the template in this annotation for its post-renderer, and strips it before applying.
+pub(crate) const HELM_FILENAME: &str = "postrenderer.helm.sh/postrender-filename";
 pub(crate) const DEFINITION_GROUP: &str = "apiextensions.k8s.io";
 pub(crate) const DEFINITION_KIND: &str = "CustomResourceDefinition";
 

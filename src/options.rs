@@ -3,9 +3,12 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::live::ReleaseId;
-use crate::policy::{Consent, Marker, OnChange, Policy};
+use crate::object::ObjectId;
+use crate::path::FieldPath;
+use crate::policy::{Consent, Marker, OnChange, Policy, Rule};
 
 /// What applies the output, which decides how a manifest is merged with the live object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +114,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the operator has named this object, by flag or in a rule for one of these fields.
+    pub(crate) fn has_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> bool {
+        self.consent.iter().any(|consent| consent.covers(id))
+            || fields.iter().any(|field| self.policy.rule_for(id, object, field).is_some_and(Rule::is_consent))
+    }
+
     /// The options with the policy's settings where no flag was given.
     pub(crate) fn with_policy(&self) -> Self {
         let (mut all, policy) = (self.clone(), self.policy.clone());

@@ -15,10 +15,6 @@ use crate::version::KubeVersion;
 /// The first release in which a value that does not change is forgiven a schema that it breaks.
 const RATCHETING: KubeVersion = KubeVersion(30);
 
-pub(super) fn creation(case: &Case, found: &mut Judgement) {
-    served(case, found);
-}
-
 pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
     served(case, found);
     let Prediction { old, new, .. } = prediction;
@@ -49,7 +45,7 @@ pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement
 }
 
 /// Whether the server will know the kind in this version.
-fn served(case: &Case, found: &mut Judgement) {
+pub(super) fn served(case: &Case, found: &mut Judgement) {
     let (api_version, id) = (case.subject.api_version, &case.subject.id);
     let definition: Option<(&Value, bool)> = case.run.definition(case.subject);
     let unserved: bool = case.run.live.unserved.contains(&(api_version.to_owned(), id.kind.clone()));

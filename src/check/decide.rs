@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::{Case, Cause, Class, Judgement, Run, Subject, unresolved};
 use crate::live::Lookup;
 use crate::mark;
-use crate::object::{ObjectId, items, shell_word, text};
-use crate::policy::{OnChange, Rule};
+use crate::object::{ObjectId, items, text};
+use crate::policy::{OnChange, Rule, consent_flag};
 
 /// The first matching rule, then the object's annotation or mark, then the flag. An explicit abort beats the
 /// object's own word, since a chart may be a stranger's.
@@ -21,12 +21,6 @@ pub(super) fn policy_for(run: &Run, subject: &Subject, live: &Value, cause: &Cau
 
 fn rule_for<'a>(run: &Run<'a>, subject: &Subject, cause: &Cause) -> Option<&'a Rule> {
     run.options.policy.rule_for(&subject.id, subject.manifest, &cause.finding.path)
-}
-
-/// Whether the operator has named this object, by flag or in a rule.
-pub(super) fn has_consent(run: &Run, subject: &Subject, found: &Judgement) -> bool {
-    run.options.consent.iter().any(|consent| consent.covers(&subject.id))
-        || found.causes.iter().any(|cause| rule_for(run, subject, cause).is_some_and(Rule::is_consent))
 }
 
 /// What deleting the object puts at risk, if it holds data.
@@ -66,15 +60,10 @@ fn volume_of(case: &Case) -> Option<Value> {
 
 /// The flags that recreate this object.
 pub(super) fn recreate_flags(case: &Case) -> String {
-    let id: &ObjectId = &case.subject.id;
-    let name: String = [Some(&id.kind), id.namespace.as_ref(), Some(&id.name)]
-        .into_iter()
-        .flatten()
-        .cloned()
-        .collect::<Vec<String>>()
-        .join("/");
     match data_at_stake(case) {
-        Some(stake) => format!("needs consent by name (--on-change recreate --consent {}); {stake}", shell_word(&name)),
+        Some(stake) => {
+            format!("needs consent by name (--on-change recreate {}); {stake}", consent_flag(&case.subject.id))
+        }
         None => "--on-change recreate".to_owned(),
     }
 }

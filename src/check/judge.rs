@@ -95,7 +95,7 @@ fn creation(case: &Case, found: &mut Judgement) {
     found.warnings.append(&mut doubted.warnings);
     found.suspect = !flaws.is_empty() || !matches!(case.model.shape, Shape::Builtin(..));
     found.premature = doubted.premature || case.subject.id.name.is_empty();
-    custom::creation(case, found);
+    custom::served(case, found);
     let Case { run, subject, .. } = case;
     let guessed: bool = run.options.namespace.is_none() && text(subject.manifest, "/metadata/namespace").is_empty();
     if let Some(other) = (guessed && run.live.origin == Origin::List).then(|| run.live.elsewhere(&subject.id)).flatten()

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::refusal::{self, Answer};
 use super::{Case, Cause, Class, Judgement, Run, Subject, leftover, unresolved};
-use crate::object::items;
 use crate::options::Applier;
 use crate::path::FieldPath;
 use crate::predict::{Style, merge_patch};
 use crate::report::redact::LAST_APPLIED;
 use crate::rules::diff::differences;
 use crate::server::{Reply, Server, ServerError, Verb, Write};
+use crate::service::without_ports_of;
 
 /// How many objects are held, parsed, while their dry runs are under way.
 const BATCH: usize = 128;
@@ -273,18 +273,7 @@ fn as_applier(case: &Case, force: bool) -> Write {
 
 /// The manifest as a create, without the node ports that the live Service would free first.
 fn as_replacement(case: &Case) -> Write {
-    let mut body: Value = case.sent.clone();
+    let mut body: Value = without_ports_of(&case.sent, &case.live);
     FieldPath::of(&["metadata", "resourceVersion"]).remove(&mut body);
-    if case.subject.id.is("", "Service") {
-        let ports = items(&case.live, "/spec/ports").iter().map(|port| &port["nodePort"]);
-        let held: Vec<&Value> = ports.chain([&case.live["spec"]["healthCheckNodePort"]]).collect();
-        let spec: FieldPath = FieldPath::of(&["spec"]);
-        let places = (0..items(&body, "/spec/ports").len()).map(|index| spec.key("ports").index(index).key("nodePort"));
-        for place in places.chain([spec.key("healthCheckNodePort")]).collect::<Vec<FieldPath>>() {
-            if place.get(&body).is_some_and(|port| held.contains(&port)) {
-                place.remove(&mut body);
-            }
-        }
-    }
     write(case, Verb::Create, body)
 }

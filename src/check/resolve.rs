@@ -6,6 +6,7 @@ use super::probe::Prober;
 use super::{Case, Cause, Class, Judgement, Run, Subject, decide};
 use crate::mark;
 use crate::outcome::{Action, Judged, Remedy, Verdict};
+use crate::path::FieldPath;
 use crate::pin::{self, Pin, record, selectors};
 use crate::policy::OnChange;
 use crate::server::ServerError;
@@ -121,8 +122,9 @@ impl<'a> Work<'a> {
             conflicts.iter().map(|cause| decide::policy_for(run, self.subject, &case.live, cause)).collect();
         let Some(policy) = policies.iter().max().copied() else { return };
         let bar: Option<String> = decide::bar_to_recreation(&case, &self.found);
-        let consented: bool =
-            !mark::holds_data(&self.subject.id) || decide::has_consent(run, self.subject, &self.found);
+        let fields: Vec<FieldPath> = self.found.causes.iter().map(|cause| cause.finding.path.clone()).collect();
+        let Subject { id, manifest, .. } = self.subject;
+        let consented: bool = !mark::holds_data(id) || run.options.has_consent(id, manifest, &fields);
 
         let mut pin: Pin = Pin::new(&conflicts);
         let pinned: Result<Value, String> = pin.solve(&case);

@@ -6,14 +6,13 @@ use super::{Case, Cause, Class, Judgement};
 use crate::live::Lookup;
 use crate::object::{ObjectId, is_terminating, items, shell_word, text};
 use crate::path::FieldPath;
+use crate::service::USUAL_NODE_PORTS;
 
 /// How many of the objects that hold a CRD are named.
 const MAX_NAMED: usize = 5;
-/// The server's node port range, unless it was started with another. No request tells, and a dry run does not check.
-const USUAL_NODE_PORTS: std::ops::RangeInclusive<u64> = 30_000..=32_767;
 
 pub(super) fn assess(case: &Case, found: &mut Judgement) {
-    let Case { run, subject, live, sent, .. } = case;
+    let Case { run, subject, live, .. } = case;
     let must_be_created: bool = !found.exists || found.has(Class::Frozen);
     let namespace: Option<&Lookup> = subject.id.namespace.as_deref().and_then(|name| run.namespaces.get(name));
     let definition: Option<&Value> = run.definitions(subject).and_then(|known| known.live.as_ref());
@@ -56,9 +55,6 @@ pub(super) fn assess(case: &Case, found: &mut Judgement) {
         && !subject.id.name.is_empty()
     {
         found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
-    }
-    if sent["metadata"]["generateName"].is_string() && subject.id.name.is_empty() {
-        found.suspect = false;
     }
 }
 

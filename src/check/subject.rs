@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::CheckError;
 use crate::manifest::Manifest;
-use crate::object::{ObjectId, annotation, text};
+use crate::object::{HELM_FILENAME, ObjectId, annotation, text};
 use crate::options::{Applier, Host, Options};
 use crate::path::FieldPath;
 use crate::policy::{ON_CHANGE, OnChange, closest};
@@ -17,7 +17,6 @@ const HOSTS_OWN: [&str; 5] = [
     "config.kubernetes.io/path",
     "config.kubernetes.io/index",
 ];
-const HELM_FILENAME: &str = "postrenderer.helm.sh/postrender-filename";
 
 /// One object of the stream.
 pub(crate) struct Subject<'a> {

@@ -10,8 +10,9 @@ use super::args::Shared;
 use super::recreate::{Deleting, connect, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
+use crate::object::ObjectId;
 use crate::path::FieldPath;
-use crate::recreate::{Api, Journal, Restoration, Revision, has_consent};
+use crate::recreate::{Api, Journal, Restoration, Revision};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Flags {
@@ -30,7 +31,8 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     connect(&mut session)?;
     let api: Api = flags.deleting.api(&session, journal.backup.secrets());
     let agreed = |object: &Value| {
-        journal.backup.displaces(object) || has_consent(&session.options, object, &[FieldPath::default()])
+        journal.backup.displaces(object)
+            || session.options.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
     };
     let restoration: Restoration = Restoration::new(&api, &journal.backup, &agreed)?;
     console::tell(&format!("{}\n", restoration.describe(&api.place())));

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::ObjectId;
+use crate::object::{ObjectId, shell_word};
 use crate::options::{Applier, Probe};
 use crate::path::FieldPath;
 use crate::version::KubeVersion;
@@ -110,6 +110,12 @@ impl Consent {
             && self.name == id.name
             && (self.namespace.is_none() || self.namespace == id.namespace)
     }
+}
+
+/// The flag that gives consent for this object.
+pub(crate) fn consent_flag(id: &ObjectId) -> String {
+    let parts: Vec<&str> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
+    format!("--consent {}", shell_word(&parts.join("/")))
 }
 
 /// A policy file's `spec`. Apart from `rules` and `immutable`, its keys stand in for the flags of the same name.

@@ -24,4 +24,3 @@ pub(crate) use kinds::awaits_hooks;
 pub(crate) use plan::{Plan, Request, Started};
 pub(crate) use restore::Restoration;
 pub(crate) use store::{Journal, Store};
-pub(crate) use verify::has_consent;

@@ -10,7 +10,7 @@ use super::backup::{Backup, Entry, Holder, Revision, State};
 use super::kinds::{Kind, awaits_hooks, listing, uses};
 use super::replacement::Replacement;
 use super::store::{Journal, Store};
-use super::verify::{PRECAUTIONS, Review, Swap, Verified, has_consent, verify};
+use super::verify::{PRECAUTIONS, Review, Swap, Verified, verify};
 use crate::live::Live;
 use crate::manifest::Manifest;
 use crate::mark;
@@ -217,7 +217,7 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
         replacement.keep_allocations(api, &old)?;
         let fields: Vec<FieldPath> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
         let (old_volume, clear_finalizers) = treatment(&options.policy, manifest, &fields);
-        let consent: bool = has_consent(options, manifest, &fields);
+        let consent: bool = options.has_consent(&ObjectId::of(manifest), manifest, &fields);
         swaps.push(Swap { current: old.clone(), next: replacement.write(), consent, restores: false });
         entries.push(Entry {
             old,

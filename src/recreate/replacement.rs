@@ -8,16 +8,15 @@ use super::api::{Api, write_of};
 use super::kinds::Kind;
 use crate::live::{Live, ReleaseId};
 use crate::mark;
-use crate::object::{ObjectId, annotation, items, remove_annotation, set_annotation, text};
+use crate::object::{HELM_FILENAME, ObjectId, annotation, items, remove_annotation, set_annotation, text};
 use crate::options::{Applier, Options};
 use crate::path::FieldPath;
 use crate::predict::{Method, Style, helm_release};
 use crate::report::redact::LAST_APPLIED;
 use crate::schema::Shape;
 use crate::server::{Reply, Verb, Write};
+use crate::service::{node_ports, without_ports_of};
 
-/// Helm 4 adds this for its post-renderer, and strips it before applying.
-const HELM_FILENAME: &str = "postrenderer.helm.sh/postrender-filename";
 /// What the server sets, and refuses or ignores in a create.
 const SERVERS_OWN: [&str; 7] = [
     "uid",
@@ -131,24 +130,4 @@ fn keep_node_ports(service: &mut Value, old: &Value) {
     if balanced && service["spec"]["externalTrafficPolicy"] == "Local" {
         keep(service, FieldPath::of(&["spec", "healthCheckNodePort"]), &old["spec"]["healthCheckNodePort"]);
     }
-}
-
-/// Each node port that a Service names, and where.
-pub(super) fn node_ports(service: &Value) -> Vec<(FieldPath, u64)> {
-    let spec: FieldPath = FieldPath::of(&["spec"]);
-    let places = (0..items(service, "/spec/ports").len()).map(|index| spec.key("ports").index(index).key("nodePort"));
-    let numbered = |place: FieldPath| Some((place.clone(), place.get(service)?.as_u64().filter(|port| *port != 0)?));
-    places.chain([spec.key("healthCheckNodePort")]).filter_map(numbered).collect()
-}
-
-/// The object as it can be dry-run while `holder` still has its node ports.
-pub(super) fn without_ports_of(object: &Value, holder: &Value) -> Value {
-    let mut trial: Value = object.clone();
-    if Kind::of(object) == Kind::Service {
-        let held: Vec<(FieldPath, u64)> = node_ports(holder);
-        for (place, _) in node_ports(object).iter().filter(|(_, port)| held.iter().any(|(_, own)| own == port)) {
-            place.remove(&mut trial);
-        }
-    }
-    trial
 }

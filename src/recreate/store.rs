@@ -10,9 +10,9 @@ use tempfile::NamedTempFile;
 
 use super::api::Api;
 use super::backup::{Backup, Entry, Identity, Revision, State};
-use super::verify::consent_flag;
 use crate::mark;
 use crate::object::shell_word;
+use crate::policy::consent_flag;
 
 const LOCK: &str = "lock";
 const SUFFIX: &str = ".backup.json";

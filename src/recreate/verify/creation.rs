@@ -8,10 +8,10 @@ use crate::object::{at, items, text};
 use crate::quantity::Quantity;
 use crate::recreate::api::{is_success, namespace, write_of};
 use crate::recreate::kinds::Kind;
-use crate::recreate::replacement::without_ports_of;
 use crate::recreate::revive;
 use crate::recreate::stateful::SIZE;
 use crate::server::{Reply, Verb, Write};
+use crate::service::without_ports_of;
 
 pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
     let Swap { current, next, restores, .. } = scene.swap;

@@ -13,10 +13,9 @@ use serde_json::Value;
 use super::api::{Api, uid};
 use super::kinds::Kind;
 use super::stateful::Growth;
-use crate::object::{ObjectId, is_terminating, shell_word, text};
-use crate::options::Options;
+use crate::object::{ObjectId, is_terminating, text};
 use crate::path::FieldPath;
-use crate::policy::Rule;
+use crate::policy::consent_flag;
 use crate::server::Write;
 use owners::Owners;
 
@@ -98,18 +97,6 @@ pub(super) fn verify(api: &Api, all: &[Swap], stream: &[Value]) -> Result<Vec<Re
         reviews.push(review);
     }
     Ok(reviews)
-}
-
-/// Whether the operator has named this object, by flag or in a rule.
-pub(crate) fn has_consent(options: &Options, object: &Value, fields: &[FieldPath]) -> bool {
-    let id: ObjectId = ObjectId::of(object);
-    options.consent.iter().any(|consent| consent.covers(&id))
-        || fields.iter().any(|field| options.policy.rule_for(&id, object, field).is_some_and(Rule::is_consent))
-}
-
-pub(super) fn consent_flag(id: &ObjectId) -> String {
-    let parts: Vec<&str> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
-    format!("--consent {}", shell_word(&parts.join("/")))
 }
 
 impl Review {

@@ -1,17 +1,12 @@
 //! A Service's addresses and node ports, which a dry run does not allocate and so cannot vouch for.
 
-use std::ops::RangeInclusive;
-
 use anyhow::Result;
 use serde_json::Value;
 
 use super::{Review, Scene};
 use crate::object::{ObjectId, items, text};
 use crate::recreate::api::{namespace, uid};
-use crate::recreate::replacement::node_ports;
-
-/// The default of kube-apiserver's `--service-node-port-range`, which no API tells.
-const USUAL_NODE_PORTS: RangeInclusive<u64> = 30000..=32767;
+use crate::service::{USUAL_NODE_PORTS, node_ports};
 
 pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
     let (current, next): (&Value, &Value) = (&scene.swap.current, &scene.swap.next.body);
