@@ -19,6 +19,6 @@ fn main() -> ExitCode {
 
 /// A panic's own message can quote a Secret's value, so only its place is told.
 fn tell_of_panic(panic: &PanicHookInfo) {
-    let place: String = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+    let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
     let _ = writeln!(std::io::stderr(), "error: holdfast failed{place}. This is a bug; please report it.");
 }

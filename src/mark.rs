@@ -39,10 +39,10 @@ pub(crate) fn is_for(manifest: &Value, live: &Value) -> bool {
 
 pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) {
     set_annotation(manifest, RECREATE, live["metadata"]["uid"].as_str().unwrap_or("true"));
-    let mut written: Vec<String> = words(manifest, MARKED_FOR);
+    let mut written = words(manifest, MARKED_FOR);
     for marker in others {
         let (name, key, needed) = marker.spelling();
-        let mut list: Vec<String> = words(manifest, key);
+        let mut list = words(manifest, key);
         if needed.iter().all(|word| list.iter().any(|own| own == word)) {
             continue;
         }
@@ -59,12 +59,11 @@ pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) {
 
 /// Removes holdfast's mark, and the markers that it wrote for other appliers.
 pub(crate) fn remove(manifest: &mut Value) {
-    let written: Vec<String> = words(manifest, MARKED_FOR);
+    let written = words(manifest, MARKED_FOR);
     for (_, key, needed) in
         Marker::ALL.map(Marker::spelling).into_iter().filter(|(name, ..)| written.iter().any(|own| own == name))
     {
-        let rest: Vec<String> =
-            words(manifest, key).into_iter().filter(|own| !needed.contains(&own.as_str())).collect();
+        let rest: Vec<_> = words(manifest, key).into_iter().filter(|own| !needed.contains(&own.as_str())).collect();
         if rest.is_empty() { remove_annotation(manifest, key) } else { set_annotation(manifest, key, &rest.join(",")) }
     }
     remove_annotation(manifest, MARKED_FOR);
@@ -72,6 +71,6 @@ pub(crate) fn remove(manifest: &mut Value) {
 }
 
 fn words(manifest: &Value, key: &str) -> Vec<String> {
-    let list: &str = annotation(manifest, key).unwrap_or_default();
+    let list = annotation(manifest, key).unwrap_or_default();
     list.split(',').map(str::trim).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }

@@ -27,7 +27,7 @@ impl ObjectId {
 
     /// The id that an object states. [`Live::locate`](crate::Live::locate) settles its namespace.
     pub fn of(object: &Value) -> Self {
-        let namespace: Option<&str> = Some(text(object, "/metadata/namespace")).filter(|name| !name.is_empty());
+        let namespace = Some(text(object, "/metadata/namespace")).filter(|name| !name.is_empty());
         let (group, _) = group_and_version(text(object, "/apiVersion"));
         Self::new(group, text(object, "/kind"), namespace, text(object, "/metadata/name"))
     }
@@ -47,8 +47,8 @@ impl ObjectId {
 
     /// The object as kubectl's arguments, quoted for a shell.
     pub(crate) fn kubectl_arguments(&self) -> String {
-        let resource: String = format!("{}.{}", self.kind.to_lowercase(), self.group);
-        let object: String = shell_word(&format!("{}/{}", resource.trim_end_matches('.'), self.name));
+        let resource = format!("{}.{}", self.kind.to_lowercase(), self.group);
+        let object = shell_word(&format!("{}/{}", resource.trim_end_matches('.'), self.name));
         match &self.namespace {
             Some(namespace) => format!("{object} -n {}", shell_word(namespace)),
             None => object,
@@ -100,7 +100,7 @@ pub(crate) fn set_annotation(object: &mut Value, key: &str, value: &str) {
 
 /// Removes an annotation, and the map if that leaves it empty.
 pub(crate) fn remove_annotation(object: &mut Value, key: &str) {
-    let annotations: FieldPath = FieldPath::of(&["metadata", "annotations"]);
+    let annotations = FieldPath::of(&["metadata", "annotations"]);
     if annotations.key(key).remove(object).is_some() && at(object, "/metadata/annotations") == &serde_json::json!({}) {
         annotations.remove(object);
     }

@@ -136,7 +136,7 @@ impl FieldPath {
     /// The paths that this pattern stands for in any of `roots`. A path without `[*]` stands for itself.
     pub fn expand(&self, roots: &[&Value]) -> Vec<FieldPath> {
         self.0.iter().fold(vec![Self::default()], |paths, step| {
-            let mut longer: Vec<FieldPath> = Vec::new();
+            let mut longer = Vec::new();
             for path in paths {
                 if *step != Step::Any {
                     longer.push(path.then(step.clone()));
@@ -194,8 +194,8 @@ impl FromStr for FieldPath {
 
     /// Also reads the API server's spellings: a leading dot, `['key']` and `[key]`.
     fn from_str(text: &str) -> Result<Self, PathError> {
-        let mut steps: Vec<Step> = Vec::new();
-        let mut rest: &str = text;
+        let mut steps = Vec::new();
+        let mut rest = text;
         while !rest.is_empty() {
             let (step, after) = next_step(rest).ok_or_else(|| PathError(text.to_owned()))?;
             steps.push(step);
@@ -207,14 +207,14 @@ impl FromStr for FieldPath {
 
 fn next_step(text: &str) -> Option<(Step, &str)> {
     let Some(inner) = text.strip_prefix('[') else {
-        let text: &str = text.strip_prefix('.').unwrap_or(text);
+        let text = text.strip_prefix('.').unwrap_or(text);
         let (key, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
-        let step: Step = if key == "*" { Step::Any } else { Step::Key(key.to_owned()) };
+        let step = if key == "*" { Step::Any } else { Step::Key(key.to_owned()) };
         return (!key.is_empty() && !key.contains([']', ' '])).then_some((step, rest));
     };
     if inner.starts_with('"') {
         let mut strings = serde_json::Deserializer::from_str(inner).into_iter::<String>();
-        let key: String = strings.next()?.ok()?;
+        let key = strings.next()?.ok()?;
         return Some((Step::Key(key), inner[strings.byte_offset()..].strip_prefix(']')?));
     }
     if let Some(quoted) = inner.strip_prefix('\'') {

@@ -13,20 +13,20 @@ pub(crate) struct Quantity(pub(crate) i128);
 impl Quantity {
     /// Mirrors `resource.ParseQuantity`: finer amounts round away from zero, and binary ones stop at 2^63 - 1.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let unsigned: &str = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let end: usize = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let fraction: &str = fraction.trim_end_matches('0');
+        let fraction = fraction.trim_end_matches('0');
         if text.is_empty() {
             return None;
         }
         let digits: i128 = format!("0{whole}{fraction}").parse().ok()?;
         let (twos, tens) = scale(suffix)?;
-        let exponent: i32 = tens.checked_add(9)?.checked_sub(i32::try_from(fraction.len()).ok()?)?;
-        let scaled: i128 = digits.saturating_mul(1 << twos);
-        let power: i128 = 10_i128.saturating_pow(exponent.unsigned_abs());
-        let mut nanos: i128 =
+        let exponent = tens.checked_add(9)?.checked_sub(i32::try_from(fraction.len()).ok()?)?;
+        let scaled = digits.saturating_mul(1 << twos);
+        let power = 10_i128.saturating_pow(exponent.unsigned_abs());
+        let mut nanos =
             if exponent >= 0 { scaled.saturating_mul(power) } else { scaled / power + i128::from(scaled % power != 0) };
         if twos > 0 {
             nanos = nanos.min(i128::from(i64::MAX) * NANOS_PER_UNIT);
@@ -45,7 +45,7 @@ impl Quantity {
 
     /// Rounded up to thousandths, as the server does with every list of resources.
     pub(crate) fn in_whole_millis(self) -> Self {
-        let rest: i128 = self.0 % 1_000_000;
+        let rest = self.0 % 1_000_000;
         Self((self.0 - rest).saturating_add(rest.signum() * 1_000_000))
     }
 }
@@ -70,7 +70,7 @@ impl fmt::Display for Quantity {
             ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "k", "M", "G", "T", "P", "E", "m", "u", "n"];
         let spell = |suffix: &str| {
             let (twos, tens) = scale(suffix)?;
-            let unit: i128 = (1 << twos) * 10_i128.pow((tens + 9).unsigned_abs());
+            let unit = (1 << twos) * 10_i128.pow((tens + 9).unsigned_abs());
             (self.0 % unit == 0).then(|| format!("{}{suffix}", self.0 / unit))
         };
         f.write_str(&SUFFIXES.into_iter().filter_map(spell).min_by_key(String::len).unwrap_or_default())

@@ -12,7 +12,7 @@ pub(crate) const USUAL_NODE_PORTS: RangeInclusive<u64> = 30_000..=32_767;
 
 /// Each node port that a Service names, and where.
 pub(crate) fn node_ports(service: &Value) -> Vec<(FieldPath, u64)> {
-    let spec: FieldPath = FieldPath::of(&["spec"]);
+    let spec = FieldPath::of(&["spec"]);
     let places = (0..items(service, "/spec/ports").len()).map(|index| spec.key("ports").index(index).key("nodePort"));
     let numbered = |place: FieldPath| Some((place.clone(), place.get(service)?.as_u64().filter(|port| *port != 0)?));
     places.chain([spec.key("healthCheckNodePort")]).filter_map(numbered).collect()
@@ -20,9 +20,9 @@ pub(crate) fn node_ports(service: &Value) -> Vec<(FieldPath, u64)> {
 
 /// The object as it can be dry-run while `holder` still has its node ports.
 pub(crate) fn without_ports_of(object: &Value, holder: &Value) -> Value {
-    let mut trial: Value = object.clone();
+    let mut trial = object.clone();
     if ObjectId::of(object).is("", "Service") {
-        let held: Vec<(FieldPath, u64)> = node_ports(holder);
+        let held = node_ports(holder);
         for (place, _) in node_ports(object).iter().filter(|(_, port)| held.iter().any(|(_, own)| own == port)) {
             place.remove(&mut trial);
         }

@@ -26,7 +26,7 @@ impl FromStr for KubeVersion {
     type Err = VersionError;
 
     fn from_str(text: &str) -> Result<Self, VersionError> {
-        let rest: Option<&str> = text.strip_prefix('v').unwrap_or(text).strip_prefix("1.");
+        let rest = text.strip_prefix('v').unwrap_or(text).strip_prefix("1.");
         let minor: Option<u32> = rest.and_then(|rest| rest.split(['.', '-', '+']).next()?.parse().ok());
         minor.map(Self).ok_or_else(|| VersionError(text.to_owned()))
     }

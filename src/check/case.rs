@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::subject::strip_hosts_own;
 use super::{Cause, Class, Run, Subject};
-use crate::live::{Lookup, Origin, ReleaseId, withheld};
+use crate::live::{Lookup, Origin, withheld};
 use crate::object::{ObjectId, text};
 use crate::options::Applier;
 use crate::outcome::Finding;
@@ -32,9 +32,9 @@ pub(crate) struct Case<'a> {
 impl<'a> Case<'a> {
     /// `manifest` is the subject's own, or an edit of it. The error tells why its live state is unknown.
     pub(crate) fn new(run: &'a Run<'a>, subject: &'a Subject<'a>, manifest: &Value) -> Result<Self, String> {
-        let id: &ObjectId = &subject.id;
-        let model: Model = run.model(subject);
-        let found: Option<Value> = match run.live.get(id) {
+        let id = &subject.id;
+        let model = run.model(subject);
+        let found = match run.live.get(id) {
             _ if id.name.is_empty() => None,
             Lookup::Present(object) => Some(object),
             Lookup::Absent if run.live.origin == Origin::Render => {
@@ -53,18 +53,18 @@ impl<'a> Case<'a> {
         manifest: &Value,
         mut found: Option<Value>,
     ) -> Self {
-        let id: &ObjectId = &subject.id;
-        let model: Model = run.model(subject);
-        let mut method: Method = Method::of(id, found.as_mut(), model.shape, run.live, run.options);
-        let mut live: Value = found.unwrap_or_default();
-        let mut sent: Value = manifest.clone();
+        let id = &subject.id;
+        let model = run.model(subject);
+        let mut method = Method::of(id, found.as_mut(), model.shape, run.live, run.options);
+        let mut live = found.unwrap_or_default();
+        let mut sent = manifest.clone();
         strip_hosts_own(&mut sent);
         FieldPath::of(&["metadata", "managedFields"]).remove(&mut sent);
         if run.live.origin == Origin::Snapshot {
-            let salt: String = text(&live, "/metadata/uid").to_owned();
+            let salt = text(&live, "/metadata/uid").to_owned();
             withheld::reveal([&mut live].into_iter().chain(&mut method.previous), &sent, &salt);
         }
-        let release: Option<ReleaseId> = run.options.release.clone().or_else(|| helm_release(&live));
+        let release = run.options.release.clone().or_else(|| helm_release(&live));
         for object in [&mut sent, &mut live].into_iter().chain(&mut method.previous).filter(|one| one.is_object()) {
             FieldPath::of(&["metadata", "namespace"]).put(object, id.namespace.as_deref().map(Value::from));
         }
@@ -73,14 +73,14 @@ impl<'a> Case<'a> {
             FieldPath::of(&["metadata", "annotations"]).put(&mut sent, Some(json!({})));
         }
         if let Some(release) = release.filter(|_| method.applier.is_helm()) {
-            let home: ReleaseId = helm_release(&live).unwrap_or(release);
-            let annotations: Value =
+            let home = helm_release(&live).unwrap_or(release);
+            let annotations =
                 json!({"meta.helm.sh/release-name": home.name, "meta.helm.sh/release-namespace": home.namespace});
-            let stamp: Value =
+            let stamp =
                 json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}});
             json_patch::merge(&mut sent, &stamp);
         }
-        let prediction: Option<Prediction> = live.is_object().then(|| model.predict(id, &sent, &live, &method));
+        let prediction = live.is_object().then(|| model.predict(id, &sent, &live, &method));
         Self { run, subject, model, method, sent, live, prediction }
     }
 
@@ -111,15 +111,15 @@ impl<'a> Case<'a> {
         let Some(Prediction { merged, old, new, .. }) = &self.prediction else { return (None, path.get(&self.sent)) };
         let pick =
             |path: &FieldPath, spelt, settled| path.get(spelt).filter(|v| !v.is_null()).or_else(|| path.get(settled));
-        let in_live: Option<FieldPath> = translate(path, merged, &self.live, self.model.shape);
-        let wanted: FieldPath = self.as_string_data(path).unwrap_or_else(|| path.clone());
+        let in_live = translate(path, merged, &self.live, self.model.shape);
+        let wanted = self.as_string_data(path).unwrap_or_else(|| path.clone());
         (in_live.and_then(|path| pick(&path, &self.live, old)), pick(&wanted, merged, new))
     }
 
     /// Where the manifest sets this key of a Secret's `data`, if it does so under `stringData`.
     pub(crate) fn as_string_data(&self, path: &FieldPath) -> Option<FieldPath> {
-        let plain: FieldPath = FieldPath::of(&["stringData", path.last_key()?]);
-        let in_data: bool = self.subject.id.is_secret() && path.parent()? == FieldPath::of(&["data"]);
+        let plain = FieldPath::of(&["stringData", path.last_key()?]);
+        let in_data = self.subject.id.is_secret() && path.parent()? == FieldPath::of(&["data"]);
         (in_data && plain.get(&self.sent).is_some()).then_some(plain)
     }
 
@@ -127,7 +127,7 @@ impl<'a> Case<'a> {
     pub(crate) fn cause(&self, class: Class, rule: &str, path: &FieldPath, reason: impl Into<String>) -> Cause {
         let (live, desired) = if path.steps().is_empty() { (None, None) } else { self.values(path) };
         let show = |value: Option<&Value>| self.run.redactor.show(&self.subject.id, path, value);
-        let finding: Finding = Finding {
+        let finding = Finding {
             rule: rule.to_owned(),
             path: self.as_string_data(path).unwrap_or_else(|| self.own_path(path)),
             live: show(live),
@@ -140,7 +140,7 @@ impl<'a> Case<'a> {
 
 /// The object that applying `previous` would have left, with what only the cluster knows marked as unknown.
 fn imagine(id: &ObjectId, previous: &Value, model: Model) -> Value {
-    let mut object: Value = previous.clone();
+    let mut object = previous.clone();
     strip_hosts_own(&mut object);
     let (mut object, _) = model.afresh(id, &object);
     FieldPath::of(&["metadata", "namespace"]).put(&mut object, id.namespace.as_deref().map(Value::from));
@@ -152,7 +152,7 @@ fn imagine(id: &ObjectId, previous: &Value, model: Model) -> Value {
     if id.is("", "PersistentVolumeClaim") {
         assume("storageClassName", withheld::UNKNOWN);
         assume("volumeName", withheld::UNKNOWN);
-        let status: Value = json!({"phase": "Bound", "capacity": object["spec"]["resources"]["requests"]});
+        let status = json!({"phase": "Bound", "capacity": object["spec"]["resources"]["requests"]});
         FieldPath::of(&["status"]).put(&mut object, Some(status));
     } else if id.is("", "Service") && text(previous, "/spec/type") != "ExternalName" {
         assume("clusterIP", ALLOCATED);

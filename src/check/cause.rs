@@ -44,7 +44,7 @@ impl Cause {
     /// A doubt about the whole object.
     pub(super) fn doubt(rule: &str, reason: String) -> Self {
         let (live, desired) = Default::default();
-        let finding: Finding = Finding { rule: rule.to_owned(), path: FieldPath::default(), live, desired, reason };
+        let finding = Finding { rule: rule.to_owned(), path: FieldPath::default(), live, desired, reason };
         Self::new(Class::Doubt, finding, FieldPath::default())
     }
 
@@ -93,7 +93,7 @@ impl Judgement {
     }
 
     pub(crate) fn verdict(&self) -> Verdict {
-        let by_weight: [(Class, Verdict); 7] = [
+        let by_weight = [
             (Class::Invalid, Verdict::Invalid),
             (Class::Blocked, Verdict::Blocked),
             (Class::Frozen, Verdict::Immutable),
@@ -102,7 +102,7 @@ impl Judgement {
             (Class::Owned, Verdict::Blocked),
             (Class::Doubt, Verdict::Unchecked),
         ];
-        let clear: Verdict = if self.exists { Verdict::Accepted } else { Verdict::New };
+        let clear = if self.exists { Verdict::Accepted } else { Verdict::New };
         by_weight.into_iter().find(|(class, _)| self.has(*class)).map_or(clear, |(_, verdict)| verdict)
     }
 }

@@ -11,18 +11,16 @@ use crate::predict::settle::is_gated;
 use crate::predict::{Prediction, Style};
 use crate::rules::builtin::{Effect, Hit, RULES, Report, Rule, Update};
 use crate::rules::diff::shape_at;
-use crate::schema::Shape;
 
 /// Adds a cause for each forbidden change, except under the paths that the server could not even decode.
 pub(super) fn find(case: &Case, prediction: &Prediction, undecodable: &[FieldPath], found: &mut Judgement) {
-    let id: &ObjectId = &case.subject.id;
-    let class: Option<Value> = id.is("", "PersistentVolumeClaim").then(|| storage_class(case, found)).flatten();
-    let sides: Update =
-        Update { old: &prediction.old, new: &prediction.new, shape: case.model.shape, class: class.as_ref() };
-    let declared: Vec<Rule> = declared(case);
+    let id = &case.subject.id;
+    let class = id.is("", "PersistentVolumeClaim").then(|| storage_class(case, found)).flatten();
+    let sides = Update { old: &prediction.old, new: &prediction.new, shape: case.model.shape, class: class.as_ref() };
+    let declared = declared(case);
     let built_in = RULES.iter().filter(|rule| rule.is_for(id) && rule.holds_in(case.run.version));
     for (rule, beyond_probes) in built_in.map(|rule| (rule, false)).chain(declared.iter().map(|rule| (rule, true))) {
-        let mut causes: Vec<Cause> = Vec::new();
+        let mut causes = Vec::new();
         for mut hit in rule.hits(&sides) {
             found.suspect = true;
             hit.differences.retain(|path| !undecodable.iter().any(|bad| bad.overlaps(path)) && !is_dropped(case, path));
@@ -52,7 +50,7 @@ pub(super) fn find(case: &Case, prediction: &Prediction, undecodable: &[FieldPat
 
 /// Whether the server drops this new field, since its feature is off by default. It leaves claim templates alone.
 fn is_dropped(case: &Case, path: &FieldPath) -> bool {
-    let parent: Shape = shape_at(case.model.shape, &path.parent().unwrap_or_default());
+    let parent = shape_at(case.model.shape, &path.parent().unwrap_or_default());
     path.get(&case.live).is_none()
         && !path.passes("volumeClaimTemplates")
         && path.last_key().is_some_and(|key| is_gated(parent, key, case.run.version))
@@ -73,14 +71,13 @@ fn declared(case: &Case) -> Vec<Rule> {
 /// The causes for one rule's hit: a conflict for what certainly differs, else a doubt.
 fn causes_of(case: &Case, rule: &Rule, hit: &Hit) -> Vec<Cause> {
     let doubt_at = |path: &FieldPath| unresolved::doubt(case, &rule.id, path);
-    let (certain, unsure): (Vec<&FieldPath>, Vec<&FieldPath>) =
-        hit.differences.iter().partition(|path| doubt_at(path).is_none());
-    let mut causes: Vec<Cause> = unsure.into_iter().filter_map(doubt_at).collect();
-    let places: Vec<&FieldPath> =
+    let (certain, unsure): (Vec<_>, Vec<_>) = hit.differences.iter().partition(|path| doubt_at(path).is_none());
+    let mut causes: Vec<_> = unsure.into_iter().filter_map(doubt_at).collect();
+    let places =
         if rule.report == Report::Differences || certain.is_empty() { certain.clone() } else { vec![&hit.root] };
     for place in places {
         if let Some(why) = &hit.undecided {
-            let why: String =
+            let why =
                 if rule.id == "claim-growth" { "its StorageClass is not known".to_owned() } else { why.to_string() };
             causes.push(case.cause(
                 Class::Doubt,
@@ -91,13 +88,13 @@ fn causes_of(case: &Case, rule: &Rule, hit: &Hit) -> Vec<Cause> {
             continue;
         }
         // Server-side apply also refuses to create an object under a given uid.
-        let refused_afresh: bool = place.last_key() == Some("uid") && matches!(case.method.style, Style::Apply { .. });
-        let class: Class = match rule.effect {
+        let refused_afresh = place.last_key() == Some("uid") && matches!(case.method.style, Style::Apply { .. });
+        let class = match rule.effect {
             Effect::Stale if refused_afresh => Class::Invalid,
             Effect::Stale => Class::Stale,
             Effect::Refused | Effect::Ignored => Class::Frozen,
         };
-        let mut cause: Cause = case.cause(class, &rule.id, place, &rule.reason);
+        let mut cause = case.cause(class, &rule.id, place, &rule.reason);
         if rule.report == Report::Keys {
             narrow(case, &mut cause, &certain);
         }
@@ -115,7 +112,7 @@ fn causes_of(case: &Case, rule: &Rule, hit: &Hit) -> Vec<Cause> {
 /// Shows only the keys of a map that differ, or the names of a list's items.
 fn narrow(case: &Case, cause: &mut Cause, differences: &[&FieldPath]) {
     let Some(Prediction { old, new, .. }) = &case.prediction else { return };
-    let place: FieldPath = cause.place().clone();
+    let place = cause.place().clone();
     let differs = |key: &str| differences.iter().any(|path| path.overlaps(&place.key(key)));
     let narrowed = |object: &Value| match place.get(object)? {
         Value::Object(map) => {
@@ -138,8 +135,8 @@ pub(super) fn class_name(claim: &Value) -> &str {
 
 /// The StorageClass that decides whether a claim may grow: null if there is none, nothing if it is not known.
 fn storage_class(case: &Case, found: &mut Judgement) -> Option<Value> {
-    let id: ObjectId = ObjectId::new("storage.k8s.io", "StorageClass", None, class_name(&case.live));
-    let stored: Option<Value> = match case.run.live.get(&id) {
+    let id = ObjectId::new("storage.k8s.io", "StorageClass", None, class_name(&case.live));
+    let stored = match case.run.live.get(&id) {
         _ if id.name.is_empty() => Some(Value::Null),
         Lookup::Present(class) => Some(class),
         Lookup::Absent if case.run.live.origin != Origin::Render => Some(Value::Null),
@@ -149,7 +146,7 @@ fn storage_class(case: &Case, found: &mut Judgement) -> Option<Value> {
         return stored;
     };
     let expands = |class: &Value| class["allowVolumeExpansion"] == true;
-    let opens: bool = expands(rendered.manifest) && !stored.as_ref().is_some_and(expands);
+    let opens = expands(rendered.manifest) && !stored.as_ref().is_some_and(expands);
     found.premature |= opens;
     if opens || stored.is_none() { Some(rendered.manifest.clone()) } else { stored }
 }

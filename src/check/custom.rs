@@ -18,14 +18,14 @@ const RATCHETING: KubeVersion = KubeVersion(30);
 pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement) {
     served(case, found);
     let Prediction { old, new, .. } = prediction;
-    let except: [FieldPath; 2] = [FieldPath::of(&["metadata"]), FieldPath::of(&["apiVersion"])];
-    let changes: bool = !differences(old, new, case.model.shape, &FieldPath::default(), &except).is_empty();
+    let except = [FieldPath::of(&["metadata"]), FieldPath::of(&["apiVersion"])];
+    let changes = !differences(old, new, case.model.shape, &FieldPath::default(), &except).is_empty();
     found.suspect |= old != new;
-    let converted: bool = case.live["apiVersion"] != case.subject.api_version
+    let converted = case.live["apiVersion"] != case.subject.api_version
         && case.run.definition(case.subject).is_none_or(|(crd, _)| text(crd, "/spec/conversion/strategy") == "Webhook");
     match case.model.schema {
         _ if converted && changes => {
-            let why: String =
+            let why =
                 format!("The live object is known as {} only, which may differ.", text(&case.live, "/apiVersion"));
             found.causes.retain(|cause| cause.beyond_probes);
             found.causes.push(Cause::doubt("other-version", why));
@@ -38,7 +38,7 @@ pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement
                 .push(Cause::doubt("no-schema", format!("holdfast has no schema for {}.", case.subject.api_version)));
         }
         None => {
-            let why: &str = "It changes, and the CRD that holds its rules is not known in this version.";
+            let why = "It changes, and the CRD that holds its rules is not known in this version.";
             found.causes.push(Cause::doubt("no-schema", why.to_owned()));
         }
     }
@@ -47,27 +47,27 @@ pub(super) fn update(case: &Case, prediction: &Prediction, found: &mut Judgement
 /// Whether the server will know the kind in this version.
 pub(super) fn served(case: &Case, found: &mut Judgement) {
     let (api_version, id) = (case.subject.api_version, &case.subject.id);
-    let definition: Option<(&Value, bool)> = case.run.definition(case.subject);
-    let unserved: bool = case.run.live.unserved.contains(&(api_version.to_owned(), id.kind.clone()));
+    let definition = case.run.definition(case.subject);
+    let unserved = case.run.live.unserved.contains(&(api_version.to_owned(), id.kind.clone()));
     // A CRD that cannot be read is no other than the rendered one, for all that holdfast knows.
-    let hidden: bool = !unserved && case.run.definitions(case.subject).is_some_and(|known| known.live.is_none());
+    let hidden = !unserved && case.run.definitions(case.subject).is_some_and(|known| known.live.is_none());
     found.premature |= unserved || definition.is_some_and(|(_, changes)| changes && !hidden);
     let serves = |version: &Value| version["name"] == group_and_version(api_version).1 && version["served"] != false;
-    let known_kind: bool = definition.is_some() || found.exists || schema::resource(&id.group, &id.kind).is_some();
+    let known_kind = definition.is_some() || found.exists || schema::resource(&id.group, &id.kind).is_some();
     // A CRD's group has a dot, so a kind in any other group is built in or misspelt.
     if !known_kind && !id.group.contains('.') {
-        let meant: Option<&str> = closest(&id.kind, schema::resources().map(|resource| resource.kind));
-        let hint: String =
+        let meant = closest(&id.kind, schema::resources().map(|resource| resource.kind));
+        let hint =
             meant.filter(|kind| *kind != id.kind).map(|kind| format!(" Did you mean {kind}?")).unwrap_or_default();
-        let class: Class = if unserved { Class::Invalid } else { Class::Doubt };
-        let reason: String = format!("No such kind is known in {api_version}.{hint}");
+        let class = if unserved { Class::Invalid } else { Class::Doubt };
+        let reason = format!("No such kind is known in {api_version}.{hint}");
         return found.causes.push(case.cause(class, "unknown-kind", &FieldPath::of(&["kind"]), reason));
     }
     if definition.map_or(!unserved, |(crd, _)| items(crd, "/spec/versions").iter().any(serves)) {
         return;
     }
     if known_kind {
-        let reason: String = format!("The server does not serve {} in {api_version}.", id.kind);
+        let reason = format!("The server does not serve {} in {api_version}.", id.kind);
         found.causes.push(case.cause(Class::Invalid, "version-not-served", &FieldPath::of(&["apiVersion"]), reason));
     } else {
         found
@@ -95,13 +95,13 @@ fn nulls(case: &Case, value: &Value, shape: Shape, path: &FieldPath) -> Vec<Fiel
 
 fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Judgement) {
     if matches!(case.method.style, Style::Apply { .. }) && !case.method.blind {
-        let reason: &str = "Server-side apply refuses a null where the CRD allows none; leave the field out.";
-        let paths: Vec<FieldPath> = nulls(case, &prediction.merged, case.model.shape, &FieldPath::default());
+        let reason = "Server-side apply refuses a null where the CRD allows none; leave the field out.";
+        let paths = nulls(case, &prediction.merged, case.model.shape, &FieldPath::default());
         found.causes.extend(paths.iter().map(|path| case.cause(Class::Invalid, "null-field", path, reason)));
     }
-    let breaches: Vec<Breach> = schema.validate(&prediction.new, Some(&prediction.old), case.run.version >= RATCHETING);
+    let breaches = schema.validate(&prediction.new, Some(&prediction.old), case.run.version >= RATCHETING);
     let refuses = |breach: &&Breach| breach.kind != BreachKind::Unevaluated;
-    let mut afresh: Vec<Breach> = Vec::new();
+    let mut afresh = Vec::new();
     if breaches.iter().any(|breach| refuses(&breach)) || found.has(Class::Frozen) {
         let (mut created, _) = case.model.afresh(&case.subject.id, &case.sent);
         if schema.has_status_subresource() {
@@ -111,7 +111,7 @@ fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Ju
     }
     let sentence = |breach: &Breach| format!("The CRD says: {}", breach.message);
     for breach in afresh.iter().filter(refuses) {
-        let doubt: Option<Cause> = unresolved::doubt_within(case, &breach.path);
+        let doubt = unresolved::doubt_within(case, &breach.path);
         found
             .causes
             .push(doubt.unwrap_or_else(|| case.cause(Class::Invalid, "crd-schema", &breach.path, sentence(breach))));
@@ -119,13 +119,13 @@ fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Ju
     for breach in &breaches {
         match breach.kind {
             BreachKind::Unevaluated => {
-                let reason: String = format!("A rule of the CRD could not be evaluated: {}", breach.message);
+                let reason = format!("A rule of the CRD could not be evaluated: {}", breach.message);
                 found.causes.push(case.cause(Class::Doubt, "crd-rule", &breach.path, reason));
             }
             BreachKind::Transition => found.causes.extend(transition(case, prediction, breach, &sentence(breach))),
             BreachKind::Type | BreachKind::Value if afresh.iter().any(|breach| refuses(&breach)) => {}
             BreachKind::Type | BreachKind::Value => {
-                let inside: Option<&Value> = breach.node.get(&prediction.new);
+                let inside = breach.node.get(&prediction.new);
                 let keys = inside.and_then(Value::as_object).into_iter().flat_map(|map| map.keys().map(String::as_str));
                 found.causes.push(leftover::cause(
                     case,
@@ -141,14 +141,13 @@ fn validate(case: &Case, schema: Schema, prediction: &Prediction, found: &mut Ju
 
 /// A failed transition rule is a conflict, unless all that differs under it is not final or not known.
 fn transition(case: &Case, prediction: &Prediction, breach: &Breach, reason: &str) -> Vec<Cause> {
-    let changed: Vec<FieldPath> = differences(&prediction.old, &prediction.new, case.model.shape, &breach.path, &[]);
+    let changed = differences(&prediction.old, &prediction.new, case.model.shape, &breach.path, &[]);
     let doubts: Option<Vec<Cause>> = changed.iter().map(|path| unresolved::doubt(case, "crd-rule", path)).collect();
     if let Some(doubts) = doubts.filter(|doubts| !doubts.is_empty()) {
         return doubts;
     }
-    let mut cause: Cause = case.cause(Class::Frozen, "crd-rule", &breach.path, reason);
-    let outermost: FieldPath =
-        if breach.node.steps().is_empty() { FieldPath::of(&["spec"]) } else { breach.node.clone() };
+    let mut cause = case.cause(Class::Frozen, "crd-rule", &breach.path, reason);
+    let outermost = if breach.node.steps().is_empty() { FieldPath::of(&["spec"]) } else { breach.node.clone() };
     cause.places.extend((outermost != breach.path).then_some(outermost));
     cause.places.retain(|place| !place.steps().is_empty());
     vec![cause]

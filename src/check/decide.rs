@@ -11,7 +11,7 @@ use crate::policy::{OnChange, Rule, consent_flag};
 /// The first matching rule, then the object's annotation or mark, then the flag. An explicit abort beats the
 /// object's own word, since a chart may be a stranger's.
 pub(super) fn policy_for(run: &Run, subject: &Subject, live: &Value, cause: &Cause) -> OnChange {
-    let marked: Option<OnChange> = mark::is_for(subject.manifest, live).then_some(OnChange::Recreate);
+    let marked = mark::is_for(subject.manifest, live).then_some(OnChange::Recreate);
     match (rule_for(run, subject, cause), run.options.on_change) {
         (Some(rule), _) => rule.on_change,
         (None, Some(OnChange::Abort)) => OnChange::Abort,
@@ -32,7 +32,7 @@ pub(super) fn data_at_stake(case: &Case) -> Option<String> {
     }
     Some(match case.subject.id.kind.as_str() {
         "PersistentVolumeClaim" => {
-            let size: &str = live["status"]["capacity"]["storage"]
+            let size = live["status"]["capacity"]["storage"]
                 .as_str()
                 .unwrap_or(text(live, "/spec/resources/requests/storage"));
             match volume_of(case) {
@@ -46,9 +46,9 @@ pub(super) fn data_at_stake(case: &Case) -> Option<String> {
         }
         "Namespace" => "everything in it would be deleted".to_owned(),
         _ => {
-            let all: ObjectId = ObjectId::new(text(live, "/spec/group"), text(live, "/spec/names/kind"), None, "");
-            let count: usize = run.live.all(&all.group, &all.kind, None).count();
-            let count: String = if run.live.is_listed(&all) { count.to_string() } else { "all of its".to_owned() };
+            let all = ObjectId::new(text(live, "/spec/group"), text(live, "/spec/names/kind"), None, "");
+            let count = run.live.all(&all.group, &all.kind, None).count();
+            let count = if run.live.is_listed(&all) { count.to_string() } else { "all of its".to_owned() };
             format!("{count} {} objects would be deleted with it", all.kind)
         }
     })
@@ -72,7 +72,7 @@ pub(super) fn recreate_flags(case: &Case) -> String {
 pub(super) fn bar_to_recreation(case: &Case, found: &Judgement) -> Option<String> {
     let frozen = found.causes.iter().filter(|cause| cause.class == Class::Frozen);
     let placeholder = frozen.clone().find_map(|cause| unresolved::placeholder_in(case, cause.place()));
-    let doubt: Option<&Cause> = found.causes.iter().find(|cause| cause.class == Class::Doubt && cause.beyond_probes);
+    let doubt = found.causes.iter().find(|cause| cause.class == Class::Doubt && cause.beyond_probes);
     if frozen.count() == 0 || found.has(Class::Stale) {
         Some("nothing here calls for deleting the object".to_owned())
     } else if let Some(path) = placeholder {
@@ -104,11 +104,10 @@ fn cascade(case: &Case) -> Option<String> {
     let owned = |object: &Value| {
         items(object, "/metadata/ownerReferences").iter().any(|owner| owner["uid"] == live["metadata"]["uid"])
     };
-    let namespace: Option<&str> = subject.id.namespace.as_deref();
-    let claims: ObjectId = ObjectId::new("", "PersistentVolumeClaim", namespace, "");
+    let namespace = subject.id.namespace.as_deref();
+    let claims = ObjectId::new("", "PersistentVolumeClaim", namespace, "");
     if subject.id.is("", "PersistentVolumeClaim") {
-        let safe: bool =
-            text(live, "/spec/volumeName").is_empty() || volume_of(case).is_some_and(|volume| retained(&volume));
+        let safe = text(live, "/spec/volumeName").is_empty() || volume_of(case).is_some_and(|volume| retained(&volume));
         return (!safe).then(|| "the claim's volume is not set to Retain".to_owned());
     }
     if subject.id.is("", "PersistentVolume") {
@@ -125,7 +124,7 @@ fn cascade(case: &Case) -> Option<String> {
     if let Some(claim) = run.live.all("", "PersistentVolumeClaim", namespace).find(owned) {
         return Some(format!("{} would be deleted with its owner", ObjectId::of(&claim)));
     }
-    let custom: bool = crate::schema::resource(&subject.id.group, &subject.id.kind).is_none();
+    let custom = crate::schema::resource(&subject.id.group, &subject.id.kind).is_none();
     (custom && run.live.get(&claims) != Lookup::Absent)
         .then(|| "holdfast cannot list the claims that it may own".to_owned())
 }

@@ -23,9 +23,8 @@ pub(super) fn subjects<'a>(
     options: &Options,
     server: Option<&dyn Server>,
 ) -> Result<Vec<Subject<'a>>, CheckError> {
-    let mut subjects: Vec<Subject> = subject::read(manifests, options)?;
-    let namespace: String =
-        options.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned());
+    let mut subjects = subject::read(manifests, options)?;
+    let namespace = options.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned());
     live.version = live.version.or(options.policy.kube_version);
     for definition in subjects.iter().filter(|subject| subject.id.is_definition()).map(|subject| subject.manifest) {
         live.add_scope(definition);
@@ -38,9 +37,8 @@ pub(super) fn subjects<'a>(
     if let Some(server) = server.filter(|_| !subjects.is_empty()) {
         let wanted =
             |subject: &Subject| Want::Object { api_version: subject.api_version.into(), id: subject.id.clone() };
-        let namespaces: BTreeSet<&str> =
-            subjects.iter().filter(named).filter_map(|s| s.id.namespace.as_deref()).collect();
-        let mut wants: Vec<Want> = subjects.iter().filter(named).map(wanted).collect();
+        let namespaces: BTreeSet<_> = subjects.iter().filter(named).filter_map(|s| s.id.namespace.as_deref()).collect();
+        let mut wants: Vec<_> = subjects.iter().filter(named).map(wanted).collect();
         wants.extend(namespaces.into_iter().map(|name| about("v1", ObjectId::new("", "Namespace", None, name))));
         wants.extend(options.release.clone().map(Want::Release));
         server.look_up(&wants, live)?;
@@ -48,7 +46,7 @@ pub(super) fn subjects<'a>(
 
         if options.release.is_none() && options.applier.is_none_or(Applier::is_helm) {
             let releases = subjects.iter().filter_map(|subject| live.client_side_release(&subject.id));
-            let wants: BTreeSet<Want> = releases.map(Want::Release).collect();
+            let wants: BTreeSet<_> = releases.map(Want::Release).collect();
             if !wants.is_empty() {
                 server.look_up(&Vec::from_iter(wants), live)?;
             }
@@ -87,10 +85,10 @@ fn all(api_version: &str, kind: &str, namespace: Option<&str>) -> Want {
 pub(super) fn context(run: &Run, subject: &Subject) -> Vec<Want> {
     let Run { live, options, .. } = run;
     let Subject { id, manifest, .. } = subject;
-    let namespace: Option<&str> = id.namespace.as_deref();
-    let object: Value = live.get(id).present().unwrap_or_default();
-    let custom: bool = schema::resource(&id.group, &id.kind).is_none();
-    let mut wants: Vec<Want> = Vec::new();
+    let namespace = id.namespace.as_deref();
+    let object = live.get(id).present().unwrap_or_default();
+    let custom = schema::resource(&id.group, &id.kind).is_none();
+    let mut wants = Vec::new();
     if run.definitions(subject).is_some_and(|known| known.live.as_ref().is_some_and(is_terminating)) {
         wants.push(all(subject.api_version, &id.kind, None));
     }
@@ -99,9 +97,8 @@ pub(super) fn context(run: &Run, subject: &Subject) -> Vec<Want> {
     }
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "PersistentVolumeClaim") => {
-            let class: ObjectId =
-                ObjectId::new("storage.k8s.io", "StorageClass", None, super::conflicts::class_name(&object));
-            let volume: ObjectId = ObjectId::new("", "PersistentVolume", None, text(&object, "/spec/volumeName"));
+            let class = ObjectId::new("storage.k8s.io", "StorageClass", None, super::conflicts::class_name(&object));
+            let volume = ObjectId::new("", "PersistentVolume", None, text(&object, "/spec/volumeName"));
             wants.extend([("storage.k8s.io/v1", class), ("v1", volume)].map(|(version, id)| about(version, id)));
         }
         ("", "Service")
@@ -116,8 +113,7 @@ pub(super) fn context(run: &Run, subject: &Subject) -> Vec<Want> {
             wants.push(about("rbac.authorization.k8s.io/v1", crate::pin::role_of(id, &object)));
         }
         _ if id.is_definition() => {
-            let served: Option<&Value> =
-                items(&object, "/spec/versions").iter().find(|version| version["served"] == true);
+            let served = items(&object, "/spec/versions").iter().find(|version| version["served"] == true);
             let api_version = |version: &Value| format!("{}/{}", text(&object, "/spec/group"), text(version, "/name"));
             wants.extend(served.map(|version| all(&api_version(version), text(&object, "/spec/names/kind"), None)));
         }

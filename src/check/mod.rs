@@ -25,7 +25,7 @@ use serde_json::Value;
 use crate::live::{Live, Origin};
 use crate::manifest::Manifest;
 use crate::options::{Options, Probe};
-use crate::outcome::{Judged, Outcome};
+use crate::outcome::Outcome;
 use crate::server::{Server, ServerError, Want};
 use crate::version::KubeVersion;
 
@@ -68,30 +68,30 @@ pub(crate) fn check_with(
     options: &Options,
     server: Option<&dyn Server>,
 ) -> Result<Outcome, CheckError> {
-    let options: Options = options.with_policy();
-    let mut subjects: Vec<Subject> = look::subjects(manifests, live, &options, server)?;
-    let run: Run = Run::new(&subjects, live, &options);
-    let mut judgements: Vec<Judgement> = run.judge_all();
+    let options = options.with_policy();
+    let mut subjects = look::subjects(manifests, live, &options, server)?;
+    let run = Run::new(&subjects, live, &options);
+    let mut judgements = run.judge_all();
 
     // What only bears on a conflict is looked up once there is one.
-    let troubled: Vec<usize> = (0..subjects.len()).filter(|at| !judgements[*at].causes.is_empty()).collect();
-    let wants: BTreeSet<Want> = troubled.iter().flat_map(|at| look::context(&run, &subjects[*at])).collect();
+    let troubled: Vec<_> = (0..subjects.len()).filter(|at| !judgements[*at].causes.is_empty()).collect();
+    let wants: BTreeSet<_> = troubled.iter().flat_map(|at| look::context(&run, &subjects[*at])).collect();
     let mend = |at: &usize| Some((*at, newline::mend(&run, &subjects[*at], &judgements[*at])?));
-    let mended: BTreeMap<usize, newline::Mended> = troubled.iter().filter_map(mend).collect();
+    let mended: BTreeMap<_, _> = troubled.iter().filter_map(mend).collect();
     drop(run);
     mended.iter().for_each(|(at, mended)| subjects[*at].manifest = &mended.manifest);
     if let Some(server) = server.filter(|_| !wants.is_empty()) {
         server.look_up(&Vec::from_iter(wants), live)?;
     }
-    let run: Run = Run::new(&subjects, live, &options);
+    let run = Run::new(&subjects, live, &options);
     troubled.iter().for_each(|at| judgements[*at] = run.judge(&subjects[*at], subjects[*at].manifest));
 
-    let mut prober: probe::Prober = probe::Prober::new(&run, server.filter(|_| options.probe != Probe::None));
+    let mut prober = probe::Prober::new(&run, server.filter(|_| options.probe != Probe::None));
     let manifests = subjects.iter().map(|subject| (subject, subject.manifest));
     prober
         .probe(manifests.zip(&mut judgements).filter(|(_, found)| options.probe == Probe::All || found.is_suspect()))?;
-    let mut notes: Vec<String> = notes(&run, &judgements);
-    let mut objects: Vec<Judged> = resolve::resolve(&run, judgements, &mut prober)?;
+    let mut notes = notes(&run, &judgements);
+    let mut objects = resolve::resolve(&run, judgements, &mut prober)?;
     for (at, newline::Mended { manifest, warning }) in &mended {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
         objects[*at].warnings.push(warning.clone());
@@ -107,24 +107,24 @@ pub(crate) fn snapshot(
     server: &dyn Server,
     include_secrets: bool,
 ) -> Result<Value, CheckError> {
-    let options: Options = options.with_policy();
-    let mut live: Live = Live::default();
-    let subjects: Vec<Subject> = look::subjects(manifests, &mut live, &options, Some(server))?;
-    let run: Run = Run::new(&subjects, &live, &options);
-    let wants: BTreeSet<Want> = subjects.iter().flat_map(|subject| look::context(&run, subject)).collect();
+    let options = options.with_policy();
+    let mut live = Live::default();
+    let subjects = look::subjects(manifests, &mut live, &options, Some(server))?;
+    let run = Run::new(&subjects, &live, &options);
+    let wants: BTreeSet<_> = subjects.iter().flat_map(|subject| look::context(&run, subject)).collect();
     drop(run);
     // A list across namespaces would put strangers' objects in the file.
     let local = |want: &Want| !matches!(want, Want::All { namespace: None, kind, .. } if kind != "StorageClass");
     server.look_up(&wants.into_iter().filter(local).collect::<Vec<Want>>(), &mut live)?;
     live.namespace.clone_from(&options.namespace);
-    let run: Run = Run::new(&subjects, &live, &options);
+    let run = Run::new(&subjects, &live, &options);
     Ok(live.to_snapshot((!include_secrets).then_some(&run.redactor)))
 }
 
 /// What limits the whole run.
 fn notes(run: &Run, judgements: &[Judgement]) -> Vec<String> {
-    let mut notes: Vec<String> = Vec::new();
-    let blind: usize = judgements.iter().filter(|judgement| judgement.blind).count();
+    let mut notes = Vec::new();
+    let blind = judgements.iter().filter(|judgement| judgement.blind).count();
     if run.live.origin == Origin::Render {
         notes.push(
             "Only two renders were compared. Blind spots: what the cluster defaulted, allocated or bound (a default \

@@ -20,11 +20,11 @@ pub(super) fn mend(run: &Run, subject: &Subject, found: &Judgement) -> Option<Me
     if run.options.host != Host::Helm || run.options.applier != Some(Applier::Helm4) || conflicts(found) == 0 {
         return None;
     }
-    let path: FieldPath = last_value(subject.manifest, FieldPath::default());
-    let text: &str = path.get(subject.manifest)?.as_str().filter(|text| !text.ends_with('\n'))?;
-    let mut manifest: Value = subject.manifest.clone();
+    let path = last_value(subject.manifest, FieldPath::default());
+    let text = path.get(subject.manifest)?.as_str().filter(|text| !text.ends_with('\n'))?;
+    let mut manifest = subject.manifest.clone();
     path.put(&mut manifest, Some(format!("{text}\n").into()));
-    let warning: String = format!("{path} keeps its last line break, which Helm 4 drops when there is a post-renderer");
+    let warning = format!("{path} keeps its last line break, which Helm 4 drops when there is a post-renderer");
     (conflicts(&run.judge(subject, &manifest)) < conflicts(found)).then_some(Mended { manifest, warning })
 }
 

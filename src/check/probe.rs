@@ -53,7 +53,7 @@ impl<'a> Prober<'a> {
         'a: 'b,
     {
         let Some(server) = self.server else { return Ok(()) };
-        let run: &Run = self.run;
+        let run = self.run;
         let mut probes = judged
             .filter(|(_, found)| !found.premature)
             .filter_map(|((subject, manifest), found)| {
@@ -67,9 +67,9 @@ impl<'a> Prober<'a> {
     }
 
     fn batch(&mut self, server: &dyn Server, probes: Vec<Probe>) -> Result<(), ServerError> {
-        let mut contested: Vec<(Probe, Vec<Cause>)> = Vec::new();
-        let mut refused: Vec<(Probe, Reply)> = Vec::new();
-        let writes: Vec<Write> = probes.iter().map(|probe| as_applier(&probe.case, false)).collect();
+        let mut contested = Vec::new();
+        let mut refused = Vec::new();
+        let writes: Vec<_> = probes.iter().map(|probe| as_applier(&probe.case, false)).collect();
         for (probe, reply) in probes.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.case, &reply) {
                 Answer::Contested(causes) => contested.push((probe, causes)),
@@ -80,7 +80,7 @@ impl<'a> Prober<'a> {
         }
 
         // A conflict between managers hides validation, so those go again with force.
-        let writes: Vec<Write> = contested.iter().map(|(probe, _)| as_applier(&probe.case, true)).collect();
+        let writes: Vec<_> = contested.iter().map(|(probe, _)| as_applier(&probe.case, true)).collect();
         for ((probe, causes), reply) in contested.into_iter().zip(server.dry_run(&writes)?) {
             if !probe.found.has(Class::Owned) {
                 probe.found.causes.extend(causes);
@@ -91,11 +91,11 @@ impl<'a> Prober<'a> {
                 .iter_mut()
                 .filter(|cause| cause.class == Class::Owned)
                 .for_each(|cause| cause.beyond_probes = true);
-            let answer: Answer = refusal::read(&probe.case, &reply);
+            let answer = refusal::read(&probe.case, &reply);
             refused.extend(self.settle(probe, answer).map(|probe| (probe, reply)));
         }
 
-        let writes: Vec<Write> = refused.iter().map(|(probe, _)| as_replacement(&probe.case)).collect();
+        let writes: Vec<_> = refused.iter().map(|(probe, _)| as_replacement(&probe.case)).collect();
         for ((mut probe, update), create) in refused.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.case, &create) {
                 // A create drops the nulls that server-side apply refuses.
@@ -136,7 +136,7 @@ impl<'a> Prober<'a> {
 impl Probe<'_> {
     /// Replaces the rules' causes with the server's.
     fn conclude(&mut self, causes: Vec<Cause>) {
-        let mut standing: Vec<Cause> = std::mem::replace(&mut self.found.causes, causes);
+        let mut standing = std::mem::replace(&mut self.found.causes, causes);
         standing
             .retain(|cause| cause.beyond_probes && self.found.causes.iter().all(|new| new.finding != cause.finding));
         self.found.causes.append(&mut standing);
@@ -148,18 +148,17 @@ impl Probe<'_> {
     }
 
     fn blocked(&mut self, cause: Cause) {
-        let mut causes: Vec<Cause> = vec![cause];
+        let mut causes = vec![cause];
         causes.extend(self.of_classes(&[Class::Frozen]));
         self.conclude(causes);
     }
 
     fn invalid(&mut self, reply: &Reply) {
-        let mut causes: Vec<Cause> = self.of_classes(&[Class::Invalid]);
-        let undecodable: bool =
+        let mut causes = self.of_classes(&[Class::Invalid]);
+        let undecodable =
             causes.iter().any(|cause| ["wrong-type", "unknown-field"].contains(&cause.finding.rule.as_str()));
         for (path, reason) in refusal::reasons(&self.case, reply).into_iter().filter(|_| !undecodable) {
-            let doubt: Option<Cause> =
-                if path.steps().is_empty() { None } else { unresolved::doubt_within(&self.case, &path) };
+            let doubt = if path.steps().is_empty() { None } else { unresolved::doubt_within(&self.case, &path) };
             if !causes.iter().any(|known| known.finding.rule != "server" && known.place().overlaps(&path)) {
                 causes.push(doubt.unwrap_or_else(|| self.case.cause(Class::Invalid, "server", &path, reason)));
             }
@@ -180,24 +179,24 @@ impl Probe<'_> {
     }
 
     fn immutable(&mut self, server: &dyn Server, reply: &Reply) -> Result<(), ServerError> {
-        let case: &Case = &self.case;
+        let case = &self.case;
         let Some(prediction) = &case.prediction else {
             self.invalid(reply);
             return Ok(());
         };
-        let mut causes: Vec<Cause> = self.of_classes(&[Class::Frozen, Class::Stale, Class::Leftover]);
-        let by_rules: bool = !causes.is_empty();
+        let mut causes = self.of_classes(&[Class::Frozen, Class::Stale, Class::Leftover]);
+        let by_rules = !causes.is_empty();
         for (field, reason) in refusal::reasons(case, reply) {
             if causes.iter().any(|known| known.place().overlaps(&field) || known.class == Class::Leftover) {
                 continue;
             }
             let changed = |path: &FieldPath| differences(&prediction.old, &prediction.new, case.model.shape, path, &[]);
-            let unsent: bool = case.own_path(&field).get(&case.sent).is_none() && field.get(&case.live).is_some();
-            let mut suspects: Vec<FieldPath> = changed(&field);
+            let unsent = case.own_path(&field).get(&case.sent).is_none() && field.get(&case.live).is_some();
+            let mut suspects = changed(&field);
             if suspects.is_empty() && by_rules {
                 continue;
             } else if let Some(node) = field.parent().filter(|_| suspects.is_empty() && unsent && reply.code == 422) {
-                let siblings: Vec<FieldPath> = changed(&node);
+                let siblings = changed(&node);
                 let keys = field.last_key().into_iter().chain(
                     siblings
                         .iter()
@@ -209,9 +208,9 @@ impl Probe<'_> {
             } else if suspects.is_empty() {
                 suspects = changed(&FieldPath::default());
             }
-            let culprits: Vec<FieldPath> = culprits(server, case, suspects)?;
+            let culprits = culprits(server, case, suspects)?;
             for path in if culprits.is_empty() { vec![field.clone()] } else { culprits } {
-                let mut cause: Cause = case.cause(Class::Frozen, "server", &path, &reason);
+                let mut cause = case.cause(Class::Frozen, "server", &path, &reason);
                 cause.places.extend(
                     (path.is_within(&field) && path != field && !field.steps().is_empty()).then(|| field.clone()),
                 );
@@ -229,11 +228,11 @@ fn culprits(server: &dyn Server, case: &Case, suspects: Vec<FieldPath>) -> Resul
         return Ok(suspects);
     }
     let alone = |path: &FieldPath| {
-        let mut changed: Value = case.live.clone();
+        let mut changed = case.live.clone();
         case.as_string_data(path).as_ref().unwrap_or(path).put(&mut changed, case.values(path).1.cloned());
         write(case, Verb::MergePatch, merge_patch(&case.live, &changed))
     };
-    let replies: Vec<Reply> = server.dry_run(&suspects.iter().map(alone).collect::<Vec<Write>>())?;
+    let replies = server.dry_run(&suspects.iter().map(alone).collect::<Vec<Write>>())?;
     let refused = suspects.iter().zip(replies).filter(|(_, reply)| reply.code >= 300).map(|(path, _)| path.clone());
     Ok(Some(Vec::from_iter(refused)).filter(|refused| !refused.is_empty()).unwrap_or(suspects))
 }
@@ -255,7 +254,7 @@ fn write(case: &Case, verb: Verb, body: Value) -> Write {
 
 /// What the applier would send. A client's patch is sent as the merge patch with the same result.
 fn as_applier(case: &Case, force: bool) -> Write {
-    let mut merged: Value = case.merged().clone();
+    let mut merged = case.merged().clone();
     if case.method.applier == Applier::Client && !case.method.blind {
         FieldPath::of(&["metadata", "annotations", LAST_APPLIED]).put(&mut merged, Some(case.sent.to_string().into()));
     }
@@ -273,7 +272,7 @@ fn as_applier(case: &Case, force: bool) -> Write {
 
 /// The manifest as a create, without the node ports that the live Service would free first.
 fn as_replacement(case: &Case) -> Write {
-    let mut body: Value = without_ports_of(&case.sent, &case.live);
+    let mut body = without_ports_of(&case.sent, &case.live);
     FieldPath::of(&["metadata", "resourceVersion"]).remove(&mut body);
     write(case, Verb::Create, body)
 }

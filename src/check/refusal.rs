@@ -28,14 +28,14 @@ pub(super) enum Answer {
 }
 
 pub(super) fn read(case: &Case, reply: &Reply) -> Answer {
-    let status: &Value = &reply.body;
-    let message: &str = text(status, "/message");
-    let causes: &[Value] = items(status, "/details/causes");
+    let status = &reply.body;
+    let message = text(status, "/message");
+    let causes = items(status, "/details/causes");
     let caused_by = |reason: &str| causes.iter().any(|cause| cause["reason"] == reason);
     let shown = || case.run.redactor.server_text(&case.subject.id, message, &[&case.live, &case.sent]);
     let blocked =
         |rule: &str, reason: String| Box::new(case.cause(Class::Blocked, rule, &FieldPath::default(), reason));
-    let by_admission: bool = message.contains("denied the request") || message.contains("denied request");
+    let by_admission = message.contains("denied the request") || message.contains("denied request");
     match reply.code {
         200..300 => Answer::Passed,
         409 if status["reason"] == "AlreadyExists" => Answer::Exists,
@@ -56,11 +56,11 @@ pub(super) fn read(case: &Case, reply: &Reply) -> Answer {
             Answer::Blocked(Box::new(owner_reference(case, message)))
         }
         403 if message.contains("exceeded quota") => {
-            let reason: String = format!("A ResourceQuota has no room for it: {}", shown());
+            let reason = format!("A ResourceQuota has no room for it: {}", shown());
             Answer::OverQuota(blocked("quota", reason))
         }
         403 if message.contains("attempting to grant RBAC permissions") => {
-            let cause: Box<Cause> = blocked("escalation", "It grants rights that this user does not hold.".to_owned());
+            let cause = blocked("escalation", "It grants rights that this user does not hold.".to_owned());
             Answer::Blocked(Box::new(
                 cause.with_remedy("get the rights", "hold those rights, or the verb bind or escalate on the role"),
             ))
@@ -84,22 +84,22 @@ pub(super) fn read(case: &Case, reply: &Reply) -> Answer {
 
 /// Whether the refusal is for want of an object that the same stream creates, such as a role or a PriorityClass.
 fn awaits_stream(case: &Case, message: &str) -> bool {
-    let lacks: bool = ["not found", "was found", "does not exist"].iter().any(|words| message.contains(words));
-    let words: Vec<&str> = message.split(|c: char| c.is_whitespace() || "\"'/,".contains(c)).collect();
+    let lacks = ["not found", "was found", "does not exist"].iter().any(|words| message.contains(words));
+    let words: Vec<_> = message.split(|c: char| c.is_whitespace() || "\"'/,".contains(c)).collect();
     let creates = |id: &ObjectId| words.contains(&id.name.as_str()) && case.run.live.get(id) == Lookup::Absent;
     lacks && case.run.subjects.iter().any(|other| other.id != case.subject.id && creates(&other.id))
 }
 
 fn missing_namespace(case: &Case) -> Answer {
-    let name: &str = case.subject.id.namespace.as_deref().unwrap_or_default();
-    let rendered: bool = case.run.rendered(&ObjectId::new("", "Namespace", None, name)).is_some();
-    let first: bool = case
+    let name = case.subject.id.namespace.as_deref().unwrap_or_default();
+    let rendered = case.run.rendered(&ObjectId::new("", "Namespace", None, name)).is_some();
+    let first = case
         .run
         .subjects
         .iter()
         .find(|other| other.id.namespace == case.subject.id.namespace)
         .is_some_and(|other| other.index == case.subject.index);
-    let helms_own: bool = case.run.options.release.as_ref().is_some_and(|release| release.namespace == name);
+    let helms_own = case.run.options.release.as_ref().is_some_and(|release| release.namespace == name);
     Answer::Waits(if first && !rendered && !helms_own {
         format!("namespace {name} does not exist yet, so nothing in it was dry-run")
     } else {
@@ -114,16 +114,16 @@ fn contested(case: &Case, cause: &Value) -> Cause {
 
 /// Names the owner reference that the user may not set, with the RBAC rule that would allow it.
 fn owner_reference(case: &Case, message: &str) -> Cause {
-    let references: FieldPath = FieldPath::of(&["metadata", "ownerReferences"]);
+    let references = FieldPath::of(&["metadata", "ownerReferences"]);
     let blocks = |(_, owner): &(usize, &Value)| {
         owner["blockOwnerDeletion"] == true && !items(&case.live, "/metadata/ownerReferences").contains(owner)
     };
-    let blocking: Vec<(usize, &Value)> =
+    let blocking: Vec<_> =
         items(case.merged(), "/metadata/ownerReferences").iter().enumerate().filter(blocks).collect();
     let rule = |api_version: &str, kind: &str, subresource: &str, verb: &str| {
-        let group: &str = group_and_version(api_version).0;
-        let definition: Option<Value> = case.run.live.definition(group, kind);
-        let plural: String = match (schema::resource(group, kind), &definition) {
+        let group = group_and_version(api_version).0;
+        let definition = case.run.live.definition(group, kind);
+        let plural = match (schema::resource(group, kind), &definition) {
             (Some(resource), _) => resource.plural.to_owned(),
             (None, Some(definition)) => text(definition, "/spec/names/plural").to_owned(),
             (None, None) => schema::usual_plural(kind),
@@ -135,41 +135,40 @@ fn owner_reference(case: &Case, message: &str) -> Cause {
         )
     };
     let Some((index, _)) = blocking.first().filter(|_| message.contains("blockOwnerDeletion")) else {
-        let reason: &str = "Changing an object's owners takes the right to delete it.";
-        let grant: String = rule(case.subject.api_version, &case.subject.id.kind, "", "delete");
+        let reason = "Changing an object's owners takes the right to delete it.";
+        let grant = rule(case.subject.api_version, &case.subject.id.kind, "", "delete");
         return case
             .cause(Class::Blocked, "owner-reference", &references, reason)
             .with_remedy("grant this RBAC rule", grant);
     };
-    let path: FieldPath = references.index(*index).key("blockOwnerDeletion");
+    let path = references.index(*index).key("blockOwnerDeletion");
     if message.contains("cannot find RESTMapping") {
         return case.cause(Class::Blocked, "owner-reference", &path, "The server does not know the owner's kind.");
     }
     let grant =
         |(_, owner): &(usize, &Value)| rule(text(owner, "/apiVersion"), text(owner, "/kind"), "/finalizers", "update");
-    let grants: String = blocking.iter().map(grant).collect::<Vec<String>>().join(", ");
-    let reason: &str =
-        "Blocking an owner's deletion takes the right to update its finalizers; grant it, or drop the field.";
+    let grants = blocking.iter().map(grant).collect::<Vec<String>>().join(", ");
+    let reason = "Blocking an owner's deletion takes the right to update its finalizers; grant it, or drop the field.";
     case.cause(Class::Blocked, "owner-reference", &path, reason).with_remedy("grant this RBAC rule", grants)
 }
 
 /// The fields that a refusal names, each with a reason that is safe to show. There is always at least one.
 pub(super) fn reasons(case: &Case, reply: &Reply) -> Vec<(FieldPath, String)> {
-    let message: &str = text(&reply.body, "/message");
-    let speaker: String = match message.split_once("admission webhook \"").and_then(|(_, rest)| rest.split_once('"')) {
+    let message = text(&reply.body, "/message");
+    let speaker = match message.split_once("admission webhook \"").and_then(|(_, rest)| rest.split_once('"')) {
         Some((name, _)) => format!("The webhook {name} refuses it"),
         None if message.contains("ValidatingAdmissionPolicy") => "An admission policy refuses it".to_owned(),
         None => "The server refuses it".to_owned(),
     };
     let say = |text: &str| {
-        let text: &str = text.split_once("denied the request: ").map_or(text, |(_, said)| said);
+        let text = text.split_once("denied the request: ").map_or(text, |(_, said)| said);
         format!(
             "{speaker}: {}",
             case.run.redactor.server_text(&case.subject.id, without_value(text), &[&case.live, &case.sent])
         )
     };
     let causes = items(&reply.body, "/details/causes").iter();
-    let mut reasons: Vec<(FieldPath, String)> = Vec::new();
+    let mut reasons = Vec::new();
     for reason in causes.map(|cause| (text(cause, "/field"), say(text(cause, "/message")))) {
         let field: FieldPath =
             reason.0.parse().ok().filter(|_| !["patch", "<nil>"].contains(&reason.0)).unwrap_or_default();
@@ -179,7 +178,7 @@ pub(super) fn reasons(case: &Case, reply: &Reply) -> Vec<(FieldPath, String)> {
     }
     if reasons.is_empty() {
         // Server-side apply puts the path of what it cannot decode in the text, and then the value.
-        let undecodable: Option<(&str, &str)> = message.split_once("): .").and_then(|(_, rest)| rest.split_once(": "));
+        let undecodable = message.split_once("): .").and_then(|(_, rest)| rest.split_once(": "));
         reasons.push(match undecodable {
             Some((field, why)) => (field.parse().unwrap_or_default(), say(why.split(", got ").next().unwrap_or(why))),
             None => (FieldPath::default(), say(message)),
@@ -190,12 +189,12 @@ pub(super) fn reasons(case: &Case, reply: &Reply) -> Vec<(FieldPath, String)> {
 
 /// A validation message without the value that it echoes, which is JSON or, before 1.34, Go syntax.
 fn without_value(message: &str) -> &str {
-    let echoes: [&str; 2] = ["Invalid value: ", "Unsupported value: "];
+    let echoes = ["Invalid value: ", "Unsupported value: "];
     let Some(rest) = echoes.iter().find_map(|echo| message.strip_prefix(echo)) else {
         return if message.starts_with("Duplicate value: ") { "it appears twice" } else { message };
     };
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
-    let after: Option<&str> = match values.next() {
+    let after = match values.next() {
         Some(Ok(_)) => rest[values.byte_offset()..].strip_prefix(": "),
         Some(Err(_)) | None => rest.rsplit_once("}: ").or_else(|| rest.split_once(": ")).map(|(_, after)| after),
     };

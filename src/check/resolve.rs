@@ -6,7 +6,6 @@ use super::probe::Prober;
 use super::{Case, Cause, Class, Judgement, Run, Subject, decide};
 use crate::mark;
 use crate::outcome::{Action, Judged, Remedy, Verdict};
-use crate::path::FieldPath;
 use crate::pin::{self, Pin, record, selectors};
 use crate::policy::OnChange;
 use crate::server::ServerError;
@@ -26,13 +25,13 @@ struct Work<'a> {
 }
 
 pub(super) fn resolve(run: &Run, judgements: Vec<Judgement>, prober: &mut Prober) -> Result<Vec<Judged>, ServerError> {
-    let mut all: Vec<Work> =
+    let mut all: Vec<_> =
         run.subjects.iter().zip(judgements).map(|(subject, found)| Work::new(run, subject, found)).collect();
     all.iter_mut().filter(|work| work.judged.verdict == Verdict::Immutable).for_each(|work| work.decide(run));
 
-    let mut unverified: Vec<usize> = (0..all.len()).filter(|at| all[*at].judged.action == Action::Pin).collect();
+    let mut unverified: Vec<_> = (0..all.len()).filter(|at| all[*at].judged.action == Action::Pin).collect();
     for round in 1..=MAX_ROUNDS {
-        let verdicts: Vec<Judgement> = verify(run, &all, &unverified, prober)?;
+        let verdicts = verify(run, &all, &unverified, prober)?;
         let refused = unverified.iter().zip(verdicts).filter(|(_, again)| again.verdict().is_refused());
         unverified = refused
             .filter_map(|(at, again)| all[*at].pin_further(run, &again, round < MAX_ROUNDS).then_some(*at))
@@ -45,27 +44,26 @@ pub(super) fn resolve(run: &Run, judgements: Vec<Judgement>, prober: &mut Prober
 /// Judges the edited manifests as they would be applied.
 fn verify(run: &Run, all: &[Work], chosen: &[usize], prober: &mut Prober) -> Result<Vec<Judgement>, ServerError> {
     let edited = chosen.iter().map(|at| (all[*at].subject, all[*at].manifest()));
-    let mut verdicts: Vec<Judgement> = edited.clone().map(|(subject, manifest)| run.judge(subject, manifest)).collect();
+    let mut verdicts: Vec<_> = edited.clone().map(|(subject, manifest)| run.judge(subject, manifest)).collect();
     prober.probe(edited.zip(&mut verdicts))?;
     Ok(verdicts)
 }
 
 /// Keeps what selects a pinned workload's pods selecting them, or takes the pin back.
 fn follow_selectors(run: &Run, all: &mut [Work], prober: &mut Prober) -> Result<(), ServerError> {
-    let states: Vec<selectors::State> =
-        all.iter().map(|work| (work.subject, work.manifest(), work.judged.action)).collect();
-    let repairs: selectors::Repairs = selectors::repair(run, &states);
+    let states: Vec<_> = all.iter().map(|work| (work.subject, work.manifest(), work.judged.action)).collect();
+    let repairs = selectors::repair(run, &states);
     for (at, why) in repairs.impossible {
         all[at].abort(KEEP, format!("not possible: {why}"));
     }
-    let mut changed: Vec<usize> = Vec::new();
+    let mut changed = Vec::new();
     for selectors::Edit { at, path, selector, workload } in repairs.edits {
-        let work: &mut Work = &mut all[at];
+        let work = &mut all[at];
         let Ok(case) = Case::new(run, work.subject, work.subject.manifest) else { continue };
-        let reason: String =
+        let reason =
             format!("It is set to {selector}, to go on selecting the pods of {workload}, whose labels are pinned.");
         work.judged.findings.push(case.cause(Class::Frozen, "follows-pin", &path, reason).finding);
-        let mut edited: Value = work.manifest().clone();
+        let mut edited = work.manifest().clone();
         record::add(&mut edited, &run.redactor, &work.subject.id, &path, path.get(work.subject.manifest));
         path.put(&mut edited, Some(selector));
         work.judged.edited = Some(edited);
@@ -84,13 +82,13 @@ fn follow_selectors(run: &Run, all: &mut [Work], prober: &mut Prober) -> Result<
 
 impl<'a> Work<'a> {
     fn new(run: &Run, subject: &'a Subject<'a>, mut found: Judgement) -> Self {
-        let verdict: Verdict = found.verdict();
+        let verdict = found.verdict();
         // An invalid object's conflicts are beside the point.
         found.causes.retain(|cause| verdict != Verdict::Invalid || !cause.can_be_pinned());
-        let mut remedies: Vec<Remedy> = found.causes.iter().filter_map(|cause| cause.remedy.clone()).collect();
+        let mut remedies: Vec<_> = found.causes.iter().filter_map(|cause| cause.remedy.clone()).collect();
         remedies.dedup();
-        let stops: bool = verdict.is_refused() || (run.options.strict && verdict == Verdict::Unchecked);
-        let judged: Judged = Judged {
+        let stops = verdict.is_refused() || (run.options.strict && verdict == Verdict::Unchecked);
+        let judged = Judged {
             index: subject.index,
             api_version: subject.api_version.to_owned(),
             id: subject.id.clone(),
@@ -117,23 +115,23 @@ impl<'a> Work<'a> {
 
     fn decide(&mut self, run: &Run) {
         let Ok(case) = Case::new(run, self.subject, self.subject.manifest) else { return };
-        let conflicts: Vec<Cause> = self.found.causes.iter().filter(|cause| cause.can_be_pinned()).cloned().collect();
-        let policies: Vec<OnChange> =
+        let conflicts: Vec<_> = self.found.causes.iter().filter(|cause| cause.can_be_pinned()).cloned().collect();
+        let policies: Vec<_> =
             conflicts.iter().map(|cause| decide::policy_for(run, self.subject, &case.live, cause)).collect();
         let Some(policy) = policies.iter().max().copied() else { return };
-        let bar: Option<String> = decide::bar_to_recreation(&case, &self.found);
-        let fields: Vec<FieldPath> = self.found.causes.iter().map(|cause| cause.finding.path.clone()).collect();
+        let bar = decide::bar_to_recreation(&case, &self.found);
+        let fields: Vec<_> = self.found.causes.iter().map(|cause| cause.finding.path.clone()).collect();
         let Subject { id, manifest, .. } = self.subject;
-        let consented: bool = !mark::holds_data(id) || run.options.has_consent(id, manifest, &fields);
+        let consented = !mark::holds_data(id) || run.options.has_consent(id, manifest, &fields);
 
-        let mut pin: Pin = Pin::new(&conflicts);
-        let pinned: Result<Value, String> = pin.solve(&case);
+        let mut pin = Pin::new(&conflicts);
+        let pinned = pin.solve(&case);
         match (policy, pinned) {
             (OnChange::Pin, Ok(edited)) => {
                 (self.judged.action, self.judged.edited, self.pin) = (Action::Pin, Some(edited), Some(pin));
             }
             (OnChange::Recreate, _) if bar.is_none() && consented => {
-                let kept: Vec<&Cause> = conflicts
+                let kept: Vec<_> = conflicts
                     .iter()
                     .zip(policies)
                     .filter(|(_, own)| *own == OnChange::Pin)
@@ -175,7 +173,7 @@ impl<'a> Work<'a> {
         let allowed = |cause: &Cause| {
             !cause.can_be_pinned() || decide::policy_for(run, self.subject, &case.live, cause) == OnChange::Pin
         };
-        let pin: Option<&mut Pin> = self.pin.as_mut().filter(|_| may_retry && again.causes.iter().all(allowed));
+        let pin = self.pin.as_mut().filter(|_| may_retry && again.causes.iter().all(allowed));
         match pin.and_then(|pin| pin.widen(&again.causes).then(|| pin.solve(&case).ok()).flatten()) {
             Some(edited) => {
                 self.add_findings(again, Cause::can_be_pinned);
@@ -211,11 +209,11 @@ impl<'a> Work<'a> {
             self.judged.warnings.extend(pin.costs(&case));
             self.judged.remedies.clear();
         }
-        let unmarks: bool = self.judged.action != Action::Recreate
+        let unmarks = self.judged.action != Action::Recreate
             && self.judged.verdict != Verdict::Unchecked
             && mark::is_on(self.manifest());
         if self.judged.action != Action::Abort && (unmarks || record::is_on(self.subject.manifest)) {
-            let mut edited: Value = self.manifest().clone();
+            let mut edited = self.manifest().clone();
             if unmarks {
                 mark::remove(&mut edited);
             }

@@ -89,7 +89,7 @@ impl<'a> Run<'a> {
     /// The CRD that will be in force for this object, and whether it is another than the server has now.
     pub(super) fn definition(&self, subject: &Subject) -> Option<(&Value, bool)> {
         let Definitions { live, rendered } = self.definitions(subject)?;
-        let version: &str = group_and_version(subject.api_version).1;
+        let version = group_and_version(subject.api_version).1;
         let root = |definition| Schema::of(definition, version).map(|schema| schema.root());
         match (live, rendered) {
             (Some(live), Some(rendered))
@@ -105,12 +105,10 @@ impl<'a> Run<'a> {
 
     /// How the server reads this object.
     pub(crate) fn model(&self, subject: &Subject) -> Model<'_> {
-        let version: &str = group_and_version(subject.api_version).1;
-        let schema: Option<Schema> =
-            self.definition(subject).and_then(|(definition, _)| Schema::of(definition, version));
-        let custom: Option<Shape> = schema.map(|schema| Shape::Custom(schema.root()));
-        let shape: Shape =
-            custom.or_else(|| Shape::of(subject.api_version, &subject.id.kind)).unwrap_or(Shape::Unknown);
+        let version = group_and_version(subject.api_version).1;
+        let schema = self.definition(subject).and_then(|(definition, _)| Schema::of(definition, version));
+        let custom = schema.map(|schema| Shape::Custom(schema.root()));
+        let shape = custom.or_else(|| Shape::of(subject.api_version, &subject.id.kind)).unwrap_or(Shape::Unknown);
         Model { shape, schema, version: self.version }
     }
 }

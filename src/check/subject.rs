@@ -38,12 +38,11 @@ impl Subject<'_> {
 
 /// The objects to judge, with the ids that they state.
 pub(super) fn read<'a>(manifests: &'a [Manifest], options: &Options) -> Result<Vec<Subject<'a>>, CheckError> {
-    let under_helm: bool =
-        options.applier.is_some_and(Applier::is_helm) || matches!(options.host, Host::Helm | Host::Flux);
-    let mut subjects: Vec<Subject> = Vec::new();
+    let under_helm = options.applier.is_some_and(Applier::is_helm) || matches!(options.host, Host::Helm | Host::Flux);
+    let mut subjects = Vec::new();
     for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
         // Helm knows nothing of local configuration, and applies it.
-        let local: bool = is_local(value) && !matches!(options.host, Host::Helm | Host::Flux);
+        let local = is_local(value) && !matches!(options.host, Host::Helm | Host::Flux);
         if local || (under_helm && annotation(value, "helm.sh/hook").is_some()) {
             continue;
         }
@@ -63,17 +62,17 @@ pub(super) fn read<'a>(manifests: &'a [Manifest], options: &Options) -> Result<V
 
 /// Whether the object configures a tool and is never applied.
 fn is_local(object: &Value) -> bool {
-    let tools: [&str; 3] = ["holdfast/", "kustomize.config.k8s.io/", "kpt.dev/v1"];
-    let local: &Value = &object["metadata"]["annotations"]["config.kubernetes.io/local-config"];
+    let tools = ["holdfast/", "kustomize.config.k8s.io/", "kpt.dev/v1"];
+    let local = &object["metadata"]["annotations"]["config.kubernetes.io/local-config"];
     (!local.is_null() && local != "false" && *local != false)
         || (tools.iter().any(|tool| text(object, "/apiVersion").starts_with(tool)) && object["kind"] != "ResourceGroup")
 }
 
 fn identify(object: &Value) -> Result<(), String> {
-    let unnamed: bool = object["metadata"]["name"].is_null() || object["metadata"]["name"] == "";
-    let name: &str = if unnamed && !object["metadata"]["generateName"].is_null() { "generateName" } else { "name" };
+    let unnamed = object["metadata"]["name"].is_null() || object["metadata"]["name"] == "";
+    let name = if unnamed && !object["metadata"]["generateName"].is_null() { "generateName" } else { "name" };
     let paths = [FieldPath::of(&["apiVersion"]), FieldPath::of(&["kind"]), FieldPath::of(&["metadata", name])];
-    let namespace: FieldPath = FieldPath::of(&["metadata", "namespace"]);
+    let namespace = FieldPath::of(&["metadata", "namespace"]);
     for path in paths.iter().chain([&namespace]) {
         match path.get(object).unwrap_or(&Value::Null) {
             Value::String(text) if !text.is_empty() => {}
@@ -86,10 +85,10 @@ fn identify(object: &Value) -> Result<(), String> {
 }
 
 fn asked_for(object: &Value) -> Result<Option<OnChange>, String> {
-    let value: &Value = &object["metadata"]["annotations"][ON_CHANGE];
+    let value = &object["metadata"]["annotations"][ON_CHANGE];
     serde_json::from_value(value.clone()).map_err(|_| {
-        let meant: Option<&str> = closest(value.as_str().unwrap_or_default(), ["pin", "recreate", "abort"].into_iter());
-        let hint: String = meant.map(|word| format!("; did you mean {word:?}?")).unwrap_or_default();
+        let meant = closest(value.as_str().unwrap_or_default(), ["pin", "recreate", "abort"].into_iter());
+        let hint = meant.map(|word| format!("; did you mean {word:?}?")).unwrap_or_default();
         format!("{}: the annotation {ON_CHANGE} takes pin, recreate or abort{hint}", ObjectId::of(object))
     })
 }
@@ -99,7 +98,7 @@ pub(super) fn strip_hosts_own(manifest: &mut Value) {
     let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) else {
         return;
     };
-    let before: usize = annotations.len();
+    let before = annotations.len();
     annotations.retain(|key, _| key != HELM_FILENAME && !HOSTS_OWN.iter().any(|own| key.starts_with(own)));
     if annotations.is_empty() && before > 0 {
         FieldPath::of(&["metadata", "annotations"]).remove(manifest);

@@ -36,15 +36,15 @@ impl Placeholders {
 
     /// Why this text may yet become `live`.
     fn explain(&self, text: &str, live: Option<&Value>) -> Option<&'static str> {
-        let fixed: Vec<&str> = fixed_parts(text, self.host)?;
-        let live: String = match live {
+        let fixed = fixed_parts(text, self.host)?;
+        let live = match live {
             Some(Value::String(live)) => live.clone(),
             Some(other @ (Value::Number(_) | Value::Bool(_))) => other.to_string(),
             Some(_) | None => String::new(),
         };
         // A live value that holds a placeholder too shows that nothing substitutes them.
-        let literal: bool = self.host == Host::Helm || fixed_parts(&live, self.host).is_some();
-        let fits: bool =
+        let literal = self.host == Host::Helm || fixed_parts(&live, self.host).is_some();
+        let fits =
             live.is_empty() || wildmatch::WildMatchPattern::<'\0', '\u{1}'>::new(&fixed.join("\0")).matches(&live);
         (fits && !literal).then_some("Its value is a placeholder that something has yet to substitute.")
     }
@@ -56,10 +56,10 @@ fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
         return Some(vec!["", ""]);
     }
     let brackets = BRACKETS.into_iter().chain((host == Host::Kustomize).then_some(KUSTOMIZE_VAR));
-    let mut brackets: Vec<(&str, &str)> = brackets.filter(|(open, _)| text.contains(open)).collect();
+    let mut brackets: Vec<_> = brackets.filter(|(open, _)| text.contains(open)).collect();
     let (open, close) = (!brackets.is_empty()).then(|| brackets.swap_remove(0))?;
     let mut parts: Vec<&str> = Vec::new();
-    let mut rest: &str = text;
+    let mut rest = text;
     while let Some((before, after)) =
         rest.split_once(open).and_then(|(before, inner)| Some((before, inner.split_once(close)?.1)))
     {
@@ -72,14 +72,14 @@ fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
 /// The doubt about an object whose own name or namespace is not final, so that there is nothing to look up.
 pub(super) fn in_name(subject: &Subject, options: &Options) -> Option<Cause> {
     if options.host == Host::Kustomize && annotation(subject.manifest, NEEDS_HASH).is_some() {
-        let why: &str = "kustomize adds a hash to its name after every function has run.";
+        let why = "kustomize adds a hash to its name after every function has run.";
         return Some(Cause::doubt("unresolved-name", why.to_owned()));
     }
     let parts: [(&str, &str); 2] =
         [("name", &subject.id.name), ("namespace", subject.id.namespace.as_deref().unwrap_or_default())];
     let (key, _) =
         parts.into_iter().find(|(_, text)| options.host != Host::Helm && fixed_parts(text, options.host).is_some())?;
-    let mut cause: Cause =
+    let mut cause =
         Cause::doubt("unresolved-name", "It is a placeholder, so the live object cannot be found.".to_owned());
     cause.finding.path = FieldPath::of(&["metadata", key]);
     Some(cause)
@@ -91,10 +91,10 @@ pub(super) fn doubt(case: &Case, rule: &str, path: &FieldPath) -> Option<Cause> 
     if live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
         && (wanted.is_some() || !case.subject.id.is_secret())
     {
-        let why: &str = "The live value is not known here, so it cannot be compared. A cluster can tell.";
+        let why = "The live value is not known here, so it cannot be compared. A cluster can tell.";
         return Some(case.cause(Class::Doubt, rule, path, why));
     }
-    let why: &str = match (live, wanted?) {
+    let why = match (live, wanted?) {
         (_, Value::String(text)) if case.run.placeholders.renames.may_become_live(case, path, text) => {
             return Some(renames::doubt(case, path));
         }
@@ -121,8 +121,8 @@ pub(super) fn doubt_within(case: &Case, path: &FieldPath) -> Option<Cause> {
         Value::Object(map) => map.keys().find_map(|key| doubt_within(case, &path.key(key))),
         Value::Array(list) => (0..list.len()).find_map(|index| doubt_within(case, &path.index(index))),
         Value::String(text) if fixed_parts(text, case.run.options.host).is_some() => {
-            let why: &str = case.run.placeholders.explain(text, None)?;
-            let literal: bool = case.values(path).0.is_some_and(|live| live == text);
+            let why = case.run.placeholders.explain(text, None)?;
+            let literal = case.values(path).0.is_some_and(|live| live == text);
             (!literal).then(|| case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes())
         }
         _ => None,
@@ -139,7 +139,7 @@ pub(super) fn soften(case: &Case, found: &mut Judgement) {
         }
     }
     case.run.placeholders.renames.doubt_agreement(case, found);
-    let mut seen: HashSet<FieldPath> = HashSet::new();
+    let mut seen = HashSet::new();
     found.causes.retain(|cause| cause.finding.rule != "unresolved-value" || seen.insert(cause.place().clone()));
     found.premature |= !seen.is_empty();
 }
@@ -153,7 +153,7 @@ pub(super) fn placeholder_in(case: &Case, path: &FieldPath) -> Option<FieldPath>
         Value::Object(map) => map.keys().find_map(|key| placeholder_in(case, &path.key(key))),
         Value::Array(list) => (0..list.len()).find_map(|index| placeholder_in(case, &path.index(index))),
         text => {
-            let script: bool = ["command", "args", "data"].iter().any(|key| path.passes(key));
+            let script = ["command", "args", "data"].iter().any(|key| path.passes(key));
             (!script && holds(text) && !live.is_some_and(holds)).then(|| case.own_path(path))
         }
     }

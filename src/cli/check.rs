@@ -3,26 +3,23 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use super::args::{Format, Shared};
 use super::console;
 use super::input::Inputs;
 use super::session::Session;
-use crate::cluster::Cluster;
 use crate::options::Probe;
-use crate::outcome::Outcome;
 use crate::report::{Setting, json, markdown, text};
 
 pub(super) fn check(shared: &Shared, paths: &[PathBuf], output: Format) -> Result<u8> {
-    let inputs: Inputs = Inputs::read(paths)?;
-    let mut session: Session = Session::new(shared)?;
+    let inputs = Inputs::read(paths)?;
+    let mut session = Session::new(shared)?;
     if !session.is_offline() {
         session.options.probe = session.options.policy.probe.unwrap_or(Probe::All);
     }
-    let outcome: Outcome = session.check(&inputs.manifests).map_err(|error| inputs.locate(error))?;
+    let outcome = session.check(&inputs.manifests).map_err(|error| inputs.locate(error))?;
     console::tell(&session.failed_open().unwrap_or_default());
-    let setting: Setting = Setting {
+    let setting = Setting {
         colour: console::stdout_has_colour(),
         recreate_command: "run `holdfast recreate` on the same manifests, with the same flags".to_owned(),
         ..session.setting
@@ -36,12 +33,12 @@ pub(super) fn check(shared: &Shared, paths: &[PathBuf], output: Format) -> Resul
 }
 
 pub(super) fn snapshot(shared: &Shared, paths: &[PathBuf], include_secrets: bool) -> Result<u8> {
-    let inputs: Inputs = Inputs::read(paths)?;
-    let mut session: Session = Session::new(shared)?;
+    let inputs = Inputs::read(paths)?;
+    let mut session = Session::new(shared)?;
     session.connect()?;
-    let cluster: &Cluster =
+    let cluster =
         session.cluster.as_ref().context("a snapshot is taken from a cluster: leave out --live and --previous")?;
-    let snapshot: Value = crate::check::snapshot(&inputs.manifests, &session.options, cluster, include_secrets)
+    let snapshot = crate::check::snapshot(&inputs.manifests, &session.options, cluster, include_secrets)
         .map_err(|error| inputs.locate(error.into()))?;
     super::print(&crate::manifest::to_yaml(&snapshot))
 }

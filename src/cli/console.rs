@@ -8,7 +8,7 @@ use crate::report::redact::printable;
 
 /// Writes a command's whole result to stdout.
 pub(super) fn print(text: &str) -> Result<()> {
-    let mut stdout: std::io::StdoutLock = std::io::stdout().lock();
+    let mut stdout = std::io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
 }
 
@@ -46,6 +46,6 @@ pub(super) fn warning_line(text: &str, colour: bool) -> String {
 }
 
 fn labelled(label: &str, code: u8, text: &str, colour: bool) -> String {
-    let text: String = printable(text);
+    let text = printable(text);
     if colour { format!("\x1b[1;{code}m{label}:\x1b[0m {text}\n") } else { format!("{label}: {text}\n") }
 }

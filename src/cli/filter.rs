@@ -12,12 +12,12 @@ use crate::outcome::Outcome;
 
 /// Filters stdin to stdout.
 pub(super) fn run(shared: &Shared) -> Result<u8> {
-    let text: String = input::stdin()?;
-    let stream: Stream = Stream::read(&text).context(input::STDIN)?;
+    let text = input::stdin()?;
+    let stream = Stream::read(&text).context(input::STDIN)?;
     if let Some(call) = Call::of(&text, &stream)? {
         return krm::run(shared, call);
     }
-    let mut session: Session = Session::new(shared)?;
+    let mut session = Session::new(shared)?;
     let (outcome, output) = apply_to(&mut session, &stream)?;
     console::tell(&session.diagnostics(&outcome));
     if let Some(output) = output {
@@ -33,13 +33,13 @@ pub(super) fn apply(session: &mut Session, text: &str) -> Result<(Outcome, Optio
 
 fn apply_to(session: &mut Session, stream: &Stream) -> Result<(Outcome, Option<String>)> {
     session.setting.filtering = true;
-    let outcome: Outcome = session.check(stream.manifests()).map_err(|error| match error.downcast_ref() {
+    let outcome = session.check(stream.manifests()).map_err(|error| match error.downcast_ref() {
         Some(&CheckError::Input { index, .. }) => {
-            let source: Option<&String> = stream.manifests()[index].source.as_ref();
+            let source = stream.manifests()[index].source.as_ref();
             error.context(source.map_or(input::STDIN.to_owned(), |source| format!("{} ({source})", input::STDIN)))
         }
         _ => error,
     })?;
-    let output: Option<String> = (outcome.exit_code() == 0).then(|| stream.write(&outcome.edits()));
+    let output = (outcome.exit_code() == 0).then(|| stream.write(&outcome.edits()));
     Ok((outcome, output))
 }

@@ -26,7 +26,7 @@ pub(super) struct Inputs {
 impl Inputs {
     /// Reads files, folders and `-`; with no path, stdin.
     pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
-        let mut inputs: Self = Self::default();
+        let mut inputs = Self::default();
         if paths.is_empty() {
             inputs.add(STDIN, &stdin()?, false)?;
         }
@@ -64,9 +64,9 @@ impl Inputs {
 fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let is_one_of = |name: Option<&OsStr>, names: &[&str]| name.is_some_and(|name| names.iter().any(|n| name == *n));
-    let mut files: Vec<PathBuf> = Vec::new();
+    let mut files = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
-        let path: PathBuf = entry?.into_path();
+        let path = entry?.into_path();
         if is_one_of(path.extension(), &EXTENSIONS) && !is_one_of(path.file_name(), &KUSTOMIZATIONS) && path.is_file() {
             files.push(path);
         }
@@ -88,7 +88,7 @@ pub(super) fn file(path: &Path) -> Result<String> {
 
 /// Reads to the end, or to the size limit.
 pub(super) fn text(source: impl Read) -> Result<String> {
-    let mut bytes: Vec<u8> = Vec::new();
+    let mut bytes = Vec::new();
     source.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_INPUT_BYTES, "it is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
     String::from_utf8(bytes).context("it is not UTF-8 text")

@@ -1,6 +1,6 @@
 //! The KRM function in the native binary, which can also read a cluster and files, and run kustomize.
 
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -8,22 +8,20 @@ use super::args::Shared;
 use super::session::Session;
 use super::{console, input};
 use crate::check::CheckError;
-use crate::host::krm::{Call, Reply, SNAPSHOT};
+use crate::host::krm::{Call, SNAPSHOT};
 use crate::manifest::{Manifest, Stream};
-use crate::outcome::Outcome;
-use crate::policy::Policy;
 use crate::report::redact::printable;
 
 /// Answers a call on stdout and stderr.
 pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
-    let mut session: Session = match (call.policy()?, &shared.policy) {
+    let mut session = match (call.policy()?, &shared.policy) {
         (Some(_), Some(_)) => bail!("both functionConfig and --policy give a policy; keep one of them"),
         (Some(policy), None) => Session::with_policy(shared, policy)?,
         (None, _) => Session::new(shared)?,
     };
-    let policy: &Policy = &session.options.policy;
+    let policy = &session.options.policy;
     if let Some(live) = call.snapshot(policy)? {
-        let names_file: bool = shared.live.is_some() || policy.live.is_some();
+        let names_file = shared.live.is_some() || policy.live.is_some();
         ensure!(!names_file, "both `live` and a Snapshot item give the live state; keep one of them");
         (session.live, session.setting.place) = (live, SNAPSHOT.to_owned());
     }
@@ -36,11 +34,11 @@ pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
     }
     session.options = call.options(session.options);
     session.setting = call.setting(session.setting);
-    let mut outcome: Outcome = session.check(call.items()).map_err(|error| {
+    let mut outcome = session.check(call.items()).map_err(|error| {
         error.downcast::<CheckError>().map_or_else(|other| other, |error| call.explain(error).into())
     })?;
     outcome.notes.extend(call.caveat(&outcome));
-    let reply: Reply = call.reply(&outcome, session.diagnostics(&outcome));
+    let reply = call.reply(&outcome, session.diagnostics(&outcome));
     console::tell(&reply.stderr);
     console::print(&reply.stdout)?;
     Ok(reply.status)
@@ -48,7 +46,7 @@ pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
 
 /// The final objects of a kustomization. Plugins stay off, so one that names itself fails instead of recursing.
 fn build(path: &str) -> Result<Vec<Manifest>> {
-    let output: Output = Command::new("kustomize")
+    let output = Command::new("kustomize")
         .args(["build", "--", path])
         .stdin(Stdio::null())
         .output()

@@ -30,7 +30,7 @@ const FAILED: u8 = 2;
 
 /// Runs the program with the process's arguments, and gives its exit status.
 pub fn run() -> u8 {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     dispatch(&arguments).unwrap_or_else(|error| {
         console::tell(&console::error_text(&error, console::stderr_has_colour()));
         FAILED
@@ -41,12 +41,12 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
     if let Some(status) = helm::run_if_called_by_helm(arguments) {
         return status;
     }
-    let cli: Cli = match Cli::try_parse_from([OsString::from("holdfast")].iter().chain(arguments)) {
+    let cli = match Cli::try_parse_from([OsString::from("holdfast")].iter().chain(arguments)) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => return Err(error.into()),
         Err(help) => return print(&help.to_string()),
     };
-    let shared: &Shared = &cli.shared;
+    let shared = &cli.shared;
     match cli.command {
         None if arguments.is_empty() && std::io::stdin().is_terminal() => {
             print(&Cli::command().render_help().to_string())
@@ -61,7 +61,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Flux(flags)) => flux::run(shared, &flags),
         Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
         Some(Command::Completions { shell }) => {
-            let mut script: Vec<u8> = Vec::new();
+            let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "holdfast", &mut script);
             print(&String::from_utf8(script)?)
         }
@@ -69,7 +69,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
 }
 
 fn rules(shared: &Shared, kind: Option<&str>, output: Format) -> Result<u8> {
-    let format: listing::Format = match output {
+    let format = match output {
         Format::Text => listing::Format::Text,
         Format::Json => listing::Format::Json,
         Format::Markdown => listing::Format::Markdown,

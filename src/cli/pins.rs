@@ -44,23 +44,23 @@ struct Pinned {
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
-    let mut session: Session = Session::new(shared)?;
+    let mut session = Session::new(shared)?;
     ensure!(session.live.origin != Origin::Render, "pins are read from a cluster or from --live, not from --previous");
     session.connect()?;
-    let namespace: Option<&str> = session.options.namespace.as_deref().filter(|_| !flags.all_namespaces);
-    let (objects, unreadable): (Vec<Value>, Vec<String>) = match &session.cluster {
+    let namespace = session.options.namespace.as_deref().filter(|_| !flags.all_namespaces);
+    let (objects, unreadable) = match &session.cluster {
         Some(cluster) => cluster.metadata_of_everything(namespace)?,
         None => (session.live.everything().collect(), Vec::new()),
     };
-    let mut pinned: Vec<Pinned> = objects.iter().filter(|object| !is_derived(object)).filter_map(pins_of).collect();
+    let mut pinned: Vec<_> = objects.iter().filter(|object| !is_derived(object)).filter_map(pins_of).collect();
     pinned.retain(|object| namespace.is_none() || object.id.namespace.as_deref() == namespace);
     pinned.sort_by(|a, b| (&a.id.namespace, &a.id.kind, &a.id.name).cmp(&(&b.id.namespace, &b.id.kind, &b.id.name)));
     if !unreadable.is_empty() {
-        let warning: String = format!("pins on these kinds could not be read: {}", unreadable.join(", "));
+        let warning = format!("pins on these kinds could not be read: {}", unreadable.join(", "));
         console::tell(&console::warning_line(&warning, session.setting.colour));
     }
-    let scope: String = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
-    let listing: Vec<String> = match flags.output {
+    let scope = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
+    let listing = match flags.output {
         Format::Text => as_text(&pinned, &scope),
         Format::Json => as_json(&pinned, &unreadable),
     };
@@ -79,7 +79,7 @@ fn is_derived(object: &Value) -> bool {
 }
 
 fn pins_of(object: &Value) -> Option<Pinned> {
-    let fields: Vec<(FieldPath, Value)> = record::read(object);
+    let fields = record::read(object);
     (!fields.is_empty()).then(|| Pinned {
         id: ObjectId::of(object),
         api_version: text(object, "/apiVersion").into(),
@@ -88,7 +88,7 @@ fn pins_of(object: &Value) -> Option<Pinned> {
 }
 
 fn as_text(pinned: &[Pinned], scope: &str) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
+    let mut lines = Vec::new();
     for object in pinned {
         lines.push(object.id.to_string());
         lines.extend(object.fields.iter().map(|(path, wanted)| match wanted {
@@ -112,6 +112,6 @@ fn as_json(pinned: &[Pinned], unreadable: &[String]) -> Vec<String> {
         json!({"apiVersion": object.api_version, "kind": kind, "namespace": namespace, "name": name, "fields": fields})
     };
     let objects: Value = pinned.iter().map(object).collect();
-    let list: Value = json!({"version": VERSION, "objects": objects, "unreadable": unreadable});
+    let list = json!({"version": VERSION, "objects": objects, "unreadable": unreadable});
     format!("{list:#}").lines().map(str::to_owned).collect()
 }

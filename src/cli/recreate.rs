@@ -66,14 +66,14 @@ pub(super) struct Recreation<'a> {
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
-    let inputs: Inputs = Inputs::read(&flags.paths)?;
-    let mut run: Recreation = Recreation::new(Session::new(shared)?, &flags.recreating, &inputs.manifests)?;
+    let inputs = Inputs::read(&flags.paths)?;
+    let mut run = Recreation::new(Session::new(shared)?, &flags.recreating, &inputs.manifests)?;
     if let ControlFlow::Break(status) = run.complete_restores(flags.dry_run)? {
         return Ok(status);
     }
-    let outcome: Outcome = run.judge().map_err(|error| inputs.locate(error))?;
+    let outcome = run.judge().map_err(|error| inputs.locate(error))?;
     run.tell(&outcome);
-    let plan: Plan = match run.plan(&outcome, &BTreeSet::new())? {
+    let plan = match run.plan(&outcome, &BTreeSet::new())? {
         ControlFlow::Continue(plan) if plan.is_empty() => return Ok(tell("There is nothing to replace.", 0)),
         ControlFlow::Continue(plan) => plan,
         ControlFlow::Break(status) => return Ok(status),
@@ -81,13 +81,13 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     if flags.dry_run {
         return Ok(tell("This was a dry run. Nothing was changed.", 0));
     }
-    let mut started: Started = match run.replace(plan, None)? {
+    let mut started = match run.replace(plan, None)? {
         ControlFlow::Continue(started) => started,
         ControlFlow::Break(status) => return Ok(status),
     };
     run.finish(&mut started)?;
     let undo = |journal: &Journal| format!("\nTo undo this:  {}", run.restore_command(journal));
-    let undo: String = started.journal.as_ref().map(undo).unwrap_or_default();
+    let undo = started.journal.as_ref().map(undo).unwrap_or_default();
     Ok(tell(&format!("Done. Now filter and apply the manifests as usual.{undo}"), 0))
 }
 
@@ -99,7 +99,7 @@ impl Recreating {
 
 impl Deleting {
     pub(super) fn api<'a>(&self, session: &'a Session, secrets: Vec<Value>) -> Api<'a> {
-        let cluster: &Cluster = session.cluster.as_ref().expect("`connect` has come first");
+        let cluster = session.cluster.as_ref().expect("`connect` has come first");
         Api::new(cluster, self.wait.unwrap_or(DEFAULT_WAIT), secrets, console::tell)
     }
 
@@ -108,11 +108,11 @@ impl Deleting {
         if self.yes {
             return Ok(ControlFlow::Continue(()));
         }
-        let unattended: &str = "there is no terminal to ask on; add --yes to carry the plan out. Nothing was changed";
+        let unattended = "there is no terminal to ask on; add --yes to carry the plan out. Nothing was changed";
         ensure!(std::io::stderr().is_terminal(), unattended);
-        let terminal: std::fs::File = std::fs::File::open(TERMINAL).context(unattended)?;
+        let terminal = std::fs::File::open(TERMINAL).context(unattended)?;
         console::tell("Carry this out? [y/N] ");
-        let mut answer: String = String::new();
+        let mut answer = String::new();
         BufReader::new(terminal).read_line(&mut answer).context("cannot read the answer")?;
         Ok(match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => ControlFlow::Continue(()),
@@ -129,7 +129,7 @@ pub(super) fn connect(session: &mut Session) -> Result<()> {
 
 /// Helm's arguments for going back to a revision, in the session's cluster.
 pub(super) fn rollback_words(to: &Revision, session: &Session) -> Vec<String> {
-    let words: [&str; 5] = ["rollback", &to.release, &to.revision.to_string(), "--namespace", &to.namespace];
+    let words = ["rollback", &to.release, &to.revision.to_string(), "--namespace", &to.namespace];
     words.map(str::to_owned).into_iter().chain(cluster_flags(session, "--kube-context")).collect()
 }
 
@@ -164,15 +164,15 @@ impl<'a> Recreation<'a> {
         session.setting.recreate_command = String::new();
         connect(&mut session)?;
         let values = || manifests.iter().map(|manifest| &manifest.value);
-        let mut secrets: Vec<Value> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
-        let store: Store = flags.store()?;
-        let mut journals: Vec<Journal> = Vec::new();
+        let mut secrets: Vec<_> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
+        let store = flags.store()?;
+        let mut journals = Vec::new();
         for (path, backup) in store.unfinished(&flags.deleting.api(&session, Vec::new()))? {
             if backup.concerns(values(), &session.namespace()) {
                 secrets.extend(backup.secrets());
                 journals.push(Journal::open(&path)?);
             } else {
-                let warning: String = format!(
+                let warning = format!(
                     "an earlier recreation has not ended; see `holdfast restore --dry-run` for {}",
                     path.display()
                 );
@@ -195,9 +195,9 @@ impl<'a> Recreation<'a> {
     pub(super) fn complete_restores(&mut self, dry_run: bool) -> Result<ControlFlow<u8>> {
         for mut journal in std::mem::take(&mut self.journals) {
             if journal.backup.state == State::Restoring {
-                let api: Api = self.api();
+                let api = self.api();
                 let agreed = |object: &Value| journal.backup.displaces(object);
-                let restoration: Restoration = Restoration::new(&api, &journal.backup, &agreed)?;
+                let restoration = Restoration::new(&api, &journal.backup, &agreed)?;
                 tell(&format!("The restore of {} was interrupted, and comes first.", journal.path().display()), 0);
                 console::tell(&restoration.describe(&self.session.setting.place));
                 if dry_run {
@@ -216,7 +216,7 @@ impl<'a> Recreation<'a> {
     /// Has the server judge every object.
     pub(super) fn judge(&mut self) -> Result<Outcome> {
         self.session.cluster.iter().for_each(Cluster::restart_clock);
-        let outcome: Outcome = self.session.check(self.manifests)?;
+        let outcome = self.session.check(self.manifests)?;
         self.secrets.extend(self.session.live.all("", "Secret", None));
         Ok(outcome)
     }
@@ -232,7 +232,7 @@ impl<'a> Recreation<'a> {
 
     /// Verifies the replacements and shows the plan.
     pub(super) fn plan(&mut self, outcome: &Outcome, unstable: &BTreeSet<usize>) -> Result<ControlFlow<u8, Plan>> {
-        let unchecked: bool = outcome.objects.iter().any(|object| object.verdict == Verdict::Unchecked);
+        let unchecked = outcome.objects.iter().any(|object| object.verdict == Verdict::Unchecked);
         if outcome.exit_code() != 0 || (unchecked && self.has_work(outcome)) {
             tell("Nothing is replaced until every object has been checked and would be accepted.", 0);
             for journal in &self.journals {
@@ -240,10 +240,10 @@ impl<'a> Recreation<'a> {
             }
             return Ok(ControlFlow::Break(if outcome.exit_code() == 0 { FAILED } else { outcome.exit_code() }));
         }
-        let journals: Vec<Journal> = std::mem::take(&mut self.journals);
+        let journals = std::mem::take(&mut self.journals);
         let Session { live, options, setting, .. } = &self.session;
-        let request: Request = Request { manifests: self.manifests, outcome, live, options, unstable };
-        let plan: Plan = Plan::new(&self.api(), &request, journals)?;
+        let request = Request { manifests: self.manifests, outcome, live, options, unstable };
+        let plan = Plan::new(&self.api(), &request, journals)?;
         if !plan.is_empty() {
             console::tell(&format!("\n{}\n", plan.describe(&setting.place)));
         }
@@ -258,8 +258,8 @@ impl<'a> Recreation<'a> {
         if let ControlFlow::Break(status) = self.flags.confirm()? {
             return Ok(ControlFlow::Break(status));
         }
-        let api: Api = self.api();
-        let mut started: Started = plan.start(&api, &self.store, rollback)?;
+        let api = self.api();
+        let mut started = plan.start(&api, &self.store, rollback)?;
         if let Some(journal) = &started.journal {
             tell(&format!("saved the backup {}", journal.path().display()), 0);
         }
@@ -272,32 +272,32 @@ impl<'a> Recreation<'a> {
     /// Puts the old objects back after a failure, and tells whether they all are.
     pub(super) fn undo(&self, started: &mut Started) -> bool {
         let Some(journal) = &mut started.journal else { return false };
-        let api: Api = self.api();
+        let api = self.api();
         let mut attempt = || -> Result<bool> {
             // The replacements are this run's own, and a claim's volume is retained as ever.
-            let restoration: Restoration = Restoration::new(&api, &journal.backup, &|_| true)?.without_waiting();
+            let restoration = Restoration::new(&api, &journal.backup, &|_| true)?.without_waiting();
             if !restoration.is_idle() {
-                let plan: String = restoration.describe(&self.session.setting.place);
+                let plan = restoration.describe(&self.session.setting.place);
                 console::tell(&format!("\nPutting the old objects back. {plan}"));
             }
             restoration.carry_out(&api, journal, false)?;
             Ok(restoration.is_complete())
         };
-        let complete: bool = attempt().unwrap_or_else(|error| {
+        let complete = attempt().unwrap_or_else(|error| {
             console::tell(&console::error_text(&error, self.session.setting.colour));
             false
         });
         if complete {
             tell("The old objects are in place.", 0);
         } else {
-            let command: String = self.restore_command(journal);
+            let command = self.restore_command(journal);
             tell(&format!("Not every old object is in place. To go on, run this again. To go back:  {command}"), 0);
         }
         complete
     }
 
     pub(super) fn finish(&self, started: &mut Started) -> Result<()> {
-        let api: Api = self.api();
+        let api = self.api();
         for journal in started.unfinished.iter_mut().chain(&mut started.journal) {
             recreate::finish(&api, journal).context("the replacements stand, but run this again to finish")?;
         }

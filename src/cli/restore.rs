@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{REFUSED, console};
 use crate::object::ObjectId;
 use crate::path::FieldPath;
-use crate::recreate::{Api, Journal, Restoration, Revision};
+use crate::recreate::{Journal, Restoration, Revision};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Flags {
@@ -26,15 +26,15 @@ pub(super) struct Flags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
-    let mut journal: Journal = Journal::open(&flags.backup)?;
-    let mut session: Session = Session::new(shared)?;
+    let mut journal = Journal::open(&flags.backup)?;
+    let mut session = Session::new(shared)?;
     connect(&mut session)?;
-    let api: Api = flags.deleting.api(&session, journal.backup.secrets());
+    let api = flags.deleting.api(&session, journal.backup.secrets());
     let agreed = |object: &Value| {
         journal.backup.displaces(object)
             || session.options.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
     };
-    let restoration: Restoration = Restoration::new(&api, &journal.backup, &agreed)?;
+    let restoration = Restoration::new(&api, &journal.backup, &agreed)?;
     console::tell(&format!("{}\n", restoration.describe(&api.place())));
     if restoration.is_refused() {
         return Ok(tell("Nothing was changed.", REFUSED));
@@ -49,7 +49,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         .carry_out(&api, &mut journal, session.options.policy.clear_finalizers)
         .context("the restore has not ended; it is safe to run again")?;
     let next = |to: &Revision| format!("\nTo take the rest of the release back:  {}", rollback_command(to, &session));
-    let next: String = journal.backup.rollback.as_ref().map(next).unwrap_or_default();
+    let next = journal.backup.rollback.as_ref().map(next).unwrap_or_default();
     Ok(match restoration.is_complete() {
         true => tell(&format!("The old objects are in place.{next}"), 0),
         false => tell("The other objects are in place.", REFUSED),

@@ -45,22 +45,22 @@ impl Session {
 
     /// [`Session::new`], with a policy that came from elsewhere than `--policy`.
     pub(super) fn with_policy(shared: &Shared, policy: Policy) -> Result<Self> {
-        let policy: Policy = overlay(shared, policy);
+        let policy = overlay(shared, policy);
         let path = |flag: &Option<PathBuf>, key: &Option<String>| flag.clone().or_else(|| key.as_ref().map(Into::into));
-        let timeout: Duration = match (shared.timeout, &policy.timeout) {
+        let timeout = match (shared.timeout, &policy.timeout) {
             (Some(timeout), _) => timeout,
             (None, Some(key)) => humantime::parse_duration(key).context("the policy's timeout")?,
             (None, None) => DEFAULT_TIMEOUT,
         };
-        let access: Access = Access {
+        let access = Access {
             kubeconfig: path(&shared.kubeconfig, &policy.kubeconfig),
             context: policy.context.clone(),
             timeout,
             ..Access::default()
         };
-        let previous: Option<PathBuf> = path(&shared.previous, &policy.previous);
-        let names_cluster: bool = access.kubeconfig.is_some() || access.context.is_some();
-        let (mut live, place): (Live, String) = match (path(&shared.live, &policy.live), &previous) {
+        let previous = path(&shared.previous, &policy.previous);
+        let names_cluster = access.kubeconfig.is_some() || access.context.is_some();
+        let (mut live, place) = match (path(&shared.live, &policy.live), &previous) {
             (Some(file), _) => (read_live(&file)?, file.display().to_string()),
             (None, Some(file)) if !names_cluster => {
                 (Live::from_previous_only(), format!("a comparison with {}", file.display()))
@@ -107,15 +107,15 @@ impl Session {
     /// Reads the kubeconfig unless the run is offline, and settles all that depends on the namespace.
     pub(super) fn connect(&mut self) -> Result<(), ServerError> {
         if !self.is_offline() && self.cluster.is_none() {
-            let cluster: Cluster = Cluster::connect(&self.access)?;
-            let namespace: &str = self.options.namespace.get_or_insert_with(|| cluster.namespace().to_owned());
+            let cluster = Cluster::connect(&self.access)?;
+            let namespace = self.options.namespace.get_or_insert_with(|| cluster.namespace().to_owned());
             self.setting.place = match self.access.server {
                 None => format!("context {}, namespace {namespace}", cluster.context()),
                 Some(_) => format!("cluster {}, namespace {namespace}", cluster.url()),
             };
             self.cluster = Some(cluster);
         }
-        let namespace: String = self.namespace();
+        let namespace = self.namespace();
         for manifest in std::mem::take(&mut self.previous) {
             self.live.add_previous(&manifest.value, &namespace);
         }
@@ -133,13 +133,13 @@ impl Session {
     /// Judges the manifests and writes `--report`. Under `--on-error pass`, an unreadable cluster leaves
     /// every object unchecked.
     pub(super) fn check(&mut self, manifests: &[Manifest]) -> Result<Outcome> {
-        let outcome: Outcome = match self.judge(manifests) {
+        let outcome = match self.judge(manifests) {
             Err(CheckError::Server(cause)) if self.options.policy.on_error == Some(OnError::Pass) => {
-                let warning: String = format!("nothing was checked, and --on-error pass lets it all through: {cause}");
+                let warning = format!("nothing was checked, and --on-error pass lets it all through: {cause}");
                 self.failed_open = Some(warning.clone());
                 // With no live state the core still refuses bad input, and leaves out hooks and local configuration.
-                let blind: Outcome = check_with(manifests, &mut Live::default(), &self.options, None)?;
-                let objects: Vec<Judged> = blind.objects.into_iter().map(unchecked).collect();
+                let blind = check_with(manifests, &mut Live::default(), &self.options, None)?;
+                let objects: Vec<_> = blind.objects.into_iter().map(unchecked).collect();
                 Outcome { objects, notes: vec![warning], ..Outcome::default() }
             }
             result => result?,
@@ -153,7 +153,7 @@ impl Session {
 
     fn judge(&mut self, manifests: &[Manifest]) -> Result<Outcome, CheckError> {
         self.connect()?;
-        let server: Option<&dyn Server> = self.cluster.as_ref().map(|cluster| cluster as &dyn Server);
+        let server = self.cluster.as_ref().map(|cluster| cluster as &dyn Server);
         check_with(manifests, &mut self.live, &self.options, server)
     }
 
@@ -184,7 +184,7 @@ fn unchecked(object: Judged) -> Judged {
 /// The policy with each flag that was given in place of its key. `--on-change` ranks among the annotations,
 /// so the core gets it apart.
 fn overlay(shared: &Shared, policy: Policy) -> Policy {
-    let flags: Shared = shared.clone();
+    let flags = shared.clone();
     Policy {
         consent: if flags.consent.is_empty() { policy.consent } else { flags.consent },
         mark_for: if flags.mark_for.is_empty() { policy.mark_for } else { flags.mark_for },

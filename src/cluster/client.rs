@@ -3,7 +3,7 @@
 use hyper_util::client::legacy::Client as Pool;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use kube::client::{AuthError, Body, ConfigExt};
+use kube::client::{AuthError, ConfigExt};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
@@ -20,11 +20,10 @@ pub(super) fn build(mut config: Config) -> kube::Result<Client> {
     // connection's first request back for a round trip.
     let auth = config.auth_layer()?;
     config.auth_info.exec.take_if(|_| auth.is_some());
-    let mut tcp: HttpConnector = HttpConnector::new();
+    let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let pool: Pool<_, Body> =
-        Pool::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?);
+    let pool = Pool::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(auth)
@@ -51,8 +50,7 @@ pub(super) fn describe(error: &kube::Error) -> String {
         }
         _ => {
             let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-            let config: Option<String> =
-                chain.clone().find_map(|error| error.downcast_ref()).map(super::config::describe);
+            let config = chain.clone().find_map(|error| error.downcast_ref()).map(super::config::describe);
             config.or_else(|| chain.last().map(ToString::to_string)).unwrap_or_default()
         }
     }

@@ -24,12 +24,12 @@ pub(super) struct Target {
 
 /// `Config::infer` would answer a broken kubeconfig with the pod's own cluster.
 pub(super) fn load(access: &Access) -> Result<Target, ServerError> {
-    let mut paths: Vec<PathBuf> = candidates(access);
-    let searched: String = shown(&paths);
+    let mut paths = candidates(access);
+    let searched = shown(&paths);
     // kubectl skips the missing files of a list, but not one that its flag names.
     paths.retain(|path| access.kubeconfig.is_some() || !matches!(path.try_exists(), Ok(false)));
 
-    let mut target: Target = if !paths.is_empty() || access.server.is_some() {
+    let mut target = if !paths.is_empty() || access.server.is_some() {
         from_kubeconfig(merge(&paths)?, access).map_err(|cause| unusable(&searched, &cause))?
     } else {
         in_cluster(access).ok_or_else(|| {
@@ -62,7 +62,7 @@ fn unusable(files: &str, cause: &str) -> ServerError {
 
 fn merge(paths: &[PathBuf]) -> Result<Kubeconfig, ServerError> {
     let add = |merged: Kubeconfig, path: &Path| {
-        let mut next: Kubeconfig = Kubeconfig::read_from(path)?;
+        let mut next = Kubeconfig::read_from(path)?;
         // kubectl writes `current-context: ""`, which must not hide the next file's.
         next.current_context.take_if(|name| name.is_empty());
         merged.merge(next)
@@ -77,18 +77,18 @@ fn from_kubeconfig(mut file: Kubeconfig, access: &Access) -> Result<Target, Stri
     if file.current_context.is_none() && access.server.is_some() {
         file = bare_context();
     }
-    let name: String = file.current_context.clone().unwrap_or_default();
-    let context: Context = (file.contexts.iter().find(|named| named.name == name))
+    let name = file.current_context.clone().unwrap_or_default();
+    let context = (file.contexts.iter().find(|named| named.name == name))
         .and_then(|named| named.context.clone())
         .unwrap_or_default();
-    let mut own_proxy: bool = false;
-    let named: Option<&mut NamedCluster> = file.clusters.iter_mut().find(|named| named.name == context.cluster);
+    let mut own_proxy = false;
+    let named = file.clusters.iter_mut().find(|named| named.name == context.cluster);
     if let Some(cluster) = named.and_then(|named| named.cluster.as_mut()) {
         override_cluster(cluster, access);
         own_proxy = cluster.proxy_url.is_some();
     }
 
-    let mut config: Config = Config::try_from(file).map_err(|error| describe(&error))?;
+    let mut config = Config::try_from(file).map_err(|error| describe(&error))?;
     if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
         return Err("the server's address must start with https://".to_owned());
     }
@@ -118,13 +118,13 @@ fn is_loopback(host: &str) -> bool {
 
 /// In a pod, client-go's `DeferredLoadingClientConfig.Namespace` prefers this to `default`, even with a kubeconfig.
 fn pod_namespace() -> Option<String> {
-    let mounted: String = Config::incluster().ok()?.default_namespace;
+    let mounted = Config::incluster().ok()?.default_namespace;
     Some(std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).unwrap_or(mounted))
 }
 
 fn in_cluster(access: &Access) -> Option<Target> {
     // Whoever names a context does not mean the pod's own cluster.
-    let mut config: Config = Config::incluster().ok().filter(|_| access.context.is_none())?;
+    let mut config = Config::incluster().ok().filter(|_| access.context.is_none())?;
     config.default_namespace = pod_namespace()?;
     config.root_cert_file = access.ca_file.clone().or(config.root_cert_file);
     Some(Target { context: IN_CLUSTER.into(), config })
@@ -154,7 +154,7 @@ fn override_user(user: &mut AuthInfo, access: &Access) {
 pub(super) fn describe(error: &KubeconfigError) -> String {
     match error {
         KubeconfigError::Parse(error) => {
-            let line: String = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+            let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
             format!("it is malformed{line}; `kubectl config view` tells more")
         }
         KubeconfigError::ReadConfig(error, _) => error.to_string(),

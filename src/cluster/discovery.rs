@@ -97,7 +97,7 @@ impl Cluster {
         if let Some(place) = Place::built_in(api_version, kind) {
             return Ok(Some(place));
         }
-        let place: Option<Place> = self.places(api_version, &[]).await?.into_iter().find(|place| place.kind == kind);
+        let place = self.places(api_version, &[]).await?.into_iter().find(|place| place.kind == kind);
         if place.is_none() {
             // Its definition may be about to be established, and the caller may be waiting for that.
             self.documents.0.lock().await.clear();
@@ -117,7 +117,7 @@ impl Cluster {
             None if group.is_empty() => vec!["v1".to_owned()],
             None => Vec::new(),
         };
-        let served: Vec<Vec<Place>> = try_join_all(versions.iter().map(|version| self.places(version, &[]))).await?;
+        let served = try_join_all(versions.iter().map(|version| self.places(version, &[]))).await?;
         let places = served.into_iter().flatten().filter(|place| place.kind == kind);
         Ok(places.min_by_key(|place| place.api_version != api_version))
     }
@@ -147,13 +147,13 @@ impl Cluster {
 
     /// None for a 404.
     async fn document<T: DeserializeOwned>(&self, what: &str, path: &str) -> Result<Option<T>, Error> {
-        let request: Request = Request::get(what.to_owned(), path.to_owned());
-        let cell: Arc<Document> = self.documents.0.lock().await.entry(path.to_owned()).or_default().clone();
-        let result: &Result<Response, Error> = cell.get_or_init(|| self.transport.send(&request)).await;
+        let request = Request::get(what.to_owned(), path.to_owned());
+        let cell = self.documents.0.lock().await.entry(path.to_owned()).or_default().clone();
+        let result = cell.get_or_init(|| self.transport.send(&request)).await;
         if !matches!(result, Ok(Response { code: StatusCode::OK, .. })) {
             self.documents.0.lock().await.remove(path);
         }
-        let response: &Response = result.as_ref().map_err(Error::clone)?;
+        let response = result.as_ref().map_err(Error::clone)?;
         match response.code {
             StatusCode::OK => self.transport.parse(&request, &response.body).map(Some),
             StatusCode::NOT_FOUND => Ok(None),

@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 
 use super::Cluster;
 use super::error::Error;
-use super::path::{self, Collection};
+use super::path::{self};
 use super::transport::{JSON, Request, Response};
 use crate::object::ObjectId;
 use crate::server::{Reply, Verb, Write};
 
 impl Cluster {
     pub(super) async fn dry_run_one(&self, write: &Write) -> Result<Reply, Error> {
-        let request: Request = match self.request_for(write, true).await? {
+        let request = match self.request_for(write, true).await? {
             Ok(request) => request,
             Err(refusal) => return Ok(refusal),
         };
-        let response: Response = self.transport.send(&request).await?;
+        let response = self.transport.send(&request).await?;
         if response.is_transient() {
             return Err(self.transport.refused(&request, &response, String::new));
         }
@@ -25,13 +25,13 @@ impl Cluster {
 
     /// The request for a write, or the refusal of one that has no path.
     pub(super) async fn request_for(&self, write: &Write, dry_run: bool) -> Result<Result<Request, Reply>, Error> {
-        let (method, content_type): (Method, &str) = match write.verb {
+        let (method, content_type) = match write.verb {
             Verb::Create => (Method::POST, JSON),
             Verb::Replace => (Method::PUT, JSON),
             Verb::MergePatch => (Method::PATCH, "application/merge-patch+json"),
             Verb::Apply { .. } => (Method::PATCH, "application/apply-patch+yaml"),
         };
-        let query: [(&str, &str); 4] = [
+        let query = [
             ("dryRun", if dry_run { "All" } else { "" }),
             ("fieldManager", &write.manager),
             ("fieldValidation", if write.strict { "Strict" } else { "Warn" }),
@@ -57,11 +57,11 @@ impl Cluster {
         named: bool,
     ) -> Result<Result<String, Reply>, Error> {
         let Some(place) = self.place(api_version, &id.kind).await? else {
-            let message: String = format!("the server does not serve {} in {api_version}", id.kind);
+            let message = format!("the server does not serve {} in {api_version}", id.kind);
             return Ok(Err(status(StatusCode::NOT_FOUND, "NotFound", &message)));
         };
-        let within: Collection<'_> = place.within(id.namespace.as_deref());
-        let path: Option<String> = if named { within.path_of(&id.name)? } else { Some(within.path()?) };
+        let within = place.within(id.namespace.as_deref());
+        let path = if named { within.path_of(&id.name)? } else { Some(within.path()?) };
         Ok(path.ok_or_else(|| status(StatusCode::BAD_REQUEST, "BadRequest", "no object can have this name")))
     }
 
@@ -82,7 +82,7 @@ impl Cluster {
 /// JSON that also reads as YAML, which server-side apply takes it for. YAML refuses these characters unescaped, or
 /// folds them as line breaks.
 fn encode(body: &Value) -> Vec<u8> {
-    let mut json: String = String::new();
+    let mut json = String::new();
     for c in body.to_string().chars() {
         match c {
             '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
@@ -95,8 +95,7 @@ fn encode(body: &Value) -> Vec<u8> {
 }
 
 fn status(code: StatusCode, reason: &str, message: &str) -> Reply {
-    let code: u16 = code.as_u16();
-    let body: Value =
-        json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message});
+    let code = code.as_u16();
+    let body = json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message});
     Reply { code, body }
 }

@@ -22,10 +22,10 @@ impl Cluster {
     }
 
     async fn inventory(&self, namespace: Option<&str>) -> Result<(Vec<Value>, Vec<String>), Error> {
-        let mut unread: Vec<String> = Vec::new();
-        let versions: Vec<String> = self.api_versions().await?;
+        let mut unread = Vec::new();
+        let versions = self.api_versions().await?;
         let discovered = join_all(versions.iter().map(|version| self.places(version, &["list", "patch"]))).await;
-        let mut places: BTreeMap<String, Place> = BTreeMap::new();
+        let mut places = BTreeMap::new();
         for (version, result) in versions.iter().zip(discovered) {
             for place in or_unread(result, version, &mut unread)? {
                 places.entry(place.resource()).or_insert(place);
@@ -36,7 +36,7 @@ impl Cluster {
         });
 
         let listed = join_all(places.values().map(|place| self.metadata_of(place, namespace))).await;
-        let mut objects: Vec<Value> = Vec::new();
+        let mut objects = Vec::new();
         for (resource, result) in places.keys().zip(listed) {
             objects.extend(or_unread(result, resource, &mut unread)?);
         }
@@ -44,9 +44,9 @@ impl Cluster {
     }
 
     async fn metadata_of(&self, place: &Place, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
-        let selection: Selection<'_> = Selection { metadata_only: true, ..Selection::without_releases(place) };
+        let selection = Selection { metadata_only: true, ..Selection::without_releases(place) };
         let slim = |Stored { id, json }: Stored| {
-            let mut metadata: Value = self.decode(&id, &json)?["metadata"].take();
+            let mut metadata = self.decode(&id, &json)?["metadata"].take();
             metadata.as_object_mut().map(|fields| fields.shift_remove("managedFields"));
             Ok(json!({"apiVersion": place.api_version, "kind": place.kind, "metadata": metadata}))
         };

@@ -11,7 +11,7 @@ use super::error::Error;
 use super::objects::{Answer, Selection, Stored};
 use super::path::{Collection, Place};
 use super::transport::MAX_CONNECTIONS;
-use crate::live::{Live, ReleaseId};
+use crate::live::Live;
 use crate::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, group_and_version};
 use crate::schema;
 use crate::server::Want;
@@ -56,7 +56,7 @@ impl Cluster {
             return Ok(());
         }
         let kinds: BTreeMap<(&str, &str), Wanted<'_>> = by_kind(wants, live);
-        let releases: BTreeSet<&ReleaseId> = (wants.iter())
+        let releases: BTreeSet<_> = (wants.iter())
             .filter_map(|want| if let Want::Release(id) = want { Some(id) } else { None })
             .filter(|id| !live.releases.contains_key(id))
             .collect();
@@ -88,16 +88,16 @@ impl Cluster {
         live: &Live,
     ) -> Result<Vec<Fact>, Error> {
         let (group, _) = group_and_version(api_version);
-        let custom: bool = schema::resource(group, kind).is_none();
+        let custom = schema::resource(group, kind).is_none();
         let read = async |place: &Place| {
-            let namespaces: BTreeMap<Option<&str>, Names<'_>> = wanted.scoped(place);
+            let namespaces = wanted.scoped(place);
             let reads = namespaces.iter().map(|(namespace, of)| self.read(place.within(*namespace), of, one_wave));
             let definition =
                 async { if custom && wanted.in_stream { self.definition(place, live).await } else { Ok(None) } };
             let (facts, definition) = try_join!(try_join_all(reads), definition)?;
             Ok(facts.into_iter().flatten().chain(definition).collect::<Vec<Fact>>())
         };
-        let unserved: Fact = Fact::Unserved(api_version.into(), kind.into());
+        let unserved = Fact::Unserved(api_version.into(), kind.into());
         match self.at_place(api_version, kind, read).await {
             Ok(Some((place, mut facts))) => {
                 facts.extend((place.api_version != api_version).then_some(unserved));
@@ -125,22 +125,21 @@ impl Cluster {
                 Err(error) => return Err(error),
             }
         }
-        let few: usize = if from.id("").is_secret() { FEW_SECRETS } else { FEW };
-        let list: bool = !wanted.all && !one_wave && wanted.names.len() > few;
-        let answers: BTreeMap<String, Answer> =
-            self.get_many(from, wanted.names.keys().copied().collect(), list).await?;
+        let few = if from.id("").is_secret() { FEW_SECRETS } else { FEW };
+        let list = !wanted.all && !one_wave && wanted.names.len() > few;
+        let answers = self.get_many(from, wanted.names.keys().copied().collect(), list).await?;
         answers.into_iter().map(|(name, answer)| fact(from.id(&name), answer, wanted.names[name.as_str()])).collect()
     }
 
     /// The CustomResourceDefinition behind a place. An aggregated API has none.
     async fn definition(&self, of: &Place, live: &Live) -> Result<Option<Fact>, Error> {
-        let place: Place = Place::built_in(&format!("{DEFINITION_GROUP}/v1"), DEFINITION_KIND)
+        let place = Place::built_in(&format!("{DEFINITION_GROUP}/v1"), DEFINITION_KIND)
             .expect("CustomResourceDefinition is built in");
-        let id: ObjectId = place.within(None).id(&of.resource());
+        let id = place.within(None).id(&of.resource());
         if live.covers(&id) {
             return Ok(None);
         }
-        let answer: Answer = self.get_json(place.within(None), &id.name).await;
+        let answer = self.get_json(place.within(None), &id.name).await;
         fact(id, answer, false).map(Some)
     }
 }
@@ -150,7 +149,7 @@ impl<'a> Wanted<'a> {
     fn scoped(&self, place: &Place) -> BTreeMap<Option<&'a str>, Names<'a>> {
         let mut scoped: BTreeMap<Option<&str>, Names<'_>> = BTreeMap::new();
         for (namespace, wanted) in &self.namespaces {
-            let into: &mut Names<'_> = scoped.entry(namespace.filter(|_| place.namespaced)).or_default();
+            let into = scoped.entry(namespace.filter(|_| place.namespaced)).or_default();
             into.all |= wanted.all;
             wanted.names.iter().for_each(|(name, required)| *into.names.entry(name).or_default() |= required);
         }
@@ -172,18 +171,18 @@ fn by_kind<'a>(wants: &'a [Want], live: &Live) -> BTreeMap<(&'a str, &'a str), W
         match want {
             Want::Context { id, .. } if covers(id) => {}
             Want::Object { api_version, id } | Want::Context { api_version, id } => {
-                let required: bool = matches!(want, Want::Object { .. });
+                let required = matches!(want, Want::Object { .. });
                 // Even if the object is covered, its definition may not be.
-                let wanted: &mut Wanted<'_> = kinds.entry((api_version, &id.kind)).or_default();
+                let wanted = kinds.entry((api_version, &id.kind)).or_default();
                 wanted.in_stream |= required;
                 if !covers(id) {
-                    let of: &mut Names<'_> = wanted.namespaces.entry(id.namespace.as_deref()).or_default();
+                    let of = wanted.namespaces.entry(id.namespace.as_deref()).or_default();
                     *of.names.entry(&id.name).or_default() |= required;
                 }
             }
             Want::All { api_version, kind, namespace } => {
                 if !live.is_listed(&ObjectId::new(group_and_version(api_version).0, kind, namespace.as_deref(), "")) {
-                    let wanted: &mut Wanted<'_> = kinds.entry((api_version, kind)).or_default();
+                    let wanted = kinds.entry((api_version, kind)).or_default();
                     wanted.namespaces.entry(namespace.as_deref()).or_default().all = true;
                 }
             }

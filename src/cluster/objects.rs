@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::Cluster;
 use super::error::Error;
 use super::path::{self, Collection, Place};
-use super::transport::{JSON, Request, Response};
+use super::transport::{JSON, Request};
 use crate::object::ObjectId;
 
 /// What one GET costs the server, in listed objects.
@@ -36,7 +36,7 @@ pub(super) struct Selection<'a> {
 impl Selection<'_> {
     /// Leaves out Helm's records, which can outweigh all else in a namespace.
     pub(super) fn without_releases(place: &Place) -> Self {
-        let secrets: bool = place.group().is_empty() && place.kind == "Secret";
+        let secrets = place.group().is_empty() && place.kind == "Secret";
         Self { fields: if secrets { "type!=helm.sh/release.v1" } else { "" }, ..Self::default() }
     }
 }
@@ -84,8 +84,8 @@ impl Cluster {
     /// One object. A 404 that is not the object's own is an error: the path is not served.
     pub(super) async fn get_json(&self, from: Collection<'_>, name: &str) -> Result<Option<Box<str>>, Error> {
         let Some(path) = from.path_of(name)? else { return Ok(None) };
-        let request: Request = Request::get(format!("get {}", from.id(name)), path);
-        let response: Response = self.transport.send(&request).await?;
+        let request = Request::get(format!("get {}", from.id(name)), path);
+        let response = self.transport.send(&request).await?;
         let is_own = |status: Value| status["details"]["name"] == name;
         match response.code {
             StatusCode::OK => {
@@ -104,7 +104,7 @@ impl Cluster {
         mut names: BTreeSet<&str>,
         list: bool,
     ) -> Result<BTreeMap<String, Answer>, Error> {
-        let mut answers: BTreeMap<String, Answer> = BTreeMap::new();
+        let mut answers = BTreeMap::new();
         if list && from.is_addressable() {
             match self.pick_from_list(from, &mut names, &mut answers).await {
                 Err(error) if !is_worth_getting(&error) => return Err(error),
@@ -126,10 +126,10 @@ impl Cluster {
         names: &mut BTreeSet<&str>,
         answers: &mut BTreeMap<String, Answer>,
     ) -> Result<(), Error> {
-        let selection: Selection<'_> = Selection::without_releases(from.place);
-        let mut token: String = String::new();
+        let selection = Selection::without_releases(from.place);
+        let mut token = String::new();
         loop {
-            let limit: usize = (names.len() * GET_COST).min(MAX_PAGE);
+            let limit = (names.len() * GET_COST).min(MAX_PAGE);
             let (found, rest) = self.page(from, selection, limit, &token, |name| names.remove(name)).await?;
             answers.extend(found.into_iter().map(|stored| (stored.id.name, Ok(Some(stored.json)))));
             // Only a whole list, with nothing selected out, proves absence.
@@ -171,27 +171,27 @@ impl Cluster {
         token: &str,
         mut keep: impl FnMut(&str) -> bool,
     ) -> Result<(Vec<Stored>, Rest), Error> {
-        let query: [(&str, &str); 5] = [
+        let query = [
             ("labelSelector", selection.labels),
             ("fieldSelector", selection.fields),
             ("resourceVersion", if selection.cached && token.is_empty() { "0" } else { "" }),
             ("limit", &limit.to_string()),
             ("continue", token),
         ];
-        let request: Request = Request {
+        let request = Request {
             accept: if selection.metadata_only { METADATA_ONLY } else { JSON },
             ..Request::get(format!("list {from}"), path::with_query(&from.path()?, &query))
         };
-        let response: Response = self.transport.send(&request).await?;
+        let response = self.transport.send(&request).await?;
         if response.code != StatusCode::OK {
             return Err(self.transport.refused(&request, &response, || from.right("list")));
         }
         let list: List<'_> = self.transport.parse(&request, &response.body)?;
-        let mut found: Vec<Stored> = Vec::new();
+        let mut found = Vec::new();
         for item in list.items.into_iter().flatten() {
             let head: Head = self.transport.parse(&request, item.get().as_bytes())?;
             if keep(&head.metadata.name) {
-                let json: Box<str> = typed(item, &head, from.place);
+                let json = typed(item, &head, from.place);
                 found.push(Stored {
                     id: ObjectId { namespace: head.metadata.namespace, ..from.id(&head.metadata.name) },
                     json,
@@ -203,7 +203,7 @@ impl Cluster {
 
     pub(super) async fn get_value(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>, Error> {
         let get = async |place: &Place| self.get_json(place.within(id.namespace.as_deref()), &id.name).await;
-        let json: Option<Box<str>> = self.at_place(api_version, &id.kind, get).await?.and_then(|(_, json)| json);
+        let json = self.at_place(api_version, &id.kind, get).await?.and_then(|(_, json)| json);
         json.map(|json| self.decode(id, &json)).transpose()
     }
 
@@ -214,7 +214,7 @@ impl Cluster {
         namespace: Option<&str>,
         labels: Option<&str>,
     ) -> Result<Vec<Value>, Error> {
-        let selection: Selection<'_> = Selection { labels: labels.unwrap_or_default(), ..Selection::default() };
+        let selection = Selection { labels: labels.unwrap_or_default(), ..Selection::default() };
         let list = async |place: &Place| self.list_json(place.within(namespace), selection).await;
         let found = self.at_place(api_version, kind, list).await?.into_iter().flat_map(|(_, found)| found);
         found.map(|stored| self.decode(&stored.id, &stored.json)).collect()
@@ -228,7 +228,7 @@ impl Cluster {
 /// Whether GETs can succeed where a LIST failed so. One unrelated object that cannot be decrypted or converted
 /// fails a whole LIST with a 500.
 fn is_worth_getting(error: &Error) -> bool {
-    let codes: [StatusCode; 3] = [StatusCode::GONE, StatusCode::METHOD_NOT_ALLOWED, StatusCode::INTERNAL_SERVER_ERROR];
+    let codes = [StatusCode::GONE, StatusCode::METHOD_NOT_ALLOWED, StatusCode::INTERNAL_SERVER_ERROR];
     error.is_forbidden() || matches!(error, Error::TooLarge { .. }) || codes.iter().any(|code| error.has_status(*code))
 }
 

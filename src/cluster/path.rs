@@ -39,13 +39,13 @@ pub(super) struct Place {
 
 impl Place {
     pub(super) fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Option<Self> {
-        let (prefix, plural): (String, String) = (of_version(api_version)?, segment(plural)?.to_string());
+        let (prefix, plural) = (of_version(api_version)?, segment(plural)?.to_string());
         Some(Self { api_version: api_version.into(), kind: kind.into(), plural, namespaced, prefix })
     }
 
     /// The place of a built-in kind, if the server serves it under this version.
     pub(super) fn built_in(api_version: &str, kind: &str) -> Option<Self> {
-        let resource: &schema::Resource = schema::resource(group_and_version(api_version).0, kind)?;
+        let resource = schema::resource(group_and_version(api_version).0, kind)?;
         Self::new(api_version, kind, resource.plural, resource.namespaced)
     }
 
@@ -89,7 +89,7 @@ impl Collection<'_> {
 
     /// None if no object can have this name here.
     pub(super) fn path_of(&self, name: &str) -> Result<Option<String>, Error> {
-        let collection: String = self.path()?;
+        let collection = self.path()?;
         Ok(segment(name).filter(|_| self.is_addressable()).map(|name| format!("{collection}/{name}")))
     }
 

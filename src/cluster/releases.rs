@@ -13,7 +13,7 @@ use super::objects::{Selection, Stored};
 use super::path::{Collection, Place};
 use super::transport::gunzip;
 use crate::live::{Live, Release, ReleaseId};
-use crate::manifest::{Manifest, Stream};
+use crate::manifest::Stream;
 use crate::object::text;
 
 /// Helm's limit on the length of a release's name.
@@ -49,17 +49,17 @@ pub(crate) fn record_kind() -> Result<&'static str, String> {
 
 impl Cluster {
     pub(super) async fn release(&self, id: &ReleaseId) -> Result<History, Error> {
-        let kind: &str = match record_kind() {
+        let kind = match record_kind() {
             Ok(kind) => kind,
             Err(why) => return Ok(History::Unknown(why)),
         };
         // The name can come from an annotation, and goes into a selector.
         let inner = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
-        let bounded: bool = !id.name.starts_with(['-', '.']) && !id.name.ends_with(['-', '.']);
+        let bounded = !id.name.starts_with(['-', '.']) && !id.name.ends_with(['-', '.']);
         if id.name.len() > MAX_NAME || !bounded || !id.name.chars().all(inner) {
             return Ok(History::Absent);
         }
-        let place: Place = Place::built_in("v1", kind).expect("Secret and ConfigMap are built in");
+        let place = Place::built_in("v1", kind).expect("Secret and ConfigMap are built in");
         // A consistent list makes the server read every record in the namespace, so its cache is tried first.
         for cached in [true, false] {
             match self.history(place.within(Some(&id.namespace)), &id.name, cached).await {
@@ -76,36 +76,34 @@ impl Cluster {
 
     /// None if the list turns out to be out of date.
     async fn history(&self, from: Collection<'_>, name: &str, cached: bool) -> Result<Option<History>, Error> {
-        let labels: String = format!("owner=helm,name={name}");
-        let selection: Selection<'_> =
-            Selection { labels: &labels, metadata_only: true, cached, ..Selection::default() };
-        let mut statuses: Statuses = Statuses::new();
+        let labels = format!("owner=helm,name={name}");
+        let selection = Selection { labels: &labels, metadata_only: true, cached, ..Selection::default() };
+        let mut statuses = Statuses::new();
         for Stored { id, json } in self.list_json(from, selection).await? {
-            let record: Value = self.decode(&id, &json)?;
+            let record = self.decode(&id, &json)?;
             let revision: Option<u32> = text(&record, "/metadata/labels/version").parse().ok();
             statuses.extend(revision.map(|revision| (revision, status(&record).to_owned())));
         }
-        let newest: u32 = statuses.keys().next_back().copied().unwrap_or(0);
-        let start: Option<u32> = starting_revision(&statuses);
+        let newest = statuses.keys().next_back().copied().unwrap_or(0);
+        let start = starting_revision(&statuses);
 
         // The revision after the newest must not exist, and the others must be as listed.
-        let revisions: BTreeSet<u32> = start.into_iter().flat_map(|start| [start, newest]).collect();
+        let revisions: BTreeSet<_> = start.into_iter().flat_map(|start| [start, newest]).collect();
         let get = async |revision: u32| {
-            let name: String = format!("sh.helm.release.v1.{name}.v{revision}");
-            let json: Option<Box<str>> = self.get_json(from, &name).await?;
+            let name = format!("sh.helm.release.v1.{name}.v{revision}");
+            let json = self.get_json(from, &name).await?;
             Ok((revision, json.map(|json| self.decode(&from.id(&name), &json)).transpose()?))
         };
         let gets = revisions.into_iter().chain(newest.checked_add(1)).map(&get);
-        let stored: BTreeMap<u32, Option<Value>> = try_join_all(gets).await?.into_iter().collect();
+        let stored: BTreeMap<_, _> = try_join_all(gets).await?.into_iter().collect();
         if stored.iter().any(|(revision, now)| now.as_ref().map(status) != statuses.get(revision).map(String::as_str)) {
             return Ok(None);
         }
 
         let open = |revision: u32| unpack(stored.get(&revision)?.as_ref()?, from.place);
         let recorded = |start: u32| {
-            let from: Record = open(start)?;
-            let server_side: bool =
-                if start == newest { from.is_server_side() } else { open(newest)?.is_server_side() };
+            let from = open(start)?;
+            let server_side = if start == newest { from.is_server_side() } else { open(newest)?.is_server_side() };
             Some(History::Recorded { from, server_side })
         };
         Ok(Some(match (start, statuses.get(&newest).map(String::as_str)) {
@@ -131,7 +129,7 @@ fn starting_revision(statuses: &Statuses) -> Option<u32> {
 
 /// Mirrors Helm's `decodeRelease`. A Secret adds a second layer of base64.
 fn unpack(stored: &Value, place: &Place) -> Option<Record> {
-    let mut bytes: Vec<u8> = BASE64_STANDARD.decode(text(stored, "/data/release")).ok()?;
+    let mut bytes = BASE64_STANDARD.decode(text(stored, "/data/release")).ok()?;
     if place.kind == "Secret" {
         bytes = BASE64_STANDARD.decode(bytes).ok()?;
     }
@@ -148,8 +146,8 @@ impl Record {
 
     fn add_manifests(&self, id: &ReleaseId, live: &mut Live) -> Option<()> {
         // Flux keeps the records in a namespace other than the release's own.
-        let namespace: &str = if self.namespace.is_empty() { &id.namespace } else { &self.namespace };
-        let manifests: Vec<Manifest> = Stream::read(&self.manifest).ok()?.into_manifests();
+        let namespace = if self.namespace.is_empty() { &id.namespace } else { &self.namespace };
+        let manifests = Stream::read(&self.manifest).ok()?.into_manifests();
         manifests.into_iter().for_each(|manifest| live.add_previous(&manifest.value, namespace));
         Some(())
     }
@@ -157,7 +155,7 @@ impl Record {
 
 impl History {
     pub(super) fn record(self, id: &ReleaseId, live: &mut Live) {
-        let release: Release = match self {
+        let release = match self {
             Self::Recorded { from, server_side } => match from.add_manifests(id, live) {
                 Some(()) => Release::Recorded { server_side },
                 None => Release::Unknown("the manifests in its record cannot be read".to_owned()),

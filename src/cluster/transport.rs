@@ -8,10 +8,9 @@ use flate2::read::MultiGzDecoder;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::BodyExt;
-use kube::client::Body;
 use kube::{Client, Config};
 use serde::Deserialize;
-use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::client;
 use super::error::Error;
@@ -95,9 +94,9 @@ pub(super) struct Transport {
 
 impl Transport {
     pub(super) fn new(config: Config, timeout: Duration) -> Self {
-        let address: &http::Uri = &config.cluster_url;
-        let host: &str = address.authority().and_then(|all| all.as_str().rsplit('@').next()).unwrap_or_default();
-        let url: String = format!("{}://{host}{}", address.scheme_str().unwrap_or_default(), address.path());
+        let address = &config.cluster_url;
+        let host = address.authority().and_then(|all| all.as_str().rsplit('@').next()).unwrap_or_default();
+        let url = format!("{}://{host}{}", address.scheme_str().unwrap_or_default(), address.path());
         Self {
             url: url.trim_end_matches('/').to_owned(),
             config,
@@ -122,8 +121,8 @@ impl Transport {
 
     /// The last response, whatever its status, unless that is 401.
     pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
-        let left: Duration = self.timeout.saturating_sub(self.started().get_or_insert_with(Instant::now).elapsed());
-        let mut last: Option<StatusCode> = None;
+        let left = self.timeout.saturating_sub(self.started().get_or_insert_with(Instant::now).elapsed());
+        let mut last = None;
         let outcome = tokio::time::timeout(left, self.send_with_retries(request, &mut last)).await;
         let url = || self.url.clone();
         match outcome {
@@ -140,14 +139,14 @@ impl Transport {
     }
 
     async fn send_with_retries(&self, request: &Request, last: &mut Option<StatusCode>) -> Result<Response, Error> {
-        let client: &Client = self.client().await?;
+        let client = self.client().await?;
         // Held through the pauses too, so that a server that asks for less load gets less.
-        let _permit: SemaphorePermit<'_> = self.connections.acquire().await.expect("the semaphore is never closed");
-        let mut tries: u32 = 0;
+        let _permit = self.connections.acquire().await.expect("the semaphore is never closed");
+        let mut tries = 0;
         loop {
-            let result: Result<Response, Error> = self.send_once(client, request).await;
+            let result = self.send_once(client, request).await;
             tries += 1;
-            let allowed: u32 = match &result {
+            let allowed = match &result {
                 Ok(response) if response.code == StatusCode::TOO_MANY_REQUESTS => MAX_THROTTLED_TRIES,
                 _ if request.changes_cluster => 1,
                 Ok(response) if response.is_transient() => MAX_TRIES,
@@ -157,17 +156,17 @@ impl Transport {
             if tries >= allowed {
                 return result;
             }
-            let response: Option<Response> = result.ok();
+            let response = result.ok();
             *last = response.as_ref().map(|response| response.code);
-            let backoff: Duration = (FIRST_PAUSE * 2u32.pow(tries - 1)).min(MAX_PAUSE);
+            let backoff = (FIRST_PAUSE * 2u32.pow(tries - 1)).min(MAX_PAUSE);
             tokio::time::sleep(response.and_then(|response| response.retry_after()).unwrap_or(backoff)).await;
         }
     }
 
     async fn client(&self) -> Result<&Client, Error> {
         let build = || async {
-            let config: Config = self.config.clone();
-            let built: kube::Result<Client> =
+            let config = self.config.clone();
+            let built =
                 tokio::task::spawn_blocking(|| client::build(config)).await.expect("building a client does not panic");
             built.map_err(|error| Error::Credentials { url: self.url.clone(), cause: client::describe(&error) })
         };
@@ -182,7 +181,7 @@ impl Transport {
         };
         let too_large = || Error::TooLarge { what: request.what.clone(), limit: MAX_BODY_BYTES };
 
-        let outgoing: http::Request<Body> = http::Request::builder()
+        let outgoing = http::Request::builder()
             .method(request.method.clone())
             .uri(&request.path)
             .header(USER_AGENT, concat!("holdfast/", env!("CARGO_PKG_VERSION")))
@@ -192,7 +191,7 @@ impl Transport {
             .body(request.body.clone().into())
             .map_err(|error| broken(error.to_string()))?;
         let (head, mut incoming) = client.send(outgoing).await.map_err(failed)?.into_parts();
-        let mut body: Vec<u8> = Vec::new();
+        let mut body = Vec::new();
         while let Some(frame) = incoming.frame().await {
             body.extend_from_slice(&frame.map_err(failed)?.into_data().unwrap_or_default());
             if body.len() > MAX_BODY_BYTES {
@@ -207,7 +206,7 @@ impl Transport {
 
     /// The error for a status that the caller has no use for. `right` is what a 403 asks for.
     pub(super) fn refused(&self, request: &Request, response: &Response, right: impl FnOnce() -> String) -> Error {
-        let what: String = request.what.clone();
+        let what = request.what.clone();
         match response.code {
             StatusCode::FORBIDDEN => Error::Forbidden { what, right: right() },
             code => Error::Status { what, url: self.url.clone(), code },
@@ -226,7 +225,7 @@ impl Transport {
 
 /// None if it holds more than the limit.
 pub(super) fn gunzip(compressed: &[u8]) -> std::io::Result<Option<Vec<u8>>> {
-    let mut plain: Vec<u8> = Vec::new();
+    let mut plain = Vec::new();
     MultiGzDecoder::new(compressed).take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut plain)?;
     Ok(Some(plain).filter(|plain| plain.len() <= MAX_BODY_BYTES))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::error::Error;
 use super::path::Place;
-use super::transport::{Request, Response};
+use super::transport::Request;
 use super::{Cluster, RUNTIME};
 use crate::object::ObjectId;
 use crate::server::{Reply, ServerError, Write};
@@ -34,18 +34,18 @@ impl Cluster {
     pub(crate) fn may(&self, verb: &str, api_version: &str, id: &ObjectId) -> Result<bool, ServerError> {
         let review = async |place: &Place| {
             // The authorizer does not see the name in a POST.
-            let name: &str = if verb == "create" { "" } else { &id.name };
-            let body: Value = json!({"spec": {"resourceAttributes": {
+            let name = if verb == "create" { "" } else { &id.name };
+            let body = json!({"spec": {"resourceAttributes": {
                 "verb": verb, "group": place.group(), "resource": place.plural, "name": name,
                 "namespace": place.within(id.namespace.as_deref()).namespace,
             }}});
-            let path: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-            let request: Request = Request {
+            let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+            let request = Request {
                 method: Method::POST,
                 body: body.to_string().into_bytes(),
                 ..Request::get(format!("ask for the right to {verb} {id}"), path.to_owned())
             };
-            let response: Response = self.transport.send(&request).await?;
+            let response = self.transport.send(&request).await?;
             if !response.code.is_success() {
                 let right = || "`create` on selfsubjectaccessreviews.authorization.k8s.io".to_owned();
                 return Err(self.transport.refused(&request, &response, right));

@@ -92,22 +92,22 @@ fn takes_value(name: &str) -> bool {
 impl CommandLine {
     /// Splits the words. `also_valued` names further flags that take a value; an unknown flag takes none.
     pub(crate) fn read(words: &[String], also_valued: &dyn Fn(&str) -> bool) -> Self {
-        let mut line: Self = Self::default();
-        let mut next: usize = 0;
+        let mut line = Self::default();
+        let mut next = 0;
         while let Some(word) = words.get(next) {
-            let start: usize = next;
+            let start = next;
             next += 1;
             if word == "--" {
                 line.operands.extend(words.iter().cloned().enumerate().skip(next));
                 break;
             }
-            let flags: Vec<(String, Option<String>)> = spelt_out(word);
+            let flags = spelt_out(word);
             if flags.is_empty() {
                 line.operands.push((start, word.clone()));
             }
             for (name, mut value) in flags {
                 // `--server-side` is a switch for `install`, and takes `true`, `false` or `auto` for `upgrade`.
-                let is_method: bool = name == "server-side" && line.verb() == Some(Verb::Upgrade);
+                let is_method = name == "server-side" && line.verb() == Some(Verb::Upgrade);
                 if value.is_none() && next < words.len() && (takes_value(&name) || also_valued(&name) || is_method) {
                     value = Some(words[next].clone());
                     next += 1;
@@ -143,8 +143,8 @@ impl CommandLine {
 
     /// What this command does, with `variable` reading Helm's environment. None for any other command.
     pub(crate) fn invocation(&self, variable: &dyn Fn(&str) -> Option<String>) -> Option<Invocation> {
-        let verb: Verb = self.verb()?;
-        let is_dry: bool = self.last("dry-run").is_some_and(|flag| {
+        let verb = self.verb()?;
+        let is_dry = self.last("dry-run").is_some_and(|flag| {
             flag.value.as_deref().is_none_or(|value| value != "none" && boolean(value) != Some(false))
         });
         Some(Invocation {
@@ -166,9 +166,9 @@ impl CommandLine {
         let setting = |flag: &str, name: &str| {
             self.values(flag).pop().or_else(|| variable(name)).filter(|value: &String| !value.is_empty())
         };
-        let mut as_groups: Vec<String> = self.values("kube-as-group");
+        let mut as_groups = self.values("kube-as-group");
         if as_groups.is_empty() {
-            let listed: String = variable("HELM_KUBEASGROUPS").unwrap_or_default();
+            let listed = variable("HELM_KUBEASGROUPS").unwrap_or_default();
             as_groups = listed.split(',').filter(|group| !group.is_empty()).map(str::to_owned).collect();
         }
         let insecure_by_variable = || boolean(&variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY")?);
@@ -195,12 +195,12 @@ fn spelt_out(word: &str) -> Vec<(String, Option<String>)> {
             long.split_once('=').map_or((long.into(), None), |(name, value)| (name.into(), Some(value.into()))),
         ];
     }
-    let mut flags: Vec<(String, Option<String>)> = Vec::new();
-    let mut letters: std::str::Chars = word.strip_prefix('-').unwrap_or_default().chars();
+    let mut flags = Vec::new();
+    let mut letters = word.strip_prefix('-').unwrap_or_default().chars();
     while let Some(letter) = letters.next() {
         let name: String = SHORT.iter().find(|(short, _)| *short == letter).map_or(letter.into(), |(_, n)| (*n).into());
-        let rest: &str = letters.as_str();
-        let value: Option<&str> = rest.strip_prefix('=').or((takes_value(&name) && !rest.is_empty()).then_some(rest));
+        let rest = letters.as_str();
+        let value = rest.strip_prefix('=').or((takes_value(&name) && !rest.is_empty()).then_some(rest));
         flags.push((name, value.map(str::to_owned)));
         if value.is_some() {
             break;
@@ -232,7 +232,7 @@ mod tests {
         for flag in ["-n shop", "-nshop", "-n=shop", "--namespace shop", "--namespace=shop", "-in shop", "-n a -nshop"]
         {
             for line in [format!("upgrade {flag} app ./chart"), format!("{flag} upgrade app ./chart")] {
-                let found: Invocation = read(&line, &[("HELM_NAMESPACE", "stale")]);
+                let found = read(&line, &[("HELM_NAMESPACE", "stale")]);
                 assert_eq!(found.target.namespace.as_deref(), Some("shop"), "{line}");
                 assert_eq!(found.release.as_deref(), Some("app"), "{line}");
             }
@@ -241,19 +241,19 @@ mod tests {
 
     #[test]
     fn a_value_that_looks_like_a_flag_is_not_one() {
-        let found: Invocation = read("upgrade --description --dry-run --post-renderer-args -nother app ./chart", &[]);
+        let found = read("upgrade --description --dry-run --post-renderer-args -nother app ./chart", &[]);
         assert_eq!((found.writes, found.target.namespace), (true, None));
     }
 
     #[test]
     fn variables_count_where_no_flag_is_given() {
-        let variables: [(&str, &str); 4] = [
+        let variables = [
             ("HELM_NAMESPACE", "shop"),
             ("HELM_KUBECONTEXT", "stale"),
             ("HELM_KUBEASGROUPS", "a,b"),
             ("HELM_KUBETOKEN", ""),
         ];
-        let expected: Target =
+        let expected =
             Target { namespace: Some("shop".into()), as_groups: vec!["a".into(), "b".into()], ..Target::default() };
         assert_eq!(read("upgrade app ./chart --kube-context=", &variables).target, expected);
     }
@@ -280,7 +280,7 @@ mod tests {
             ("install --server-side app c", Some(true)),
             ("install --server-side=false app c", Some(false)),
         ] {
-            let found: Invocation = read(line, &[]);
+            let found = read(line, &[]);
             assert_eq!((found.server_side, found.release.as_deref()), (method, Some("app")), "{line}");
         }
     }

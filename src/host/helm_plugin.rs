@@ -45,7 +45,7 @@ fn command(program: &str, entry: &str) -> Value {
 /// no object in its own error, and applies nothing. Helm 3's `template` would print it and succeed.
 pub(crate) fn as_helm4_error(lines: &str) -> String {
     // Neither may stand in YAML, and `printable` lets them pass.
-    let lines: String = lines.replace(['\u{fffe}', '\u{ffff}', '\u{feff}'], "\u{fffd}");
+    let lines = lines.replace(['\u{fffe}', '\u{ffff}', '\u{feff}'], "\u{fffd}");
     let body: String = lines.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
     format!("|-\n  holdfast stopped this run.\n\n{body}")
 }

@@ -21,16 +21,16 @@ pub enum LiveError {
 impl Live {
     /// Reads a snapshot, or objects as `kubectl get -o yaml|json` writes them.
     pub fn read(file: &str) -> Result<Self, LiveError> {
-        let stream: Stream = Stream::read(file)?;
-        let live: Self = Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))?;
+        let stream = Stream::read(file)?;
+        let live = Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))?;
         Ok(Self { from_blank_file: file.trim().is_empty(), ..live })
     }
 
     /// Takes snapshots, or plain objects.
     pub fn from_objects<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, LiveError> {
-        let mut live: Self = Self { origin: Origin::List, ..Self::default() };
+        let mut live = Self { origin: Origin::List, ..Self::default() };
         for object in objects {
-            let id: ObjectId = ObjectId::of(object);
+            let id = ObjectId::of(object);
             if is_snapshot(object) {
                 live.add_snapshot(object).map_err(LiveError::Content)?;
             } else if text(object, "/apiVersion").starts_with("holdfast/") {

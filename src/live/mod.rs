@@ -100,7 +100,7 @@ impl Live {
     /// The id with the namespace that the object will have: none if its kind is cluster-scoped, else
     /// its own, else `namespace`.
     pub fn locate(&self, mut id: ObjectId, namespace: &str) -> ObjectId {
-        let namespaced: bool = match schema::resource(&id.group, &id.kind) {
+        let namespaced = match schema::resource(&id.group, &id.kind) {
             Some(resource) => resource.namespaced,
             None => !self.cluster_scoped.iter().any(|(group, kind)| id.is(group, kind)),
         };
@@ -177,7 +177,7 @@ impl Live {
         let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
         // Searching the text spares parsing every object. A miss only costs a lookup that was not needed.
         let did = |operation: &str| json.contains(&format!(r#""manager":"helm","operation":"{operation}""#));
-        let client_side: bool = json.contains("meta.helm.sh/release-name") && (!did("Apply") || did("Update"));
+        let client_side = json.contains("meta.helm.sh/release-name") && (!did("Apply") || did("Update"));
         let Head { metadata } = client_side.then(|| serde_json::from_str(json).ok())??;
         crate::predict::helm_release(&serde_json::json!({"metadata": {"annotations": metadata.annotations}}))
     }
@@ -196,7 +196,7 @@ impl Live {
     /// Records the scope of the kind that a CRD defines.
     pub(crate) fn add_scope(&mut self, definition: &Value) {
         if text(definition, "/spec/scope") == "Cluster" {
-            let names: [String; 2] = ["/spec/group", "/spec/names/kind"].map(|name| text(definition, name).to_owned());
+            let names = ["/spec/group", "/spec/names/kind"].map(|name| text(definition, name).to_owned());
             self.cluster_scoped.insert(names.into());
         }
     }
@@ -204,16 +204,16 @@ impl Live {
     /// Files everything under its final id, now that the run's namespace and the scope of every kind are known.
     pub(crate) fn locate_all(&mut self, namespace: &str) {
         if self.origin == Origin::List {
-            let objects: BTreeMap<ObjectId, Entry> = std::mem::take(&mut self.objects);
+            let objects = std::mem::take(&mut self.objects);
             self.objects = objects.into_iter().map(|(id, entry)| (self.locate(id, namespace), entry)).collect();
         }
-        let previous: BTreeMap<ObjectId, Box<str>> = std::mem::take(&mut self.previous);
+        let previous = std::mem::take(&mut self.previous);
         self.previous = previous.into_iter().map(|(id, json)| (self.locate(id, namespace), json)).collect();
     }
 
     /// Records an object as the server stores it.
     pub fn add(&mut self, object: &Value) {
-        let mut id: ObjectId = ObjectId::of(object);
+        let mut id = ObjectId::of(object);
         if id.is_definition() {
             self.add_scope(object);
         }

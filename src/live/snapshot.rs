@@ -66,7 +66,7 @@ impl Live {
             redactor.inspect(|redactor| withheld::withhold(id, &mut object, salt, redactor));
             object.to_string()
         };
-        let mut spec: Spec = Spec {
+        let mut spec = Spec {
             kube_version: self.version,
             namespace: self.namespace.clone(),
             listed: self.listed.iter().map(Name::of).collect(),
@@ -77,7 +77,7 @@ impl Live {
         for (id, entry) in &self.objects {
             match (entry, self.get(id).present()) {
                 (Entry::Present(_), Some(object)) => {
-                    let salt: String = text(&object, "/metadata/uid").to_owned();
+                    let salt = text(&object, "/metadata/uid").to_owned();
                     spec.objects.push(store(id, object, &salt));
                     spec.previous.extend(self.previous(id).map(|mut manifest| {
                         crate::path::FieldPath::of(&["metadata", "namespace"])
@@ -98,11 +98,11 @@ impl Live {
                 Release::Unknown(_) => {}
             }
         }
-        let mut spec: Value = json!(spec);
+        let mut spec = json!(spec);
         spec.as_object_mut()
             .into_iter()
             .for_each(|keys| keys.retain(|_, value| !value.is_null() && *value != json!([])));
-        let metadata: Value =
+        let metadata =
             json!({"name": "holdfast-snapshot", "annotations": {"config.kubernetes.io/local-config": "true"}});
         json!({"apiVersion": API_VERSION, "kind": "Snapshot", "metadata": metadata, "spec": spec})
     }
@@ -135,7 +135,7 @@ impl Live {
             self.listed.insert(name.id()?);
         }
         for Record { namespace, name, server_side } in spec.releases {
-            let release: Release = server_side.map_or(Release::Absent, |server_side| Release::Recorded { server_side });
+            let release = server_side.map_or(Release::Absent, |server_side| Release::Recorded { server_side });
             self.releases.insert(ReleaseId { namespace, name }, release);
         }
         Ok(())

@@ -31,7 +31,7 @@ pub(crate) fn is_unknown(text: &str) -> bool {
 
 /// Whether any part of the value was withheld.
 pub(crate) fn is_in(value: &Value) -> bool {
-    let mut found: bool = false;
+    let mut found = false;
     visit(&mut value.clone(), &FieldPath::default(), &mut |_, text| found |= is_marker(text));
     found
 }
@@ -42,8 +42,7 @@ fn digest(salt: &str, text: &str) -> String {
 
 /// Replaces what must not be committed in a live object or a manifest.
 pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: &Redactor) {
-    let judged_by_env: bool =
-        id.is("batch", "Job") || id.is("", "Pod") || schema::resource(&id.group, &id.kind).is_none();
+    let judged_by_env = id.is("batch", "Job") || id.is("", "Pod") || schema::resource(&id.group, &id.kind).is_none();
     if id.is_secret() {
         // A manifest can hold a number where a Secret takes text.
         for map in ["/data", "/stringData"] {
@@ -53,7 +52,7 @@ pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: 
         }
     }
     visit(object, &FieldPath::default(), &mut |path, text| {
-        let bookkeeping: bool = path.passes("managedFields")
+        let bookkeeping = path.passes("managedFields")
             || path.last_key().is_some_and(|key| ["meta.helm.sh/", "holdfast/"].iter().any(|own| key.starts_with(own)));
         let checksum = || {
             let digits = text.split(|c: char| !c.is_ascii_hexdigit()).map(str::len);
@@ -81,7 +80,7 @@ pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: 
 
 /// Puts back the withheld environment values that the manifest has too.
 pub(crate) fn reveal<'a>(objects: impl Iterator<Item = &'a mut Value>, manifest: &Value, salt: &str) {
-    let mut known: HashMap<String, String> = HashMap::new();
+    let mut known = HashMap::new();
     visit(&mut manifest.clone(), &FieldPath::default(), &mut |path, text| {
         if is_env_value(path) {
             known.insert(digest(salt, text), text.clone());

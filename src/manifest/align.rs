@@ -10,19 +10,19 @@ pub(super) fn align(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     for (index, item) in old.iter().enumerate() {
         positions.entry(identity(item)).or_default().push_back(index);
     }
-    let mut free: usize = 0;
+    let mut free = 0;
     let mut origin_of = |item: &Value| {
-        let candidates: &mut VecDeque<usize> = positions.get_mut(&identity(item))?;
-        let index: usize = std::iter::from_fn(|| candidates.pop_front()).find(|index| *index >= free)?;
+        let candidates = positions.get_mut(&identity(item))?;
+        let index = std::iter::from_fn(|| candidates.pop_front()).find(|index| *index >= free)?;
         free = index + 1;
         Some(index)
     };
-    let mut origins: Vec<Option<usize>> = new.iter().map(&mut origin_of).collect();
+    let mut origins: Vec<_> = new.iter().map(&mut origin_of).collect();
 
     // Between two matches, what is left on both sides was most likely edited in place.
-    let mut free: usize = 0;
+    let mut free = 0;
     for run in origins.split_inclusive_mut(Option::is_some) {
-        let next_match: usize = run.last().copied().flatten().unwrap_or(old.len());
+        let next_match = run.last().copied().flatten().unwrap_or(old.len());
         for (origin, index) in run.iter_mut().filter(|origin| origin.is_none()).zip(free..next_match) {
             *origin = Some(index);
         }
@@ -32,7 +32,7 @@ pub(super) fn align(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
 }
 
 fn identity(item: &Value) -> String {
-    let metadata: &Value = &item["metadata"];
+    let metadata = &item["metadata"];
     if item["name"].is_null() && metadata["name"].is_null() {
         return item.to_string();
     }

@@ -11,10 +11,10 @@ pub(super) fn mask(text: &str) -> String {
 
 /// The text with `'` for each `\'` that is inside double quotes. Lines stay where they are, even in invalid text.
 pub(super) fn unescape(text: &str) -> String {
-    let masked: String = mask(text);
-    let mut events: Option<Events> = Events::of(&masked, 0).ok();
-    let mut unescaped: String = String::with_capacity(text.len());
-    let mut copied: usize = 0;
+    let masked = mask(text);
+    let mut events = Events::of(&masked, 0).ok();
+    let mut unescaped = String::with_capacity(text.len());
+    let mut copied = 0;
     while let Some(Ok(Event { data, start_mark, end_mark, .. })) = events.as_mut().map(Events::next) {
         let (start, end) = (start_mark.index as usize, end_mark.index as usize);
         match data {

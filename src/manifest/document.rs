@@ -42,14 +42,14 @@ pub(super) fn read_each<'a>(
     if text.len() > MAX_INPUT_BYTES {
         return Err(Cause::TooLarge.at(1));
     }
-    let mut budget: Budget = Budget::default();
-    let usual_ending: &str = line_ending(text).unwrap_or("\n");
+    let mut budget = Budget::default();
+    let usual_ending = line_ending(text).unwrap_or("\n");
     for body in Bodies::of(text) {
         let (documents, is_json) = read_body(&body, &mut budget)?;
-        let before: &str = text[..body.start].trim_end_matches(BOM);
-        let line_ending: &str = line_ending(body.text).unwrap_or(usual_ending);
+        let before = text[..body.start].trim_end_matches(BOM);
+        let line_ending = line_ending(body.text).unwrap_or(usual_ending);
         for parsed in documents.into_iter().filter(|parsed| !parsed.value.is_null()) {
-            let document: Document = Document {
+            let document = Document {
                 text: parsed.text,
                 start: body.start + parsed.offset,
                 line: parsed.line,
@@ -67,9 +67,9 @@ pub(super) fn read_each<'a>(
 
 /// The documents of a body, and whether they are JSON.
 fn read_body<'a>(body: &Body<'a>, budget: &mut Budget) -> Result<(Vec<Parsed<'a>>, bool), ReadError> {
-    let mut json_error: Option<ReadError> = None;
+    let mut json_error = None;
     if body.text.trim_start().starts_with(['{', '[']) {
-        let unspent: Budget = *budget;
+        let unspent = *budget;
         match json::read(body.text, body.line, budget) {
             Ok(documents) => return Ok((documents, true)),
             Err(error) if matches!(error.cause, Cause::Json(_)) => json_error = Some(error),
@@ -91,15 +91,15 @@ fn line_ending(text: &str) -> Option<&'static str> {
 impl Document<'_> {
     /// The value of this document's text, or of an edited copy of it.
     pub(super) fn reread(&self, text: &str) -> Option<Value> {
-        let mut bodies: Bodies = Bodies::of(text);
+        let mut bodies = Bodies::of(text);
         let (mut documents, is_json) = read_body(&bodies.next()?, &mut Budget::default()).ok()?;
-        let is_alone: bool = documents.len() == 1 && bodies.next().is_none();
+        let is_alone = documents.len() == 1 && bodies.next().is_none();
         documents.pop().filter(|_| is_alone && (is_json || !self.is_json)).map(|parsed| parsed.value)
     }
 
     /// Text to stand in this document's place. JSON stays JSON: kubectl picks one decoder for a whole stream.
     pub(super) fn rewrite(&self, value: &Value) -> String {
-        let text: String = match (self.is_json, self.follows_marker) {
+        let text = match (self.is_json, self.follows_marker) {
             (true, _) => render::json(value, self.text.contains('\n')),
             (false, true) => format!("\n{}", render::to_yaml(value)),
             (false, false) => render::to_yaml(value),
@@ -108,7 +108,7 @@ impl Document<'_> {
     }
 
     pub(super) fn line_of(&self, path: &FieldPath) -> Option<usize> {
-        let layout: &Layout = self.layout.get_or_init(|| Layout::of(self.text, self.is_json)).as_ref()?;
+        let layout = self.layout.get_or_init(|| Layout::of(self.text, self.is_json)).as_ref()?;
         Some(self.line + layout.lines_before(path)?)
     }
 }

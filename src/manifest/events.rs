@@ -23,10 +23,10 @@ impl<'a> Events<'a> {
     /// Returns the events of the document's root node, or refuses a tag that the parser would panic on.
     pub(super) fn of(text: &'a str, first_line: usize) -> Result<Self, ReadError> {
         if let Some(masked) = mask_tags_before_commas(text) {
-            let mut trial: Events = Events::unguarded(&masked, first_line);
+            let mut trial = Events::unguarded(&masked, first_line);
             while trial.next_or(|at| text.as_bytes().get(at) == Some(&b'!'))?.data != EventData::StreamEnd {}
         }
-        let mut events: Self = Self::unguarded(text, first_line);
+        let mut events = Self::unguarded(text, first_line);
         // The starts of the stream and of the document.
         events.next()?;
         events.next()?;
@@ -49,7 +49,7 @@ impl<'a> Events<'a> {
     /// Checks that nothing follows the root node.
     pub(super) fn finish(mut self) -> Result<(), ReadError> {
         self.next()?;
-        let event: Event = self.next()?;
+        let event = self.next()?;
         if event.data == EventData::StreamEnd {
             return Ok(());
         }
@@ -81,18 +81,18 @@ impl<'a> Events<'a> {
     }
 
     fn explain(&self, error: &libyaml_safer::Error, is_masked_tag: impl Fn(usize) -> bool) -> ReadError {
-        let problem: &str = error.problem();
+        let problem = error.problem();
         let Some(mark) = error.problem_mark() else {
             // Only a forbidden character is reported without a mark.
-            let at: usize = self.text.find(is_forbidden).unwrap_or(0);
+            let at = self.text.find(is_forbidden).unwrap_or(0);
             return Cause::Yaml(problem).at(self.first_line + count_lines(&self.text[..at]));
         };
         // The end of the input is marked on a line that does not exist.
-        let line: usize = self.line(mark).min(self.first_line + count_lines(self.text.trim_end()));
+        let line = self.line(mark).min(self.first_line + count_lines(self.text.trim_end()));
         if let Some((line, slip)) = self.slip_before(line) {
             return Cause::Yaml(slip).at(line);
         }
-        let cause: Cause = match (error.context(), error.context_mark().map(|start| self.line(start))) {
+        let cause = match (error.context(), error.context_mark().map(|start| self.line(start))) {
             _ if is_masked_tag(mark.index as usize) => Cause::Yaml("a tag needs a space and a value before a comma"),
             (Some(context), Some(start)) if start < line => Cause::YamlWithin { problem, context, line: start },
             _ => Cause::Yaml(problem),
@@ -127,18 +127,18 @@ fn mask_tags_before_commas(text: &str) -> Option<String> {
         return None;
     }
     let in_tag = |c: char| c.is_ascii_alphanumeric() || "_-;/?:@&=+$.%!~*'()".contains(c);
-    let mut masked: Option<String> = None;
+    let mut masked = None;
     for (comma, _) in text.match_indices(',') {
-        let before: &str = &text[..comma];
-        let start: usize = match before.strip_suffix('>') {
+        let before = &text[..comma];
+        let start = match before.strip_suffix('>') {
             Some(verbatim) => {
-                let opening: &str = verbatim.trim_end_matches(|c: char| in_tag(c) || ",[]".contains(c));
+                let opening = verbatim.trim_end_matches(|c: char| in_tag(c) || ",[]".contains(c));
                 opening.strip_suffix("!<").map_or(comma, str::len)
             }
             None => before.trim_end_matches(in_tag).len(),
         };
         if before[start..].contains('!') {
-            let copy: &mut String = masked.get_or_insert_with(|| text.to_owned());
+            let copy = masked.get_or_insert_with(|| text.to_owned());
             copy.replace_range(start..comma, &before[start..].replace('!', "@"));
         }
     }

@@ -15,28 +15,28 @@ use super::split::{BOM, count_lines, skip_comments};
 
 /// Reads one or more values from text that starts on `line`.
 pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> Result<Vec<Parsed<'a>>, ReadError> {
-    let mut documents: Vec<Parsed> = Vec::new();
-    let mut end: usize = 0;
+    let mut documents = Vec::new();
+    let mut end = 0;
     loop {
-        let rest: &str = skip_comments(skip_comments(&text[end..]).trim_start_matches(BOM));
+        let rest = skip_comments(skip_comments(&text[end..]).trim_start_matches(BOM));
         if rest.is_empty() {
             return Ok(documents);
         }
-        let offset: usize = text.len() - rest.len();
+        let offset = text.len() - rest.len();
         line += count_lines(&text[end..offset]);
         budget.start_document();
-        let mut builder: Builder = Builder { budget, depth: 0, in_items: false, exceeded: None };
+        let mut builder = Builder { budget, depth: 0, in_items: false, exceeded: None };
         let mut parser = serde_json::Deserializer::from_str(rest);
         let value: Value = builder.deserialize(&mut parser).map_err(|error| {
             // Every value is acceptable here, so the message is one of serde_json's fixed phrases.
-            let message: String = error.to_string();
-            let phrase: &str = message.split(" at line ").next().unwrap_or_default();
-            let cause: Cause = builder.exceeded.take().unwrap_or_else(|| Cause::Json(phrase.to_owned()));
+            let message = error.to_string();
+            let phrase = message.split(" at line ").next().unwrap_or_default();
+            let cause = builder.exceeded.take().unwrap_or_else(|| Cause::Json(phrase.to_owned()));
             cause.at(line + error.line().saturating_sub(1))
         })?;
         end = offset + parser.into_iter::<de::IgnoredAny>().byte_offset();
-        let own: &str = &text[offset..end];
-        let item_lines: Vec<usize> = value.get("items").and_then(|_| item_lines(own, line)).unwrap_or_default();
+        let own = &text[offset..end];
+        let item_lines = value.get("items").and_then(|_| item_lines(own, line)).unwrap_or_default();
         documents.push(Parsed { value, text: own, offset, line, item_lines });
         line += count_lines(own);
     }
@@ -48,9 +48,9 @@ fn item_lines(text: &str, mut line: usize) -> Option<Vec<usize>> {
         #[serde(borrow)]
         items: Vec<&'a RawValue>,
     }
-    let mut counted: usize = 0;
+    let mut counted = 0;
     let line_of = |item: &&RawValue| {
-        let start: usize = item.get().as_ptr().addr() - text.as_ptr().addr();
+        let start = item.get().as_ptr().addr() - text.as_ptr().addr();
         line += count_lines(&text[counted..start]);
         counted = start;
         line
@@ -122,7 +122,7 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         self.descend()?;
-        let mut items: Vec<Value> = Vec::new();
+        let mut items = Vec::new();
         while let Some(item) = access.next_element_seed(&mut *self)? {
             items.push(item);
             if self.in_items && self.depth == 2 {
@@ -135,7 +135,7 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         self.descend()?;
-        let mut map: Map<String, Value> = Map::new();
+        let mut map = Map::new();
         while let Some(key) = access.next_key::<String>()? {
             self.count()?;
             if self.depth == 1 {

@@ -51,18 +51,17 @@ pub(super) struct Entry {
 impl Layout {
     pub(super) fn of(text: &str, is_json: bool) -> Option<Self> {
         // YAML has no surrogate escapes. Others of the same length leave every offset as it is.
-        let text: String =
-            if is_json { text.replace(r"\ud", r"\u0").replace(r"\uD", r"\u0") } else { apostrophe::mask(text) };
-        let mut builder: Builder = Builder { events: Events::of(&text, 0).ok()?, text: &text, anchors: Vec::new() };
-        let event: Event = builder.events.next().ok()?;
+        let text = if is_json { text.replace(r"\ud", r"\u0").replace(r"\uD", r"\u0") } else { apostrophe::mask(text) };
+        let mut builder = Builder { events: Events::of(&text, 0).ok()?, text: &text, anchors: Vec::new() };
+        let event = builder.events.next().ok()?;
         Some(Self { root: builder.node(event)?, anchors: builder.anchors })
     }
 
     /// How many lines come before the deepest written part of `path`, if any part is written.
     pub(super) fn lines_before(&self, path: &FieldPath) -> Option<usize> {
-        let mut node: &Node = &self.root;
+        let mut node = &self.root;
         let entries = path.steps().iter().map_while(|step| {
-            let entry: &Entry = match (&node.shape, step) {
+            let entry = match (&node.shape, step) {
                 (Shape::Mapping(map), Step::Key(key)) => map.entries.iter().rfind(|at| at.key.as_ref() == Some(key))?,
                 (Shape::Sequence(list), Step::Index(index)) => list.entries.get(*index)?,
                 _ => return None,
@@ -82,9 +81,9 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn node(&mut self, event: Event) -> Option<Node> {
-        let start: usize = event.start_mark.index as usize;
-        let end: usize = (event.end_mark.index as usize).min(self.text.len());
-        let anchor: Option<String> = match &event.data {
+        let start = event.start_mark.index as usize;
+        let end = (event.end_mark.index as usize).min(self.text.len());
+        let anchor = match &event.data {
             EventData::Scalar { anchor, .. }
             | EventData::MappingStart { anchor, .. }
             | EventData::SequenceStart { anchor, .. } => anchor.clone(),
@@ -95,9 +94,9 @@ impl Builder<'_> {
             EventData::Alias { anchor } => (Shape::Alias(anchor), end),
             EventData::Scalar { style: style @ (ScalarStyle::Literal | ScalarStyle::Folded), value, .. } => {
                 // The parser's span takes in the blank lines that follow, whether or not the value keeps them.
-                let written: &str = self.text.get(start..end)?;
-                let keeps_blank_lines: bool = value == "\n" || value.ends_with("\n\n");
-                let own: &str = if keeps_blank_lines {
+                let written = self.text.get(start..end)?;
+                let keeps_blank_lines = value == "\n" || value.ends_with("\n\n");
+                let own = if keeps_blank_lines {
                     written.strip_suffix('\n').unwrap_or(written).trim_end_matches('\r')
                 } else {
                     written.trim_end_matches(['\r', '\n'])
@@ -118,12 +117,12 @@ impl Builder<'_> {
     }
 
     fn mapping(&mut self, is_flow: bool, opening_end: usize) -> Option<(Shape, usize)> {
-        let has_braces: bool = is_flow && self.text.get(..opening_end)?.ends_with('{');
-        let mut map: Collection = Collection { is_flow, is_regular: is_flow == has_braces, entries: Vec::new() };
-        let mut end: usize = opening_end;
+        let has_braces = is_flow && self.text.get(..opening_end)?.ends_with('{');
+        let mut map = Collection { is_flow, is_regular: is_flow == has_braces, entries: Vec::new() };
+        let mut end = opening_end;
         loop {
-            let event: Event = self.events.next().ok()?;
-            let key: Option<String> = match &event.data {
+            let event = self.events.next().ok()?;
+            let key = match &event.data {
                 EventData::MappingEnd if has_braces => {
                     return Some((Shape::Mapping(map), event.end_mark.index as usize));
                 }
@@ -136,37 +135,37 @@ impl Builder<'_> {
                 }
                 _ => None,
             };
-            let lines_before: usize = event.start_mark.line as usize;
-            let written: Node = self.node(event)?;
-            let colon: usize = self.token_at(written.end)?;
-            let has_colon: bool = self.text[colon..].starts_with(':');
+            let lines_before = event.start_mark.line as usize;
+            let written = self.node(event)?;
+            let colon = self.token_at(written.end)?;
+            let has_colon = self.text[colon..].starts_with(':');
             map.is_regular &= has_colon
                 && written.anchor.is_none()
                 && matches!(written.shape, Shape::Scalar(_))
                 && !self.text.get(..written.start)?.trim_end_matches([' ', '\t']).ends_with('?')
                 && !self.text[written.end..colon].contains('\n');
-            let lead: usize = if has_colon { colon + 1 } else { written.end };
-            let event: Event = self.events.next().ok()?;
-            let value: Node = self.value(event, lead)?;
+            let lead = if has_colon { colon + 1 } else { written.end };
+            let event = self.events.next().ok()?;
+            let value = self.value(event, lead)?;
             end = value.end;
             map.entries.push(Entry { key, start: written.start, lead, lines_before, value });
         }
     }
 
     fn sequence(&mut self, is_flow: bool, opening_end: usize) -> Option<(Shape, usize)> {
-        let mut list: Collection = Collection { is_flow, is_regular: true, entries: Vec::new() };
+        let mut list = Collection { is_flow, is_regular: true, entries: Vec::new() };
         // The opening of a list that is not indented under its key takes in the first dash.
-        let past_dash: bool = !is_flow && !self.text.get(opening_end..)?.starts_with('-');
-        let mut end: usize = opening_end.checked_sub(usize::from(past_dash))?;
+        let past_dash = !is_flow && !self.text.get(opening_end..)?.starts_with('-');
+        let mut end = opening_end.checked_sub(usize::from(past_dash))?;
         loop {
-            let event: Event = self.events.next().ok()?;
+            let event = self.events.next().ok()?;
             if matches!(event.data, EventData::SequenceEnd) {
                 return Some((Shape::Sequence(list), if is_flow { event.end_mark.index as usize } else { end }));
             }
-            let start: usize = if is_flow { event.start_mark.index as usize } else { self.token_at(end)? };
+            let start = if is_flow { event.start_mark.index as usize } else { self.token_at(end)? };
             list.is_regular &= is_flow || self.text[start..].starts_with('-');
             let (lead, lines_before) = (start + usize::from(!is_flow), event.start_mark.line as usize);
-            let value: Node = self.value(event, lead)?;
+            let value = self.value(event, lead)?;
             end = value.end;
             list.entries.push(Entry { key: None, start, lead, lines_before, value });
         }
@@ -174,7 +173,7 @@ impl Builder<'_> {
 
     /// In flow style the parser puts an empty value at the next token, which may be lines away.
     fn value(&mut self, event: Event, lead: usize) -> Option<Node> {
-        let node: Node = self.node(event)?;
+        let node = self.node(event)?;
         Some(if node.start == node.end { Node { start: lead, end: lead, ..node } } else { node })
     }
 }

@@ -12,7 +12,7 @@ const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
 
 /// The objects of a document, each with its path there. Items of an inner List get the line of that List.
 pub(super) fn unwrap(document: Manifest, item_lines: &[usize]) -> Result<Vec<(FieldPath, Manifest)>, ReadError> {
-    let mut found: Vec<(FieldPath, Manifest)> = Vec::new();
+    let mut found = Vec::new();
     collect(document, FieldPath::default(), item_lines, &mut found)?;
     Ok(found)
 }
@@ -40,7 +40,7 @@ fn collect(
         return Ok(());
     };
     let Value::Array(items) = manifest.value["items"].take() else { return Ok(()) };
-    let item_type: [Option<&str>; 2] = [manifest.value["apiVersion"].as_str(), Some(&item_kind)];
+    let item_type = [manifest.value["apiVersion"].as_str(), Some(&item_kind)];
     for (index, mut value) in items.into_iter().enumerate() {
         if let Some(item) = value.as_object_mut().filter(|_| !item_kind.is_empty()) {
             for (key, implied) in TYPE_KEYS.into_iter().zip(item_type).rev() {
@@ -49,7 +49,7 @@ fn collect(
                 }
             }
         }
-        let line: usize = item_lines.get(index).copied().unwrap_or(manifest.line);
+        let line = item_lines.get(index).copied().unwrap_or(manifest.line);
         collect(Manifest { value, source: manifest.source.clone(), line }, path.key("items").index(index), &[], found)?;
     }
     Ok(())
@@ -57,14 +57,14 @@ fn collect(
 
 /// `Pod` for a `PodList`, and the empty string for a `List`. A template that loops over nothing leaves `items` null.
 fn item_kind(value: &Value) -> Option<&str> {
-    let kind: &str = value["kind"].as_str()?.strip_suffix("List").filter(|kind| *kind != "Resource")?;
-    let is_list: bool = value.get("items").map_or(kind.is_empty(), |items| items.is_array() || items.is_null());
+    let kind = value["kind"].as_str()?.strip_suffix("List").filter(|kind| *kind != "Resource")?;
+    let is_list = value.get("items").map_or(kind.is_empty(), |items| items.is_array() || items.is_null());
     is_list.then_some(kind)
 }
 
 /// Replaces an item that was read as `read`, leaving out again the type that only its list gave it.
 pub(super) fn replace_item(item: &mut Value, read: &Value, changed: &Value) {
-    let mut new: Value = changed.clone();
+    let mut new = changed.clone();
     for key in TYPE_KEYS {
         if let Some(map) = new.as_object_mut().filter(|map| item.get(key).is_none() && map.get(key) == read.get(key)) {
             map.shift_remove(key);

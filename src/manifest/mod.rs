@@ -52,9 +52,9 @@ pub struct Stream<'a> {
 impl<'a> Stream<'a> {
     /// Reads every object, skipping empty documents and unwrapping Lists other than `ResourceList`.
     pub fn read(text: &'a str) -> Result<Self, ReadError> {
-        let mut stream: Self = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
+        let mut stream = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
         document::read_each(text, |document, value, item_lines| {
-            let whole: Manifest = Manifest { value, source: document.source.map(str::to_owned), line: document.line };
+            let whole = Manifest { value, source: document.source.map(str::to_owned), line: document.line };
             for (path, manifest) in list::unwrap(whole, item_lines)? {
                 stream.places.push((stream.documents.len(), path));
                 stream.manifests.push(manifest);
@@ -102,17 +102,17 @@ impl<'a> Stream<'a> {
         changed: &BTreeMap<usize, Value>,
         render: impl Fn(&Document, &Value, &Value) -> String,
     ) -> String {
-        let changes: Vec<(usize, &Value)> = changed
+        let changes: Vec<_> = changed
             .iter()
             .filter(|(index, value)| self.manifests.get(**index).is_some_and(|manifest| manifest.value != **value))
             .map(|(index, value)| (*index, value))
             .collect();
-        let mut output: String = String::with_capacity(self.text.len());
-        let mut copied: usize = 0;
+        let mut output = String::with_capacity(self.text.len());
+        let mut copied = 0;
         for group in changes.chunk_by(|a, b| self.places[a.0].0 == self.places[b.0].0) {
             let (first, value) = group[0];
             let (document, place) = &self.places[first];
-            let document: &Document = &self.documents[*document];
+            let document = &self.documents[*document];
             output.push_str(&self.text[copied..document.start]);
             copied = document.start + document.text.len();
             if place.steps().is_empty() {
@@ -120,8 +120,8 @@ impl<'a> Stream<'a> {
                 continue;
             }
             // The items were moved out of their List, so that reading holds each object once.
-            let old: Value = document.reread(document.text).expect("this text has been read before");
-            let mut new: Value = old.clone();
+            let old = document.reread(document.text).expect("this text has been read before");
+            let mut new = old.clone();
             for (index, value) in group {
                 if let Some(item) = self.places[*index].1.get_mut(&mut new) {
                     list::replace_item(item, &self.manifests[*index].value, value);
@@ -135,7 +135,7 @@ impl<'a> Stream<'a> {
 
 /// Reads every document that is not empty or null, whatever its type. Lists stay whole.
 pub fn parse(text: &str) -> Result<Vec<Value>, ReadError> {
-    let mut values: Vec<Value> = Vec::new();
+    let mut values = Vec::new();
     document::read_each(text, |_, value, _| {
         values.push(value);
         Ok(())

@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
 
     /// Makes later plans write out the aliases of these anchors. Returns whether any of them is new.
     pub(super) fn expand_aliases_of(&mut self, anchors: HashSet<&'a str>) -> bool {
-        let known: usize = self.lost_anchors.len();
+        let known = self.lost_anchors.len();
         self.lost_anchors.extend(anchors);
         self.lost_anchors.len() > known
     }
@@ -63,11 +63,11 @@ impl<'a> Planner<'a> {
     }
 
     fn edit(&mut self, entry: &Entry, in_flow: bool, old: &Value, new: &Value) {
-        let is_trusted: bool = self.trusts_anchors && matches!(entry.value.shape, Shape::Alias(_));
+        let is_trusted = self.trusts_anchors && matches!(entry.value.shape, Shape::Alias(_));
         if (is_trusted || old == new) && !self.dangles(&entry.value) {
             return;
         }
-        let planned: usize = self.edits.len();
+        let planned = self.edits.len();
         if self.edit_inside(&entry.value, old, new).is_none() {
             self.edits.truncate(planned);
             self.replace(entry, in_flow, new);
@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
             }
             _ => return None,
         };
-        let last_kept: usize = kept.iter().rposition(|kept| *kept)?;
+        let last_kept = kept.iter().rposition(|kept| *kept)?;
         if collection.is_flow {
             self.resize_flow(&collection.entries, &kept, last_kept, additions);
         } else {
@@ -100,17 +100,17 @@ impl<'a> Planner<'a> {
         old: &Map<String, Value>,
         new: &Map<String, Value>,
     ) -> Option<(Vec<bool>, Additions)> {
-        let written: HashMap<&str, usize> =
+        let written: HashMap<_, _> =
             map.entries.iter().enumerate().filter_map(|(index, entry)| Some((entry.key.as_deref()?, index))).collect();
-        let last_merge: Option<usize> = map.entries.iter().rposition(|entry| entry.key.is_none());
-        let leaves_merged: bool = self.trusts_anchors && last_merge.is_some();
+        let last_merge = map.entries.iter().rposition(|entry| entry.key.is_none());
+        let leaves_merged = self.trusts_anchors && last_merge.is_some();
         if !leaves_merged && old.keys().any(|key| !new.contains_key(key) && !written.contains_key(key.as_str())) {
             return None;
         }
-        let mut kept: Vec<bool> = Vec::new();
+        let mut kept = Vec::new();
         for (index, entry) in map.entries.iter().enumerate() {
             // A key whose escapes the layout had to mask is not among the old ones, and stays as it is.
-            let key: Option<&String> = entry.key.as_ref().filter(|key| old.contains_key(*key));
+            let key = entry.key.as_ref().filter(|key| old.contains_key(*key));
             kept.push(key.is_none_or(|key| new.contains_key(key)));
             match key {
                 Some(key) if !new.contains_key(key) => {}
@@ -125,7 +125,7 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
         }
-        let last_kept: Option<usize> = kept.iter().rposition(|kept| *kept);
+        let last_kept = kept.iter().rposition(|kept| *kept);
         let is_added = |(key, value): &(&String, &Value)| {
             !leaves_merged && !written.contains_key(key.as_str()) && old.get(*key) != Some(*value)
         };
@@ -133,9 +133,9 @@ impl<'a> Planner<'a> {
     }
 
     fn edit_sequence(&mut self, list: &Collection, old: &[Value], new: &[Value]) -> Option<(Vec<bool>, Additions)> {
-        let mut kept: Vec<bool> = vec![false; list.entries.len()];
-        let mut additions: Additions = Vec::new();
-        let mut previous: Option<usize> = None;
+        let mut kept = vec![false; list.entries.len()];
+        let mut additions = Vec::new();
+        let mut previous = None;
         for (origin, item) in align(old, new).into_iter().zip(new) {
             let Some(index) = origin else {
                 additions.push((previous, json!([item])));
@@ -149,19 +149,19 @@ impl<'a> Planner<'a> {
     }
 
     fn resize_block(&mut self, entries: &[Entry], kept: &[bool], additions: Additions) {
-        let indent: String = self.indent_at(entries[0].start);
+        let indent = self.indent_at(entries[0].start);
         for (after, value) in additions {
-            let lines: String = block(&value, &indent);
+            let lines = block(&value, &indent);
             match after.map(|index| self.next_line(entries[index].value.end)) {
                 Some(at) => self.push(at..at, format!("{indent}{lines}\n")),
                 None => self.push(entries[0].start..entries[0].start, format!("{lines}\n{indent}")),
             }
         }
         // An entry that shares its line with a dash hands that place to the first one kept.
-        let shares_line: bool = self.own_indent(entries[0].start).is_none();
-        let leading: usize = kept.iter().take_while(|kept| shares_line && !**kept).count();
+        let shares_line = self.own_indent(entries[0].start).is_none();
+        let leading = kept.iter().take_while(|kept| shares_line && !**kept).count();
         if let Some(last) = entries[..leading].last() {
-            let rest: &str = self.text[self.next_line(last.value.end)..].trim_ascii_start();
+            let rest = self.text[self.next_line(last.value.end)..].trim_ascii_start();
             self.push(entries[0].start..self.text.len() - rest.len(), "");
         }
         for (entry, _) in entries.iter().zip(kept).skip(leading).filter(|(_, kept)| !**kept) {
@@ -170,11 +170,11 @@ impl<'a> Planner<'a> {
     }
 
     fn resize_flow(&mut self, entries: &[Entry], kept: &[bool], last_kept: usize, additions: Additions) {
-        let indent: Option<&str> = self.own_indent(entries[last_kept].start);
-        let separator: String = indent.map_or(", ".to_owned(), |indent| format!(",\n{indent}"));
+        let indent = self.own_indent(entries[last_kept].start);
+        let separator = indent.map_or(", ".to_owned(), |indent| format!(",\n{indent}"));
         for (after, value) in additions {
-            let enclosed: String = self.inline(&value);
-            let entry: &str = &enclosed[1..enclosed.len() - 1];
+            let enclosed = self.inline(&value);
+            let entry = &enclosed[1..enclosed.len() - 1];
             match after.map(|index| entries[index].value.end) {
                 // The parser refuses a comma straight after the colon of an empty value.
                 Some(at) if self.text[..at].ends_with(':') => self.push(at..at, format!(" {separator}{entry}")),
@@ -186,36 +186,36 @@ impl<'a> Planner<'a> {
             self.push(entry.start..self.past_comma(entry.value.end), "");
         }
         if let [stays, first, ..] = &entries[last_kept..] {
-            let end: usize = entries[entries.len() - 1].value.end;
+            let end = entries[entries.len() - 1].value.end;
             // The kept entry's comma stays as a trailing one if a comment follows it or a bare colon precedes it.
-            let has_comment: bool = self.text.get(stays.value.end..first.start).is_some_and(|gap| gap.contains('#'));
-            let keeps_comma: bool = has_comment || stays.value.start == stays.value.end;
+            let has_comment = self.text.get(stays.value.end..first.start).is_some_and(|gap| gap.contains('#'));
+            let keeps_comma = has_comment || stays.value.start == stays.value.end;
             self.push(if keeps_comma { first.start..self.past_comma(end) } else { stays.value.end..end }, "");
         }
     }
 
     fn replace(&mut self, entry: &Entry, in_flow: bool, new: &Value) {
-        let node: &Node = &entry.value;
+        let node = &entry.value;
         let (was_block, was_flow) = match &node.shape {
             Shape::Mapping(old) | Shape::Sequence(old) => (!old.is_flow, old.is_flow && !old.entries.is_empty()),
             Shape::Scalar(_) | Shape::Alias(_) => (false, false),
         };
-        let has_entries: bool =
+        let has_entries =
             new.as_object().is_some_and(|map| !map.is_empty()) || new.as_array().is_some_and(|list| !list.is_empty());
         if has_entries && !in_flow && !was_flow {
-            let indent: String = self.indent_at(entry.start) + "  ";
-            let lines: String = block(new, &indent);
+            let indent = self.indent_at(entry.start) + "  ";
+            let lines = block(new, &indent);
             if entry.key.is_none() {
                 return self.push(entry.lead..node.end, format!(" {lines}"));
             }
-            let at: usize = self.next_line(node.end);
+            let at = self.next_line(node.end);
             self.push(entry.lead..if was_block { self.line_end(node.end) } else { node.end }, "");
             return self.push(at..at, format!("{indent}{lines}\n"));
         }
-        let text: String = self.restyle(entry, in_flow, new);
+        let text = self.restyle(entry, in_flow, new);
         // A mapping's anchor goes with it, since a merge key could not use whatever replaces it.
-        let anchor: Option<&String> = node.anchor.as_ref().filter(|_| matches!(node.shape, Shape::Scalar(_)));
-        let anchored: Option<String> = anchor.map(|name| format!("&{name} "));
+        let anchor = node.anchor.as_ref().filter(|_| matches!(node.shape, Shape::Scalar(_)));
+        let anchored = anchor.map(|name| format!("&{name} "));
         match anchored.filter(|anchor| self.text[node.start..node.end].starts_with(anchor)) {
             _ if was_block || node.start == entry.lead && entry.lead > entry.start && !self.is_json => {
                 self.push(entry.lead..node.end, format!(" {text}"));
@@ -226,13 +226,13 @@ impl<'a> Planner<'a> {
 
     /// `new` in the style of the scalar that it replaces, where that style can hold it.
     fn restyle(&self, entry: &Entry, in_flow: bool, new: &Value) -> String {
-        let style: ScalarStyle = if let Shape::Scalar(style) = entry.value.shape { style } else { ScalarStyle::Any };
+        let style = if let Shape::Scalar(style) = entry.value.shape { style } else { ScalarStyle::Any };
         match (style, new.as_str()) {
             (ScalarStyle::Literal | ScalarStyle::Folded, text) => {
                 let (first, rest) = self.text[entry.value.start..].split_once('\n').unwrap_or_default();
-                let comment: &str = first.find(" #").map_or("", |at| first[at..].trim_end());
-                let least: String = self.indent_at(entry.start) + "  ";
-                let used: &str = &rest[..rest.len() - rest.trim_start_matches(' ').len()];
+                let comment = first.find(" #").map_or("", |at| first[at..].trim_end());
+                let least = self.indent_at(entry.start) + "  ";
+                let used = &rest[..rest.len() - rest.trim_start_matches(' ').len()];
                 let (header, lines) = text
                     .and_then(|text| render::literal(text, used.max(&least)))
                     .map_or_else(|| (self.inline(new), String::new()), |(header, lines)| (header.to_owned(), lines));
@@ -270,13 +270,13 @@ impl<'a> Planner<'a> {
 
     /// The white space before `offset`, if nothing else precedes it on its line.
     fn own_indent(&self, offset: usize) -> Option<&'a str> {
-        let before: &str = self.text[..offset].trim_end_matches([' ', '\t']);
+        let before = self.text[..offset].trim_end_matches([' ', '\t']);
         (before.is_empty() || before.ends_with('\n')).then(|| &self.text[before.len()..offset])
     }
 
     /// The offset after the comma that follows `offset` and the space after it, or `offset` if no comma follows.
     fn past_comma(&self, offset: usize) -> usize {
-        let rest: Option<&str> = skip_comments(&self.text[offset..]).strip_prefix(',');
+        let rest = skip_comments(&self.text[offset..]).strip_prefix(',');
         rest.map_or(offset, |rest| self.text.len() - rest.trim_ascii_start().len())
     }
 }

@@ -11,8 +11,7 @@ const MAX_IMPLICIT_KEY_BYTES: usize = 1024;
 pub fn to_yaml(value: &Value) -> String {
     // kustomize loses a block scalar that starts with a tab, so multi-line strings are quoted.
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    let text: String =
-        serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| json(value, true) + "\n");
+    let text = serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| json(value, true) + "\n");
     text.lines().map(|line| if line.starts_with("---") { quote_start(line) } else { line.to_owned() } + "\n").collect()
 }
 
@@ -24,8 +23,8 @@ fn quote_start(line: &str) -> String {
 
 /// JSON that means the same to a YAML parser, which refuses or folds some characters that JSON leaves bare.
 pub(super) fn json(value: &Value, pretty: bool) -> String {
-    let bare: String = if pretty { format!("{value:#}") } else { value.to_string() };
-    let mut text: String = String::with_capacity(bare.len());
+    let bare = if pretty { format!("{value:#}") } else { value.to_string() };
+    let mut text = String::with_capacity(bare.len());
     for c in bare.chars() {
         if c >= '\u{7f}' && needs_escape(c) {
             text.push_str(&format!("\\u{:04x}", u32::from(c)));
@@ -46,7 +45,7 @@ pub(super) fn flow(value: &Value) -> String {
         Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<String>>().join(", ")),
         Value::Object(map) => {
             let entry = |(key, value): (&String, &Value)| {
-                let key: String = flow(&key.as_str().into());
+                let key = flow(&key.as_str().into());
                 format!("{}{key}: {}", if key.len() > MAX_IMPLICIT_KEY_BYTES { "? " } else { "" }, flow(value))
             };
             format!("{{{}}}", map.iter().map(entry).collect::<Vec<String>>().join(", "))
@@ -63,7 +62,7 @@ fn is_word(text: &str) -> bool {
 /// A literal block scalar whose lines start with `indent`, as its header and its lines, if that style holds `text`.
 pub(super) fn literal(text: &str, indent: &str) -> Option<(&'static str, String)> {
     let (header, lines) = text.strip_suffix('\n').map_or(("|-", text), |lines| ("|", lines));
-    let fits: bool = lines.starts_with(|c: char| !c.is_whitespace())
+    let fits = lines.starts_with(|c: char| !c.is_whitespace())
         && lines.ends_with(|c: char| !c.is_whitespace())
         && !lines.contains(|c: char| needs_escape(c) && c != '\n' && c != '\t');
     let indented = |line: &str| if line.is_empty() { "\n".to_owned() } else { format!("\n{indent}{line}") };

@@ -24,13 +24,13 @@ pub(super) enum Scalar {
 
 impl Scalar {
     pub(super) fn resolve(text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Self, Cause> {
-        let name: &str = match tag {
+        let name = match tag {
             None if style == ScalarStyle::Plain => return Ok(plain(&text).unwrap_or(Self::Text(text))),
             _ => tag.and_then(|tag| tag.strip_prefix(STANDARD_TAG)).unwrap_or("str"),
         };
         match name {
             "binary" => {
-                let bytes: Vec<u8> = STANDARD
+                let bytes = STANDARD
                     .decode(text.replace(['\r', '\n'], ""))
                     .map_err(|_| Cause::Yaml("a !!binary value is not base64"))?;
                 Ok(Self::Text(String::from_utf8_lossy(&bytes).into_owned()))
@@ -76,7 +76,7 @@ impl Scalar {
 /// A finite float as JSON. Go prints a whole one without a fraction, so the server sees an integer.
 pub(super) fn number(value: f64) -> Value {
     // Printing gives the shortest digits, as in Go, where a cast would give the exact binary value.
-    let digits: String = value.to_string();
+    let digits = value.to_string();
     digits.parse::<i64>().map(Value::from).or_else(|_| digits.parse::<u64>().map(Value::from)).unwrap_or(value.into())
 }
 
@@ -97,7 +97,7 @@ fn plain(text: &str) -> Option<Scalar> {
             return float(&text.replace('_', "")).filter(|_| text.match_indices('_').all(|(at, _)| parts_digits(at)));
         }
         _ if text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
-            let digits: String = text.replace('_', "");
+            let digits = text.replace('_', "");
             return integer(&digits).or_else(|| float(&digits));
         }
         _ => return None,
@@ -110,7 +110,7 @@ pub(super) fn needs_quotes(text: &str) -> bool {
 }
 
 fn integer(text: &str) -> Option<Scalar> {
-    let unsigned: &str = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (radix, digits) = match unsigned.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
         [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
@@ -122,9 +122,9 @@ fn integer(text: &str) -> Option<Scalar> {
     if digits.starts_with(['+', '-']) && !text.starts_with("0b") {
         return None;
     }
-    let magnitude: i128 = i128::from_str_radix(digits, radix).ok()?;
-    let value: i128 = if text.starts_with('-') { -magnitude } else { magnitude };
-    let large: Option<u64> = u64::try_from(value).ok().filter(|_| !text.starts_with('+'));
+    let magnitude = i128::from_str_radix(digits, radix).ok()?;
+    let value = if text.starts_with('-') { -magnitude } else { magnitude };
+    let large = u64::try_from(value).ok().filter(|_| !text.starts_with('+'));
     i64::try_from(value).ok().map(Scalar::Int).or(large.map(Scalar::Unsigned))
 }
 
@@ -134,7 +134,7 @@ fn float(text: &str) -> Option<Scalar> {
 
 /// Go's `strconv.FormatFloat(value, 'g', -1, 32)`.
 fn float_key(value: f32) -> String {
-    let scientific: String = format!("{value:e}");
+    let scientific = format!("{value:e}");
     match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
         Some((_, -4..6)) => value.to_string(),
         Some((digits, power)) => format!("{digits}e{power:+03}"),

@@ -14,14 +14,14 @@ const MAX_PASSES: usize = 6;
 
 /// The edited text, or `None` if only writing the document afresh gives `wanted`.
 pub(super) fn splice(document: &Document, old: &Value, wanted: &Value) -> Option<String> {
-    let ending: &str = document.line_ending;
-    let lacks_ending: bool = !document.text.ends_with('\n');
-    let mut text: String = format!("{}{}", document.text, if lacks_ending { ending } else { "" });
-    let mut current: Cow<Value> = Cow::Borrowed(old);
+    let ending = document.line_ending;
+    let lacks_ending = !document.text.ends_with('\n');
+    let mut text = format!("{}{}", document.text, if lacks_ending { ending } else { "" });
+    let mut current = Cow::Borrowed(old);
     for pass in 0..MAX_PASSES {
-        let layout: Layout = Layout::of(&text, document.is_json)?;
-        let mut planner: Planner = Planner::new(&text, document.is_json, pass == 0);
-        let mut edits: Vec<Edit> = planner.plan(&layout.root, &current, wanted)?;
+        let layout = Layout::of(&text, document.is_json)?;
+        let mut planner = Planner::new(&text, document.is_json, pass == 0);
+        let mut edits = planner.plan(&layout.root, &current, wanted)?;
         // Writing out an alias can remove more anchors, with the mapping that merges it.
         for _ in 0..MAX_PASSES {
             if !planner.expand_aliases_of(lost_anchors(&layout, &edits)) {
@@ -32,7 +32,7 @@ pub(super) fn splice(document: &Document, old: &Value, wanted: &Value) -> Option
         text = apply(&text, &edits, ending)?;
         current = Cow::Owned(document.reread(&text)?);
         if *current == *wanted {
-            let bare: Option<&str> = text.strip_suffix(ending).filter(|bare| lacks_ending && !bare.ends_with('\n'));
+            let bare = text.strip_suffix(ending).filter(|bare| lacks_ending && !bare.ends_with('\n'));
             return Some(bare.unwrap_or(&text).to_owned());
         }
     }
@@ -42,15 +42,15 @@ pub(super) fn splice(document: &Document, old: &Value, wanted: &Value) -> Option
 /// The anchors that these edits, which are in order, would remove.
 fn lost_anchors<'a>(layout: &'a Layout, edits: &[Edit]) -> HashSet<&'a str> {
     let is_removed = |offset: usize| {
-        let next: usize = edits.partition_point(|edit| edit.range.end <= offset);
+        let next = edits.partition_point(|edit| edit.range.end <= offset);
         edits.get(next).is_some_and(|edit| edit.range.contains(&offset))
     };
     layout.anchors.iter().filter(|(_, offset)| is_removed(*offset)).map(|(name, _)| name.as_str()).collect()
 }
 
 fn apply(text: &str, edits: &[Edit], line_ending: &str) -> Option<String> {
-    let mut edited: String = String::with_capacity(text.len());
-    let mut copied: usize = 0;
+    let mut edited = String::with_capacity(text.len());
+    let mut copied = 0;
     for edit in edits {
         edited.push_str(text.get(copied..edit.range.start)?);
         edited.push_str(&edit.text.replace('\n', line_ending));

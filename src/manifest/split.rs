@@ -36,9 +36,9 @@ impl<'a> Bodies<'a> {
     /// Passes the rest of a body and returns where it ends.
     fn pass_body(&mut self) -> usize {
         // In concatenated files, the next file's BOM and directives come before its marker.
-        let mut next_file: Option<usize> = None;
+        let mut next_file = None;
         while let Some(line) = self.current_line() {
-            let bare: &str = line.trim_start_matches(BOM);
+            let bare = line.trim_start_matches(BOM);
             if after_marker(bare).is_some() {
                 break;
             }
@@ -57,11 +57,11 @@ impl<'a> Iterator for Bodies<'a> {
     type Item = Body<'a>;
 
     fn next(&mut self) -> Option<Body<'a>> {
-        let mut source: Option<&str> = None;
+        let mut source = None;
         loop {
             let (line, number) = (self.current_line()?, self.line);
             self.pass(line);
-            let mut content: &str = line.trim_start_matches(BOM);
+            let mut content = line.trim_start_matches(BOM);
             if let Some(rest) = after_marker(content) {
                 source = None;
                 content = rest.trim_start_matches([' ', '\t']);
@@ -70,8 +70,8 @@ impl<'a> Iterator for Bodies<'a> {
                 source = source.or(content.strip_prefix("# Source: ").map(str::trim).filter(|path| !path.is_empty()));
                 continue;
             }
-            let start: usize = self.at - content.len();
-            let end: usize = self.pass_body();
+            let start = self.at - content.len();
+            let end = self.pass_body();
             return Some(Body { text: &self.text[start..end], start, line: number, source });
         }
     }
@@ -79,7 +79,7 @@ impl<'a> Iterator for Bodies<'a> {
 
 /// What follows the marker that starts this line. kubectl also takes `---#` for one.
 fn after_marker(line: &str) -> Option<&str> {
-    let rest: &str = line.strip_prefix("---").or_else(|| line.strip_prefix("..."))?;
+    let rest = line.strip_prefix("---").or_else(|| line.strip_prefix("..."))?;
     (rest.is_empty() || rest.starts_with(BLANKS) || line.starts_with("---#")).then_some(rest)
 }
 
@@ -88,7 +88,7 @@ fn is_directive(line: &str) -> bool {
 }
 
 fn is_comment_or_blank(line: &str) -> bool {
-    let content: &str = line.trim_start_matches(BLANKS);
+    let content = line.trim_start_matches(BLANKS);
     // A lone carriage return ends a comment too, and what follows it must reach the parser.
     content.is_empty() || (content.starts_with('#') && skip_comments(content).is_empty())
 }

@@ -15,11 +15,11 @@ use super::scalar::Scalar;
 /// Reads the document in text that starts on `line`.
 pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Result<Parsed<'a>, ReadError> {
     budget.start_document();
-    let unescaped: Option<String> = text.contains(r"\'").then(|| apostrophe::unescape(text));
-    let events: Events = Events::of(unescaped.as_deref().unwrap_or(text), line)?;
-    let mut builder: Builder = Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0 };
-    let root: Event = builder.events.next()?;
-    let value: Value = builder.value(root, false)?;
+    let unescaped = text.contains(r"\'").then(|| apostrophe::unescape(text));
+    let events = Events::of(unescaped.as_deref().unwrap_or(text), line)?;
+    let mut builder = Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0 };
+    let root = builder.events.next()?;
+    let value = builder.value(root, false)?;
     builder.events.finish()?;
     Ok(Parsed { value, text, offset: 0, line, item_lines: builder.item_lines })
 }
@@ -50,7 +50,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn value(&mut self, event: Event, is_items: bool) -> Result<Value, ReadError> {
-        let line: usize = self.events.line(event.start_mark);
+        let line = self.events.line(event.start_mark);
         match self.node(event, is_items)? {
             Node::Scalar(scalar) => scalar.into_value().map_err(|cause| cause.at(line)),
             Node::Collection(value) => Ok(value),
@@ -58,7 +58,7 @@ impl Builder<'_> {
     }
 
     fn node(&mut self, event: Event, is_items: bool) -> Result<Node, ReadError> {
-        let line: usize = self.events.line(event.start_mark);
+        let line = self.events.line(event.start_mark);
         let here = |cause: Cause| cause.at(line);
         let (nodes_before, bytes_before) = (self.budget.nodes, self.bytes);
         if let EventData::MappingStart { anchor: Some(name), .. }
@@ -78,18 +78,18 @@ impl Builder<'_> {
         };
         self.budget.add_nodes(1).map_err(here)?;
         // A name that was given again inside a collection stays with the inner node.
-        let is_scalar: bool = matches!(node, Node::Scalar(_));
+        let is_scalar = matches!(node, Node::Scalar(_));
         if let Some(name) = anchor.filter(|name| is_scalar || matches!(self.anchors.get(name), Some(None))) {
             let (nodes, bytes) = (self.budget.nodes - nodes_before, self.bytes - bytes_before);
             self.budget.add_copy(nodes, bytes).map_err(here)?;
-            let height: usize = if let Node::Collection(value) = &node { height(value) } else { 0 };
+            let height = if let Node::Collection(value) = &node { height(value) } else { 0 };
             self.anchors.insert(name, Some(Anchored { node: node.clone(), nodes, bytes, height }));
         }
         Ok(node)
     }
 
     fn alias(&mut self, name: &str) -> Result<Node, Cause> {
-        let anchored: &Anchored = match self.anchors.get(name) {
+        let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
             Some(None) => return Err(Cause::Yaml("an alias is inside the value that it refers to")),
             None => return Err(Cause::Yaml("an alias has no anchor before it in its document")),
@@ -102,12 +102,12 @@ impl Builder<'_> {
     }
 
     fn sequence(&mut self, is_items: bool) -> Result<Value, ReadError> {
-        let mut items: Vec<Value> = Vec::new();
+        let mut items = Vec::new();
         if is_items {
             self.item_lines.clear();
         }
         loop {
-            let event: Event = self.events.next()?;
+            let event = self.events.next()?;
             if matches!(event.data, EventData::SequenceEnd) {
                 return Ok(Value::Array(items));
             }
@@ -120,23 +120,23 @@ impl Builder<'_> {
     }
 
     fn mapping(&mut self) -> Result<Value, ReadError> {
-        let mut map: Map<String, Value> = Map::new();
-        let is_root: bool = self.events.depth() == 1;
+        let mut map = Map::new();
+        let is_root = self.events.depth() == 1;
         loop {
-            let event: Event = self.events.next()?;
+            let event = self.events.next()?;
             if matches!(event.data, EventData::MappingEnd) {
                 return Ok(Value::Object(map));
             }
-            let line: usize = self.events.line(event.start_mark);
-            let key: Option<String> = match self.node(event, false)? {
+            let line = self.events.line(event.start_mark);
+            let key = match self.node(event, false)? {
                 Node::Scalar(Scalar::Merge) => None,
                 Node::Scalar(scalar) => Some(scalar.into_key().map_err(|cause| cause.at(line))?),
                 Node::Collection(_) => {
                     return Err(Cause::Yaml("a key is a mapping or a list; is a template left unrendered?").at(line));
                 }
             };
-            let event: Event = self.events.next()?;
-            let value: Value = self.value(event, is_root && key.as_deref() == Some("items"))?;
+            let event = self.events.next()?;
+            let value = self.value(event, is_root && key.as_deref() == Some("items"))?;
             match key {
                 Some(key) => _ = map.insert(key, value),
                 None => merge(&mut map, value).map_err(|cause| cause.at(line))?,
@@ -147,7 +147,7 @@ impl Builder<'_> {
 
 /// As in go-yaml v2, a merge overrides the keys written before it, and the first of several mappings wins.
 fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), Cause> {
-    let sources: Vec<Value> = if let Value::Array(sources) = merged { sources } else { vec![merged] };
+    let sources = if let Value::Array(sources) = merged { sources } else { vec![merged] };
     for source in sources.into_iter().rev() {
         let Value::Object(entries) = source else {
             return Err(Cause::Yaml("a merge key needs a mapping or a list of mappings"));

@@ -26,8 +26,8 @@ pub(super) fn labels_at(object: &Value, pointer: &str) -> Labels {
 
 /// Whether labels meet one of a selector's `matchExpressions`.
 pub(super) fn meets(expression: &Value, labels: &Labels) -> bool {
-    let value: Option<&Value> = labels.get(text(expression, "/key"));
-    let listed: bool = value.is_some_and(|value| items(expression, "/values").contains(value));
+    let value = labels.get(text(expression, "/key"));
+    let listed = value.is_some_and(|value| items(expression, "/values").contains(value));
     match text(expression, "/operator") {
         "In" => listed,
         "NotIn" => !listed,
@@ -44,15 +44,15 @@ pub(super) fn selects(selector: &Value, labels: &Labels) -> bool {
 
 /// Gives a workload's pod template the labels that the live selector asks for, and keeps its others.
 pub(super) fn fit_template(manifest: &mut Value, live: &Value) {
-    let template: FieldPath = FieldPath::of(&["spec", "template", "metadata", "labels"]);
-    let pointer: String = template.pointer();
+    let template = FieldPath::of(&["spec", "template", "metadata", "labels"]);
+    let pointer = template.pointer();
     let (wanted, old) = (labels_at(manifest, &pointer), labels_at(live, &pointer));
-    let selector: Value = manifest["spec"]["selector"].clone();
+    let selector = manifest["spec"]["selector"].clone();
     for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
         template.key(key).put(manifest, Some(value.clone()));
     }
     for expression in items(&selector, "/matchExpressions").iter().filter(|expression| !meets(expression, &wanted)) {
-        let key: &str = text(expression, "/key");
+        let key = text(expression, "/key");
         template.key(key).put(manifest, old.get(key).cloned());
     }
 }

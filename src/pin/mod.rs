@@ -11,7 +11,7 @@ mod soundness;
 
 use serde_json::Value;
 
-use crate::check::{Case, Cause, Class, Judgement};
+use crate::check::{Case, Cause, Class};
 use crate::live::withheld;
 use crate::path::FieldPath;
 use crate::report::redact::is_secret_value;
@@ -32,7 +32,7 @@ struct Held {
 
 impl Held {
     fn advance(&mut self) -> bool {
-        let more: bool = self.step + 1 < 2 * self.cause.places.len();
+        let more = self.step + 1 < 2 * self.cause.places.len();
         self.step += usize::from(more);
         more
     }
@@ -46,8 +46,8 @@ impl Pin {
     /// The manifest with the least that has to be pinned for the rules to accept it, or why there is none.
     pub(crate) fn solve(&mut self, case: &Case) -> Result<Value, String> {
         loop {
-            let edited: Value = self.edit(case)?;
-            let mut again: Judgement = case.run.judge(case.subject, &edited);
+            let edited = self.edit(case)?;
+            let mut again = case.run.judge(case.subject, &edited);
             again.causes.retain(|cause| cause.class != Class::Doubt);
             if again.causes.is_empty() {
                 // Dropping a required field is accepted, but the live value also serves a later first install.
@@ -69,7 +69,7 @@ impl Pin {
 
     /// Takes the next step for what is still refused. Returns false if there is none.
     pub(crate) fn widen(&mut self, causes: &[Cause]) -> bool {
-        let mut fresh: Vec<Held> = Vec::new();
+        let mut fresh = Vec::new();
         let is_about = |held: &Held, cause: &Cause| match cause.class {
             Class::Frozen | Class::Stale => held.cause.place().overlaps(cause.place()),
             Class::Invalid | Class::Leftover => true,
@@ -82,21 +82,21 @@ impl Pin {
         }
         let failing = self.held.iter_mut().filter(|held| causes.iter().any(|cause| is_about(held, cause)));
         let advanced: usize = failing.map(|held| usize::from(held.advance())).sum();
-        let progressed: bool = advanced > 0 || !fresh.is_empty();
+        let progressed = advanced > 0 || !fresh.is_empty();
         self.held.append(&mut fresh);
         progressed
     }
 
     fn edit(&self, case: &Case) -> Result<Value, String> {
-        let mut edited: Value = case.subject.manifest.clone();
-        let last_sent: Option<Value> = case.method.last_sent(&case.live, case.model.shape);
+        let mut edited = case.subject.manifest.clone();
+        let last_sent = case.method.last_sent(&case.live, case.model.shape);
         for Held { cause, step } in &self.held {
-            let place: &FieldPath = &cause.places[step / 2];
-            let sent: Option<&Value> = last_sent.as_ref().filter(|_| step % 2 == 0);
+            let place = &cause.places[step / 2];
+            let sent = last_sent.as_ref().filter(|_| step % 2 == 0);
             // Server-side apply records a Secret's stringData, which the live object does not have.
-            let sent: Option<&Value> =
+            let sent =
                 sent.filter(|sent| !place.passes("data") || sent.get("data").or(sent.get("stringData")).is_some());
-            let source: &Value = sent.unwrap_or(&case.live);
+            let source = sent.unwrap_or(&case.live);
             let also = cause.also.iter().flat_map(|pattern| pattern.expand(&[case.merged()]));
             for path in
                 also.chain([place.clone()]).chain(case.as_string_data(place)).filter(|path| !path.steps().is_empty())
@@ -113,7 +113,7 @@ impl Pin {
 
     /// What the pin gives up.
     pub(crate) fn costs(&self, case: &Case) -> Vec<String> {
-        let mut costs: Vec<String> = Vec::new();
+        let mut costs = Vec::new();
         for cost in self
             .held
             .iter()
@@ -134,7 +134,7 @@ pub(crate) fn carry_over(case: &Case, conflicts: &[&Cause]) -> Result<Value, Str
 
 /// Why an object is refused even with its pins.
 pub(crate) fn obstacle(causes: &[Cause]) -> String {
-    let cause: Option<&Cause> = causes.iter().find(|cause| cause.class != Class::Doubt);
+    let cause = causes.iter().find(|cause| cause.class != Class::Doubt);
     cause.map_or_else(String::new, |Cause { finding, .. }| match finding.path.steps() {
         [] => format!("even with the live values it is refused. {}", finding.reason),
         _ => format!("even with the live values {} is refused. {}", finding.path, finding.reason),
@@ -144,13 +144,13 @@ pub(crate) fn obstacle(causes: &[Cause]) -> String {
 /// Makes the manifest say at `path`, a place in the merged object, what `source` says there.
 fn copy(case: &Case, path: &FieldPath, source: &Value, edited: &mut Value) -> Result<(), String> {
     let find = |object: &Value| translate(path, case.merged(), object, case.model.shape);
-    let value: Option<&Value> = find(source).and_then(|path| path.get(source)).filter(|value| !value.is_null());
+    let value = find(source).and_then(|path| path.get(source)).filter(|value| !value.is_null());
     let Some(target) = find(edited).filter(|target| target.get(edited) != value) else { return Ok(()) };
     if let Some(value) = value {
         if withheld::is_in(value) {
             return Err(format!("the live value of {target} is withheld from the snapshot; pin against the cluster"));
         }
-        let secret: bool = is_secret_value(&case.subject.id, path) || case.run.redactor.leaks(path, value);
+        let secret = is_secret_value(&case.subject.id, path) || case.run.redactor.leaks(path, value);
         if secret && case.run.options.host.commits_output() {
             return Err(format!("it would write a Secret's value ({target}) into a file that is committed"));
         }
@@ -160,6 +160,6 @@ fn copy(case: &Case, path: &FieldPath, source: &Value, edited: &mut Value) -> Re
 }
 
 fn note(case: &Case, cause: &Cause, edited: &mut Value) {
-    let path: &FieldPath = &cause.finding.path;
+    let path = &cause.finding.path;
     record::add(edited, &case.run.redactor, &case.subject.id, path, path.get(case.subject.manifest));
 }

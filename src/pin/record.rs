@@ -32,19 +32,19 @@ fn write(manifest: &mut Value, entries: Map<String, Value>) {
 }
 
 pub(crate) fn add(manifest: &mut Value, redactor: &Redactor, id: &ObjectId, path: &FieldPath, wanted: Option<&Value>) {
-    let mut wanted: Value = redactor.keep(id, path, wanted).value().clone();
+    let mut wanted = redactor.keep(id, path, wanted).value().clone();
     if wanted.to_string().len() > MAX_VALUE_BYTES {
         wanted = "(too long to record)".into();
     }
-    let mut entries: Map<String, Value> = entries(manifest);
+    let mut entries = entries(manifest);
     entries.insert(path.to_string(), wanted);
     write(manifest, entries);
 }
 
 /// Drops the entries that a manifest, kept in a file with its record, has come to agree with.
 pub(crate) fn prune(manifest: &mut Value) {
-    let mut entries: Map<String, Value> = entries(manifest);
-    let before: usize = entries.len();
+    let mut entries = entries(manifest);
+    let before = entries.len();
     let agrees = |path: &str, wanted: &Value| {
         !wanted.is_null() && path.parse().is_ok_and(|path: FieldPath| path.get(manifest) == Some(wanted))
     };

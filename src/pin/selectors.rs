@@ -72,28 +72,26 @@ struct Workload<'a> {
 }
 
 pub(crate) fn repair(run: &Run, states: &[State]) -> Repairs {
-    let mut repairs: Repairs = Repairs::default();
+    let mut repairs = Repairs::default();
     if states.iter().all(|(subject, _, action)| *action != Action::Pin || pod_labels_pointer(&subject.id).is_none()) {
         return repairs;
     }
     let workloads: Vec<Workload> =
         states.iter().enumerate().filter_map(|(at, state)| workload(run, at, *state)).collect();
     for (at, (subject, manifest, _)) in states.iter().enumerate() {
-        let listed: Option<&[&str]> =
-            SELECTING.iter().find(|(group, kind, _)| subject.id.is(group, kind)).map(|entry| entry.2);
-        let patterns: &[&str] = listed.unwrap_or(if subject.id.group == "apps" { &SCHEDULING } else { &[] });
+        let listed = SELECTING.iter().find(|(group, kind, _)| subject.id.is(group, kind)).map(|entry| entry.2);
+        let patterns = listed.unwrap_or(if subject.id.group == "apps" { &SCHEDULING } else { &[] });
         let paths = patterns
             .iter()
             .filter_map(|pattern| pattern.parse().ok())
             .flat_map(|pattern: FieldPath| pattern.expand(&[manifest]));
         for path in paths.filter(|path| path.get(manifest).is_some_and(Value::is_object)) {
             // A peer or a monitor with a namespace selector reaches beyond its own namespace.
-            let anywhere: bool =
-                path.parent().and_then(|parent| parent.key("namespaceSelector").get(manifest)).is_some();
+            let anywhere = path.parent().and_then(|parent| parent.key("namespaceSelector").get(manifest)).is_some();
             let near = workloads.iter().filter(|workload| anywhere || workload.id.namespace == subject.id.namespace);
             let labels = near.clone().flat_map(|own| [&own.wanted, &own.next].into_iter().chain(&own.running));
-            let templated: HashSet<&str> = labels.flat_map(|labels| labels.keys().map(String::as_str)).collect();
-            let site: Site =
+            let templated: HashSet<_> = labels.flat_map(|labels| labels.keys().map(String::as_str)).collect();
+            let site =
                 Site { run, subject, at, path, near: near.collect(), templated, for_scheduling: listed.is_none() };
             site.repair(manifest, &mut repairs);
         }
@@ -102,11 +100,11 @@ pub(crate) fn repair(run: &Run, states: &[State]) -> Repairs {
 }
 
 fn workload<'a>(run: &Run, at: usize, (subject, manifest, action): State<'a>) -> Option<Workload<'a>> {
-    let pointer: &str = pod_labels_pointer(&subject.id)?;
+    let pointer = pod_labels_pointer(&subject.id)?;
     let (wanted, next) = (labels_at(subject.manifest, pointer), labels_at(manifest, pointer));
-    let moved: bool = action == Action::Pin
+    let moved = action == Action::Pin
         && (wanted != next || manifest["spec"]["selector"] != subject.manifest["spec"]["selector"]);
-    let running: Option<Labels> = moved.then(|| labels_at(&standing(run, &subject.id), pointer));
+    let running = moved.then(|| labels_at(&standing(run, &subject.id), pointer));
     Some(Workload {
         at,
         id: &subject.id,
@@ -150,7 +148,7 @@ impl Site<'_> {
     /// Whether the selector matches, leaving aside labels that no template has: a controller adds those at run time.
     fn matches(&self, selector: &Value, labels: &Labels) -> bool {
         let templated = |key: &str| self.templated.contains(key);
-        let mut known: Value = selector.clone();
+        let mut known = selector.clone();
         if let Some(wanted) = known
             .get_mut("matchLabels")
             .and_then(Value::as_object_mut)
@@ -175,25 +173,25 @@ impl Site<'_> {
             return;
         }
         let running = meant.iter().filter_map(|workload| workload.running.as_ref()).filter(|_| !self.for_scheduling);
-        let needed: Vec<&Labels> = meant.iter().map(|workload| &workload.next).chain(running).collect();
+        let needed: Vec<_> = meant.iter().map(|workload| &workload.next).chain(running).collect();
         let works = |candidate: &Value| {
             !is_empty(candidate)
                 && needed.iter().all(|labels| self.matches(candidate, labels))
                 && others.iter().all(|other| !self.matches(candidate, &other.next))
         };
 
-        let live: Value = standing(self.run, &self.subject.id);
+        let live = standing(self.run, &self.subject.id);
         let lasting: Labels = meant.iter().flat_map(|workload| workload.lasting.clone()).collect();
-        let mut candidates: Vec<Value> = vec![selector.clone()];
+        let mut candidates = vec![selector.clone()];
         // A selector that already follows a pin stays, as older pods may still be running.
-        let follows: bool = record::read(&live).iter().any(|(path, _)| *path == self.path);
+        let follows = record::read(&live).iter().any(|(path, _)| *path == self.path);
         candidates
             .splice(usize::from(!follows)..usize::from(!follows), self.read(&live).filter(|_| !self.for_scheduling));
         candidates.extend([&lasting, needed[0]].map(|spare| self.rebuilt(&selector, &needed, spare)));
         match candidates.into_iter().find(works) {
             Some(found) if found == selector => {}
             Some(mut found) => {
-                let selector: Value = if self.is_flat() { found["matchLabels"].take() } else { found };
+                let selector = if self.is_flat() { found["matchLabels"].take() } else { found };
                 repairs.edits.push(Edit {
                     at: self.at,
                     path: self.path.clone(),
@@ -216,12 +214,12 @@ impl Site<'_> {
     fn rebuilt(&self, selector: &Value, needed: &[&Labels], spare: &Labels) -> Value {
         let shared =
             |key: &str| needed[0].get(key).filter(|value| needed.iter().all(|labels| labels.get(key) == Some(value)));
-        let own: Labels = labels_at(selector, "/matchLabels");
+        let own = labels_at(selector, "/matchLabels");
         let at_run_time = own
             .iter()
             .filter(|(key, _)| !self.templated.contains(key.as_str()))
             .map(|(key, value)| (key.clone(), value.clone()));
-        let (kept, lost): (Vec<&Value>, Vec<&Value>) = items(selector, "/matchExpressions")
+        let (kept, lost): (Vec<_>, Vec<_>) = items(selector, "/matchExpressions")
             .iter()
             .partition(|expression| needed.iter().all(|labels| meets(expression, labels)));
         let keys = own.keys().map(String::as_str).chain(lost.into_iter().map(|expression| text(expression, "/key")));

@@ -11,7 +11,7 @@ pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// The role that a binding names.
 pub(crate) fn role_of(binding: &ObjectId, object: &Value) -> ObjectId {
-    let kind: &str = text(object, "/roleRef/kind");
+    let kind = text(object, "/roleRef/kind");
     ObjectId::new(
         RBAC_GROUP,
         kind,
@@ -64,7 +64,7 @@ pub(super) fn check(case: &Case, pinned: &Value) -> Result<(), String> {
 /// Whether the object belongs to the same release as the subject, and the stream no longer has it.
 fn is_removed(case: &Case, id: &ObjectId) -> bool {
     let release = crate::predict::helm_release;
-    let in_release: bool = case.run.live.previous(id).is_some()
+    let in_release = case.run.live.previous(id).is_some()
         || case
             .run
             .live
@@ -78,7 +78,7 @@ fn is_removed(case: &Case, id: &ObjectId) -> bool {
 /// What a pin costs because of the objects around it.
 pub(super) fn cost(case: &Case, cause: &Cause) -> Option<String> {
     let Case { run, subject, live, .. } = case;
-    let id: ObjectId = match cause.place().to_string().as_str() {
+    let id = match cause.place().to_string().as_str() {
         "spec.serviceName" => {
             ObjectId::new("", "Service", subject.id.namespace.as_deref(), text(live, "/spec/serviceName"))
         }
@@ -88,7 +88,7 @@ pub(super) fn cost(case: &Case, cause: &Cause) -> Option<String> {
         }
         _ => return None,
     };
-    let missing: bool =
+    let missing =
         run.live.origin != Origin::Render && run.live.get(&id) == Lookup::Absent && run.rendered(&id).is_none();
     (!id.name.is_empty() && (missing || is_removed(case, &id)))
         .then(|| format!("It goes on naming {id}, which will not exist."))

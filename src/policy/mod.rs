@@ -84,8 +84,8 @@ impl FromStr for Consent {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts: Vec<&str> = text.split('/').collect();
-        let exact: bool = parts.iter().all(|part| !part.is_empty() && !part.contains('*'));
+        let parts: Vec<_> = text.split('/').collect();
+        let exact = parts.iter().all(|part| !part.is_empty() && !part.contains('*'));
         match *parts {
             [kind, name] if exact => Ok(Self { kind: kind.into(), namespace: None, name: name.into() }),
             [kind, namespace, name] if exact => {
@@ -114,7 +114,7 @@ impl Consent {
 
 /// The flag that gives consent for this object.
 pub(crate) fn consent_flag(id: &ObjectId) -> String {
-    let parts: Vec<&str> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
+    let parts: Vec<_> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
     format!("--consent {}", shell_word(&parts.join("/")))
 }
 
@@ -228,7 +228,7 @@ const SHORT_NAMES: [(&str, &str); 13] = [
 /// Whether `text` names this object's kind as kubectl would take it: `Kind`, `kind.group`, a plural or a short name.
 pub(crate) fn names_kind(text: &str, id: &ObjectId) -> bool {
     let (kind, group) = text.split_once('.').unwrap_or((text, &id.group));
-    let plural: Option<&str> = crate::schema::resource(&id.group, &id.kind).map(|resource| resource.plural);
+    let plural = crate::schema::resource(&id.group, &id.kind).map(|resource| resource.plural);
     group == id.group
         && (kind.eq_ignore_ascii_case(&id.kind) || plural == Some(kind) || SHORT_NAMES.contains(&(kind, &id.kind)))
 }

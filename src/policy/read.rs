@@ -32,7 +32,7 @@ pub enum PolicyError {
 impl Policy {
     /// Reads a policy file.
     pub fn read(file: &str) -> Result<Self, PolicyError> {
-        let stream: Stream = Stream::read(file)?;
+        let stream = Stream::read(file)?;
         let [manifest] = stream.manifests() else { return Err(PolicyError::NotAPolicy) };
         Self::from_object(&manifest.value).map_err(|error| match error {
             PolicyError::Wrong { path, problem, .. } => {
@@ -59,7 +59,7 @@ impl Policy {
 
 /// The value of `key`, which must be the object's only key beside those that every object has.
 fn body<'a>(object: &'a Value, key: &str) -> Result<&'a Value, PolicyError> {
-    let allowed: [&str; 4] = ["apiVersion", "kind", "metadata", key];
+    let allowed = ["apiVersion", "kind", "metadata", key];
     let mut keys = object.as_object().into_iter().flat_map(Map::keys);
     match keys.find(|found| !allowed.contains(&found.as_str())) {
         Some(stray) if key == "spec" && from_spec(&serde_json::json!({stray: object[stray]})).is_ok() => {
@@ -78,10 +78,10 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
     let Some(flags) = data.as_object() else {
         return if data.is_null() { Ok(Policy::default()) } else { Err(PolicyError::NotAPolicy) };
     };
-    let mut spec: Map<String, Value> = Map::new();
+    let mut spec = Map::new();
     for (flag, value) in flags {
-        let key: String = heck::AsLowerCamelCase(flag).to_string();
-        let value: Value = match (key.as_str(), value.as_str()) {
+        let key = heck::AsLowerCamelCase(flag).to_string();
+        let value = match (key.as_str(), value.as_str()) {
             ("consent" | "markFor", Some(list)) => list.split(',').map(str::trim).collect(),
             ("strict" | "showEnv" | "clearFinalizers", Some(word)) => {
                 crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null)
@@ -92,7 +92,7 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
     }
     let as_flag = |key: &str| heck::AsKebabCase(key).to_string();
     decode(spec.into(), as_flag).map_err(|(path, problem)| {
-        let flag: String = path.steps().first().map_or_else(String::new, |step| match step {
+        let flag = path.steps().first().map_or_else(String::new, |step| match step {
             Step::Key(key) => as_flag(key),
             Step::Index(_) | Step::Any => String::new(),
         });
@@ -106,7 +106,7 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
         return Ok(Policy::default());
     }
     if spec["kubeVersion"].is_number() {
-        let why: &str = "put the version in quotes: YAML reads 1.30 as the number 1.3";
+        let why = "put the version in quotes: YAML reads 1.30 as the number 1.3";
         return Err((FieldPath::of(&["kubeVersion"]), why.to_owned()));
     }
     if let Some(keys) = spec.as_object_mut() {
@@ -114,12 +114,12 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
     }
     serde_path_to_error::deserialize(spec).map_err(|error| {
         let path: FieldPath = error.path().to_string().parse().unwrap_or_default();
-        let message: String = error.into_inner().to_string();
+        let message = error.into_inner().to_string();
         // serde names the unknown word and then the known ones, each in backticks.
-        let words: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-        let problem: String = match words.split_first() {
+        let words: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+        let problem = match words.split_first() {
             Some((key, known)) if message.starts_with("unknown field") => {
-                let known: Vec<String> = known.iter().map(|key| spell(key)).collect();
+                let known: Vec<_> = known.iter().map(|key| spell(key)).collect();
                 unknown("key", &spell(key), &known.iter().map(String::as_str).collect::<Vec<&str>>())
             }
             Some((value, known)) if message.starts_with("unknown variant") => unknown("value", value, known),

@@ -22,7 +22,7 @@ pub(super) fn apply(
     owners: &Owners,
     contested: &mut Vec<Contested>,
 ) -> Value {
-    let place: Place = Place { shape, mine: owners.claims(true), others: owners.claims(false) };
+    let place = Place { shape, mine: owners.claims(true), others: owners.claims(false) };
     Walk { path: Vec::new(), contested }.merge(manifest, live, &place)
 }
 
@@ -52,10 +52,10 @@ impl Place<'_> {
         if !self.mine.go_deeper() {
             return Some(live.clone());
         }
-        let listing: Listing = self.shape.apply_listing();
+        let listing = self.shape.apply_listing();
         Some(match live {
             Value::Object(map) => {
-                let is_struct: bool = self.shape.form() == Form::Struct;
+                let is_struct = self.shape.form() == Form::Struct;
                 map.iter()
                     .filter_map(|(key, item)| Some((key.clone(), self.under(key).prune(item, is_struct)?)))
                     .collect()
@@ -76,9 +76,9 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn merge(&mut self, manifest: &Value, live: &Value, place: &Place) -> Value {
-        let listing: Listing = place.shape.apply_listing();
-        let granular: bool = !place.shape.is_atomic();
-        let merged: Value = match (manifest, live) {
+        let listing = place.shape.apply_listing();
+        let granular = !place.shape.is_atomic();
+        let merged = match (manifest, live) {
             (Value::Object(wanted), Value::Object(map)) if granular => self.merge_maps(wanted, map, place),
             (Value::Null, Value::Object(map)) if granular && !map.is_empty() => {
                 self.merge_maps(&Map::new(), map, place)
@@ -101,15 +101,15 @@ impl Walk<'_> {
 
     fn inside(&mut self, step: Step, manifest: &Value, live: &Value, place: &Place) -> Value {
         self.path.push(step);
-        let merged: Value = self.merge(manifest, live, place);
+        let merged = self.merge(manifest, live, place);
         self.path.pop();
         merged
     }
 
     fn merge_maps(&mut self, wanted: &Map<String, Value>, live: &Map<String, Value>, place: &Place) -> Value {
-        let mut merged: Map<String, Value> = Map::with_capacity(live.len());
+        let mut merged = Map::with_capacity(live.len());
         for (key, item) in live {
-            let kept: Option<Value> = match wanted.get(key) {
+            let kept = match wanted.get(key) {
                 Some(value) => Some(self.inside(Step::Key(key.clone()), value, item, &place.under(key))),
                 None => place.under(key).prune(item, place.shape.form() == Form::Struct),
             };
@@ -122,13 +122,13 @@ impl Walk<'_> {
     /// The manifest's items come in its order; an item that only the live list has keeps its place before the next
     /// shared item that is still in order (`visitListItems`).
     fn merge_lists(&mut self, wanted: &[Value], live: &[Value], place: &Place) -> Value {
-        let listing: Listing = place.shape.apply_listing();
+        let listing = place.shape.apply_listing();
         let identities = |list: &[Value]| list.iter().map(|item| identity(item, place.shape, &listing)).collect();
         let (wanted_ids, live_ids): (Vec<Value>, Vec<Value>) = (identities(wanted), identities(live));
-        let mut merged: Vec<Value> = Vec::new();
-        let mut next_live: usize = 0;
+        let mut merged = Vec::new();
+        let mut next_live = 0;
         for index in 0..=wanted.len() {
-            let next_shared: Option<&Value> = wanted_ids[index..].iter().find(|id| live_ids.contains(id));
+            let next_shared = wanted_ids[index..].iter().find(|id| live_ids.contains(id));
             while let Some(id) = live_ids.get(next_live).filter(|id| Some(*id) != next_shared) {
                 if !wanted_ids.contains(id) {
                     merged.extend(place.item(id).prune(&live[next_live], false));

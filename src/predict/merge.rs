@@ -9,7 +9,7 @@ use crate::schema::{Listing, Shape};
 pub(super) fn strategic(previous: &Value, manifest: &Value, live: &Value, shape: Shape) -> Value {
     match (manifest, live) {
         (Value::Object(wanted), Value::Object(map)) => {
-            let clears_others: bool = shape.retains_keys() && wanted.values().any(|value| !value.is_null());
+            let clears_others = shape.retains_keys() && wanted.values().any(|value| !value.is_null());
             let keeps = |key: &str| !clears_others && previous.get(key).is_none();
             combine(wanted, map, keeps, |key, value, item| {
                 (!value.is_null()).then(|| strategic(&previous[key], value, item, shape.under(key)))
@@ -39,14 +39,14 @@ pub(super) fn three_way(previous: &Value, manifest: &Value, live: &Value) -> Val
 
 /// The live object after the merge patch between the two manifests.
 pub(super) fn two_way(previous: &Value, manifest: &Value, live: &Value) -> Value {
-    let mut merged: Value = live.clone();
+    let mut merged = live.clone();
     json_patch::merge(&mut merged, &merge_patch(previous, manifest));
     merged
 }
 
 /// The manifest, with what the server keeps through a PUT.
 pub(super) fn replace(manifest: &Value, live: &Value) -> Value {
-    let mut merged: Value = manifest.clone();
+    let mut merged = manifest.clone();
     for key in ["uid", "resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds"] {
         FieldPath::of(&["metadata", key]).put(&mut merged, live["metadata"].get(key).cloned());
     }
@@ -77,7 +77,7 @@ pub(super) fn without_nulls(value: &Value) -> Value {
 
 /// The same, but for lists, which a merge patch takes as they are.
 fn without_null_keys(value: &Value) -> Value {
-    let mut kept: Value = Value::Null;
+    let mut kept = Value::Null;
     json_patch::merge(&mut kept, value);
     kept
 }
@@ -100,10 +100,10 @@ fn combine(
 /// The manifest's items come in its order; one that only the live list has goes before the first of them that
 /// followed it there (`mergeSortedSlice`). Items that share a key, as a TCP and a UDP port do, pair in turn.
 fn merge_lists(previous: &[Value], wanted: &[Value], live: &[Value], shape: Shape) -> Value {
-    let listing: Listing = shape.patch_listing();
+    let listing = shape.patch_listing();
     let key = |item: &Value| if let Listing::Keyed(keys) = &listing { item[keys[0]].clone() } else { item.clone() };
     let keyed = |list: &[Value]| -> Vec<(Value, usize)> {
-        let keys: Vec<Value> = list.iter().map(key).collect();
+        let keys: Vec<_> = list.iter().map(key).collect();
         keys.iter()
             .enumerate()
             .map(|(at, own)| (own.clone(), keys[..at].iter().filter(|k| *k == own).count()))
@@ -112,14 +112,14 @@ fn merge_lists(previous: &[Value], wanted: &[Value], live: &[Value], shape: Shap
     let (previous_keys, wanted_keys, live_keys) = (keyed(previous), keyed(wanted), keyed(live));
     let foreign = |at: &usize| !wanted_keys.contains(&live_keys[*at]) && !previous_keys.contains(&live_keys[*at]);
     let mut others = (0..live.len()).filter(foreign).peekable();
-    let mut merged: Vec<Value> = Vec::new();
+    let mut merged = Vec::new();
     for (item, key) in wanted.iter().zip(&wanted_keys) {
         let position = |keys: &[(Value, usize)]| keys.iter().position(|other| other == key);
-        let in_live: Option<usize> = position(&live_keys);
+        let in_live = position(&live_keys);
         while let Some(other) = others.next_if(|other| in_live.is_some_and(|at| *other < at)) {
             merged.push(live[other].clone());
         }
-        let before: &Value = position(&previous_keys).map_or(&Value::Null, |at| &previous[at]);
+        let before = position(&previous_keys).map_or(&Value::Null, |at| &previous[at]);
         merged.push(strategic(before, item, in_live.map_or(&Value::Null, |at| &live[at]), shape.item()));
     }
     merged.extend(others.map(|other| live[other].clone()));

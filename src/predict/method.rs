@@ -45,23 +45,23 @@ pub(crate) struct Method {
 impl Method {
     /// Takes `managedFields` out of the live object, if there is one, and reads the applier's history from it.
     pub(crate) fn of(id: &ObjectId, object: Option<&mut Value>, shape: Shape, live: &Live, options: &Options) -> Self {
-        let mut absent: Value = Value::Null;
-        let object: &mut Value = object.unwrap_or(&mut absent);
-        let mut owners: Owners = Owners::take_from(object);
-        let release_id: Option<ReleaseId> = options.release.clone().or_else(|| helm_release(object));
-        let release: Option<&Release> = release_id.and_then(|release| live.releases.get(&release));
-        let applier: Applier = options.applier.unwrap_or_else(|| infer(object, &owners, release));
-        let manager: String = options
+        let mut absent = Value::Null;
+        let object = object.unwrap_or(&mut absent);
+        let mut owners = Owners::take_from(object);
+        let release_id = options.release.clone().or_else(|| helm_release(object));
+        let release = release_id.and_then(|release| live.releases.get(&release));
+        let applier = options.applier.unwrap_or_else(|| infer(object, &owners, release));
+        let manager = options
             .field_manager
             .clone()
             .unwrap_or_else(|| usual_manager(applier, options.applier.is_none(), &owners).into());
 
-        let was_server_side: bool = match release {
+        let was_server_side = match release {
             Some(Release::Recorded { server_side }) => *server_side,
             Some(Release::Absent) if options.release.is_some() => true,
             Some(Release::Absent | Release::Unknown(_)) | None => owners.applies(&manager) || !owners.updates(&manager),
         };
-        let server_side: bool = match applier {
+        let server_side = match applier {
             Applier::Server => true,
             Applier::Helm4 => !options.replace && options.server_side.unwrap_or(was_server_side),
             Applier::Client | Applier::Helm3 => false,
@@ -78,21 +78,21 @@ impl Method {
         );
 
         let last_applied = || serde_json::from_str::<Value>(annotation(object, LAST_APPLIED)?).ok();
-        let recorded: bool = matches!(release, Some(Release::Recorded { .. } | Release::Absent));
-        let previous: Option<Value> = match applier {
+        let recorded = matches!(release, Some(Release::Recorded { .. } | Release::Absent));
+        let previous = match applier {
             Applier::Client if live.origin != Origin::Render => last_applied().or_else(|| live.previous(id)),
             _ if server_side && !owners.is_empty() => None,
             Applier::Helm3 | Applier::Helm4 if recorded => live.previous(id),
             Applier::Helm3 | Applier::Helm4 => live.previous(id).or_else(|| owners.sent(object, shape)),
             Applier::Server | Applier::Client => live.previous(id).or_else(last_applied),
         };
-        let blind: bool = previous.is_none() && owners.is_empty() && !recorded;
+        let blind = previous.is_none() && owners.is_empty() && !recorded;
         if let Some(previous) = previous.as_ref().filter(|_| server_side && owners.is_empty()) {
             owners.assume(previous, shape);
         }
 
-        let custom: bool = id.is_definition() || schema::resource(&id.group, &id.kind).is_none();
-        let style: Style = match applier {
+        let custom = id.is_definition() || schema::resource(&id.group, &id.kind).is_none();
+        let style = match applier {
             Applier::Server => Style::Apply { force: true },
             Applier::Helm4 if server_side => Style::Apply { force: options.force_conflicts || manager == FLUX_HELM },
             Applier::Helm3 | Applier::Helm4 if options.replace => Style::Replace,
@@ -105,7 +105,7 @@ impl Method {
 
     /// What the applier sent last time, if anything tells.
     pub(crate) fn last_sent(&self, live: &Value, shape: Shape) -> Option<Value> {
-        let applies: bool = matches!(self.style, Style::Apply { .. });
+        let applies = matches!(self.style, Style::Apply { .. });
         self.previous.clone().or_else(|| applies.then(|| self.owners.sent(live, shape)).flatten())
     }
 
@@ -122,14 +122,13 @@ impl Method {
 
 /// The Helm release that a live object says it belongs to.
 pub(crate) fn helm_release(object: &Value) -> Option<ReleaseId> {
-    let name: &str = annotation(object, "meta.helm.sh/release-name")?;
-    let namespace: &str =
-        annotation(object, "meta.helm.sh/release-namespace").unwrap_or(text(object, "/metadata/namespace"));
+    let name = annotation(object, "meta.helm.sh/release-name")?;
+    let namespace = annotation(object, "meta.helm.sh/release-namespace").unwrap_or(text(object, "/metadata/namespace"));
     Some(ReleaseId { namespace: namespace.to_owned(), name: name.to_owned() })
 }
 
 fn infer(object: &Value, owners: &Owners, release: Option<&Release>) -> Applier {
-    let by_helm: bool = owners.applies("helm") || owners.applies(FLUX_HELM);
+    let by_helm = owners.applies("helm") || owners.applies(FLUX_HELM);
     match release {
         Some(Release::Recorded { server_side: true }) => Applier::Helm4,
         Some(Release::Recorded { server_side: false }) => Applier::Helm3,

@@ -46,8 +46,8 @@ pub(crate) struct Prediction {
 impl Model<'_> {
     /// The object as the server holds it after decoding, in a form where equal values are spelt alike.
     pub(crate) fn settle(&self, object: &Value) -> (Value, Vec<Flaw>) {
-        let mut flaws: Vec<Flaw> = Vec::new();
-        let mut settled: Value = object.clone();
+        let mut flaws = Vec::new();
+        let mut settled = object.clone();
         match self.schema {
             Some(schema) => {
                 flaws.extend(schema.settle(&mut settled).into_iter().map(Flaw::Undeclared));
@@ -75,9 +75,9 @@ impl Model<'_> {
 
     /// Predicts the update of `live`, which holds no `managedFields`, by `manifest`.
     pub(crate) fn predict(&self, id: &ObjectId, manifest: &Value, live: &Value, method: &Method) -> Prediction {
-        let mut contested: Vec<Contested> = Vec::new();
-        let previous: &Value = method.previous.as_ref().unwrap_or(&Value::Null);
-        let mut merged: Value = match method.style {
+        let mut contested = Vec::new();
+        let previous = method.previous.as_ref().unwrap_or(&Value::Null);
+        let mut merged = match method.style {
             Style::Strategic => merge::strategic(previous, manifest, live, self.shape),
             Style::ThreeWay => merge::three_way(previous, manifest, live),
             Style::TwoWay => merge::two_way(previous, manifest, live),

@@ -66,7 +66,7 @@ impl Owners {
     /// Marks the applier's own entries. To server-side apply, an update under the same name is another manager's.
     pub(super) fn claim(&mut self, manager: &str, server_side: bool, inherits: Option<&str>) {
         for owner in self.entries.iter_mut().filter(|owner| !owner.on_subresource) {
-            let inherited: bool = !owner.applied && inherits == Some(&owner.manager);
+            let inherited = !owner.applied && inherits == Some(&owner.manager);
             owner.mine = inherited || (owner.manager == manager && (owner.applied || !server_side));
             self.migrates |= inherited && server_side;
         }
@@ -74,7 +74,7 @@ impl Owners {
 
     /// Takes the applier for the sole owner of what it last sent.
     pub(super) fn assume(&mut self, previous: &Value, shape: Shape) {
-        let fields: Value = fields_of(previous, shape);
+        let fields = fields_of(previous, shape);
         self.entries.push(Owner { manager: String::new(), applied: true, on_subresource: false, mine: true, fields });
     }
 
@@ -86,7 +86,7 @@ impl Owners {
 
     /// The part of the live object that the applier owns, which stands in for its last manifest.
     pub(super) fn sent(&self, object: &Value, shape: Shape) -> Option<Value> {
-        let mine: Claims = self.claims(true);
+        let mine = self.claims(true);
         (!mine.is_empty()).then(|| extract(object, shape, &mine))
     }
 }
@@ -100,7 +100,7 @@ impl<'a> Claims<'a> {
         if self.is_empty() {
             return Self::default();
         }
-        let key: String = format!("f:{key}");
+        let key = format!("f:{key}");
         Self(self.0.iter().filter_map(|(manager, node)| Some((*manager, node.get(&key)?))).collect())
     }
 
@@ -129,8 +129,7 @@ impl<'a> Claims<'a> {
 pub(super) fn identity(item: &Value, list: Shape, listing: &Listing) -> Value {
     let Listing::Keyed(keys) = listing else { return item.clone() };
     let part = |key: &&str| {
-        let value: Value =
-            item.get(key).filter(|value| !value.is_null()).map_or_else(|| list.key_default(key), Value::clone);
+        let value = item.get(key).filter(|value| !value.is_null()).map_or_else(|| list.key_default(key), Value::clone);
         (!value.is_null()).then(|| ((*key).to_owned(), value))
     };
     Value::Object(keys.iter().filter_map(part).collect())
@@ -144,7 +143,7 @@ fn extract(value: &Value, shape: Shape, claims: &Claims) -> Value {
             owned.map(|(key, item, under)| (key.clone(), extract(item, shape.under(key), &under))).collect()
         }
         Value::Array(list) if claims.go_deeper() && shape.apply_listing() != Listing::Atomic => {
-            let listing: Listing = shape.apply_listing();
+            let listing = shape.apply_listing();
             let owned = list.iter().map(|item| (item, claims.on_item(&identity(item, shape, &listing))));
             owned.filter(|(_, on)| !on.is_empty()).map(|(item, on)| extract(item, shape.item(), &on)).collect()
         }
@@ -154,8 +153,8 @@ fn extract(value: &Value, shape: Shape, claims: &Claims) -> Value {
 }
 
 fn fields_of(value: &Value, shape: Shape) -> Value {
-    let listing: Listing = shape.apply_listing();
-    let mut fields: Map<String, Value> = match value {
+    let listing = shape.apply_listing();
+    let mut fields = match value {
         Value::Object(map) if !shape.is_atomic() => {
             map.iter().map(|(key, item)| (format!("f:{key}"), fields_of(item, shape.under(key)))).collect()
         }

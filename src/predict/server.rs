@@ -33,7 +33,7 @@ pub(super) fn default(name: &str, fields: &mut Fields) {
             }
         }
         "core.NodeSpec" if fields.contains_key("podCIDR") => {
-            let first: Value = fields.shift_remove("podCIDR").unwrap_or_default();
+            let first = fields.shift_remove("podCIDR").unwrap_or_default();
             if fields.get("podCIDRs").is_none_or(|ranges| ranges[0] != first) {
                 fields.insert("podCIDRs".to_owned(), json!([first]));
             }
@@ -56,7 +56,7 @@ fn fill(fields: &mut Fields, key: &str, value: Value) {
 /// `Always` for the tag `latest`, which an image with neither tag nor digest implies.
 fn pull_policy(image: &str) -> &'static str {
     let (name, digest) = image.split_once('@').map_or((image, false), |(name, _)| (name, true));
-    let tag: Option<&str> = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
+    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
     if tag == Some("latest") || (tag.is_none() && !digest && !image.is_empty()) { "Always" } else { "IfNotPresent" }
 }
 
@@ -72,7 +72,7 @@ fn each_at<'a>(object: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a
 pub(super) fn decode(id: &ObjectId, object: &mut Value) {
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "Secret") => {
-            let strings: Option<Value> = FieldPath::of(&["stringData"]).remove(object);
+            let strings = FieldPath::of(&["stringData"]).remove(object);
             for (key, value) in strings.iter().filter_map(Value::as_object).flatten() {
                 let encode =
                     |text: &str| if is_marker(text) { text.into() } else { BASE64_STANDARD.encode(text).into() };
@@ -104,7 +104,7 @@ pub(super) fn decode(id: &ObjectId, object: &mut Value) {
 }
 
 fn decode_pod(pod: &mut Value) {
-    let on_host: bool = pod["spec"]["hostNetwork"] == true;
+    let on_host = pod["spec"]["hostNetwork"] == true;
     for list in ["/spec/containers", "/spec/initContainers"] {
         for container in each_at(pod, list) {
             for (resource, limit) in at(container, "/resources/limits").as_object().cloned().unwrap_or_default() {
@@ -146,8 +146,8 @@ fn drop_unknown_source(new: &mut Value, old: &Value) {
     if !text(new, "/spec/dataSourceRef/namespace").is_empty() && old["spec"]["dataSourceRef"].is_null() {
         FieldPath::of(&["spec", "dataSourceRef"]).remove(new);
     }
-    let source: (&str, &str) = (text(new, "/spec/dataSource/apiGroup"), text(new, "/spec/dataSource/kind"));
-    let known: bool = matches!(source, ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot"));
+    let source = (text(new, "/spec/dataSource/apiGroup"), text(new, "/spec/dataSource/kind"));
+    let known = matches!(source, ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot"));
     if !known && old["spec"]["dataSourceRef"].is_null() && new["spec"]["dataSourceRef"].is_null() {
         FieldPath::of(&["spec", "dataSource"]).remove(new);
     }
@@ -155,9 +155,9 @@ fn drop_unknown_source(new: &mut Value, old: &Value) {
 
 /// Mirrors `patchAllocatedValues`, `normalizeClusterIPs` and `dropTypeDependentFields`.
 fn update_service(new: &mut Value, old: &Value) {
-    let kind: String = text(new, "/spec/type").to_owned();
-    let checks_health: bool = kind == "LoadBalancer" && text(new, "/spec/externalTrafficPolicy") == "Local";
-    let mut void: Vec<&str> = Vec::new();
+    let kind = text(new, "/spec/type").to_owned();
+    let checks_health = kind == "LoadBalancer" && text(new, "/spec/externalTrafficPolicy") == "Local";
+    let mut void = Vec::new();
     if kind == "ExternalName" {
         void.extend(["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"]);
     } else {
@@ -184,12 +184,12 @@ fn update_service(new: &mut Value, old: &Value) {
 /// The Priority and DefaultTolerationSeconds admission plugins also act on updates.
 fn update_pod(new: &mut Value, old: &Value) {
     carry(new, old, &["priority", "preemptionPolicy"]);
-    let mut tolerations: Vec<Value> = items(new, "/spec/tolerations").to_vec();
+    let mut tolerations = items(new, "/spec/tolerations").to_vec();
     for taint in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         let covers = |toleration: &&Value| {
             ["", taint].contains(&text(toleration, "/key")) && ["", "NoExecute"].contains(&text(toleration, "/effect"))
         };
-        let added: Value = json!({"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+        let added = json!({"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
         if !tolerations.iter().any(|toleration| covers(&toleration))
             && items(old, "/spec/tolerations").iter().any(|t| covers(&t))
         {
@@ -201,9 +201,8 @@ fn update_pod(new: &mut Value, old: &Value) {
 
 /// Mirrors `validatePvNodeAffinity`, which lets a beta label become its stable name.
 fn mask_renamed_labels(new: &mut Value, old: &Value) {
-    let terms: FieldPath = FieldPath::of(&["spec", "nodeAffinity", "required", "nodeSelectorTerms"]);
-    let pattern: FieldPath =
-        terms.then(crate::path::Step::Any).key("matchExpressions").then(crate::path::Step::Any).key("key");
+    let terms = FieldPath::of(&["spec", "nodeAffinity", "required", "nodeSelectorTerms"]);
+    let pattern = terms.then(crate::path::Step::Any).key("matchExpressions").then(crate::path::Step::Any).key("key");
     for path in pattern.expand(&[old]) {
         let key = |object: &Value| path.get(object).and_then(Value::as_str).unwrap_or_default().to_owned();
         if RENAMED_LABELS.contains(&(&key(old), &key(new))) {

@@ -62,8 +62,8 @@ impl Walk<'_> {
     }
 
     fn value(&mut self, value: &mut Value, shape: Shape) {
-        let form: Form = shape.form();
-        let expected: &'static str = match (form, &mut *value) {
+        let form = shape.form();
+        let expected = match (form, &mut *value) {
             (Form::Any, _) | (Form::Bool, Value::Bool(_)) => return,
             (Form::String | Form::Time | Form::IntOrString, Value::String(_)) => return,
             (Form::Int | Form::IntOrString, Value::Number(number)) if number.is_i64() => return,
@@ -140,7 +140,7 @@ impl Walk<'_> {
         });
         for (key, default) in TABLE.defaults.get(shape.name()).into_iter().flatten() {
             if !map.contains_key(key) {
-                let value: &mut Value = map.entry(key).or_insert_with(|| default.clone());
+                let value = map.entry(key).or_insert_with(|| default.clone());
                 self.inside(|| Step::Key(key.clone()), value, shape.under(key));
             }
         }

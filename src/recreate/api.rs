@@ -50,8 +50,8 @@ impl<'a> Api<'a> {
     }
 
     pub(super) fn identity(&self) -> Result<Identity> {
-        let system: ObjectId = ObjectId::new("", "Namespace", None, "kube-system");
-        let found: Option<Value> = if self.may("get", "v1", &system)? { self.get("v1", &system)? } else { None };
+        let system = ObjectId::new("", "Namespace", None, "kube-system");
+        let found = if self.may("get", "v1", &system)? { self.get("v1", &system)? } else { None };
         Ok(Identity {
             uid: found.map(|namespace| uid(&namespace).to_owned()),
             server: self.cluster.url().to_owned(),
@@ -80,7 +80,7 @@ impl<'a> Api<'a> {
 
     /// The objects of a core kind, which a safe recreation cannot do without.
     pub(super) fn all(&self, kind: &str, namespace: Option<&str>) -> Result<Vec<Value>> {
-        let place: String = namespace.map_or("all namespaces".to_owned(), |name| format!("namespace {name}"));
+        let place = namespace.map_or("all namespaces".to_owned(), |name| format!("namespace {name}"));
         self.list("v1", kind, namespace)?.with_context(|| {
             format!("cannot see what a deletion would affect; grant `list` on {}s in {place}", kind.to_lowercase())
         })
@@ -96,8 +96,8 @@ impl<'a> Api<'a> {
 
     /// Patches this very object, and gives it as it then is.
     pub(super) fn patch(&self, object: &Value, change: Value) -> Result<Value> {
-        let write: Write = patch_of(object, change);
-        let reply: Reply = self.cluster().write(&write)?;
+        let write = patch_of(object, change);
+        let reply = self.cluster().write(&write)?;
         if !is_success(&reply) {
             bail!("cannot patch {}: {}", write.id, self.refusal(object, &reply));
         }
@@ -116,15 +116,15 @@ impl<'a> Api<'a> {
 
     /// A quota, an address and a node port are each given back a moment after their object has gone.
     fn once_there_is_room(&self, write: &Write, send: impl Fn() -> Result<Reply>) -> Result<Value> {
-        let started: Instant = Instant::now();
-        let mut last: Option<Reply> = None;
+        let started = Instant::now();
+        let mut last = None;
         self.wait(&format!("room for {}", write.id), || {
-            let reply: &Reply = last.insert(send()?);
-            let message: &str = if is_success(reply) { "" } else { text(&reply.body, "/message") };
-            let taken: bool = message.contains("already allocated") && started.elapsed() < RELEASE_LAG;
+            let reply = last.insert(send()?);
+            let message = if is_success(reply) { "" } else { text(&reply.body, "/message") };
+            let taken = message.contains("already allocated") && started.elapsed() < RELEASE_LAG;
             Ok((taken || message.contains("exceeded quota")).then(|| self.refusal(&write.body, reply)))
         })?;
-        let reply: Reply = last.expect("a wait asks at least once");
+        let reply = last.expect("a wait asks at least once");
         if !is_success(&reply) {
             bail!("cannot create {}: {}", write.id, self.refusal(&write.body, &reply));
         }
@@ -133,7 +133,7 @@ impl<'a> Api<'a> {
 
     /// Why the server refused a request about this object, safe to show.
     pub(super) fn refusal(&self, object: &Value, reply: &Reply) -> String {
-        let said: String = self.redactor.server_text(&ObjectId::of(object), text(&reply.body, "/message"), &[object]);
+        let said = self.redactor.server_text(&ObjectId::of(object), text(&reply.body, "/message"), &[object]);
         format!("the server answered {} ({said})", reply.code)
     }
 
@@ -152,10 +152,10 @@ impl<'a> Api<'a> {
         what: &str,
         mut holdup: impl FnMut() -> Result<Option<String>>,
     ) -> Result<Option<String>> {
-        let started: Instant = Instant::now();
-        let (mut pause, mut report_at): (Duration, Duration) = (FIRST_POLL, FIRST_REPORT);
+        let started = Instant::now();
+        let (mut pause, mut report_at) = (FIRST_POLL, FIRST_REPORT);
         while let Some(why) = holdup()? {
-            let waited: Duration = started.elapsed();
+            let waited = started.elapsed();
             if waited >= self.wait {
                 return Ok(Some(why));
             }
@@ -192,7 +192,7 @@ pub(super) fn is_success(reply: &Reply) -> bool {
 
 /// A write under holdfast's own name.
 pub(super) fn write_of(object: &Value, verb: Verb, body: Value) -> Write {
-    let api_version: String = text(object, "/apiVersion").to_owned();
+    let api_version = text(object, "/apiVersion").to_owned();
     Write { api_version, id: ObjectId::of(object), verb, manager: MANAGER.to_owned(), strict: false, body }
 }
 

@@ -135,7 +135,7 @@ impl Backup {
         let mut object: Value = serde_json::from_slice(bytes)
             .map_err(|error| anyhow!("it is no backup, or is damaged at line {}", error.line()))?;
         ensure!(object["apiVersion"] == API_VERSION && object["kind"] == KIND, "it is no {API_VERSION} {KIND}");
-        let version: u64 = object["spec"]["version"].as_u64().unwrap_or(VERSION);
+        let version = object["spec"]["version"].as_u64().unwrap_or(VERSION);
         ensure!(version <= VERSION, "it has version {version}, and this holdfast reads up to {VERSION}; upgrade it");
         let backup: Self = serde_path_to_error::deserialize(object["spec"].take())
             .map_err(|error| anyhow!("it is damaged at spec.{}", error.path()))?;
@@ -145,8 +145,8 @@ impl Backup {
     }
 
     pub(super) fn to_bytes(&self, name: &str) -> Result<Vec<u8>> {
-        let metadata: Value = json!({"name": name, "annotations": {"config.kubernetes.io/local-config": "true"}});
-        let object: Value = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": self});
+        let metadata = json!({"name": name, "annotations": {"config.kubernetes.io/local-config": "true"}});
+        let object = json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata, "spec": self});
         Ok(format!("{object:#}\n").into_bytes())
     }
 
@@ -167,10 +167,10 @@ impl Backup {
 
     /// Whether it holds an object that one of these manifests names.
     pub(crate) fn concerns<'a>(&self, mut manifests: impl Iterator<Item = &'a Value>, namespace: &str) -> bool {
-        let saved: Vec<ObjectId> = self.entries.iter().map(Entry::id).collect();
+        let saved: Vec<_> = self.entries.iter().map(Entry::id).collect();
         manifests.any(|manifest| {
-            let stated: ObjectId = ObjectId::of(manifest);
-            let home: &str = stated.namespace.as_deref().unwrap_or(namespace);
+            let stated = ObjectId::of(manifest);
+            let home = stated.namespace.as_deref().unwrap_or(namespace);
             saved.iter().any(|id| {
                 id.is(&stated.group, &stated.kind)
                     && id.name == stated.name

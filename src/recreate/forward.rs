@@ -1,7 +1,6 @@
 //! Carries a plan out. Each step looks at the cluster first, so that it can be repeated.
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 
 use super::api::{Api, is_success, uid};
 use super::backup::{Entry, Holder, State};
@@ -17,7 +16,7 @@ use crate::server::{Verb, Write};
 /// Deletes the old objects, and creates the replacements that are not left to the applier.
 pub(crate) fn replace(api: &Api, started: &Started) -> Result<()> {
     let Some(journal) = &started.journal else { return Ok(()) };
-    let entries: &[Entry] = &journal.backup.entries;
+    let entries = &journal.backup.entries;
     // A prompt may have stood open for long.
     for verified in &started.verified {
         remove::rehearse(api, verified)?;
@@ -77,11 +76,11 @@ fn is_replaced(api: &Api, entry: &Entry) -> Result<bool> {
 /// Does what cannot be undone, now that the replacements stand: grows claims, and disposes of old volumes.
 pub(crate) fn finish(api: &Api, journal: &mut Journal) -> Result<()> {
     journal.enter(State::Replaced)?;
-    let entries: &[Entry] = &journal.backup.entries;
+    let entries = &journal.backup.entries;
     for entry in entries {
-        let volume: Option<&Value> = entry.disposable_volume(entries);
+        let volume = entry.disposable_volume(entries);
         if !matches!(entry.holder(api)?, Holder::Other(_)) {
-            let kept: &str = if volume.is_some() { "; its old volume is kept" } else { "" };
+            let kept = if volume.is_some() { "; its old volume is kept" } else { "" };
             api.say(&format!("{} has no successor until the manifests are applied{kept}", entry.id()));
             continue;
         }
@@ -89,7 +88,7 @@ pub(crate) fn finish(api: &Api, journal: &mut Journal) -> Result<()> {
             stateful::grow(api, &entry.old, growth)?;
         }
         if let Some(saved) = volume {
-            let stands: bool = entry.old_volume == OldVolume::Keep || is_replaced(api, entry)?;
+            let stands = entry.old_volume == OldVolume::Keep || is_replaced(api, entry)?;
             volume::dispose(api, saved, &entry.old, if stands { entry.old_volume } else { OldVolume::Keep })?;
         }
     }

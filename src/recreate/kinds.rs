@@ -31,7 +31,7 @@ pub(super) enum Kind {
 
 impl Kind {
     pub(super) fn of(object: &Value) -> Self {
-        let id: ObjectId = ObjectId::of(object);
+        let id = ObjectId::of(object);
         match (id.group.as_str(), id.kind.as_str()) {
             ("", "Namespace") => Self::Namespace,
             ("", "ConfigMap" | "Secret") => Self::Config,
@@ -125,10 +125,10 @@ pub(super) fn has_ended(object: &Value) -> bool {
 /// Up to five objects by kind and name, and the number of the rest.
 pub(super) fn listing<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
     const SHOWN: usize = 5;
-    let mut names: Vec<String> =
+    let mut names: Vec<_> =
         objects.into_iter().map(|object| format!("{} {}", text(object, "/kind"), name(object))).collect();
     if names.len() > SHOWN {
-        let rest: String = format!("and {} more", names.len() - SHOWN);
+        let rest = format!("and {} more", names.len() - SHOWN);
         names.splice(SHOWN.., [rest]);
     }
     names.join(", ")

@@ -18,7 +18,7 @@ use crate::object::{ObjectId, text};
 use crate::options::{Host, Options};
 use crate::outcome::{Action, Judged, Outcome, Verdict};
 use crate::path::FieldPath;
-use crate::policy::{OldVolume, Policy, Rule};
+use crate::policy::{OldVolume, Policy};
 use crate::report::redact::printable;
 
 /// A run whose every object has had its dry run.
@@ -59,8 +59,8 @@ pub(crate) struct Started {
 impl Plan {
     /// `journals` are the unfinished ones that concern these manifests.
     pub(crate) fn new(api: &Api, request: &Request, journals: Vec<Journal>) -> Result<Self> {
-        let steps: Vec<Step> = fresh_steps(api, request)?;
-        let mut plan: Self = Self { steps, resumed: None, withdrawn: Vec::new(), unfinished: Vec::new() };
+        let steps = fresh_steps(api, request)?;
+        let mut plan = Self { steps, resumed: None, withdrawn: Vec::new(), unfinished: Vec::new() };
         for mut journal in journals {
             journal.backup.entries.iter_mut().for_each(|entry| renew_leave(entry, &request.options.policy));
             let holders: Vec<Holder> =
@@ -80,8 +80,8 @@ impl Plan {
 
     /// Takes over one entry of an interrupted run. Only a fresh verification lets anything more be deleted.
     fn resume(&mut self, entry: &Entry, holder: &Holder, request: &Request) {
-        let fresh: Option<&mut Step> = self.steps.iter_mut().find(|step| step.entry.id() == entry.id());
-        let note: &str = match (holder, fresh) {
+        let fresh = self.steps.iter_mut().find(|step| step.entry.id() == entry.id());
+        let note = match (holder, fresh) {
             (Holder::Old(_) | Holder::Leaving, Some(step)) => return inherit(&mut step.entry, entry),
             // The backup goes on holding the object that the first run found, beside the one that is replaced now.
             (_, Some(step)) => return step.entry.displaced.extend(saved_objects(entry)),
@@ -89,7 +89,7 @@ impl Plan {
             (Holder::Leaving | Holder::Nothing, None) => "An interrupted run has deleted it.",
             (Holder::Other(_), None) => "An interrupted run has replaced it.",
         };
-        let mut entry: Entry = entry.clone();
+        let mut entry = entry.clone();
         entry.replacement.left_to_applier &= request.options.host == Host::Helm || runs_once(&entry.old);
         self.steps.push(Step { entry, review: Review { notes: vec![note.to_owned()], ..Review::default() } });
     }
@@ -104,7 +104,7 @@ impl Plan {
 
     /// The plan for people. `place` names the cluster.
     pub(crate) fn describe(&self, place: &str) -> String {
-        let mut lines: Vec<String> = vec![format!("The plan for {place}:")];
+        let mut lines = vec![format!("The plan for {place}:")];
         lines.extend(self.resumed.iter().map(|journal| format!("  continue {}", journal.path().display())));
         for Step { entry, review } in &self.steps {
             lines.extend(describe("replace", &entry.id(), review));
@@ -127,7 +127,7 @@ impl Plan {
             super::restore::settle(api, entry)?;
         }
         let (entries, reviews): (Vec<Entry>, Vec<Review>) = self.steps.into_iter().map(|s| (s.entry, s.review)).unzip();
-        let journal: Option<Journal> = match self.resumed {
+        let journal = match self.resumed {
             None if entries.is_empty() => None,
             None => Some(store.begin(Backup::new(api.identity()?, rollback, entries))?),
             Some(mut journal) if entries.is_empty() => journal.enter(State::Restored).map(|()| None)?,
@@ -136,7 +136,7 @@ impl Plan {
                 journal.enter(State::Replacing).map(|()| Some(journal))?
             }
         };
-        let verified: Vec<Verified> = reviews.into_iter().filter_map(|review| review.verified).collect();
+        let verified: Vec<_> = reviews.into_iter().filter_map(|review| review.verified).collect();
         Ok(Started { journal, unfinished: self.unfinished, verified })
     }
 }
@@ -152,9 +152,9 @@ pub(super) fn describe(verb: &str, id: &ObjectId, review: &Review) -> Vec<String
 
 /// What the policy says of an object's volume and finalizers, given the fields that conflict.
 fn treatment(policy: &Policy, manifest: &Value, fields: &[FieldPath]) -> (OldVolume, bool) {
-    let id: ObjectId = ObjectId::of(manifest);
-    let rules: Vec<&Rule> = fields.iter().filter_map(|field| policy.rule_for(&id, manifest, field)).collect();
-    let old_volume: Option<OldVolume> = rules.iter().find_map(|rule| rule.old_volume).or(policy.old_volume);
+    let id = ObjectId::of(manifest);
+    let rules: Vec<_> = fields.iter().filter_map(|field| policy.rule_for(&id, manifest, field)).collect();
+    let old_volume = rules.iter().find_map(|rule| rule.old_volume).or(policy.old_volume);
     (
         old_volume.unwrap_or_default(),
         rules.iter().find_map(|rule| rule.clear_finalizers).unwrap_or(policy.clear_finalizers),
@@ -177,7 +177,7 @@ fn saved_objects(entry: &Entry) -> Vec<Value> {
 
 /// An interrupted run may have taken its precautions, so only its backup knows those fields as they were.
 fn inherit(fresh: &mut Entry, earlier: &Entry) {
-    let spec: [FieldPath; 2] = PRECAUTIONS.map(|key| FieldPath::of(&["spec", key]));
+    let spec = PRECAUTIONS.map(|key| FieldPath::of(&["spec", key]));
     if spec.iter().any(|path| path.get(&fresh.old) != path.get(&earlier.old)) {
         for path in spec.iter().chain([&FieldPath::of(&["metadata", "managedFields"])]) {
             path.put(&mut fresh.old, path.get(&earlier.old).cloned());
@@ -194,30 +194,30 @@ fn inherit(fresh: &mut Entry, earlier: &Entry) {
 fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
     let Request { manifests, outcome, live, options, .. } = request;
     let located = |judged: &Judged| {
-        let mut manifest: Value = judged.edited.clone().unwrap_or_else(|| manifests[judged.index].value.clone());
+        let mut manifest = judged.edited.clone().unwrap_or_else(|| manifests[judged.index].value.clone());
         FieldPath::of(&["metadata", "namespace"]).put(&mut manifest, judged.id.namespace.clone().map(Value::from));
         manifest
     };
-    let stream: Vec<Value> = outcome.objects.iter().map(located).collect();
-    let mut marked: Vec<(&Judged, &Value)> =
+    let stream: Vec<_> = outcome.objects.iter().map(located).collect();
+    let mut marked: Vec<_> =
         outcome.objects.iter().zip(&stream).filter(|(judged, _)| judged.action == Action::Recreate).collect();
     marked.sort_by_key(|(_, manifest)| Kind::of(manifest));
 
     let (mut entries, mut swaps): (Vec<Entry>, Vec<Swap>) = Default::default();
     for (judged, manifest) in &marked {
-        let id: &ObjectId = &judged.id;
+        let id = &judged.id;
         if !judged.probed {
             bail!("no dry run has confirmed that {id} must be replaced; this user may lack the right to patch it");
         }
         if outcome.objects.iter().filter(|other| other.id == *id).count() > 1 {
             bail!("the manifests have {id} twice, so it is not clear what is to replace it");
         }
-        let old: Value = live.get(id).present().with_context(|| format!("{id} was not read"))?;
-        let mut replacement: Replacement = Replacement::new(manifest, &old, live, options);
+        let old = live.get(id).present().with_context(|| format!("{id} was not read"))?;
+        let mut replacement = Replacement::new(manifest, &old, live, options);
         replacement.keep_allocations(api, &old)?;
-        let fields: Vec<FieldPath> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
+        let fields: Vec<_> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
         let (old_volume, clear_finalizers) = treatment(&options.policy, manifest, &fields);
-        let consent: bool = options.has_consent(&ObjectId::of(manifest), manifest, &fields);
+        let consent = options.has_consent(&ObjectId::of(manifest), manifest, &fields);
         swaps.push(Swap { current: old.clone(), next: replacement.write(), consent, restores: false });
         entries.push(Entry {
             old,
@@ -232,7 +232,7 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
         });
     }
 
-    let mut reviews: Vec<Review> = verify(api, &swaps, &stream)?;
+    let mut reviews = verify(api, &swaps, &stream)?;
     for ((entry, review), (judged, _)) in entries.iter_mut().zip(&mut reviews).zip(&marked) {
         (entry.volume, entry.goes_first) = (review.volume.take(), review.goes_first);
         (entry.growth, entry.contents) = (std::mem::take(&mut review.growth), std::mem::take(&mut review.contents));
@@ -255,16 +255,16 @@ fn runs_once(object: &Value) -> bool {
 
 /// Decides whether holdfast creates the replacement at once, or the applier does in its own order.
 fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &mut Entry, review: &mut Review) {
-    let kind: Kind = Kind::of(&entry.old);
+    let kind = Kind::of(&entry.old);
     let unmarked = |manifest: &Value| {
-        let mut manifest: Value = manifest.clone();
+        let mut manifest = manifest.clone();
         mark::remove(&mut manifest);
         manifest
     };
     // With no live object there is nothing to pin to, so the applier would write the manifest's own values.
-    let pinned: bool =
+    let pinned =
         judged.edited.as_ref().is_some_and(|own| unmarked(own) != unmarked(&request.manifests[judged.index].value));
-    let left: &mut bool = &mut entry.replacement.left_to_applier;
+    let left = &mut entry.replacement.left_to_applier;
     if request.options.host == Host::Helm {
         *left = !pinned
             && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Kind::Service));
@@ -277,7 +277,7 @@ fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &
             && uses(&entry.replacement.body, manifest)
             && (other.verdict == Verdict::New || request.live.get(&other.id).present().is_some_and(stale))
     };
-    let awaited: Vec<&Value> = request.outcome.objects.iter().zip(stream).filter(awaits).map(|(_, own)| own).collect();
+    let awaited: Vec<_> = request.outcome.objects.iter().zip(stream).filter(awaits).map(|(_, own)| own).collect();
     if !awaited.is_empty() {
         *left = runs_once(&entry.old) && !pinned;
         review.notes.push(match left {
@@ -306,7 +306,7 @@ impl Entry {
 
 /// What becomes of a claim's data.
 fn fate(entry: &Entry, all: &[Entry]) -> Option<String> {
-    let volume: &str = name(entry.lasting_volume(all)?);
+    let volume = name(entry.lasting_volume(all)?);
     Some(match entry.old_volume {
         _ if entry.reuses_volume() => format!("The new claim binds volume {volume} again, which stays at Retain."),
         OldVolume::Keep => format!("No data is copied. Volume {volume} is kept, where no claim can bind it."),

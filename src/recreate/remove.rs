@@ -8,7 +8,6 @@ use super::kinds::{Kind, listing, propagation};
 use super::verify::Verified;
 use super::{stateful, volume};
 use crate::object::{ObjectId, is_terminating, text};
-use crate::server::Reply;
 
 /// How often a delete is tried while status updates keep moving the object's resourceVersion.
 const MAX_TRIES: usize = 20;
@@ -18,8 +17,8 @@ const NEVER_CLEARED: [&str; 2] = ["orphan", "customresourcecleanup.apiextensions
 /// Makes sure that the delete would pass admission, and that the object is still the one that was verified.
 pub(super) fn rehearse(api: &Api, verified: &Verified) -> Result<()> {
     let Some(now) = verified.unchanged(api)?.filter(|now| !is_terminating(now)) else { return Ok(()) };
-    let options: Value = json!({"dryRun": ["All"], "propagationPolicy": propagation(&now)});
-    let reply: Reply = api.cluster().delete(text(&now, "/apiVersion"), &ObjectId::of(&now), &options)?;
+    let options = json!({"dryRun": ["All"], "propagationPolicy": propagation(&now)});
+    let reply = api.cluster().delete(text(&now, "/apiVersion"), &ObjectId::of(&now), &options)?;
     ensure!(is_success(&reply), "cannot delete {}: {}", ObjectId::of(&now), api.refusal(&now, &reply));
     Ok(())
 }
@@ -31,7 +30,7 @@ pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
     if is_terminating(&now) {
         return Ok(());
     }
-    let id: ObjectId = ObjectId::of(&now);
+    let id = ObjectId::of(&now);
     match Kind::of(&now) {
         Kind::StatefulSet => stateful::await_retention(api, &now)?,
         // A claim that is deleted while in use can neither go nor come back.
@@ -41,7 +40,7 @@ pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
         _ => {}
     }
     send(api, &id, propagation(&now), || {
-        let now: Option<Value> = verified.unchanged(api)?;
+        let now = verified.unchanged(api)?;
         // Whatever manages the volume can have reverted the policy during the wait.
         if let Some(now) = now.as_ref().filter(|now| Kind::of(now) == Kind::Claim) {
             protect(api, now)?;
@@ -66,9 +65,9 @@ fn protect(api: &Api, now: &Value) -> Result<()> {
 
 /// Deletes a pod or a volume that a verified deletion has left behind, while `still` holds for it.
 pub(super) fn delete_leftover(api: &Api, object: &Value, still: impl Fn(&Value) -> bool) -> Result<()> {
-    let id: ObjectId = ObjectId::of(object);
+    let id = ObjectId::of(object);
     send(api, &id, "Background", || {
-        let now: Option<Value> = api.reread(object)?;
+        let now = api.reread(object)?;
         ensure!(now.as_ref().is_none_or(&still), "{id} has changed hands since it was read");
         Ok(now.filter(|now| !is_terminating(now)))
     })
@@ -78,9 +77,9 @@ pub(super) fn delete_leftover(api: &Api, object: &Value, still: impl Fn(&Value) 
 fn send(api: &Api, id: &ObjectId, propagation: &str, read: impl Fn() -> Result<Option<Value>>) -> Result<()> {
     for _ in 0..MAX_TRIES {
         let Some(now) = read()? else { return Ok(()) };
-        let preconditions: Value = json!({"uid": uid(&now), "resourceVersion": now["metadata"]["resourceVersion"]});
-        let options: Value = json!({"preconditions": preconditions, "propagationPolicy": propagation});
-        let reply: Reply = api.cluster().delete(text(&now, "/apiVersion"), id, &options)?;
+        let preconditions = json!({"uid": uid(&now), "resourceVersion": now["metadata"]["resourceVersion"]});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});
+        let reply = api.cluster().delete(text(&now, "/apiVersion"), id, &options)?;
         if is_success(&reply) {
             return Ok(());
         }
@@ -92,10 +91,10 @@ fn send(api: &Api, id: &ObjectId, propagation: &str, read: impl Fn() -> Result<O
 /// Waits until a deleted object is really gone. Until then, an apply would succeed on the doomed one.
 pub(super) fn await_gone(api: &Api, object: &Value, clear_finalizers: bool) -> Result<()> {
     let Some(now) = api.reread(object)? else { return Ok(()) };
-    let id: ObjectId = ObjectId::of(object);
+    let id = ObjectId::of(object);
     ensure!(is_terminating(&now), "{id} is still there, and is not being deleted");
     protect(api, &now)?;
-    let what: String = format!("{id} to go");
+    let what = format!("{id} to go");
     let holdup = || {
         Ok(api.reread(object)?.map(|now| match finalizers(&now).join(", ") {
             held if held.is_empty() => "it is terminating".to_owned(),
@@ -104,13 +103,13 @@ pub(super) fn await_gone(api: &Api, object: &Value, clear_finalizers: bool) -> R
     };
     let Some(why) = api.poll(&what, holdup)? else { return Ok(()) };
     let Some(now) = api.reread(object)? else { return Ok(()) };
-    let pods: Vec<Value> = if Kind::of(&now) == Kind::Claim { volume::running_users(api, &now)? } else { Vec::new() };
-    let gave_up: String = api.gave_up(&what, &why);
+    let pods = if Kind::of(&now) == Kind::Claim { volume::running_users(api, &now)? } else { Vec::new() };
+    let gave_up = api.gave_up(&what, &why);
     ensure!(pods.is_empty(), "{gave_up}, and is in use by {}; stop that, and run this again", listing(&pods));
     let (kept, cleared): (Vec<&str>, Vec<&str>) = finalizers(&now).iter().partition(|own| NEVER_CLEARED.contains(own));
     ensure!(!cleared.is_empty(), "{gave_up}; run this again to wait longer");
     ensure!(clear_finalizers, "{gave_up}; run this again to wait longer, or with --clear-finalizers");
-    let metadata: Value = json!({"resourceVersion": now["metadata"]["resourceVersion"], "finalizers": kept});
+    let metadata = json!({"resourceVersion": now["metadata"]["resourceVersion"], "finalizers": kept});
     api.patch(&now, json!({"metadata": metadata}))?;
     api.say(&format!("cleared the finalizers of {id}: {}", cleared.join(", ")));
     api.wait(&what, holdup)

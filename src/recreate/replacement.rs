@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, write_of};
 use super::kinds::Kind;
-use crate::live::{Live, ReleaseId};
+use crate::live::Live;
 use crate::mark;
 use crate::object::{HELM_FILENAME, ObjectId, annotation, items, remove_annotation, set_annotation, text};
 use crate::options::{Applier, Options};
@@ -14,7 +14,7 @@ use crate::path::FieldPath;
 use crate::predict::{Method, Style, helm_release};
 use crate::report::redact::LAST_APPLIED;
 use crate::schema::Shape;
-use crate::server::{Reply, Verb, Write};
+use crate::server::{Verb, Write};
 use crate::service::{node_ports, without_ports_of};
 
 /// What the server sets, and refuses or ignores in a create.
@@ -40,14 +40,14 @@ pub(super) struct Replacement {
 
 impl Replacement {
     pub(super) fn new(manifest: &Value, old: &Value, live: &Live, options: &Options) -> Self {
-        let id: ObjectId = ObjectId::of(old);
-        let method: Method = Method::of(&id, Some(&mut old.clone()), Shape::Unknown, live, options);
-        let mut body: Value = manifest.clone();
+        let id = ObjectId::of(old);
+        let method = Method::of(&id, Some(&mut old.clone()), Shape::Unknown, live, options);
+        let mut body = manifest.clone();
         mark::remove(&mut body);
         remove_annotation(&mut body, HELM_FILENAME);
         strip_servers_own(&mut body);
         FieldPath::of(&["metadata", "namespace"]).put(&mut body, id.namespace.map(Value::from));
-        let release: Option<ReleaseId> = options.release.clone().or_else(|| helm_release(old));
+        let release = options.release.clone().or_else(|| helm_release(old));
         if let Some(release) = release.filter(|_| method.applier.is_helm()) {
             FieldPath::of(&["metadata", "labels", "app.kubernetes.io/managed-by"]).put(&mut body, Some(json!("Helm")));
             set_annotation(&mut body, "meta.helm.sh/release-name", &release.name);
@@ -56,15 +56,15 @@ impl Replacement {
         // An object from `kubectl create` can be too large for the annotation.
         if method.applier == Applier::Client && (options.applier.is_some() || annotation(old, LAST_APPLIED).is_some()) {
             remove_annotation(&mut body, LAST_APPLIED);
-            let applied: String = format!("{body}\n");
+            let applied = format!("{body}\n");
             set_annotation(&mut body, LAST_APPLIED, &applied);
         }
-        let server_side: bool = matches!(method.style, Style::Apply { .. });
+        let server_side = matches!(method.style, Style::Apply { .. });
         Self { body, manager: method.manager, server_side, left_to_applier: false }
     }
 
     pub(super) fn write(&self) -> Write {
-        let verb: Verb = if self.server_side { Verb::Apply { force: false } } else { Verb::Create };
+        let verb = if self.server_side { Verb::Apply { force: false } } else { Verb::Create };
         Write { manager: self.manager.clone(), ..write_of(&self.body, verb, self.body.clone()) }
     }
 
@@ -74,11 +74,11 @@ impl Replacement {
         if Kind::of(old) != Kind::Service || !self.body["spec"].is_object() {
             return Ok(());
         }
-        let mut addressed: Value = self.body.clone();
+        let mut addressed = self.body.clone();
         if keep_addresses(&mut addressed["spec"], &old["spec"]) {
             // The address can be of a family that is no longer wanted, or of a range that the cluster has dropped.
-            let trial: Value = without_ports_of(&addressed, old);
-            let reply: Reply = api.dry_run(&write_of(old, Verb::Create, trial))?;
+            let trial = without_ports_of(&addressed, old);
+            let reply = api.dry_run(&write_of(old, Verb::Create, trial))?;
             if reply.code != 422 {
                 self.body = addressed;
             }
@@ -95,20 +95,20 @@ pub(super) fn strip_servers_own(object: &mut Value) {
 }
 
 fn keep_addresses(spec: &mut Value, old: &Value) -> bool {
-    let chosen: bool = !text(spec, "/clusterIP").is_empty() || !items(spec, "/clusterIPs").is_empty();
+    let chosen = !text(spec, "/clusterIP").is_empty() || !items(spec, "/clusterIPs").is_empty();
     if chosen || spec["type"] == "ExternalName" || ["", "None"].contains(&text(old, "/clusterIP")) {
         return false;
     }
-    let families: usize = if text(spec, "/ipFamilyPolicy").ends_with("DualStack") { 2 } else { 1 };
+    let families = if text(spec, "/ipFamilyPolicy").ends_with("DualStack") { 2 } else { 1 };
     spec["clusterIP"] = old["clusterIP"].clone();
     spec["clusterIPs"] = items(old, "/clusterIPs").iter().take(families).cloned().collect();
     true
 }
 
 fn keep_node_ports(service: &mut Value, old: &Value) {
-    let balanced: bool = service["spec"]["type"] == "LoadBalancer";
-    let allocates: bool = balanced && service["spec"]["allocateLoadBalancerNodePorts"] != false;
-    let chosen: Vec<(FieldPath, u64)> = node_ports(service);
+    let balanced = service["spec"]["type"] == "LoadBalancer";
+    let allocates = balanced && service["spec"]["allocateLoadBalancerNodePorts"] != false;
+    let chosen = node_ports(service);
     let keep = |service: &mut Value, place: FieldPath, port: &Value| {
         let free = |port: u64| chosen.iter().all(|(at, own)| *at != place && *own != port);
         if port.as_u64().is_some_and(free) {
@@ -117,12 +117,12 @@ fn keep_node_ports(service: &mut Value, old: &Value) {
     };
     if allocates || service["spec"]["type"] == "NodePort" {
         let protocol = |port: &Value| port["protocol"].as_str().unwrap_or("TCP").to_owned();
-        let mut spare: Vec<&Value> = items(old, "/spec/ports").iter().collect();
+        let mut spare: Vec<_> = items(old, "/spec/ports").iter().collect();
         for (index, port) in items(service, "/spec/ports").to_vec().iter().enumerate() {
             let same =
                 |key: &str| spare.iter().position(|had| had[key] == port[key] && protocol(had) == protocol(port));
             if let Some(at) = same("name").or_else(|| same("port")) {
-                let place: FieldPath = FieldPath::of(&["spec", "ports"]).index(index).key("nodePort");
+                let place = FieldPath::of(&["spec", "ports"]).index(index).key("nodePort");
                 keep(service, place, &spare.remove(at)["nodePort"]);
             }
         }

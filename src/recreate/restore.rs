@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::api::{Api, name, uid};
-use super::backup::{Backup, Entry, Holder, Identity, State};
+use super::backup::{Backup, Entry, Holder, State};
 use super::kinds::{Kind, has_ended};
 use super::store::Journal;
 use super::verify::{Review, Swap, verify};
@@ -26,7 +26,7 @@ struct Step {
 impl Restoration {
     /// `consent` tells whether the operator lets a replacement that holds data be removed.
     pub(crate) fn new(api: &Api, backup: &Backup, consent: &dyn Fn(&Value) -> bool) -> Result<Self> {
-        let (saved, here): (&Identity, Identity) = (&backup.cluster, api.identity()?);
+        let (saved, here) = (&backup.cluster, api.identity()?);
         ensure!(
             saved.is(&here),
             "the backup is of another cluster: it was made in context {} ({}), and this is context {} ({})",
@@ -37,8 +37,7 @@ impl Restoration {
         );
         let (mut steps, mut swaps): (Vec<Step>, Vec<Swap>) = Default::default();
         for entry in &backup.entries {
-            let mut step: Step =
-                Step { id: entry.id(), holder: entry.holder(api)?, review: Review::default(), lost: false };
+            let mut step = Step { id: entry.id(), holder: entry.holder(api)?, review: Review::default(), lost: false };
             if let Some(why) = loss(api, entry, &step.holder, &backup.entries)? {
                 (step.lost, step.review.obstacles) = (true, vec![why]);
             } else if let Holder::Other(now) = &step.holder {
@@ -92,9 +91,9 @@ impl Restoration {
         }
         journal.enter(State::Restoring)?;
         let possible = self.0.iter().zip(&journal.backup.entries).filter(|(step, _)| step.is_possible());
-        let mut steps: Vec<(&Step, &Entry)> = possible.rev().collect();
+        let mut steps: Vec<_> = possible.rev().collect();
         // One object that cannot come back is no reason to leave the others missing.
-        let mut failures: Vec<String> = Vec::new();
+        let mut failures = Vec::new();
         let mut passes = |result: Result<()>| result.map_err(|error| failures.push(format!("{error:#}"))).is_ok();
         steps.retain(|(step, entry)| !step.review.goes_first || passes(step.vacate(api, entry, clear_finalizers)));
         for (step, entry) in steps.iter().rev() {
@@ -113,7 +112,7 @@ impl Step {
     }
 
     fn explain(&mut self, entry: &Entry) {
-        let notes: &mut Vec<String> = &mut self.review.notes;
+        let notes = &mut self.review.notes;
         match self.holder {
             Holder::Old(_) => return notes.push("It was never deleted.".to_owned()),
             Holder::Copy(_) => return notes.push("It is already back.".to_owned()),
@@ -122,7 +121,7 @@ impl Step {
             Holder::Other(_) => notes.insert(0, "Its replacement is saved to the backup, and deleted:".to_owned()),
         }
         if let Some(saved) = &entry.volume {
-            let policy: &str = volume::policy(saved);
+            let policy = volume::policy(saved);
             notes.push(format!("The restored claim binds volume {}, with the reclaim policy {policy}.", name(saved)));
         }
         if !entry.contents.is_empty() {
@@ -137,7 +136,7 @@ impl Step {
     }
 
     fn vacate(&self, api: &Api, entry: &Entry, clear_finalizers: bool) -> Result<()> {
-        let clear: bool = clear_finalizers || entry.clear_finalizers;
+        let clear = clear_finalizers || entry.clear_finalizers;
         match (&self.holder, &self.review.verified) {
             (Holder::Old(_) | Holder::Copy(_), _) => return Ok(()),
             (_, Some(verified)) => {
@@ -163,7 +162,7 @@ fn loss(api: &Api, entry: &Entry, holder: &Holder, all: &[Entry]) -> Result<Opti
     }
     let Some(saved) = entry.lasting_volume(all) else { return Ok(None) };
     let doomed = |now: &Value| volume::policy(now) == "Delete" && now["status"]["phase"] != "Bound";
-    let usable: bool =
+    let usable =
         volume::successor(api, saved)?.is_some_and(|now| volume::can_rebind(&now, &entry.old) && !doomed(&now));
     Ok((!usable).then(|| format!("Its volume {} is deleted, or belongs to another claim.", name(saved))))
 }
@@ -180,7 +179,7 @@ fn put_back(api: &Api, entry: &Entry) -> Result<()> {
 
 /// Undoes the precautions around an old object that stands, and completes a restored one.
 pub(super) fn settle(api: &Api, entry: &Entry) -> Result<()> {
-    let (now, is_copy): (Value, bool) = match entry.holder(api)? {
+    let (now, is_copy) = match entry.holder(api)? {
         Holder::Old(now) => (now, false),
         Holder::Copy(now) => (now, true),
         Holder::Leaving | Holder::Nothing | Holder::Other(_) => anyhow::bail!("{} is not back", entry.id()),
@@ -197,7 +196,7 @@ pub(super) fn settle(api: &Api, entry: &Entry) -> Result<()> {
         }
         (Kind::Volume, _) if volume::policy(&now) != volume::policy(&entry.old) => {
             // Its claim, if it has one, does this once it is bound.
-            let unclaimed: bool = text(&now, "/spec/claimRef/uid").is_empty();
+            let unclaimed = text(&now, "/spec/claimRef/uid").is_empty();
             if unclaimed { volume::set_policy(api, &now, volume::policy(&entry.old)) } else { Ok(()) }
         }
         (Kind::StatefulSet, _) if !is_copy => stateful::release_hold(api, &now, &entry.old),
@@ -213,10 +212,10 @@ fn refill(api: &Api, definition: &Value, contents: &[Value]) -> Result<()> {
         // The replaced CRD can have had another scope, and discovery lags behind.
         api.wait(&format!("the kind of {} to be served", ObjectId::of(saved)), || {
             api.cluster().forget_discovery();
-            let code: u16 = api.dry_run(&revive::creation(saved))?.code;
+            let code = api.dry_run(&revive::creation(saved))?.code;
             Ok([404, 405].contains(&code).then(|| format!("the server answers {code}")))
         })?;
-        let now: Value = api.namesake(saved)?.map_or_else(|| revive::create(api, saved), Ok)?;
+        let now = api.namesake(saved)?.map_or_else(|| revive::create(api, saved), Ok)?;
         if revive::is_copy_of(&now, saved) {
             revive::restore_managers(api, &now, saved)?;
         }

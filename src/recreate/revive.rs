@@ -23,7 +23,7 @@ pub(super) fn is_copy_of(object: &Value, saved: &Value) -> bool {
 
 /// The create that brings a saved object back.
 pub(super) fn creation(saved: &Value) -> Write {
-    let mut body: Value = saved.clone();
+    let mut body = saved.clone();
     strip_servers_own(&mut body);
     set_annotation(&mut body, RESTORED_FROM, uid(saved));
     let mut set = |keys: &[&str], value: Option<Value>| FieldPath::of(keys).put(&mut body, value);
@@ -32,7 +32,7 @@ pub(super) fn creation(saved: &Value) -> Write {
         set(&["status"], None);
     }
     let of_deletion = |finalizer: &&Value| *finalizer == "orphan" || *finalizer == "foregroundDeletion";
-    let finalizers: Vec<&Value> = items(saved, "/metadata/finalizers").iter().filter(|own| !of_deletion(own)).collect();
+    let finalizers: Vec<_> = items(saved, "/metadata/finalizers").iter().filter(|own| !of_deletion(own)).collect();
     set(&["metadata", "finalizers"], (!finalizers.is_empty()).then(|| json!(finalizers)));
     match Kind::of(saved) {
         Kind::Job => {
@@ -58,24 +58,24 @@ pub(super) fn creation(saved: &Value) -> Write {
 
 /// Creates the object, and gives it as the server stored it.
 pub(super) fn create(api: &Api, saved: &Value) -> Result<Value> {
-    let mut write: Write = creation(saved);
-    let owners: Vec<Value> = current_owners(api, saved)?;
+    let mut write = creation(saved);
+    let owners = current_owners(api, saved)?;
     FieldPath::of(&["metadata", "ownerReferences"]).put(&mut write.body, (!owners.is_empty()).then(|| json!(owners)));
-    let created: Value = api.create(&write)?;
+    let created = api.create(&write)?;
     api.say(&format!("restored {}", write.id));
     Ok(created)
 }
 
 /// An object whose owners have all gone is collected at once, so each reference follows its name or is dropped.
 fn current_owners(api: &Api, saved: &Value) -> Result<Vec<Value>> {
-    let mut owners: Vec<Value> = Vec::new();
+    let mut owners = Vec::new();
     for reference in items(saved, "/metadata/ownerReferences") {
-        let api_version: &str = text(reference, "/apiVersion");
-        let group: &str = group_and_version(api_version).0;
-        let id: ObjectId = ObjectId::new(group, text(reference, "/kind"), namespace(saved), text(reference, "/name"));
-        let owner: Option<Value> = if api.may("get", api_version, &id)? { api.get(api_version, &id)? } else { None };
+        let api_version = text(reference, "/apiVersion");
+        let group = group_and_version(api_version).0;
+        let id = ObjectId::new(group, text(reference, "/kind"), namespace(saved), text(reference, "/name"));
+        let owner = if api.may("get", api_version, &id)? { api.get(api_version, &id)? } else { None };
         owners.extend(owner.map(|owner| {
-            let mut reference: Value = reference.clone();
+            let mut reference = reference.clone();
             reference["uid"] = uid(&owner).into();
             reference
         }));
@@ -92,7 +92,7 @@ pub(super) fn has_own_fields(object: &Value) -> bool {
 /// No write can do that along with the fields themselves.
 pub(super) fn restore_managers(api: &Api, now: &Value, saved: &Value) -> Result<()> {
     let managers = |object: &Value| items(object, "/metadata/managedFields").to_vec();
-    let (had, has): (Vec<Value>, Vec<Value>) = (managers(saved), managers(now));
+    let (had, has) = (managers(saved), managers(now));
     let ours = |all: &[Value]| all.iter().find(|entry| entry["manager"] == MANAGER).cloned();
     if !had.is_empty() && ours(&has).is_some() && ours(&has) != ours(&had) {
         api.patch(now, json!({"metadata": {"managedFields": had}}))?;

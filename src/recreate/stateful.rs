@@ -36,7 +36,7 @@ pub(super) fn templates(set: &Value) -> &[Value] {
 
 /// The claims that a template of the set has made.
 pub(super) fn claims_of<'a>(set: &Value, template: &Value, claims: &'a [Value]) -> Vec<&'a Value> {
-    let prefix: String = format!("{}-{}", name(template), name(set));
+    let prefix = format!("{}-{}", name(template), name(set));
     claims.iter().filter(|claim| ordinal(claim, &prefix).is_some()).collect()
 }
 
@@ -60,7 +60,7 @@ pub(super) fn adopts(set: &Value, pod: &Value) -> bool {
     let labels: BTreeMap<String, String> =
         serde_json::from_value(pod["metadata"]["labels"].clone()).unwrap_or_default();
     let mounts = |template: &Value| {
-        let claim: String = format!("{}-{}", name(template), name(pod));
+        let claim = format!("{}-{}", name(template), name(pod));
         items(pod, "/spec/volumes").iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
     };
     selector.is_some_and(|selector| selector.matches(&labels)) && templates(set).iter().all(mounts)
@@ -86,8 +86,8 @@ pub(super) fn await_retention(api: &Api, set: &Value) -> Result<()> {
         let behind = |now: &Value| now["status"]["observedGeneration"] != now["metadata"]["generation"];
         let owns = |claim: &Value| items(claim, "/metadata/ownerReferences").iter().any(|by| by["uid"] == uid(set));
         // The controller reports no progress on a set whose pods it cannot create, but then it adds no owners either.
-        let busy: bool = api.reread(set)?.is_some_and(|now| behind(&now));
-        let owned: bool = busy && api.all(CLAIM, namespace(set))?.iter().any(owns);
+        let busy = api.reread(set)?.is_some_and(|now| behind(&now));
+        let owned = busy && api.all(CLAIM, namespace(set))?.iter().any(owns);
         Ok(owned.then(|| "its controller has not caught up".to_owned()))
     })
 }
@@ -95,7 +95,7 @@ pub(super) fn await_retention(api: &Api, set: &Value) -> Result<()> {
 /// Undoes [`retain_claims`] on a set that stays. A Retain that someone else has set stays too.
 pub(super) fn release_hold(api: &Api, now: &Value, saved: &Value) -> Result<()> {
     if deletes_claims(saved) && has_own_fields(now) {
-        let now: Value = if deletes_claims(now) { now.clone() } else { set_retention(api, now, at(saved, RETENTION))? };
+        let now = if deletes_claims(now) { now.clone() } else { set_retention(api, now, at(saved, RETENTION))? };
         restore_managers(api, &now, saved)?;
     }
     Ok(())
@@ -108,7 +108,7 @@ fn set_retention(api: &Api, set: &Value, policy: &Value) -> Result<Value> {
 /// Removes the orphans whose names `next` needs but which it cannot adopt, or else all of them.
 pub(super) fn evict(api: &Api, next: &Value, all: bool) -> Result<()> {
     let in_the_way = |pod: &Value| all || !adopts(next, pod);
-    let doomed: Vec<Value> = pods(api, next)?.into_iter().filter(in_the_way).collect();
+    let doomed: Vec<_> = pods(api, next)?.into_iter().filter(in_the_way).collect();
     for pod in doomed.iter().rev() {
         delete_leftover(api, pod, |again| again["metadata"]["ownerReferences"] == pod["metadata"]["ownerReferences"])?;
         api.say(&format!("deleted {}", ObjectId::of(pod)));
@@ -117,7 +117,7 @@ pub(super) fn evict(api: &Api, next: &Value, all: bool) -> Result<()> {
         return Ok(());
     }
     api.wait(&format!("the pods of {} to stop", ObjectId::of(next)), || {
-        let left: Vec<Value> = pods(api, next)?.into_iter().filter(in_the_way).collect();
+        let left: Vec<_> = pods(api, next)?.into_iter().filter(in_the_way).collect();
         Ok((!left.is_empty()).then(|| listing(&left)))
     })
 }
@@ -131,9 +131,9 @@ pub(super) fn is_smaller(claim: &Value, size: &Value) -> bool {
 }
 
 pub(super) fn grow(api: &Api, set: &Value, Growth { claim, size }: &Growth) -> Result<()> {
-    let id: ObjectId = ObjectId::new("", CLAIM, namespace(set), claim);
+    let id = ObjectId::new("", CLAIM, namespace(set), claim);
     if let Some(claim) = api.get("v1", &id)?.filter(|claim| is_smaller(claim, size)) {
-        let grown: Value = api.patch(&claim, growth_patch(size))?;
+        let grown = api.patch(&claim, growth_patch(size))?;
         api.say(&format!("grew {id} to {}", text(&grown, SIZE)));
     }
     Ok(())

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::api::Api;
-use super::backup::{Backup, Entry, Identity, Revision, State};
+use super::backup::{Backup, Entry, Revision, State};
 use crate::mark;
 use crate::object::shell_word;
 use crate::policy::consent_flag;
@@ -32,7 +32,7 @@ impl Store {
     /// Without a folder, the one under the user's state directory.
     pub(crate) fn new(folder: Option<&Path>) -> Result<Self> {
         let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("holdfast").join("backups"));
-        let folder: PathBuf =
+        let folder =
             folder.map(Path::to_owned).or_else(usual).context("this user has no home folder; give --backup-dir")?;
         Ok(Self(std::path::absolute(folder)?))
     }
@@ -43,9 +43,9 @@ impl Store {
         if !self.0.try_exists().with_context(cannot)? {
             return Ok(Vec::new());
         }
-        let mut found: Vec<(PathBuf, Backup)> = Vec::new();
+        let mut found = Vec::new();
         for entry in self.0.read_dir().with_context(cannot)? {
-            let path: PathBuf = entry.with_context(cannot)?.path();
+            let path = entry.with_context(cannot)?.path();
             if path.as_os_str().as_encoded_bytes().ends_with(SUFFIX.as_bytes()) {
                 match read(&path) {
                     Ok(backup) if backup.is_closed() => {}
@@ -55,7 +55,7 @@ impl Store {
             }
         }
         if !found.is_empty() {
-            let here: Identity = api.identity()?;
+            let here = api.identity()?;
             found.retain(|(_, backup)| backup.cluster.is(&here));
         }
         found.sort_by(|a, b| a.0.cmp(&b.0));
@@ -63,20 +63,20 @@ impl Store {
     }
 
     pub(super) fn begin(&self, backup: Backup) -> Result<Journal> {
-        let mut folder: DirBuilder = DirBuilder::new();
+        let mut folder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         let cannot = || format!("cannot write a backup to {}", self.0.display());
         folder.recursive(true).create(&self.0).with_context(cannot)?;
-        let time: String = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
-        let claimed: NamedTempFile = tempfile::Builder::new()
+        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+        let claimed = tempfile::Builder::new()
             .prefix(&format!("{time}-"))
             .suffix(&format!("{SUFFIX}.{LOCK}"))
             .tempfile_in(&self.0)
             .with_context(cannot)?;
         let (lock, lock_path) = claimed.keep().with_context(cannot)?;
         lock.lock().with_context(cannot)?;
-        let journal: Journal = Journal { backup, path: lock_path.with_extension(""), _lock: lock };
+        let journal = Journal { backup, path: lock_path.with_extension(""), _lock: lock };
         journal.save()?;
         Ok(journal)
     }
@@ -86,13 +86,12 @@ impl Journal {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         // A file that is no backup gets no lock beside it.
         read(path)?;
-        let path: PathBuf = std::path::absolute(path)?;
-        let mut options: std::fs::OpenOptions = File::options();
+        let path = std::path::absolute(path)?;
+        let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let cannot = || format!("cannot lock {}", path.display());
-        let lock: File =
-            options.create(true).append(true).open(path.with_added_extension(LOCK)).with_context(cannot)?;
+        let lock = options.create(true).append(true).open(path.with_added_extension(LOCK)).with_context(cannot)?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { backup: read(&path)?, path, _lock: lock }),
             Err(TryLockError::WouldBlock) => {
@@ -128,12 +127,12 @@ impl Journal {
 
     pub(super) fn save(&self) -> Result<()> {
         let write = || -> Result<()> {
-            let folder: &Path = self.path.parent().context("it has no folder")?;
-            let file_name: String = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let bytes: Vec<u8> = self.backup.to_bytes(file_name.trim_end_matches(SUFFIX))?;
+            let folder = self.path.parent().context("it has no folder")?;
+            let file_name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            let bytes = self.backup.to_bytes(file_name.trim_end_matches(SUFFIX))?;
             // An object can be nested as deeply as the reader allows, and the backup nests it further.
             Backup::read(&bytes)?;
-            let mut file: NamedTempFile = NamedTempFile::new_in(folder)?;
+            let mut file = NamedTempFile::new_in(folder)?;
             file.write_all(&bytes)?;
             file.as_file().sync_all()?;
             file.persist(&self.path)?;

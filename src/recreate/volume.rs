@@ -51,7 +51,7 @@ pub(super) fn running_users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
 /// Makes sure that a volume outlives its claim, and its storage the volume.
 pub(super) fn retain(api: &Api, volume: &Value) -> Result<()> {
     if policy(volume) != RETAIN {
-        let stored: Value = api.patch(volume, json!({"spec": {"persistentVolumeReclaimPolicy": RETAIN}}))?;
+        let stored = api.patch(volume, json!({"spec": {"persistentVolumeReclaimPolicy": RETAIN}}))?;
         ensure!(policy(&stored) == RETAIN, "{VOLUME} {} does not stay at Retain", name(volume));
         api.say(&format!("set {VOLUME} {} to Retain", name(volume)));
     }
@@ -80,7 +80,7 @@ pub(super) fn set_policy(api: &Api, volume: &Value, policy: &str) -> Result<()> 
 /// Patches a volume's spec, as long as its claim is the one that was read. Its status moves on its own.
 fn change(api: &Api, volume: &Value, spec: Value) -> Result<()> {
     let patch = || {
-        let now: Value = api
+        let now = api
             .reread(volume)?
             .filter(|now| now["spec"]["claimRef"] == volume["spec"]["claimRef"])
             .with_context(|| format!("{VOLUME} {} has changed hands since it was read", name(volume)))?;
@@ -101,11 +101,11 @@ pub(super) fn can_rebind(volume: &Value, claim: &Value) -> bool {
 
 /// Lets the next claim of this name, and no other, bind the volume. No claim may have the name now.
 pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
-    let now: Value = successor(api, saved)?
+    let now = successor(api, saved)?
         .filter(|now| can_rebind(now, claim))
         .with_context(|| format!("{VOLUME} {} is gone, or belongs to another claim", name(saved)))?;
     if !is_reserved_for(&now, claim) || !text(&now, "/spec/claimRef/uid").is_empty() {
-        let reference: Value =
+        let reference =
             json!({"namespace": namespace(claim), "name": name(claim), "uid": null, "resourceVersion": null});
         change(api, &now, json!({"claimRef": reference}))?;
         api.say(&format!("reserved {VOLUME} {} for {}", name(saved), ObjectId::of(claim)));
@@ -116,7 +116,7 @@ pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
 /// Does with the old claim's volume what the policy says, unless it has been bound again.
 pub(super) fn dispose(api: &Api, saved: &Value, old_claim: &Value, fate: OldVolume) -> Result<()> {
     let Some(now) = api.reread(saved)?.filter(|now| is_free_for(now, old_claim)) else { return Ok(()) };
-    let id: ObjectId = ObjectId::of(&now);
+    let id = ObjectId::of(&now);
     match (fate, annotation(&now, "pv.kubernetes.io/provisioned-by")) {
         (OldVolume::Keep, _) => api.say(&format!("kept {id}, with the old claim's data")),
         (OldVolume::Release, _) => {

@@ -9,13 +9,13 @@ const MAX_BYTES: usize = 60_000;
 
 /// The summary, then each object that has something to tell, refusals first.
 pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    let state: &str = if outcome.exit_code() == 0 { "passed" } else { "failed" };
-    let mut page: String = format!("### holdfast: {state}\n\n{}\n", prose(&summary(outcome, setting)));
+    let state = if outcome.exit_code() == 0 { "passed" } else { "failed" };
+    let mut page = format!("### holdfast: {state}\n\n{}\n", prose(&summary(outcome, setting)));
     page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
-    let mut objects: Vec<&Judged> =
+    let mut objects: Vec<_> =
         outcome.objects.iter().filter(|object| headline(object).is_some() || !object.warnings.is_empty()).collect();
     objects.sort_by_key(|object| object.action != Action::Abort);
-    let mut left_out: usize = 0;
+    let mut left_out = 0;
     for section in objects.into_iter().map(section) {
         if page.len() + section.len() > MAX_BYTES {
             left_out += 1;
@@ -30,8 +30,8 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
 }
 
 fn section(object: &Judged) -> String {
-    let headline: &str = headline(object).unwrap_or("has a warning");
-    let mut lines: Vec<String> = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
+    let headline = headline(object).unwrap_or("has a warning");
+    let mut lines = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
     lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));
     if !object.findings.is_empty() {
         lines.push("| Field | Live | Rendered | Why |\n| --- | --- | --- | --- |".to_owned());
@@ -50,9 +50,9 @@ fn section(object: &Judged) -> String {
 /// A code span, fenced by more backticks than the text has in a row. Angle brackets are written as JSON escapes,
 /// since a renderer that splits table cells differently would see them outside the span.
 fn code(text: &str) -> String {
-    let text: String = printable(text).replace('<', "\\u003c");
-    let fence: String = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
-    let pad: &str = if fence.len() > 1 { " " } else { "" };
+    let text = printable(text).replace('<', "\\u003c");
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let pad = if fence.len() > 1 { " " } else { "" };
     if text.is_empty() { text } else { format!("{fence}{pad}{text}{pad}{fence}") }
 }
 

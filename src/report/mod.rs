@@ -37,12 +37,12 @@ pub(crate) fn headline(object: &Judged) -> Option<&'static str> {
 
 /// The closing sentence.
 pub(crate) fn summary(outcome: &Outcome, setting: &Setting) -> String {
-    let total: usize = outcome.objects.len();
+    let total = outcome.objects.len();
     let count = |test: &dyn Fn(&Judged) -> bool| outcome.objects.iter().filter(|object| test(object)).count();
-    let refused: usize = count(&|object| object.action == Action::Abort && object.verdict != Verdict::Unchecked);
-    let objects: String = format!("{total} object{}", if total == 1 { "" } else { "s" });
-    let place: String = if setting.place.is_empty() { String::new() } else { format!(" in {}", setting.place) };
-    let others: Vec<String> = [
+    let refused = count(&|object| object.action == Action::Abort && object.verdict != Verdict::Unchecked);
+    let objects = format!("{total} object{}", if total == 1 { "" } else { "s" });
+    let place = if setting.place.is_empty() { String::new() } else { format!(" in {}", setting.place) };
+    let others: Vec<_> = [
         (count(&|object| object.action == Action::Pin), "pinned"),
         (count(&|object| object.action == Action::Recreate), "marked for recreation"),
         (count(&|object| object.verdict == Verdict::Unchecked), "unchecked"),
@@ -51,7 +51,7 @@ pub(crate) fn summary(outcome: &Outcome, setting: &Setting) -> String {
     .filter(|(count, _)| *count > 0)
     .map(|(count, what)| format!("{count} {what}"))
     .collect();
-    let sentence: String = match (refused, others.join(", ")) {
+    let sentence = match (refused, others.join(", ")) {
         (0, others) if others.is_empty() => format!("No conflict in {objects}{place}."),
         (0, others) => format!("Of {objects}{place}: {others}."),
         (_, others) if others.is_empty() => format!("{refused} of {objects} would be refused{place}."),

@@ -95,7 +95,7 @@ impl<'a> Redactor<'a> {
         if id.is_secret() {
             return "its message is not shown, since it can hold the Secret's values".to_owned();
         }
-        let mut values: Vec<String> = self.secret_values().to_vec();
+        let mut values = self.secret_values().to_vec();
         if !self.show_env {
             objects.iter().for_each(|object| env_values(object, &FieldPath::default(), &mut values));
         }
@@ -105,7 +105,7 @@ impl<'a> Redactor<'a> {
 
     /// Whether a Secret's value is in the part of this value that is free text, and not a name or a label.
     pub(crate) fn leaks(&self, path: &FieldPath, value: &Value) -> bool {
-        let names: bool =
+        let names =
             ["labels", "matchLabels", "selector", "image", "apiVersion", "kind"].iter().any(|key| path.passes(key))
                 || path.last_key().is_some_and(|key| key == "name" || key == "namespace" || key.ends_with("Name"));
         match value {
@@ -129,11 +129,11 @@ impl<'a> Redactor<'a> {
 
     fn secret_values(&self) -> &[String] {
         self.values.get_or_init(|| {
-            let secrets: Vec<Value> = (self.find_secrets)();
+            let secrets = (self.find_secrets)();
             let maps = secrets.iter().flat_map(|secret| [&secret["data"], &secret["stringData"]]);
-            let mut values: Vec<String> = Vec::new();
+            let mut values = Vec::new();
             for value in maps.filter_map(Value::as_object).flat_map(|map| map.values().filter_map(Value::as_str)) {
-                let decoded: Vec<u8> = BASE64_STANDARD.decode(value).unwrap_or_default();
+                let decoded = BASE64_STANDARD.decode(value).unwrap_or_default();
                 values.extend([value.to_owned(), BASE64_STANDARD.encode(value)]);
                 values.extend(String::from_utf8(decoded).map(|text| text.trim().to_owned()));
             }
@@ -145,7 +145,7 @@ impl<'a> Redactor<'a> {
 
 /// Everything in a Secret is taken for its value, except the fields that are known to hold none.
 pub(crate) fn is_secret_value(id: &ObjectId, path: &FieldPath) -> bool {
-    let open: bool = match path.steps() {
+    let open = match path.steps() {
         [Step::Key(key)] => ["apiVersion", "kind", "type", "immutable"].contains(&key.as_str()),
         [Step::Key(key), ..] => key == "metadata" && !path.passes("annotations"),
         _ => false,
@@ -156,8 +156,8 @@ pub(crate) fn is_secret_value(id: &ObjectId, path: &FieldPath) -> bool {
 /// Whether the path is in `env`, and is not a variable's name or a reference.
 pub(crate) fn is_env_value(path: &FieldPath) -> bool {
     let is_env = |step: &Step| matches!(step, Step::Key(key) if ["env", "extraEnv", "envVars"].contains(&key.as_str()));
-    let in_metadata: bool = path.passes("labels") || path.passes("matchLabels") || path.passes("annotations");
-    let selects: bool = path.passes("selector") || path.passes("nodeSelector") || path.passes("parameters");
+    let in_metadata = path.passes("labels") || path.passes("matchLabels") || path.passes("annotations");
+    let selects = path.passes("selector") || path.passes("nodeSelector") || path.passes("parameters");
     path.steps().iter().any(is_env)
         && !(in_metadata || selects || path.passes("valueFrom") || path.last_key() == Some("name"))
 }
@@ -174,17 +174,17 @@ fn env_values(value: &Value, path: &FieldPath, found: &mut Vec<String>) {
 
 /// The text with each of the values masked, as written or as JSON and Go quote them.
 fn scrub<'v>(text: &str, values: impl Iterator<Item = &'v String>) -> String {
-    let mut text: String = text.to_owned();
+    let mut text = text.to_owned();
     for value in values.filter(|value| !value.is_empty()) {
-        let json: String = Value::from(value.as_str()).to_string();
-        let quoted: &str = &json[1..json.len() - 1];
-        let go: String = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+        let json = Value::from(value.as_str()).to_string();
+        let quoted = &json[1..json.len() - 1];
+        let go = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
         for spelling in [value, quoted, &go] {
             let in_word = |c: Option<char>| spelling.len() < MIN_SUBSTRING && c.is_some_and(char::is_alphanumeric);
             let mut pieces = text.split(spelling);
-            let mut masked: String = pieces.next().unwrap_or_default().to_owned();
+            let mut masked = pieces.next().unwrap_or_default().to_owned();
             for piece in pieces {
-                let keep: bool = in_word(masked.chars().next_back()) || in_word(piece.chars().next());
+                let keep = in_word(masked.chars().next_back()) || in_word(piece.chars().next());
                 masked.extend([if keep { spelling } else { HIDDEN }, piece]);
             }
             text = masked;

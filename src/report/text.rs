@@ -14,10 +14,10 @@ pub fn is_eventful(outcome: &Outcome) -> bool {
 
 /// Every finding, then the notes and a closing sentence.
 pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    let mut blocks: Vec<Vec<(Tone, String)>> = outcome.objects.iter().map(block).collect();
+    let mut blocks: Vec<_> = outcome.objects.iter().map(block).collect();
     blocks.push(outcome.notes.iter().map(|note| (Tone::Note, note.clone())).collect());
-    let mut closing: Vec<(Tone, String)> = vec![(Tone::Plain, summary(outcome, setting))];
-    let marked: bool = outcome.with_action(Action::Recreate).next().is_some();
+    let mut closing = vec![(Tone::Plain, summary(outcome, setting))];
+    let marked = outcome.with_action(Action::Recreate).next().is_some();
     if marked && outcome.exit_code() == 0 && !setting.recreate_command.is_empty() {
         closing.push((
             Tone::Plain,
@@ -41,7 +41,7 @@ enum Tone {
 
 impl Tone {
     fn line(self, text: &str, colour: bool) -> String {
-        let text: String = printable(text);
+        let text = printable(text);
         let (label, code) = match self {
             Self::Error => ("error", 31),
             Self::Warning => ("warning", 33),
@@ -54,17 +54,17 @@ impl Tone {
 }
 
 fn block(object: &Judged) -> Vec<(Tone, String)> {
-    let source: String = object.source.as_ref().map(|source| format!(" ({source})")).unwrap_or_default();
+    let source = object.source.as_ref().map(|source| format!(" ({source})")).unwrap_or_default();
     let Some(headline) = headline(object) else {
         return object.warnings.iter().map(|text| (Tone::Warning, format!("{}{source}: {text}", object.id))).collect();
     };
-    let tone: Tone = match object.action {
+    let tone = match object.action {
         Action::Abort => Tone::Error,
         Action::Pin => Tone::Pinned,
         Action::Recreate | Action::None => Tone::Warning,
     };
-    let mut details: Vec<String> = Vec::new();
-    let shown: &[Finding] = &object.findings[..object.findings.len().min(MAX_FINDINGS)];
+    let mut details = Vec::new();
+    let shown = &object.findings[..object.findings.len().min(MAX_FINDINGS)];
     for group in shown.chunk_by(|a, b| a.reason == b.reason) {
         details.extend(group.iter().filter_map(values));
         details.push(group[0].reason.clone());
@@ -73,7 +73,7 @@ fn block(object: &Judged) -> Vec<(Tone, String)> {
         details.push(format!("and {} more fields", object.findings.len() - shown.len()));
     }
     details.extend(object.warnings.iter().map(|warning| format!("warning: {warning}")));
-    let width: usize = object.remedies.iter().map(|remedy| remedy.goal.len() + 1).max().unwrap_or(0);
+    let width = object.remedies.iter().map(|remedy| remedy.goal.len() + 1).max().unwrap_or(0);
     details.extend(object.remedies.iter().map(|way| format!("{:width$}  {}", format!("{}:", way.goal), way.means)));
     let details = details.into_iter().map(|line| (Tone::Plain, format!("  {line}")));
     [(tone, format!("{} {headline}{source}", object.id))].into_iter().chain(details).collect()

@@ -94,7 +94,7 @@ impl Rule {
         let roots = self.paths.iter().flat_map(|pattern| pattern.expand(&[update.old, update.new]));
         // A list item that comes or goes does not change the fields in it.
         let paired = |root: &FieldPath| {
-            let last_item: Option<usize> = root.steps().iter().rposition(|step| matches!(step, Step::Index(_)));
+            let last_item = root.steps().iter().rposition(|step| matches!(step, Step::Index(_)));
             let item: FieldPath = root.steps()[..last_item.map_or(0, |at| at + 1)].iter().cloned().collect();
             item.get(update.old).is_some() && item.get(update.new).is_some()
         };
@@ -108,7 +108,7 @@ impl Rule {
                 .zip(whole.as_array())
                 .is_some_and(|(part, whole)| part.iter().all(|item| whole.contains(item)))
         };
-        let allowed: bool = match self.change {
+        let allowed = match self.change {
             Change::Never => false,
             Change::SetOnce => old.is_null(),
             Change::Reorder => within(old, new) && within(new, old),
@@ -116,18 +116,18 @@ impl Rule {
         if allowed || old == new {
             return None;
         }
-        let differences: Vec<FieldPath> = differences(update.old, update.new, update.shape, &root, &self.except);
+        let differences = differences(update.old, update.new, update.shape, &root, &self.except);
         if differences.is_empty() {
             return None;
         }
         let key: Value = root.last_key().into();
-        let mut bindings: Vec<(&str, &Value)> =
+        let mut bindings =
             vec![("self", update.new), ("oldSelf", update.old), ("value", new), ("oldValue", old), ("key", &key)];
         bindings.extend(update.class.map(|class| ("class", class)));
         let test = |source: &Option<String>, absent: bool| {
             source.as_ref().map_or(Ok(absent), |source| cel::holds(source, &bindings))
         };
-        let undecided: Option<Unevaluated> = match test(&self.when, true) {
+        let undecided = match test(&self.when, true) {
             Ok(false) => return None,
             applies => match (applies, test(&self.unless, false)) {
                 (_, Ok(true)) => return None,

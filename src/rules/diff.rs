@@ -14,7 +14,7 @@ pub(crate) fn differences(
     path: &FieldPath,
     except: &[FieldPath],
 ) -> Vec<FieldPath> {
-    let mut found: Vec<FieldPath> = Vec::new();
+    let mut found = Vec::new();
     walk(path.get(old), path.get(new), shape_at(root, path), path, except, &mut found);
     found
 }
@@ -31,7 +31,7 @@ fn walk(
         return;
     }
     // To the server, an absent struct that is not optional is an empty one.
-    let hollow: bool = shape.form() == crate::schema::Form::Struct && !shape.is_optional();
+    let hollow = shape.form() == crate::schema::Form::Struct && !shape.is_optional();
     match (old, new) {
         (Some(Value::Array(old)), Some(Value::Array(new))) if pair_up(old, new, shape) => {
             for (index, (old, new)) in old.iter().zip(new).enumerate() {
@@ -64,7 +64,7 @@ fn walk_maps(
 }
 
 fn pair_up(old: &[Value], new: &[Value], shape: Shape) -> bool {
-    let keys: Vec<&str> = keys_of(shape);
+    let keys = keys_of(shape);
     let pair = |(old, new): (&Value, &Value)| old.is_object() && keys.iter().all(|key| old[key] == new[key]);
     old.len() == new.len() && old.iter().zip(new).all(pair)
 }
@@ -89,7 +89,7 @@ pub(crate) fn shape_at<'a>(root: Shape<'a>, path: &FieldPath) -> Shape<'a> {
 /// None if `to` lacks a list item on the way.
 pub(crate) fn translate(path: &FieldPath, from: &Value, to: &Value, root: Shape) -> Option<FieldPath> {
     let (mut from, mut to, mut shape) = (from, to, root);
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps = Vec::new();
     for step in path.steps() {
         steps.push(match step {
             Step::Key(key) => {
@@ -102,7 +102,7 @@ pub(crate) fn translate(path: &FieldPath, from: &Value, to: &Value, root: Shape)
                     other.is_object() == item.is_object()
                         && keys.iter().all(|key| other[key].is_null() || item[key].is_null() || other[key] == item[key])
                 };
-                let found: usize = match to.get(index) {
+                let found = match to.get(index) {
                     Some(other) if same(other) => *index,
                     _ if keys.is_empty() => return None,
                     _ => to.as_array()?.iter().position(same)?,

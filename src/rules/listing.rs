@@ -20,7 +20,7 @@ pub(crate) enum Format {
 
 /// The rules for one kind or for all, in one release or in any.
 pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: Format) -> Result<String, String> {
-    let ids: Vec<ObjectId> = match kind {
+    let ids = match kind {
         Some(kind) => find_kind(kind)?,
         None => Vec::new(),
     };
@@ -32,7 +32,7 @@ pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: F
         Format::Text => rules.map(text).collect::<Vec<String>>().join("\n"),
         Format::Json => format!("{:#}\n", json!({"version": 1, "rules": rules.map(object).collect::<Value>()})),
         Format::Markdown => {
-            let head: &str = "| Rule | Kinds | Fields | Holds | Reason |\n| --- | --- | --- | --- | --- |\n";
+            let head = "| Rule | Kinds | Fields | Holds | Reason |\n| --- | --- | --- | --- | --- |\n";
             rules.map(row).fold(head.to_owned(), |table, row| table + &row)
         }
     })
@@ -42,9 +42,9 @@ fn find_kind(kind: &str) -> Result<Vec<ObjectId>, String> {
     let in_table = schema::resources().map(|known| (crate::object::group_and_version(known.api_version).0, known.kind));
     let in_rules =
         RULES.iter().flat_map(|rule| &rule.kinds).filter_map(|kind| kind.split_once('.')).map(|(k, g)| (g, k));
-    let known: BTreeSet<ObjectId> =
+    let known: BTreeSet<_> =
         in_table.chain(in_rules).map(|(group, kind)| ObjectId::new(group, kind, None, "")).collect();
-    let found: Vec<ObjectId> = known.iter().filter(|id| names_kind(kind, id)).cloned().collect();
+    let found: Vec<_> = known.iter().filter(|id| names_kind(kind, id)).cloned().collect();
     match closest(kind, known.iter().map(|id| id.kind.as_str())) {
         _ if !found.is_empty() => Ok(found),
         Some(meant) => Err(format!("{kind:?} is not a built-in kind; did you mean {meant}?")),
@@ -69,7 +69,7 @@ fn fields(rule: &Rule, quote: &str) -> String {
 }
 
 fn conditions(rule: &Rule) -> String {
-    let parts: [Option<String>; 6] = [
+    let parts = [
         (rule.change == Change::SetOnce).then(|| "once set".to_owned()),
         (rule.change == Change::Reorder).then(|| "in any order".to_owned()),
         rule.condition.clone(),
@@ -77,7 +77,7 @@ fn conditions(rule: &Rule) -> String {
         rule.until.map(|until| format!("up to {until}")),
         (rule.effect == Effect::Ignored).then(|| "a change is accepted and ignored".to_owned()),
     ];
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
     if parts.is_empty() { "always".to_owned() } else { parts.join("; ") }
 }
 

@@ -62,7 +62,7 @@ pub(crate) struct Faults {
 
 /// Both objects are settled.
 pub(crate) fn faults(old: &Value, new: &Value, shape: Shape, version: KubeVersion) -> Faults {
-    let mut found: Faults = Faults::default();
+    let mut found = Faults::default();
     found.walk(old, new, shape, &FieldPath::default(), version);
     found
 }

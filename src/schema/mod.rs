@@ -27,7 +27,7 @@ pub(crate) fn resources() -> impl Iterator<Item = &'static Resource> {
 
 /// The plural that nearly every CRD gives this kind.
 pub(crate) fn usual_plural(kind: &str) -> String {
-    let kind: String = kind.to_lowercase();
+    let kind = kind.to_lowercase();
     match kind.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
         _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") || kind.ends_with("sh") => format!("{kind}es"),

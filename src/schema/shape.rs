@@ -72,8 +72,8 @@ pub(super) struct Table {
 }
 
 pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let mut table: Table = Table::default();
-    let mut open: &str = "";
+    let mut table = Table::default();
+    let mut open = "";
     for line in include_str!("builtin.txt").lines().chain(include_str!("meta.txt").lines()) {
         match *line.split(' ').collect::<Vec<&str>>() {
             ["kind", api_version, kind, plural, scope, root] => {
@@ -98,8 +98,8 @@ static METADATA: LazyLock<Field> = LazyLock::new(|| Field::new("meta.ObjectMeta"
 impl Field {
     fn new(kind: &'static str, notes: &[&'static str]) -> Self {
         let layer = |c: char| [('[', Form::List), ('{', Form::Map)].into_iter().find(|(open, _)| *open == c);
-        let base: &str = kind.trim_start_matches(['*', '[', ']', '{', '}']);
-        let innermost: Form = match base {
+        let base = kind.trim_start_matches(['*', '[', ']', '{', '}']);
+        let innermost = match base {
             "string" => Form::String,
             "bool" => Form::Bool,
             "int" => Form::Int,
@@ -110,7 +110,7 @@ impl Field {
             "any" | "raw" => Form::Any,
             _ => Form::Struct,
         };
-        let forms: Vec<Form> = kind.chars().filter_map(layer).map(|(_, form)| form).chain([innermost]).collect();
+        let forms: Vec<_> = kind.chars().filter_map(layer).map(|(_, form)| form).chain([innermost]).collect();
         Self { optional: kind.starts_with('*'), forms, base, inner: OnceLock::new(), notes: notes.to_vec() }
     }
 

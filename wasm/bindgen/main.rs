@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use wasm_bindgen_cli_support::Bindgen;
 
 fn main() -> Result<()> {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let [module, folder] = arguments.as_slice() else { bail!("usage: bindgen MODULE FOLDER") };
     Bindgen::new()
         .input_path(module)

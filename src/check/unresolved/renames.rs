@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::check::{Case, Cause, Class, Judgement};
-use crate::object::{ObjectId, annotation, items, text};
+use crate::object::{annotation, items, text};
 use crate::options::Host;
 use crate::path::FieldPath;
 use crate::pin::RBAC_GROUP;
@@ -50,12 +50,12 @@ impl Target {
 
 impl Renames {
     pub(super) fn of<'a>(objects: impl Iterator<Item = &'a Value>) -> Self {
-        let mut renames: Self = Self::default();
+        let mut renames = Self::default();
         for object in objects {
             let (name, hashed) = (text(object, "/metadata/name"), annotation(object, NEEDS_HASH).is_some());
             let names = annotation(object, PREVIOUS_NAMES).unwrap_or_default().split(',').chain([name]);
             for early in names.filter(|early| !early.is_empty() && (hashed || *early != name)) {
-                let target: Target = Target { kind: text(object, "/kind").to_owned(), name: name.to_owned(), hashed };
+                let target = Target { kind: text(object, "/kind").to_owned(), name: name.to_owned(), hashed };
                 renames.0.entry(early.to_owned()).or_default().push(target);
             }
         }
@@ -65,9 +65,9 @@ impl Renames {
     /// Whether kustomize may yet turn `wanted` into the live value. If not, they differ whatever it does.
     pub(super) fn may_become_live(&self, case: &Case, path: &FieldPath, wanted: &str) -> bool {
         // A kustomization's `configurations` can make a reference of any field of a custom kind.
-        let refers: bool = !matches!(case.model.shape, Shape::Builtin(..))
+        let refers = !matches!(case.model.shape, Shape::Builtin(..))
             || path.last_key().is_some_and(|key| ["name", "serviceAccount"].contains(&key) || key.ends_with("Name"));
-        let live: Option<&Value> = live_name(case, path);
+        let live = live_name(case, path);
         let fits = |target: &Target| live.and_then(Value::as_str).is_some_and(|live| target.may_be_called(live));
         refers
             && !path.passes("labels")
@@ -81,7 +81,7 @@ impl Renames {
         if case.run.options.host != Host::Kustomize {
             return;
         }
-        let mut references: Vec<(FieldPath, &Target)> = Vec::new();
+        let mut references = Vec::new();
         self.find(case.merged(), &FieldPath::default(), ("", ""), &mut references);
         found.premature |= misleads_a_dry_run(case, !references.is_empty());
         references.retain(|(path, _)| {
@@ -89,13 +89,13 @@ impl Renames {
             live == wanted && case.own_path(path).get(&case.sent) == wanted
         });
         for (path, target) in references {
-            let name: String = format!("{}{}", target.name, if target.hashed { "-HASH" } else { "" });
-            let mut renamed: Value = case.sent.clone();
+            let name = format!("{}{}", target.name, if target.hashed { "-HASH" } else { "" });
+            let mut renamed = case.sent.clone();
             case.own_path(&path).put(&mut renamed, Some(name.as_str().into()));
             let Ok(trial) = Case::new(case.run, case.subject, &renamed) else { continue };
             let refused = |cause: &Cause| cause.class == Class::Frozen && cause.place().overlaps(&path);
             if crate::check::judge::by_rules(&trial).causes.iter().any(refused) && !found.causes.iter().any(refused) {
-                let why: String = format!(
+                let why = format!(
                     "kustomize is about to make it {name:?}, the new name of that {}, and the field cannot change.",
                     target.kind
                 );
@@ -134,7 +134,7 @@ impl Renames {
 /// Admission looks up a Pod's account and priority class, and a binding's role. A ClusterRoleBinding is invalid until
 /// kustomize gives its accounts their namespace, which it does along with the names.
 fn misleads_a_dry_run(case: &Case, has_references: bool) -> bool {
-    let id: &ObjectId = &case.subject.id;
+    let id = &case.subject.id;
     let unplaced = |subject: &Value| subject["kind"] == "ServiceAccount" && text(subject, "/namespace").is_empty();
     (has_references && (id.is("", "Pod") || id.group == RBAC_GROUP))
         || (id.is(RBAC_GROUP, "ClusterRoleBinding") && items(&case.sent, "/subjects").iter().any(unplaced))
@@ -142,8 +142,8 @@ fn misleads_a_dry_run(case: &Case, has_references: bool) -> bool {
 
 /// The doubt about a reference that may become the live one.
 pub(super) fn doubt(case: &Case, path: &FieldPath) -> Cause {
-    let why: &str = "It names an object that kustomize renames after every function has run.";
-    let mut cause: Cause = case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes();
+    let why = "It names an object that kustomize renames after every function has run.";
+    let mut cause = case.cause(Class::Doubt, "unresolved-value", path, why).beyond_probes();
     cause.finding.live = case.run.redactor.show(&case.subject.id, path, live_name(case, path));
     cause
 }

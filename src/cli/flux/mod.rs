@@ -19,12 +19,11 @@ use crate::host::flux::entry::Renderers;
 use crate::host::flux::plan::{Plan, Planner};
 use crate::host::flux::release::HelmRelease;
 use crate::host::flux::secrecy::Secrecy;
-use crate::host::flux::values::{self, Source};
+use crate::host::flux::values::{self};
 use crate::live::{Lookup, Origin, Release};
 use crate::manifest::{Manifest, Stream};
 use crate::object::{ObjectId, annotation};
-use crate::options::{Applier, Host, Options, Probe};
-use crate::outcome::Outcome;
+use crate::options::{Applier, Host, Probe};
 use crate::policy::OnChange;
 use crate::report::Setting;
 use crate::report::redact::Redactor;
@@ -77,54 +76,53 @@ impl Flags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
-    let text: String = input::file(Path::new(&flags.release))?;
-    let file: Stream = Stream::read(&text).with_context(|| flags.release.clone())?;
-    let mut session: Session = Session::new(shared)?;
-    let release: HelmRelease =
-        HelmRelease::find(file.manifests(), flags.name.as_deref(), session.options.namespace.as_deref())
-            .with_context(|| flags.release.clone())?;
-    let chart: Option<&Path> = flags.chart()?;
-    let given: Vec<Manifest> = if chart.is_some() { Vec::new() } else { Inputs::read(&flags.paths)?.manifests };
+    let text = input::file(Path::new(&flags.release))?;
+    let file = Stream::read(&text).with_context(|| flags.release.clone())?;
+    let mut session = Session::new(shared)?;
+    let release = HelmRelease::find(file.manifests(), flags.name.as_deref(), session.options.namespace.as_deref())
+        .with_context(|| flags.release.clone())?;
+    let chart = flags.chart()?;
+    let given = if chart.is_some() { Vec::new() } else { Inputs::read(&flags.paths)?.manifests };
     follow(&release, &mut session, flags)?;
 
-    let sources: Vec<Source> = values::sources(&release, |id| find(id, file.manifests(), &release, &session))
+    let sources = values::sources(&release, |id| find(id, file.manifests(), &release, &session))
         .map_err(anyhow::Error::msg)
         .with_context(|| flags.release.clone())?;
-    let secrecy: Secrecy = Secrecy::new(&sources);
+    let secrecy = Secrecy::new(&sources);
     session.live.add(&secrecy.as_secret());
-    let mut rendered: Vec<Manifest> = match chart {
+    let mut rendered = match chart {
         Some(chart) => render::template(chart, &release, &sources, session.live.version, &redactor(&[], &session))?,
         None => given,
     };
     // A renderer that failed earlier in a pipe must not cost the release its pins.
     ensure!(!rendered.is_empty(), "there are no manifests to judge");
     rendered.retain(|manifest| release.post_renders_hooks() || annotation(&manifest.value, "helm.sh/hook").is_none());
-    let renderers: Renderers = Renderers::of(&release);
-    let known: Redactor = redactor(&rendered, &session);
-    let manifests: Vec<Manifest> = render::post_render(rendered, &renderers, &known)?;
-    let stamped: Vec<Manifest> = manifests.iter().map(|manifest| release.stamp(manifest)).collect();
+    let renderers = Renderers::of(&release);
+    let known = redactor(&rendered, &session);
+    let manifests = render::post_render(rendered, &renderers, &known)?;
+    let stamped: Vec<_> = manifests.iter().map(|manifest| release.stamp(manifest)).collect();
 
     // Rendering is not time spent on the cluster; but one that has not answered yet gets no second timeout.
     if let Some(cluster) = session.cluster.as_ref().filter(|_| !session.live.releases.is_empty()) {
         cluster.restart_clock();
     }
-    let report_file: Option<PathBuf> = session.report.take();
-    let mut outcome: Outcome = session.check(&stamped).context("the rendered manifests")?;
+    let report_file = session.report.take();
+    let mut outcome = session.check(&stamped).context("the rendered manifests")?;
     outcome.objects.iter_mut().for_each(|object| secrecy.mask(object, &stamped[object.index].value));
     let (mut plan, mut commands): (Plan, Vec<String>) = Default::default();
     if !flags.manifests && session.failed_open().is_none() {
-        let redactor: Redactor = redactor(&manifests, &session);
+        let redactor = redactor(&manifests, &session);
         plan = Planner { release: &release, renderers: &renderers, manifests: &manifests, secrecy: &secrecy, redactor }
             .plan(&mut outcome);
-        let recreated: Vec<ObjectId> = report::abort_what_stalls(&mut outcome, &plan, flags.check);
+        let recreated = report::abort_what_stalls(&mut outcome, &plan, flags.check);
         commands = report::recreation(&recreated, &release, flags, shared);
     }
-    let status: u8 = match outcome.exit_code() {
+    let status = match outcome.exit_code() {
         0 if !plan.in_doubt.is_empty() => FAILED,
         0 if flags.check && plan.changes_file() => REFUSED,
         status => status,
     };
-    let report: Report = Report { outcome: &outcome, plan: &plan, commands, checking: flags.check, status };
+    let report = Report { outcome: &outcome, plan: &plan, commands, checking: flags.check, status };
     tell(&report, &session, flags, report_file.as_deref())?;
     if status != 0 || flags.check {
         return Ok(status);
@@ -135,8 +133,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         console::print(&render::stream(judged))?;
         return Ok(0);
     }
-    let changed: Option<String> =
-        plan.changes_file().then(|| renderers.rewrite(&file, &release, &plan.patches)).transpose()?;
+    let changed = plan.changes_file().then(|| renderers.rewrite(&file, &release, &plan.patches)).transpose()?;
     match (flags.in_place, changed) {
         (true, Some(changed)) => {
             replace(Path::new(&flags.release), &changed).with_context(|| format!("cannot write {}", flags.release))?;
@@ -149,14 +146,14 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
 
 /// Sets the session up to judge as helm-controller applies, and connects.
 fn follow(release: &HelmRelease, session: &mut Session, flags: &Flags) -> Result<()> {
-    let is_offline: bool = session.is_offline();
+    let is_offline = session.is_offline();
     ensure!(
         !release.is_remote() || is_offline || session.access.context.is_some() || session.access.kubeconfig.is_some(),
         "the HelmRelease installs into another cluster (spec.kubeConfig); name it with --context or --kubeconfig"
     );
     session.release = None;
     session.setting.recreate_command = String::new();
-    let options: &mut Options = &mut session.options;
+    let options = &mut session.options;
     options.host = Host::Flux;
     options.applier = options.applier.or(Some(Applier::Helm4));
     options.force_conflicts = true;
@@ -173,7 +170,7 @@ fn follow(release: &HelmRelease, session: &mut Session, flags: &Flags) -> Result
     {
         cluster.look_up(&[Want::Release(release.id())], &mut session.live).ok();
     }
-    let was_client_side: bool =
+    let was_client_side =
         matches!(session.live.releases.get(&release.id()), Some(Release::Recorded { server_side: false }));
     session.options.replace = release.replaces() && release.server_side().map_or(was_client_side, |on| !on);
     Ok(())
@@ -182,7 +179,7 @@ fn follow(release: &HelmRelease, session: &mut Session, flags: &Flags) -> Result
 /// An object of `valuesFrom`. One in the file wins, since it is applied together with the HelmRelease.
 fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Session) -> Lookup {
     let is_it = |object: &&Value| session.live.locate(ObjectId::of(object), &release.namespace) == *id;
-    let in_file: Option<&Value> = file.iter().map(|manifest| &manifest.value).find(is_it);
+    let in_file = file.iter().map(|manifest| &manifest.value).find(is_it);
     let elsewhere = || match &session.cluster {
         Some(_) if release.is_remote() => Lookup::Unknown("it is in the cluster that runs Flux".to_owned()),
         Some(cluster) => match cluster.get("v1", id) {
@@ -205,7 +202,7 @@ fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Sessi
 /// Knows the Secrets among these manifests, the live ones and those of `valuesFrom`.
 fn redactor(manifests: &[Manifest], session: &Session) -> Redactor<'static> {
     let rendered = manifests.iter().map(|manifest| &manifest.value).filter(|value| ObjectId::of(value).is_secret());
-    let secrets: Vec<Value> = rendered.cloned().chain(session.live.all("", "Secret", None)).collect();
+    let secrets: Vec<_> = rendered.cloned().chain(session.live.all("", "Secret", None)).collect();
     Redactor::new(false, move || secrets.clone())
 }
 
@@ -220,7 +217,7 @@ fn tell(report: &Report, session: &Session, flags: &Flags, file: Option<&Path>) 
         None => {}
     }
     if flags.check {
-        let setting: Setting = Setting { colour: console::stdout_has_colour(), ..session.setting.clone() };
+        let setting = Setting { colour: console::stdout_has_colour(), ..session.setting.clone() };
         console::print(&report.render(flags.output.unwrap_or(Format::Text), &setting))?;
     }
     Ok(())
@@ -228,8 +225,8 @@ fn tell(report: &Report, session: &Session, flags: &Flags, file: Option<&Path>) 
 
 /// Replaces a file's content in one step, through a link if it is one, and keeps its mode.
 fn replace(path: &Path, text: &str) -> Result<()> {
-    let path: PathBuf = path.canonicalize()?;
-    let mut next: NamedTempFile = NamedTempFile::new_in(path.parent().context("it is in no folder")?)?;
+    let path = path.canonicalize()?;
+    let mut next = NamedTempFile::new_in(path.parent().context("it is in no folder")?)?;
     next.write_all(text.as_bytes())?;
     next.as_file().set_permissions(path.metadata()?.permissions())?;
     next.as_file().sync_all()?;

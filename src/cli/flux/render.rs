@@ -36,11 +36,11 @@ pub(super) fn template(
         "spec.chart.spec.valuesFiles are paths in Flux's source; render the chart with them, and pass the manifests"
     );
     // Helm would take a path that does not exist for a chart in a repository.
-    let found: std::path::PathBuf = chart.canonicalize().with_context(|| format!("cannot read {}", chart.display()))?;
-    let folder: TempDir = private_folder()?;
-    let file: std::path::PathBuf = folder.path().join("values.yaml");
+    let found = chart.canonicalize().with_context(|| format!("cannot read {}", chart.display()))?;
+    let folder = private_folder()?;
+    let file = folder.path().join("values.yaml");
     std::fs::write(&file, to_yaml(&values::compose(release, sources).map_err(anyhow::Error::msg)?))?;
-    let mut helm: Command = Command::new("helm");
+    let mut helm = Command::new("helm");
     helm.args(["template", "--is-upgrade", &format!("--namespace={}", release.target_namespace())]);
     helm.args(version.map(|version| format!("--kube-version={version}")));
     helm.arg("--values").arg(file).args(["--", &release.id().name]).arg(found);
@@ -51,7 +51,7 @@ pub(super) fn template(
 /// Runs the user's post-renderers, each over the output of the one before.
 pub(super) fn post_render(mut all: Vec<Manifest>, renderers: &Renderers, redactor: &Redactor) -> Result<Vec<Manifest>> {
     // kustomize drops the comments that name the templates.
-    let sources: HashMap<ObjectId, Option<String>> =
+    let sources: HashMap<_, _> =
         all.iter().map(|manifest| (ObjectId::of(&manifest.value), manifest.source.clone())).collect();
     for kustomization in renderers.kustomizations(INPUT) {
         all = kustomize(&all, &kustomization, redactor).context("the HelmRelease's own postRenderers")?;
@@ -67,13 +67,13 @@ pub(super) fn stream<'a>(manifests: impl Iterator<Item = &'a Value>) -> String {
 }
 
 fn kustomize(input: &[Manifest], kustomization: &Value, redactor: &Redactor) -> Result<Vec<Manifest>> {
-    let folder: TempDir = private_folder()?;
+    let folder = private_folder()?;
     std::fs::write(folder.path().join(INPUT), stream(input.iter().map(|manifest| &manifest.value)))?;
     std::fs::write(folder.path().join("kustomization.yaml"), to_yaml(kustomization))?;
     let run = |program: &str, verb: &str| {
         Command::new(program).args([verb, "."]).current_dir(folder.path()).stdin(Stdio::null()).output()
     };
-    let output: std::io::Result<Output> = match run("kustomize", "build") {
+    let output = match run("kustomize", "build") {
         Err(error) if error.kind() == ErrorKind::NotFound => run("kubectl", "kustomize"),
         result => result,
     };
@@ -82,7 +82,7 @@ fn kustomize(input: &[Manifest], kustomization: &Value, redactor: &Redactor) -> 
 
 /// Values and manifests hold Secrets.
 fn private_folder() -> Result<TempDir> {
-    let mut builder: tempfile::Builder = tempfile::Builder::new();
+    let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     builder.prefix("holdfast-").tempdir().context("cannot make a temporary folder")
@@ -91,7 +91,7 @@ fn private_folder() -> Result<TempDir> {
 fn manifests(output: Output, redactor: &Redactor) -> Result<Vec<Manifest>> {
     if !output.status.success() {
         // Both programs quote what they could not process.
-        let message: String = String::from_utf8_lossy(&output.stderr).into_owned();
+        let message = String::from_utf8_lossy(&output.stderr).into_owned();
         let lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
         let shown = lines.map(|line| redactor.server_text(&ObjectId::default(), line, &[]));
         bail!("{} ({})", shown.collect::<Vec<String>>().join(" "), output.status);

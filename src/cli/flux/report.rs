@@ -28,7 +28,7 @@ pub(super) struct Report<'a> {
 
 impl Report<'_> {
     pub(super) fn render(&self, format: Format, setting: &Setting) -> String {
-        let lines: Vec<String> = self.closing().iter().map(|line| printable(line)).collect();
+        let lines: Vec<_> = self.closing().iter().map(|line| printable(line)).collect();
         let closing = |indent: &str| {
             let block: String = lines.iter().map(|line| format!("{indent}{line}\n")).collect();
             if block.is_empty() { block } else { format!("\n{block}") }
@@ -38,10 +38,10 @@ impl Report<'_> {
             Format::Json => format!("{:#}", self.json()).lines().map(|line| printable(line) + "\n").collect(),
             Format::Markdown => {
                 // Stale pins fail a run in which every object passes, so the heading is this command's own.
-                let page: String = markdown::render(self.outcome, setting);
-                let body: &str = page.split_once('\n').map_or("", |(_, body)| body);
-                let state: &str = if self.status == 0 { "passed" } else { "failed" };
-                let heading: &str = if lines.is_empty() { "" } else { "\n#### What to do\n" };
+                let page = markdown::render(self.outcome, setting);
+                let body = page.split_once('\n').map_or("", |(_, body)| body);
+                let state = if self.status == 0 { "passed" } else { "failed" };
+                let heading = if lines.is_empty() { "" } else { "\n#### What to do\n" };
                 // Nothing in an indented block is markup.
                 format!("### holdfast flux: {state}\n{body}{heading}{}", closing("    "))
             }
@@ -55,7 +55,7 @@ impl Report<'_> {
 
     fn json(&self) -> Value {
         let pin = |(id, state): &(ObjectId, State)| json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "state": state});
-        let mut report: Value = json::value(self.outcome);
+        let mut report = json::value(self.outcome);
         report["flux"] =
             json!({"pins": self.plan.states.iter().map(pin).collect::<Value>(), "commands": self.commands});
         report
@@ -69,7 +69,7 @@ impl Report<'_> {
             (State::Needless, false) if self.status == 0 => Some(format!("Removed the pin of {id}: it is not needed.")),
             (State::Current, _) | (_, false) => None,
         };
-        let mut lines: Vec<String> = self.plan.states.iter().filter_map(line).collect();
+        let mut lines: Vec<_> = self.plan.states.iter().filter_map(line).collect();
         if self.checking && !lines.is_empty() {
             lines.push("Run this command with --in-place instead of --check, and commit the file.".to_owned());
         }
@@ -86,10 +86,10 @@ impl Report<'_> {
 
 /// Aborts each object that would stall the release as the file stands. Returns those that are to be recreated.
 pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &Plan, checking: bool) -> Vec<ObjectId> {
-    let recreated: Vec<ObjectId> = outcome.with_action(Action::Recreate).map(|object| object.id.clone()).collect();
+    let recreated: Vec<_> = outcome.with_action(Action::Recreate).map(|object| object.id.clone()).collect();
     for object in &mut outcome.objects {
-        let is_unpinned: bool = plan.states.iter().any(|(id, state)| *id == object.id && *state == State::Missing);
-        let remedy: Remedy = match object.action {
+        let is_unpinned = plan.states.iter().any(|(id, state)| *id == object.id && *state == State::Missing);
+        let remedy = match object.action {
             Action::Recreate => Remedy::new("replace the object", "run the commands below"),
             Action::Pin if checking && is_unpinned && object.verdict == Verdict::Immutable => {
                 Remedy::new("keep the live value", "--in-place")
@@ -110,15 +110,15 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
     let flag =
         |name: &str, value: Option<&str>| value.map(|v| format!(" {name} {}", shell_word(v))).unwrap_or_default();
     let file = |name: &str, path: &Option<PathBuf>| flag(name, path.as_ref().map(|p| p.to_string_lossy()).as_deref());
-    let cluster: String = file("--kubeconfig", &shared.kubeconfig) + &flag("--context", shared.context.as_deref());
+    let cluster = file("--kubeconfig", &shared.kubeconfig) + &flag("--context", shared.context.as_deref());
     let consent = |id: &ObjectId| {
-        let namespace: String = id.namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
+        let namespace = id.namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
         flag("--consent", Some(&format!("{}/{namespace}{}", id.kind, id.name)))
     };
     let consents: String = objects.iter().filter(|id| mark::holds_data(id)).map(consent).collect();
-    let common: String = format!("{consents}{}{cluster}", file("--policy", &shared.policy));
+    let common = format!("{consents}{}{cluster}", file("--policy", &shared.policy));
 
-    let this: String = [
+    let this = [
         flag("holdfast flux --release", Some(&flags.release)),
         flags.paths.iter().map(|path| format!(" {}", shell_word(&path.to_string_lossy()))).collect(),
         file("--chart", &flags.chart),
@@ -128,7 +128,7 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
         common.clone(),
     ]
     .concat();
-    let recreate: String = [
+    let recreate = [
         flag("holdfast recreate --on-change recreate -n", Some(release.target_namespace())),
         flag("--applier helm4 --field-manager", shared.field_manager.as_deref().or(Some(MANAGER))),
         " --force-conflicts".to_owned(),
@@ -138,11 +138,10 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
     ]
     .concat();
     // The flags name the cluster that the release is installed in, which need not hold the HelmRelease.
-    let home: &str = if release.is_remote() { "" } else { &cluster };
-    let object: String =
-        format!("helmrelease {} -n {}{home}", shell_word(release.name), shell_word(&release.namespace));
-    let this: &str = this.trim_start();
-    let mut steps: Vec<String> = vec![
+    let home = if release.is_remote() { "" } else { &cluster };
+    let object = format!("helmrelease {} -n {}{home}", shell_word(release.name), shell_word(&release.namespace));
+    let this = this.trim_start();
+    let mut steps = vec![
         format!("flux suspend {object}"),
         format!("{this} --manifests |{recreate} --yes"),
         format!("{this} --in-place"),

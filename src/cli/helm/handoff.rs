@@ -46,15 +46,15 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
     let handoff: Handoff =
         serde_json::from_slice(handed.as_encoded_bytes()).ok().with_context(|| format!("{VARIABLE} is malformed"))?;
     let Rendered { status, manifests, diagnostics } = Rendered::catching(handoff.colour, || {
-        let text: String = through_chained(&handoff.chained, input::stdin()?)?;
+        let text = through_chained(&handoff.chained, input::stdin()?)?;
         if handoff.captures {
             return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
         }
-        let mut session: Session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
+        let mut session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
         session.setting.colour = handoff.colour;
         render(session, if is_plugin { Applier::Helm4 } else { Applier::Helm3 }, Some(&handoff.invocation), &text)
     });
-    let rendered: Option<String> = manifests.clone().filter(|_| handoff.captures);
+    let rendered = manifests.clone().filter(|_| handoff.captures);
     std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics, rendered })?)
         .context("cannot answer `helm holdfast`")?;
     console::print(&manifests.unwrap_or_default())?;
@@ -65,16 +65,16 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
 fn through_chained(chained: &[String], text: String) -> Result<String> {
     let Some((program, arguments)) = chained.split_first() else { return Ok(text) };
     // With a pipe, a program that writes before it has read everything would block.
-    let mut stdin: std::fs::File = tempfile::tempfile()?;
+    let mut stdin = tempfile::tempfile()?;
     stdin.write_all(text.as_bytes())?;
     stdin.rewind()?;
     let Output { status, stdout, stderr } =
         Command::new(program).args(arguments).env_remove(VARIABLE).stdin(stdin).output().with_context(|| {
             format!("cannot run the post-renderer {program}; `helm holdfast` takes a program, not a plugin")
         })?;
-    let said: String = String::from_utf8_lossy(&stderr).split_whitespace().collect::<Vec<&str>>().join(" ");
+    let said = String::from_utf8_lossy(&stderr).split_whitespace().collect::<Vec<&str>>().join(" ");
     ensure!(status.success(), "the post-renderer {program} failed ({status}): {said}");
-    let output: String = input::text(stdout.as_slice()).with_context(|| format!("the output of {program}"))?;
+    let output = input::text(stdout.as_slice()).with_context(|| format!("the output of {program}"))?;
     ensure!(text.trim().is_empty() || !output.trim().is_empty(), "the post-renderer {program} wrote no manifests");
     Ok(output)
 }

@@ -30,16 +30,16 @@ struct Flags {
 
 /// Does the whole run if Helm started it, and gives the exit status.
 pub(super) fn run_if_called_by_helm(arguments: &[OsString]) -> Option<Result<u8>> {
-    let entry: Option<&str> = arguments.first().and_then(|first| first.to_str());
+    let entry = arguments.first().and_then(|first| first.to_str());
     if entry == Some(WRAPPER_ENTRY) {
         return Some(wrapper::run(&arguments[1..]));
     }
-    let is_plugin: bool = entry == Some(POST_RENDERER_ENTRY);
-    let arguments: &[OsString] = &arguments[usize::from(is_plugin)..];
+    let is_plugin = entry == Some(POST_RENDERER_ENTRY);
+    let arguments = &arguments[usize::from(is_plugin)..];
     if let Some(handed) = std::env::var_os(handoff::VARIABLE) {
         return Some(handoff::receive(&handed, is_plugin));
     }
-    let parent: Option<Parent> = Parent::find();
+    let parent = Parent::find();
     // A script between Helm and holdfast may run any command; only the filter is its post-renderer.
     let is_post_renderer = |parent: &Parent| parent.is_direct || Flags::try_parse_from(arguments).is_ok();
     (is_plugin || parent.as_ref().is_some_and(is_post_renderer)).then(|| plain::run(arguments, parent, is_plugin))

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -27,14 +27,13 @@ pub(super) struct Parent {
 
 impl Parent {
     pub(super) fn find() -> Option<Self> {
-        let wanted: ProcessRefreshKind =
-            basics().with_cmd(UpdateKind::Always).with_exe(UpdateKind::Always).with_cwd(UpdateKind::Always);
-        let mut system: System = System::new();
-        let mut pid: Pid = own_parent(&mut system)?;
+        let wanted = basics().with_cmd(UpdateKind::Always).with_exe(UpdateKind::Always).with_cwd(UpdateKind::Always);
+        let mut system = System::new();
+        let mut pid = own_parent(&mut system)?;
         for generation in 0..MAX_GENERATIONS {
-            let process: &Process = inspect(&mut system, pid, wanted)?;
-            let invocation: Option<Invocation> = invocation_of(process);
-            let is_direct: bool = generation == 0;
+            let process = inspect(&mut system, pid, wanted)?;
+            let invocation = invocation_of(process);
+            let is_direct = generation == 0;
             if invocation.is_some() || (is_direct && is_named(process, "helm")) {
                 return Some(Self { invocation, is_direct, program: process.exe().map(Into::into), pid });
             }
@@ -49,8 +48,8 @@ impl Parent {
             return;
         }
         // helmfile drops the stderr of a Helm that succeeds.
-        let shown: Pid = helmfile_above(self.pid).unwrap_or(self.pid);
-        let places: [String; 2] = [format!("/proc/{shown}/fd/2"), "/dev/tty".to_owned()];
+        let shown = helmfile_above(self.pid).unwrap_or(self.pid);
+        let places = [format!("/proc/{shown}/fd/2"), "/dev/tty".to_owned()];
         if let Some(mut place) = places.iter().find_map(|path| OpenOptions::new().append(true).open(path).ok()) {
             let _ = place.write_all(text.as_bytes());
         }
@@ -58,9 +57,9 @@ impl Parent {
 }
 
 fn helmfile_above(mut pid: Pid) -> Option<Pid> {
-    let mut system: System = System::new();
+    let mut system = System::new();
     for _ in 0..MAX_GENERATIONS {
-        let process: &Process = inspect(&mut system, pid, basics())?;
+        let process = inspect(&mut system, pid, basics())?;
         if is_named(process, "helmfile") {
             return Some(pid);
         }
@@ -75,10 +74,10 @@ fn is_named(process: &Process, name: &str) -> bool {
 
 /// What a process does, if it is a Helm with a post-renderer, whatever its file is called.
 fn invocation_of(process: &Process) -> Option<Invocation> {
-    let words: Vec<String> = words_of(process).into_iter().skip(1).collect();
-    let line: CommandLine = CommandLine::read(&words, &|_| false);
+    let words: Vec<_> = words_of(process).into_iter().skip(1).collect();
+    let line = CommandLine::read(&words, &|_| false);
     line.last("post-renderer")?;
-    let mut invocation: Invocation = line.invocation(&super::variable)?;
+    let mut invocation = line.invocation(&super::variable)?;
     // A script in between may have changed folder.
     for path in [&mut invocation.target.kubeconfig, &mut invocation.target.ca_file].into_iter().flatten() {
         *path = process.cwd().unwrap_or(Path::new("")).join(&*path).to_string_lossy().into_owned();
@@ -89,7 +88,7 @@ fn invocation_of(process: &Process) -> Option<Invocation> {
 /// sysinfo drops empty words on Linux, which would make `--description "" -n shop` lose its namespace.
 #[cfg(target_os = "linux")]
 fn words_of(process: &Process) -> Vec<String> {
-    let bytes: Vec<u8> = std::fs::read(format!("/proc/{}/cmdline", process.pid())).unwrap_or_default();
+    let bytes = std::fs::read(format!("/proc/{}/cmdline", process.pid())).unwrap_or_default();
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
 }
 
@@ -100,8 +99,8 @@ fn words_of(process: &Process) -> Vec<String> {
 
 /// Whether the parent process was itself started with this variable.
 pub(super) fn inherited(variable: &str) -> bool {
-    let mut system: System = System::new();
-    let prefix: String = format!("{variable}=");
+    let mut system = System::new();
+    let prefix = format!("{variable}=");
     own_parent(&mut system)
         .and_then(|pid| inspect(&mut system, pid, basics().with_environ(UpdateKind::Always)))
         .is_some_and(|parent| parent.environ().iter().any(|entry| entry.to_string_lossy().starts_with(&prefix)))
@@ -109,7 +108,7 @@ pub(super) fn inherited(variable: &str) -> bool {
 
 /// Asks a Helm for its major version, which costs as much as starting Helm.
 pub(super) fn ask_version(program: &OsStr) -> Result<Applier> {
-    let asked: Output =
+    let asked =
         Command::new(program).args(["version", "--template", "{{.Version}}"]).output().context("cannot run helm")?;
     match asked.stdout.as_slice() {
         [b'v', b'3', b'.', ..] => Ok(Applier::Helm3),

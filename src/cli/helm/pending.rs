@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::recreate::history;
 use crate::cli::recreate::{Recreating, connect, tell};
 use crate::cli::session::Session;
-use crate::cluster::{Cluster, record_kind};
+use crate::cluster::record_kind;
 use crate::object::{ObjectId, text};
 use crate::recreate::{Journal, Revision};
 
@@ -18,28 +18,26 @@ pub(super) fn clear(session: &mut Session, flags: &Recreating, release: &str) ->
     connect(session)?;
     let last = history(release, session)?.pop().filter(|last| last.status.starts_with("pending-"));
     let (Some(last), Ok(kind)) = (last, record_kind()) else { return Ok(ControlFlow::Continue(false)) };
-    let pending: Revision =
-        Revision { release: release.to_owned(), namespace: session.namespace(), revision: last.revision };
+    let pending = Revision { release: release.to_owned(), namespace: session.namespace(), revision: last.revision };
     let unfinished = flags.store()?.unfinished(&flags.deleting.api(session, Vec::new()))?;
     let Some((path, _)) = unfinished.iter().find(|(_, backup)| backup.upgrade.as_ref() == Some(&pending)) else {
         return Ok(ControlFlow::Continue(false));
     };
-    let _lock: Journal = Journal::open(path)?;
+    let _lock = Journal::open(path)?;
 
-    let name: String = format!("sh.helm.release.v1.{release}.v{}", last.revision);
-    let id: ObjectId = ObjectId::new("", kind, Some(&pending.namespace), &name);
+    let name = format!("sh.helm.release.v1.{release}.v{}", last.revision);
+    let id = ObjectId::new("", kind, Some(&pending.namespace), &name);
     tell(&format!("Helm was killed during revision {}. To upgrade again, its record {id} must go.", last.revision), 0);
     if let ControlFlow::Break(status) = flags.deleting.confirm()? {
         return Ok(ControlFlow::Break(status));
     }
-    let cluster: &Cluster = session.cluster.as_ref().context("there is no cluster")?;
+    let cluster = session.cluster.as_ref().context("there is no cluster")?;
     cluster.restart_clock();
     let is_pending = |record: &Value| text(record, "/metadata/labels/status").starts_with("pending-");
-    let record: Value =
-        cluster.get("v1", &id)?.filter(is_pending).context("the release has changed; run this again")?;
-    let preconditions: Value =
+    let record = cluster.get("v1", &id)?.filter(is_pending).context("the release has changed; run this again")?;
+    let preconditions =
         json!({"uid": record["metadata"]["uid"], "resourceVersion": record["metadata"]["resourceVersion"]});
-    let code: u16 = cluster.delete("v1", &id, &json!({"preconditions": preconditions}))?.code;
+    let code = cluster.delete("v1", &id, &json!({"preconditions": preconditions}))?.code;
     ensure!(code < 300, "cannot delete {id}: the server answered {code}");
     tell(&format!("deleted {id}"), 0);
     Ok(ControlFlow::Continue(true))

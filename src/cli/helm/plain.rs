@@ -10,13 +10,12 @@ use super::parent::{Parent, ask_version};
 use super::render::{Rendered, render};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
-use crate::host::helm::Invocation;
 use crate::host::helm_plugin::as_helm4_error;
 use crate::options::Applier;
 
 /// `is_plugin` says that holdfast's own Helm 4 plugin started this process.
 pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: bool) -> Result<u8> {
-    let helm: Applier = match &parent {
+    let helm = match &parent {
         _ if is_plugin => Applier::Helm4,
         // Helm 4 sets this for any post-renderer, but Helm 3 inherits it when a plugin runs Helm.
         Some(parent) if std::env::var_os("HELM_PLUGIN_DIR").is_some() => {
@@ -24,16 +23,15 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         }
         _ => Applier::Helm3,
     };
-    let invocation: Option<&Invocation> = parent.as_ref().and_then(|parent| parent.invocation.as_ref());
-    let rendered: Rendered = Rendered::catching(false, || {
-        let text: String = input::stdin()?;
-        let mut session: Session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
+    let invocation = parent.as_ref().and_then(|parent| parent.invocation.as_ref());
+    let rendered = Rendered::catching(false, || {
+        let text = input::stdin()?;
+        let mut session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
         session.setting.colour = false;
         render(session, helm, invocation, &text)
     });
     let Rendered { status, manifests, diagnostics } = rendered;
-    let helm4_reads_stdout: bool =
-        is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));
+    let helm4_reads_stdout = is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));
     if manifests.is_none() && helm4_reads_stdout {
         return crate::cli::print(&as_helm4_error(&diagnostics));
     }

@@ -1,7 +1,6 @@
 //! A Helm upgrade that recreates: plan by a dry run, replace, upgrade, and put the old objects back if Helm fails.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::process::{Command, Output, Stdio};
@@ -20,8 +19,8 @@ use crate::host::helm::{CommandLine, Flag};
 use crate::manifest::{Manifest, Stream};
 use crate::options::Host;
 use crate::outcome::{Action, Outcome};
-use crate::policy::{OnChange, Policy};
-use crate::recreate::{Plan, Revision, Started, awaits_hooks};
+use crate::policy::OnChange;
+use crate::recreate::{Plan, Revision, awaits_hooks};
 
 /// With these, a failing Helm rolls back onto the replacements, which the server refuses.
 const ROLLS_BACK: [&str; 2] = ["atomic", "rollback-on-failure"];
@@ -53,8 +52,8 @@ pub(super) fn run_if_asked(run: &Run, flags: &Flags) -> Result<Option<u8>> {
     if !run.invocation.writes {
         return Ok(None);
     }
-    let mut session: Session = Session::new(&flags.shared)?;
-    let policy: &Policy = &session.options.policy;
+    let mut session = Session::new(&flags.shared)?;
+    let policy = &session.options.policy;
     let mut actions = policy.rules.iter().map(|rule| rule.on_change).chain(flags.shared.on_change.or(policy.on_change));
     if session.is_offline() || !(flags.recreating.deleting.yes || actions.any(|action| action == OnChange::Recreate)) {
         return Ok(None);
@@ -66,21 +65,21 @@ pub(super) fn run_if_asked(run: &Run, flags: &Flags) -> Result<Option<u8>> {
 
 impl<'a> Upgrade<'a> {
     fn new(run: &'a Run) -> Result<Self> {
-        let line: CommandLine = CommandLine::read(&run.words, &|_| false);
-        let given: Vec<String> = [line.values("values"), line.values("set-file")].concat();
-        let sources: Vec<&str> = given.iter().flat_map(|list| list.split([',', '='])).map(str::trim).collect();
+        let line = CommandLine::read(&run.words, &|_| false);
+        let given = [line.values("values"), line.values("set-file")].concat();
+        let sources: Vec<_> = given.iter().flat_map(|list| list.split([',', '='])).map(str::trim).collect();
         for source in &sources {
             // A second reading would find it empty, and the upgrade would go ahead with the chart's defaults.
-            let is_pipe: bool = std::fs::metadata(source).is_ok_and(|file| !file.is_file() && !file.is_dir());
-            let once: bool = is_pipe && *source != "/dev/null";
+            let is_pipe = std::fs::metadata(source).is_ok_and(|file| !file.is_file() && !file.is_dir());
+            let once = is_pipe && *source != "/dev/null";
             ensure!(!once, "a recreation renders the chart more than once; give {source} as a file, or as - on stdin");
         }
-        let stdin: Option<String> = sources.contains(&"-").then(input::stdin).transpose()?;
+        let stdin = sources.contains(&"-").then(input::stdin).transpose()?;
         Ok(Self { run, line, stdin })
     }
 
     fn carry_out(&self, mut session: Session, flags: &Flags) -> Result<u8> {
-        let mut rehearsal: Rehearsal = self.rehearse()?;
+        let mut rehearsal = self.rehearse()?;
         if let (None, Some(release)) = (&rehearsal.answer.rendered, &self.run.invocation.release) {
             match pending::clear(&mut session, &flags.recreating, release)? {
                 ControlFlow::Continue(true) => rehearsal = self.rehearse()?,
@@ -94,21 +93,21 @@ impl<'a> Upgrade<'a> {
             Recreation::new(session, &flags.recreating, &[])?;
             return self.plainly();
         };
-        let manifests: Vec<Manifest> = Stream::read(rendered).context("what Helm rendered")?.into_manifests();
-        let mut recreation: Recreation = Recreation::new(session, &flags.recreating, &manifests)?;
+        let manifests = Stream::read(rendered).context("what Helm rendered")?.into_manifests();
+        let mut recreation = Recreation::new(session, &flags.recreating, &manifests)?;
         if let ControlFlow::Break(status) = recreation.complete_restores(false)? {
             return Ok(status);
         }
-        let outcome: Outcome = recreation.judge()?;
+        let outcome = recreation.judge()?;
         if outcome.exit_code() == 0 && !recreation.has_work(&outcome) {
             return self.plainly();
         }
         recreation.tell(&outcome);
         if outcome.exit_code() == 0 && rehearsal.answer.status != 0 {
-            let text: String = format!("{}Helm's dry run failed. Nothing was changed.", rehearsal.stderr);
+            let text = format!("{}Helm's dry run failed. Nothing was changed.", rehearsal.stderr);
             return Ok(tell(&text, rehearsal.answer.status));
         }
-        let plan: Plan = match recreation.plan(&outcome, &self.unstable(&manifests, &outcome)?)? {
+        let plan = match recreation.plan(&outcome, &self.unstable(&manifests, &outcome)?)? {
             ControlFlow::Continue(plan) => plan,
             ControlFlow::Break(status) => return Ok(status),
         };
@@ -117,24 +116,24 @@ impl<'a> Upgrade<'a> {
 
     /// Replaces, upgrades, and then finishes or goes back.
     fn around_helm(&self, recreation: &Recreation, plan: Plan) -> Result<u8> {
-        let session: &Session = recreation.session();
-        let release: &str = self.run.invocation.release.as_deref().context("a recreation needs the release's name")?;
-        let before: Vec<Past> = history(release, session)?;
-        let deployed: Option<Revision> = before.iter().rfind(|past| past.status == "deployed").map(|past| Revision {
+        let session = recreation.session();
+        let release = self.run.invocation.release.as_deref().context("a recreation needs the release's name")?;
+        let before = history(release, session)?;
+        let deployed = before.iter().rfind(|past| past.status == "deployed").map(|past| Revision {
             release: release.to_owned(),
             namespace: session.namespace(),
             revision: past.revision,
         });
         self.warn(deployed.is_some());
-        let mut started: Started = match recreation.replace(plan, deployed.clone())? {
+        let mut started = match recreation.replace(plan, deployed.clone())? {
             ControlFlow::Continue(started) => started,
             ControlFlow::Break(status) => return Ok(status),
         };
-        let revision: u32 = before.last().map_or(1, |last| last.revision + 1);
-        let next: Revision = Revision { release: release.to_owned(), namespace: session.namespace(), revision };
+        let revision = before.last().map_or(1, |last| last.revision + 1);
+        let next = Revision { release: release.to_owned(), namespace: session.namespace(), revision };
         let mut journals = started.journal.iter_mut().chain(&mut started.unfinished);
-        let noted: Result<()> = journals.try_for_each(|journal| journal.hand_to_helm(next.clone()));
-        let status: u8 = noted.and_then(|()| self.for_real()).unwrap_or_else(|error| {
+        let noted = journals.try_for_each(|journal| journal.hand_to_helm(next.clone()));
+        let status = noted.and_then(|()| self.for_real()).unwrap_or_else(|error| {
             console::tell(&console::error_text(&error, session.setting.colour));
             FAILED
         });
@@ -142,7 +141,7 @@ impl<'a> Upgrade<'a> {
             recreation.finish(&mut started)?;
             for journal in started.journal.iter().chain(&started.unfinished) {
                 tell("`helm rollback` alone will not cross this upgrade. To go back:", 0);
-                let rollback: Option<String> = journal.backup.rollback.as_ref().map(|to| rollback_command(to, session));
+                let rollback = journal.backup.rollback.as_ref().map(|to| rollback_command(to, session));
                 for command in [recreation.restore_command(journal)].into_iter().chain(rollback) {
                     tell(&format!("  {command}"), 0);
                 }
@@ -150,17 +149,17 @@ impl<'a> Upgrade<'a> {
             return Ok(0);
         }
 
-        let restored: bool = started.journal.is_none() || recreation.undo(&mut started);
+        let restored = started.journal.is_none() || recreation.undo(&mut started);
         for journal in &started.unfinished {
-            let command: String = recreation.restore_command(journal);
+            let command = recreation.restore_command(journal);
             tell(&format!("An earlier run's replacements stand. To undo it:  {command}"), 0);
         }
         let newest = |history: &[Past]| history.last().map(|last| last.revision);
-        let wrote: bool = newest(&history(release, session)?) != newest(&before);
+        let wrote = newest(&history(release, session)?) != newest(&before);
         if let Some(to) = deployed.filter(|_| wrote) {
-            let rolls_back: bool = restored && started.unfinished.is_empty() && self.is_set(&ROLLS_BACK);
+            let rolls_back = restored && started.unfinished.is_empty() && self.is_set(&ROLLS_BACK);
             if !(rolls_back && helm(&rollback_words(&to, session)).status().context("cannot run helm")?.success()) {
-                let command: String = rollback_command(&to, session);
+                let command = rollback_command(&to, session);
                 tell(&format!("Helm may have updated other objects. Once the old ones are in place:  {command}"), 0);
             }
         }
@@ -187,17 +186,17 @@ impl<'a> Upgrade<'a> {
     /// The command without some of the user's flags. The added ones come first, where no flag can take them for its
     /// value.
     fn with(&self, added: &[&str], removed: &[&str]) -> Run {
-        let dropped: Vec<&Flag> = self.line.flags.iter().filter(|flag| removed.contains(&flag.name.as_str())).collect();
-        let mut words: Vec<String> = self.run.words.clone();
+        let dropped: Vec<_> = self.line.flags.iter().filter(|flag| removed.contains(&flag.name.as_str())).collect();
+        let mut words = self.run.words.clone();
         dropped.iter().rev().for_each(|flag| drop(words.drain(flag.words.clone())));
         words.splice(1..1, added.iter().map(|word| (*word).to_owned()));
         Run { words, ..self.run.clone() }
     }
 
     fn command(&self, run: &Run) -> Result<Command> {
-        let mut command: Command = run.command()?;
+        let mut command = run.command()?;
         if let Some(values) = &self.stdin {
-            let mut file: File = tempfile::tempfile()?;
+            let mut file = tempfile::tempfile()?;
             file.write_all(values.as_bytes())?;
             file.rewind()?;
             command.stdin(file);
@@ -206,13 +205,13 @@ impl<'a> Upgrade<'a> {
     }
 
     fn rehearse(&self) -> Result<Rehearsal> {
-        let run: Run = Run { captures: true, ..self.with(&["--dry-run=server"], &["dry-run"]) };
-        let mut log: File = tempfile::tempfile()?;
-        let mut command: Command = self.command(&run)?;
+        let run = Run { captures: true, ..self.with(&["--dry-run=server"], &["dry-run"]) };
+        let mut log = tempfile::tempfile()?;
+        let mut command = self.command(&run)?;
         // Helm prints every manifest of a dry run, Secrets too.
         command.stdout(Stdio::null()).stderr(log.try_clone()?);
-        let answer: Answer = run.execute(command)?;
-        let mut stderr: Vec<u8> = Vec::new();
+        let answer = run.execute(command)?;
+        let mut stderr = Vec::new();
         log.rewind()?;
         log.read_to_end(&mut stderr)?;
         Ok(Rehearsal { answer, stderr: String::from_utf8_lossy(&stderr).into_owned() })
@@ -221,17 +220,17 @@ impl<'a> Upgrade<'a> {
     /// The manifests that a second render gives differently, as with a random password. If holdfast created one of
     /// them, the upgrade itself would conflict with it.
     fn unstable(&self, manifests: &[Manifest], outcome: &Outcome) -> Result<BTreeSet<usize>> {
-        let marked: Vec<usize> = outcome.with_action(Action::Recreate).map(|judged| judged.index).collect();
+        let marked: Vec<_> = outcome.with_action(Action::Recreate).map(|judged| judged.index).collect();
         if outcome.exit_code() != 0 || marked.iter().all(|at| awaits_hooks(&manifests[*at].value)) {
             return Ok(BTreeSet::new());
         }
-        let rendered: String = self.rehearse()?.answer.rendered.context("Helm's second dry run failed")?;
-        let again: Vec<Manifest> = Stream::read(&rendered).context("what Helm rendered")?.into_manifests();
+        let rendered = self.rehearse()?.answer.rendered.context("Helm's second dry run failed")?;
+        let again = Stream::read(&rendered).context("what Helm rendered")?.into_manifests();
         Ok(marked.into_iter().filter(|at| again.iter().all(|other| other.value != manifests[*at].value)).collect())
     }
 
     fn plainly(&self) -> Result<u8> {
-        let answer: Answer = self.run.execute(self.command(self.run)?)?;
+        let answer = self.run.execute(self.command(self.run)?)?;
         console::tell(&answer.diagnostics);
         Ok(answer.status)
     }
@@ -239,11 +238,11 @@ impl<'a> Upgrade<'a> {
     /// The upgrade itself. Its post-renderer judges once more, and stops Helm if a conflict is left.
     fn for_real(&self) -> Result<u8> {
         let implied: &[&str] = if self.is_set(&ROLLS_BACK) { &["--wait"] } else { &[] };
-        let mut run: Run = self.with(implied, &[ROLLS_BACK[0], ROLLS_BACK[1], CLEANS_UP]);
+        let mut run = self.with(implied, &[ROLLS_BACK[0], ROLLS_BACK[1], CLEANS_UP]);
         // The user's report is the plan's, which tells what was replaced.
-        let report: NamedTempFile = NamedTempFile::new()?;
+        let report = NamedTempFile::new()?;
         run.flags.push(format!("--report={}", report.path().display()));
-        let answer: Answer = run.execute(self.command(&run)?)?;
+        let answer = run.execute(self.command(&run)?)?;
         if answer.status != 0 {
             console::tell(&answer.diagnostics);
         }
@@ -253,14 +252,14 @@ impl<'a> Upgrade<'a> {
 
 /// Another Helm command. The credentials are in the environment, where the outer Helm has put them.
 fn helm(words: &[String]) -> Command {
-    let mut command: Command = Command::new(helm_program());
+    let mut command = Command::new(helm_program());
     command.args(words).stdin(Stdio::null());
     command
 }
 
 /// The release's revisions, oldest first; none if it is not installed.
 pub(super) fn history(release: &str, session: &Session) -> Result<Vec<Past>> {
-    let words: [String; 5] = ["history", release, "--output=json", "--namespace", &session.namespace()].map(Into::into);
+    let words = ["history", release, "--output=json", "--namespace", &session.namespace()].map(Into::into);
     let Output { status, stdout, .. } =
         helm(&words).args(cluster_flags(session, "--kube-context")).output().context("cannot run helm")?;
     if status.success() { serde_json::from_slice(&stdout).context("Helm's history") } else { Ok(Vec::new()) }

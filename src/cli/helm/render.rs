@@ -52,17 +52,17 @@ pub(super) fn render(
              add --post-renderer-args=--namespace=NAME and --post-renderer-args=--context=NAME"
         ),
     }
-    let writes: bool = invocation.is_none_or(|invocation| invocation.writes);
+    let writes = invocation.is_none_or(|invocation| invocation.writes);
     session.setting.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
     let (outcome, manifests) = filter::apply(&mut session, text)?;
-    let colour: bool = session.setting.colour;
-    let mut diagnostics: String = session.diagnostics(&outcome);
+    let colour = session.setting.colour;
+    let mut diagnostics = session.diagnostics(&outcome);
     if text.trim().is_empty() && invocation.is_some_and(|invocation| invocation.has_output_dir) {
-        let warning: &str = "nothing was checked: with --output-dir, Helm gives its post-renderer no manifests";
+        let warning = "nothing was checked: with --output-dir, Helm gives its post-renderer no manifests";
         diagnostics += &console::warning_line(warning, colour);
     }
     if writes && manifests.is_some() && outcome.with_action(Action::Recreate).next().is_some() {
-        let stop: &str = "Helm does not act on marks, and would fail halfway. Nothing was applied.";
+        let stop = "Helm does not act on marks, and would fail halfway. Nothing was applied.";
         diagnostics +=
             &format!("\n{}  to replace what is marked:  {RECREATE_COMMAND}\n", console::error_line(stop, colour));
         return Ok(Rendered { status: REFUSED, manifests: None, diagnostics });
@@ -72,10 +72,10 @@ pub(super) fn render(
 
 /// Points the session at Helm's target. Flags and policy keys that name a target only have to agree with it.
 pub(super) fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> {
-    let target: &Target = &invocation.target;
-    let helms: Access = access_to(target, &session.access);
-    let asked: Access = std::mem::replace(&mut session.access, helms);
-    let asked_namespace: Option<String> = session.options.namespace.take();
+    let target = &invocation.target;
+    let helms = access_to(target, &session.access);
+    let asked = std::mem::replace(&mut session.access, helms);
+    let asked_namespace = session.options.namespace.take();
     session.options.namespace = target.namespace.clone();
     session.options.policy.namespace = None;
     session.options.server_side = invocation.server_side;
@@ -91,13 +91,13 @@ pub(super) fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> 
         return Ok(());
     }
     if let Some(path) = &asked.kubeconfig {
-        let helms: PathBuf = kubeconfig_of(target);
+        let helms = kubeconfig_of(target);
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned()).display().to_string();
         agree("kubeconfig", Some(&real(path)), Some(&real(&helms)))?;
     }
     // The check meets a failure here again, and treats it as `--on-error` says.
     let _ = session.connect();
-    let context: Option<&str> = target.context.as_deref().or(session.cluster.as_ref().map(Cluster::context));
+    let context = target.context.as_deref().or(session.cluster.as_ref().map(Cluster::context));
     agree("context", asked.context.as_deref(), context)?;
     agree("namespace", asked_namespace.as_deref(), session.options.namespace.as_deref())
 }
@@ -113,13 +113,13 @@ fn agree(what: &str, asked: Option<&str>, helms: Option<&str>) -> Result<()> {
 }
 
 fn kubeconfig_of(target: &Target) -> PathBuf {
-    let named: Option<String> = target.kubeconfig.clone().or(super::variable("KUBECONFIG")).filter(|p| !p.is_empty());
+    let named = target.kubeconfig.clone().or(super::variable("KUBECONFIG")).filter(|p| !p.is_empty());
     named.map_or_else(|| dirs::home_dir().unwrap_or_default().join(".kube/config"), Into::into)
 }
 
 /// Helm's way to the cluster, with holdfast's own time limit.
 pub(super) fn access_to(target: &Target, own: &Access) -> Access {
-    let target: Target = target.clone();
+    let target = target.clone();
     Access {
         kubeconfig: target.kubeconfig.map(Into::into),
         context: target.context,

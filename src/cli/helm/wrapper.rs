@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
@@ -44,20 +44,20 @@ pub(super) struct Run {
 pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
     let text = |word: &OsString| word.clone().into_string().map_err(|_| anyhow!("an argument is not UTF-8"));
     let words: Vec<String> = arguments.iter().map(text).collect::<Result<_>>()?;
-    let own: clap::Command = Flags::command();
-    let line: CommandLine =
+    let own = Flags::command();
+    let line =
         CommandLine::read(&words, &|name| own_flag(&own, name).is_some_and(|flag| flag.get_action().takes_values()));
     if words.is_empty() || line.last("help").is_some() {
         return crate::cli::print(&help(own));
     }
-    let run: Run = Run::read(&words, &line, &own)?;
-    let flags: Flags = Flags::try_parse_from(&run.flags)?;
+    let run = Run::read(&words, &line, &own)?;
+    let flags = Flags::try_parse_from(&run.flags)?;
     super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
 }
 
 /// Does what the user asked. Objects marked for recreation stop a run that writes; see `render`.
 fn carry_out(run: &Run) -> Result<u8> {
-    let answer: Answer = run.execute(run.command()?)?;
+    let answer = run.execute(run.command()?)?;
     console::tell(&answer.diagnostics);
     Ok(answer.status)
 }
@@ -65,19 +65,19 @@ fn carry_out(run: &Run) -> Result<u8> {
 impl Run {
     /// Sorts the words into Helm's, holdfast's and another post-renderer's.
     fn read(words: &[String], line: &CommandLine, own: &clap::Command) -> Result<Self> {
-        let invocation: Invocation =
+        let invocation =
             line.invocation(&variable).context("`helm holdfast` runs upgrade, install or template; see its --help")?;
         let is_taken = |flag: &&Flag| flag.name.starts_with("post-renderer") || own_flag(own, &flag.name).is_some();
-        let taken: Vec<&Flag> = line.flags.iter().filter(is_taken).collect();
-        let mut flags: Vec<String> = taken.iter().filter_map(|flag| spell(own_flag(own, &flag.name)?, flag)).collect();
-        let mut chained: Vec<String> = Vec::new();
+        let taken: Vec<_> = line.flags.iter().filter(is_taken).collect();
+        let mut flags: Vec<_> = taken.iter().filter_map(|flag| spell(own_flag(own, &flag.name)?, flag)).collect();
+        let mut chained = Vec::new();
         match line.values("post-renderer").pop().filter(|program| !program.is_empty()) {
             Some(program) if Path::new(&program).file_stem().is_some_and(|stem| stem != NAME) => {
                 chained = [vec![program], line.values("post-renderer-args")].concat();
             }
             _ => flags.extend(line.values("post-renderer-args")),
         }
-        let verb: usize = line.operands[0].0;
+        let verb = line.operands[0].0;
         let is_helms = |index: &usize| *index != verb && !taken.iter().any(|flag| flag.words.contains(index));
         let order = [verb].into_iter().chain((0..words.len()).filter(is_helms));
         Ok(Self {
@@ -91,11 +91,11 @@ impl Run {
 
     /// Helm, with holdfast as its post-renderer. It inherits the target, which the outer Helm exported.
     pub(super) fn command(&self) -> Result<Command> {
-        let mut command: Command = Command::new(helm_program());
+        let mut command = Command::new(helm_program());
         command.arg(&self.words[0]).arg("--post-renderer");
         if helm_version()? == Applier::Helm4 {
             let plugin: PathBuf = std::env::var_os("HELM_PLUGIN_DIR").context("run this as `helm holdfast`")?.into();
-            let others: OsString = std::env::var_os("HELM_PLUGINS").unwrap_or_default();
+            let others = std::env::var_os("HELM_PLUGINS").unwrap_or_default();
             let folders = [plugin.join(HELM4_FOLDER)].into_iter().chain(std::env::split_paths(&others));
             command.arg(NAME).env("HELM_PLUGINS", std::env::join_paths(folders)?);
         } else {
@@ -107,8 +107,8 @@ impl Run {
 
     /// Runs Helm to its end. The status is holdfast's if holdfast stopped Helm, else Helm's.
     pub(super) fn execute(&self, mut command: Command) -> Result<Answer> {
-        let file: NamedTempFile = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
-        let handoff: Handoff = Handoff {
+        let file = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
+        let handoff = Handoff {
             invocation: self.invocation.clone(),
             flags: self.flags.clone(),
             chained: self.chained.clone(),
@@ -116,9 +116,9 @@ impl Run {
             captures: self.captures,
             answer: file.path().to_owned(),
         };
-        let ended: ExitStatus =
+        let ended =
             command.env(handoff::VARIABLE, serde_json::to_string(&handoff)?).status().context("cannot run helm")?;
-        let written: Vec<u8> = std::fs::read(file.path())?;
+        let written = std::fs::read(file.path())?;
         // Helm can fail before it starts its post-renderer.
         let mut answer: Answer = if written.is_empty() { Answer::default() } else { serde_json::from_slice(&written)? };
         if answer.status == 0 {
@@ -139,17 +139,17 @@ pub(super) fn helm_version() -> Result<Applier> {
 
 /// holdfast's flag that a name stands for among Helm's.
 fn own_flag<'a>(own: &'a clap::Command, name: &str) -> Option<&'a clap::Arg> {
-    let long: &str = name.strip_prefix(PREFIX).or((!owns_flag(name)).then_some(name))?;
+    let long = name.strip_prefix(PREFIX).or((!owns_flag(name)).then_some(name))?;
     own.get_arguments().find(|flag| flag.get_long() == Some(long))
 }
 
 fn spell(own: &clap::Arg, given: &Flag) -> Option<String> {
-    let long: &str = own.get_long()?;
+    let long = own.get_long()?;
     Some(given.value.as_ref().map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}")))
 }
 
 fn help(own: clap::Command) -> String {
-    let mut shown: clap::Command = own.help_template("{all-args}").mut_args(|flag| match flag.get_long() {
+    let mut shown = own.help_template("{all-args}").mut_args(|flag| match flag.get_long() {
         Some("timeout") => flag.long("holdfast-timeout"),
         Some("wait") => flag.long("holdfast-wait"),
         Some("kube-version") => flag.long("holdfast-kube-version"),

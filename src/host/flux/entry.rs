@@ -24,10 +24,10 @@ pub(crate) struct Renderers {
 
 impl Renderers {
     pub(crate) fn of(release: &HelmRelease) -> Self {
-        let mut all: Self = Self { users: Vec::new(), pins: Vec::new(), pins_are_last: true };
+        let mut all = Self { users: Vec::new(), pins: Vec::new(), pins_are_last: true };
         for entry in items(release.object, "/spec/postRenderers") {
-            let patches: &[Value] = items(entry, "/kustomize/patches");
-            let pins: Vec<Patch> = patches.iter().filter_map(Patch::recognise).collect();
+            let patches = items(entry, "/kustomize/patches");
+            let pins: Vec<_> = patches.iter().filter_map(Patch::recognise).collect();
             all.pins_are_last &= all.pins.is_empty();
             if pins.is_empty() {
                 all.users.push(entry.clone());
@@ -35,8 +35,8 @@ impl Renderers {
             }
             all.pins.extend(pins);
             // What the user has added to holdfast's entry stays, as an entry of their own.
-            let own: Vec<Value> = patches.iter().filter(|item| Patch::recognise(item).is_none()).cloned().collect();
-            let mut rest: Value = entry.clone();
+            let own: Vec<_> = patches.iter().filter(|item| Patch::recognise(item).is_none()).cloned().collect();
+            let mut rest = entry.clone();
             FieldPath::of(&["kustomize", "patches"]).put(&mut rest, (!own.is_empty()).then(|| own.into()));
             if rest != json!({"kustomize": {}}) {
                 all.users.push(rest);
@@ -55,8 +55,8 @@ impl Renderers {
             items(entry, list).iter().map(pick).collect::<Vec<Value>>()
         };
         let kustomization = |entry: &Value| {
-            let patches: Vec<Value> = only(entry, "/kustomize/patches", &["patch", "target"]);
-            let images: Vec<Value> = only(entry, "/kustomize/images", &["name", "newName", "newTag", "digest"]);
+            let patches = only(entry, "/kustomize/patches", &["patch", "target"]);
+            let images = only(entry, "/kustomize/images", &["name", "newName", "newTag", "digest"]);
             (patches.len() + images.len() > 0)
                 .then(|| json!({"resources": [input], "patches": patches, "images": images}))
         };
@@ -67,19 +67,19 @@ impl Renderers {
     pub(crate) fn rewrite(&self, file: &Stream, release: &HelmRelease, pins: &[Patch]) -> Result<String, ReadError> {
         let with = |texts: Vec<String>| {
             let patches = pins.iter().zip(texts).map(|(pin, text)| json!({"target": pin.target, "patch": text}));
-            let entry: Value = json!({"kustomize": {"patches": patches.collect::<Value>()}});
+            let entry = json!({"kustomize": {"patches": patches.collect::<Value>()}});
             let entries: Value = self.users.iter().cloned().chain((!pins.is_empty()).then_some(entry)).collect();
-            let mut object: Value = release.object.clone();
-            let is_emptied: bool = entries == json!([]);
+            let mut object = release.object.clone();
+            let is_emptied = entries == json!([]);
             FieldPath::of(&["spec", "postRenderers"]).put(&mut object, (!is_emptied).then_some(entries));
             BTreeMap::from([(release.index, object)])
         };
         // The writer quotes a new string of several lines, which nobody could review. The second splice fills the
         // slots where no block can stand, as in JSON, and vouches for the rest.
-        let slotted: String = file.splice(&with((0..pins.len()).map(|index| format!("{SLOT}{index}")).collect()));
+        let slotted = file.splice(&with((0..pins.len()).map(|index| format!("{SLOT}{index}")).collect()));
         let blocks: String =
             slotted.split_inclusive('\n').map(|line| block(line, pins).unwrap_or_else(|| line.to_owned())).collect();
-        let text: &str = if Stream::read(&blocks).is_ok() { &blocks } else { &slotted };
+        let text = if Stream::read(&blocks).is_ok() { &blocks } else { &slotted };
         Ok(Stream::read(text)?.splice(&with(pins.iter().map(|pin| pin.text.clone()).collect())))
     }
 }
@@ -87,8 +87,8 @@ impl Renderers {
 /// The patch whose slot is on this line, as a literal block.
 fn block(line: &str, pins: &[Patch]) -> Option<String> {
     let (indent, rest) = line.split_once(&format!("patch: {SLOT}"))?;
-    let pin: &Patch = pins.get(rest.trim_end().parse::<usize>().ok()?)?;
-    let ending: &str = if rest.ends_with("\r\n") { "\r\n" } else { "\n" };
+    let pin = pins.get(rest.trim_end().parse::<usize>().ok()?)?;
+    let ending = if rest.ends_with("\r\n") { "\r\n" } else { "\n" };
     let lines: String = pin.text.lines().map(|line| format!("{indent}  {line}{ending}")).collect();
     indent.chars().all(|c| c == ' ').then(|| format!("{indent}patch: |{ending}{lines}"))
 }

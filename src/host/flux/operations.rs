@@ -28,7 +28,7 @@ pub(crate) enum Operation {
 }
 
 pub(super) fn between(rendered: &Value, pinned: &Value) -> Vec<Operation> {
-    let mut operations: Vec<Operation> = Vec::new();
+    let mut operations = Vec::new();
     compare(&FieldPath::default(), rendered, pinned, &mut operations);
     operations
 }
@@ -41,7 +41,7 @@ fn compare(path: &FieldPath, rendered: &Value, pinned: &Value, operations: &mut 
             compare_lists(path, &identity, old, new, operations);
         }
         _ => {
-            let rendered: Option<Value> = Some(rendered.clone()).filter(|value| !value.is_null());
+            let rendered = Some(rendered.clone()).filter(|value| !value.is_null());
             operations.push(Operation::Add { path: path.clone(), value: pinned.clone(), rendered });
         }
     }
@@ -69,7 +69,7 @@ fn identity(old: &[Value], new: &[Value]) -> Option<FieldPath> {
 
 fn names<'a>(field: &FieldPath, list: &'a [Value]) -> Option<Vec<&'a Value>> {
     let name = |item: &'a Value| field.get(item).filter(|name| name.is_string() || name.is_number());
-    let names: Vec<&Value> = list.iter().map(name).collect::<Option<Vec<&Value>>>()?;
+    let names = list.iter().map(name).collect::<Option<Vec<&Value>>>()?;
     names.iter().enumerate().all(|(index, name)| !names[..index].contains(name)).then_some(names)
 }
 

@@ -23,8 +23,8 @@ pub(crate) struct Patch {
 impl Patch {
     /// The item as a patch, if it is holdfast's: one that writes the record of pins.
     pub(super) fn recognise(item: &Value) -> Option<Self> {
-        let patch: Self = Self { target: item["target"].clone(), text: text(item, "/patch").to_owned() };
-        let record: String = record_path().pointer();
+        let patch = Self { target: item["target"].clone(), text: text(item, "/patch").to_owned() };
+        let record = record_path().pointer();
         let records = |operation: &Value| operation["op"] == "add" && operation["path"] == *record;
         items(&patch.operations(), "").iter().any(records).then_some(patch)
     }
@@ -58,13 +58,13 @@ pub(super) fn record_path() -> FieldPath {
 pub(super) fn target(stated: &ObjectId, is_namespaced: bool, stream: &[ObjectId]) -> Result<Value, String> {
     // kustomize takes an object without a namespace for one in `default`, whatever the release's namespace is.
     let seen = |id: &ObjectId| id.namespace.clone().unwrap_or_else(|| "default".to_owned());
-    let namesakes: Vec<&ObjectId> =
+    let namesakes: Vec<_> =
         stream.iter().filter(|id| id.is(&stated.group, &stated.kind) && id.name == stated.name).collect();
     if namesakes.iter().filter(|id| !is_namespaced || seen(id) == seen(stated)).count() > 1 {
         return Err("kustomize cannot tell it from another rendered object of the same name".to_owned());
     }
-    let group: String = if stated.group.is_empty() { CORE_GROUP.to_owned() } else { pattern(&stated.group) };
-    let mut target: Value = json!({"group": group, "kind": pattern(&stated.kind), "name": pattern(&stated.name)});
+    let group = if stated.group.is_empty() { CORE_GROUP.to_owned() } else { pattern(&stated.group) };
+    let mut target = json!({"group": group, "kind": pattern(&stated.kind), "name": pattern(&stated.name)});
     if is_namespaced && (stated.namespace.is_some() || namesakes.len() > 1) {
         target["namespace"] = pattern(&seen(stated)).into();
     }
@@ -84,15 +84,15 @@ fn pattern(text: &str) -> String {
 /// The text of a patch.
 pub(super) fn write(operations: &[Operation]) -> String {
     let item = |operation: &Operation| {
-        let (name, path, value): (&str, &FieldPath, Option<&Value>) = match operation {
+        let (name, path, value) = match operation {
             Operation::Test { path, value } => ("test", path, Some(value)),
             Operation::Add { path, value, .. } => ("add", path, Some(value)),
             Operation::Remove { path } => ("remove", path, None),
         };
-        let pointer: String = path.pointer();
-        let is_plain: bool = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
-        let pointer: String = if is_plain { pointer } else { inline(&pointer.into()) };
-        let value: String = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
+        let pointer = path.pointer();
+        let is_plain = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
+        let pointer = if is_plain { pointer } else { inline(&pointer.into()) };
+        let value = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
         format!("- op: {name}\n  path: {pointer}\n{value}")
     };
     HEADER.to_owned() + &operations.iter().map(item).collect::<String>()
@@ -101,7 +101,7 @@ pub(super) fn write(operations: &[Operation]) -> String {
 /// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build
 /// substitution runs over the HelmRelease; `$${` would be right only if it does.
 fn inline(value: &Value) -> String {
-    let mut sorted: Value = value.clone();
+    let mut sorted = value.clone();
     sorted.sort_all_objects();
     let escape = |c: char| match c {
         '$' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),

@@ -56,16 +56,15 @@ pub(crate) struct Planner<'a> {
 impl Planner<'_> {
     /// Makes a patch of each pin. An object whose pin no patch can carry is aborted, with the reason.
     pub(crate) fn plan(&self, outcome: &mut Outcome) -> Plan {
-        let stated: Vec<ObjectId> = self.manifests.iter().map(|manifest| ObjectId::of(&manifest.value)).collect();
-        let mut objects: Vec<&mut Judged> = outcome.objects.iter_mut().collect();
+        let stated: Vec<_> = self.manifests.iter().map(|manifest| ObjectId::of(&manifest.value)).collect();
+        let mut objects: Vec<_> = outcome.objects.iter_mut().collect();
         objects.sort_by(|a, b| a.id.cmp(&b.id));
-        let mut unclaimed: Vec<&Patch> = self.renderers.pins.iter().collect();
-        let mut plan: Plan = Plan::default();
+        let mut unclaimed: Vec<_> = self.renderers.pins.iter().collect();
+        let mut plan = Plan::default();
         for object in objects {
-            let target: Result<Value, String> =
-                patch::target(&stated[object.index], object.id.namespace.is_some(), &stated);
+            let target = patch::target(&stated[object.index], object.id.namespace.is_some(), &stated);
             let is_its = |patch: &mut &Patch| target.as_ref() == Ok(&patch.target);
-            let standing: Vec<&Patch> = unclaimed.extract_if(.., is_its).collect();
+            let standing: Vec<_> = unclaimed.extract_if(.., is_its).collect();
             match (object.action, object.verdict) {
                 (Action::Pin, _) => match target.and_then(|target| self.patch(object, target, &standing)) {
                     Ok((patch, state)) => {
@@ -88,25 +87,25 @@ impl Planner<'_> {
     }
 
     fn patch(&self, object: &Judged, target: Value, standing: &[&Patch]) -> Result<(Patch, State), String> {
-        let mut rendered: Value = self.manifests[object.index].value.clone();
-        let mut pinned: Value = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
+        let mut rendered = self.manifests[object.index].value.clone();
+        let mut pinned = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
         // kustomize has put annotations of its own on an object by the time it patches it. Adding the map would wipe
         // Helm's, and any that a later chart brings, such as `helm.sh/resource-policy: keep`.
-        let annotations: FieldPath = FieldPath::of(&["metadata", "annotations"]);
+        let annotations = FieldPath::of(&["metadata", "annotations"]);
         if !annotations.get(&rendered).is_some_and(Value::is_object) {
             annotations.put(&mut rendered, Some(json!({})));
         }
-        let whole: Value = pinned.clone();
-        let record: Value = patch::record_path().remove(&mut pinned).unwrap_or_default();
+        let whole = pinned.clone();
+        let record = patch::record_path().remove(&mut pinned).unwrap_or_default();
         patch::record_path().remove(&mut rendered);
 
-        let mut operations: Vec<Operation> = operations::between(&rendered, &pinned);
+        let mut operations = operations::between(&rendered, &pinned);
         if let Some(why) = self.secrecy.objection(&operations, &whole, &self.redactor) {
             return Err(why);
         }
         operations.push(Operation::Add { path: patch::record_path(), value: record, rendered: None });
-        let patch: Patch = Patch { target, text: patch::write(&operations) };
-        let state: State = match standing {
+        let patch = Patch { target, text: patch::write(&operations) };
+        let state = match standing {
             [] => State::Missing,
             [same] if same.is_like(&patch) => {
                 return Ok(((*same).clone(), if self.renderers.pins_are_last { State::Current } else { State::Stale }));
@@ -124,7 +123,7 @@ impl Planner<'_> {
             }
             path.put(&mut judged, path.get(rendered).cloned());
         }
-        let labels: FieldPath = FieldPath::of(&["metadata", "labels"]);
+        let labels = FieldPath::of(&["metadata", "labels"]);
         if labels.get(&judged) == Some(&json!({})) && !labels.get(rendered).is_some_and(Value::is_object) {
             labels.remove(&mut judged);
         }

@@ -51,11 +51,11 @@ impl<'a> HelmRelease<'a> {
         wanted: Option<&str>,
         namespace: Option<&str>,
     ) -> Result<Self, ReleaseError> {
-        let index: usize = choose(file, wanted)?;
-        let object: &Value = &file[index].value;
+        let index = choose(file, wanted)?;
+        let object = &file[index].value;
         validate(object)?;
-        let own: &str = stated(object, "/metadata/namespace").or(namespace).ok_or(ReleaseError::NoNamespace)?;
-        let release: Self = Self { index, object, name: text(object, "/metadata/name"), namespace: own.to_owned() };
+        let own = stated(object, "/metadata/namespace").or(namespace).ok_or(ReleaseError::NoNamespace)?;
+        let release = Self { index, object, name: text(object, "/metadata/name"), namespace: own.to_owned() };
         match namespace.filter(|given| ![own, release.target_namespace()].contains(given)) {
             Some(other) => Err(ReleaseError::OtherNamespace(other.to_owned())),
             None => Ok(release),
@@ -69,7 +69,7 @@ impl<'a> HelmRelease<'a> {
 
     /// Helm's name for the release, and the namespace of its records.
     pub(crate) fn id(&self) -> ReleaseId {
-        let name: String = match ["/spec/releaseName", "/spec/targetNamespace"].map(|key| stated(self.object, key)) {
+        let name = match ["/spec/releaseName", "/spec/targetNamespace"].map(|key| stated(self.object, key)) {
             [Some(name), _] => name.to_owned(),
             [None, Some(target)] => format!("{target}-{}", self.name),
             [None, None] => self.name.to_owned(),
@@ -107,7 +107,7 @@ impl<'a> HelmRelease<'a> {
 
     /// The labels and annotations that helm-controller sets on every object, after all post-renderers.
     pub(crate) fn stamps(&self) -> Vec<(FieldPath, Value)> {
-        let mut metadata: Value = json!({"labels": {}, "annotations": {}});
+        let mut metadata = json!({"labels": {}, "annotations": {}});
         super::values::merge(&mut metadata, at(self.object, "/spec/commonMetadata"));
         for (key, value) in [("name", self.name), ("namespace", &self.namespace)] {
             FieldPath::of(&["labels", &format!("{GROUP}/{key}")]).put(&mut metadata, Some(value.into()));
@@ -121,7 +121,7 @@ impl<'a> HelmRelease<'a> {
 
     /// The manifest as helm-controller hands it back to Helm.
     pub(crate) fn stamp(&self, manifest: &Manifest) -> Manifest {
-        let mut stamped: Manifest = manifest.clone();
+        let mut stamped = manifest.clone();
         for (path, value) in self.stamps() {
             path.put(&mut stamped.value, Some(value));
         }
@@ -135,7 +135,7 @@ fn stated<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
 
 fn choose(file: &[Manifest], wanted: Option<&str>) -> Result<usize, ReleaseError> {
     let ids = file.iter().map(|manifest| ObjectId::of(&manifest.value)).enumerate();
-    let all: Vec<(usize, ObjectId)> = ids.filter(|(_, id)| id.is(GROUP, "HelmRelease")).collect();
+    let all: Vec<_> = ids.filter(|(_, id)| id.is(GROUP, "HelmRelease")).collect();
     let full = |id: &ObjectId| id.namespace.as_ref().map_or(id.name.clone(), |space| format!("{space}/{}", id.name));
     let names = || all.iter().map(|(_, id)| full(id)).collect::<Vec<String>>().join(", ");
     let mut chosen = all.iter().filter(|(_, id)| wanted.is_none_or(|name| name == id.name || name == full(id)));

@@ -29,12 +29,12 @@ pub(crate) struct Secrecy {
 
 impl Secrecy {
     pub(crate) fn new(sources: &[Source]) -> Self {
-        let mut secrecy: Self = Self::default();
+        let mut secrecy = Self::default();
         for Source { id, content, .. } in sources.iter().filter(|source| source.id.is_secret()) {
             match content {
                 Ok(content) => {
                     for (_, text) in content.iter().flat_map(|content| leaves(&FieldPath::default(), content)) {
-                        let spellings: [String; 2] = [text.trim().to_owned(), BASE64_STANDARD.encode(&text)];
+                        let spellings = [text.trim().to_owned(), BASE64_STANDARD.encode(&text)];
                         secrecy.values.extend(spellings.map(|spelling| (spelling, id.clone())));
                     }
                 }
@@ -48,13 +48,13 @@ impl Secrecy {
     /// The values as one Secret, for a [`Redactor`] to know them by. No real object can have its name.
     pub(crate) fn as_secret(&self) -> Value {
         let entry = |(index, (value, _)): (usize, &(String, ObjectId))| (index.to_string(), value.as_str().into());
-        let data: Map<String, Value> = self.values.iter().enumerate().map(entry).collect();
+        let data: Map<_, _> = self.values.iter().enumerate().map(entry).collect();
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "spec.valuesFrom"}, "stringData": data})
     }
 
     /// The Secret that some part of this value came from.
     fn origin(&self, value: &Value) -> Option<&ObjectId> {
-        let texts: Vec<(FieldPath, String)> = leaves(&FieldPath::default(), value);
+        let texts = leaves(&FieldPath::default(), value);
         let holds = |text: &str, secret: &str| match secret.len() {
             MIN_SUBSTRING.. => text.contains(secret),
             _ => text.trim() == secret,
@@ -64,8 +64,8 @@ impl Secrecy {
 
     /// Why an object's pins must not be committed. `known` has the chart's own Secrets.
     pub(super) fn objection(&self, operations: &[Operation], pinned: &Value, known: &Redactor) -> Option<String> {
-        let recorded: Vec<(FieldPath, Value)> = record::read(pinned);
-        let mut written: Vec<(&FieldPath, &Value)> = recorded.iter().map(|(path, wanted)| (path, wanted)).collect();
+        let recorded = record::read(pinned);
+        let mut written: Vec<_> = recorded.iter().map(|(path, wanted)| (path, wanted)).collect();
         for operation in operations {
             let Operation::Add { path, value, rendered } = operation else { continue };
             written.push((path, value));
@@ -73,13 +73,13 @@ impl Secrecy {
             if let Some(id) = rendered.as_ref().and_then(|rendered| self.origin(rendered)) {
                 return Some(format!("{path} comes from {id} of valuesFrom, and the HelmRelease is committed"));
             }
-            let untraced: bool = has_dropped_text(path, value, rendered.as_ref().unwrap_or(&Value::Null));
+            let untraced = has_dropped_text(path, value, rendered.as_ref().unwrap_or(&Value::Null));
             if let Some((_, id)) = self.values.first().filter(|_| untraced) {
                 return Some(format!("the live {path} may have come from {id}, and the HelmRelease is committed"));
             }
         }
         written.into_iter().find_map(|(path, value)| {
-            let origin: String = match self.origin(value) {
+            let origin = match self.origin(value) {
                 Some(id) => format!("{id} of valuesFrom"),
                 None => known.leaks(path, value).then(|| "a Secret".to_owned())?,
             };
@@ -103,13 +103,13 @@ impl Secrecy {
 
     /// Hides both values of each finding where either may come from a Secret. `rendered` is the object's manifest.
     pub(crate) fn mask(&self, object: &mut Judged, rendered: &Value) {
-        let redactor: Redactor = Redactor::new(true, || vec![self.as_secret()]);
+        let redactor = Redactor::new(true, || vec![self.as_secret()]);
         for finding in &mut object.findings {
-            let shown: [&Value; 2] = [finding.live.value(), finding.desired.value()];
-            let is_known: bool =
+            let shown = [finding.live.value(), finding.desired.value()];
+            let is_known =
                 shown.into_iter().chain(finding.path.get(rendered)).any(|value| self.origin(value).is_some());
             let has_text = |value: &&Value| has_dropped_text(&finding.path, value, &Value::Null);
-            let is_untraced: bool = (self.unread.is_some() && shown.iter().any(has_text))
+            let is_untraced = (self.unread.is_some() && shown.iter().any(has_text))
                 || (!self.values.is_empty() && has_dropped_text(&finding.path, shown[0], shown[1]));
             if !finding.path.steps().is_empty() && (is_known || is_untraced) {
                 for value in [&mut finding.live, &mut finding.desired].into_iter().filter(|value| !value.is_absent()) {
@@ -129,7 +129,7 @@ impl Secrecy {
 
 /// Whether the live value has free text where the rendered one has nothing, so that nothing tells its origin.
 fn has_dropped_text(path: &FieldPath, live: &Value, rendered: &Value) -> bool {
-    let kept: HashSet<FieldPath> = leaves(path, rendered).into_iter().map(|(path, _)| path).collect();
+    let kept: HashSet<_> = leaves(path, rendered).into_iter().map(|(path, _)| path).collect();
     leaves(path, live).iter().any(|(path, _)| is_free_text(path) && !kept.contains(path))
 }
 

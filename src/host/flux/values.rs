@@ -47,14 +47,14 @@ pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup)
     let read = |(index, item): (usize, &Value)| {
         let wrong = |problem: String| format!("spec.valuesFrom[{index}]: {problem}");
         let reference: Reference = Reference::deserialize(item).map_err(|error| wrong(error.to_string()))?;
-        let kind: &str = match reference.kind {
+        let kind = match reference.kind {
             Kind::Secret => "Secret",
             Kind::ConfigMap => "ConfigMap",
         };
-        let id: ObjectId = ObjectId::new("", kind, Some(&release.namespace), &reference.name);
-        let path: FieldPath = target_path(reference.target_path.as_deref().unwrap_or_default())
+        let id = ObjectId::new("", kind, Some(&release.namespace), &reference.name);
+        let path = target_path(reference.target_path.as_deref().unwrap_or_default())
             .ok_or_else(|| wrong("targetPath is not a path such as a.b[0].c".to_owned()))?;
-        let content: Result<Option<Value>, String> = reference.content(find(&id), path.steps().is_empty());
+        let content = reference.content(find(&id), path.steps().is_empty());
         Ok(Source { id, path, content })
     };
     items(release.object, "/spec/valuesFrom").iter().enumerate().map(read).collect()
@@ -63,24 +63,24 @@ pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup)
 impl Reference {
     fn content(&self, found: Lookup, is_file: bool) -> Result<Option<Value>, String> {
         let missing = |why: String| if self.optional { Ok(None) } else { Err(why) };
-        let object: Value = match found {
+        let object = match found {
             Lookup::Present(object) => object,
             Lookup::Absent => return missing("it does not exist".to_owned()),
             Lookup::Unknown(why) => return Err(why),
         };
-        let key: &str = self.values_key.as_deref().filter(|key| !key.is_empty()).unwrap_or("values.yaml");
-        let text: String = match (&self.kind, object["stringData"][key].as_str(), object["data"][key].as_str()) {
+        let key = self.values_key.as_deref().filter(|key| !key.is_empty()).unwrap_or("values.yaml");
+        let text = match (&self.kind, object["stringData"][key].as_str(), object["data"][key].as_str()) {
             (_, Some(text), _) | (_, None, Some(text)) if withheld::is_marker(text) => {
                 return Err("its values are withheld from the snapshot".to_owned());
             }
             (Kind::Secret, Some(text), _) | (Kind::ConfigMap, _, Some(text)) => text.to_owned(),
             (Kind::Secret, None, Some(encoded)) => {
-                let bytes: Option<Vec<u8>> = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok();
+                let bytes = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok();
                 bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(format!("{key} is not text in base64"))?
             }
             (_, _, None) => return missing(format!("it has no key {key}")),
         };
-        let content: Result<Value, &str> = match (is_file, self.literal) {
+        let content = match (is_file, self.literal) {
             (true, _) => values_file(&text).ok_or("is not a YAML mapping"),
             (false, true) => Ok(text.into()),
             (false, false) => set_value(&text).ok_or("has a comma that is not escaped; set `literal: true`"),
@@ -90,17 +90,16 @@ impl Reference {
 }
 
 fn values_file(text: &str) -> Option<Value> {
-    let first: Value = manifest::parse(text).ok()?.into_iter().next().unwrap_or_else(|| json!({}));
+    let first = manifest::parse(text).ok()?.into_iter().next().unwrap_or_else(|| json!({}));
     first.is_object().then_some(first)
 }
 
 /// The values that the chart is rendered with.
 pub(crate) fn compose(release: &HelmRelease, sources: &[Source]) -> Result<Value, String> {
-    let mut values: Value = json!({});
+    let mut values = json!({});
     let mut inline: Value = at(release.object, "/spec/values").as_object().cloned().unwrap_or_default().into();
     for Source { id, path, content } in sources {
-        let content: &Option<Value> =
-            content.as_ref().map_err(|why| format!("cannot read {id} of valuesFrom: {why}"))?;
+        let content = content.as_ref().map_err(|why| format!("cannot read {id} of valuesFrom: {why}"))?;
         match content {
             None => {}
             Some(file) if path.steps().is_empty() => merge(&mut values, file),
@@ -130,7 +129,7 @@ pub(super) fn merge(base: &mut Value, over: &Value) {
 }
 
 fn set(root: &mut Value, path: &FieldPath, value: &Value) {
-    let slot: &mut Value = path.steps().iter().fold(root, |at, step| match step {
+    let slot = path.steps().iter().fold(root, |at, step| match step {
         Step::Key(key) => {
             if !at.is_object() {
                 *at = json!({});
@@ -138,7 +137,7 @@ fn set(root: &mut Value, path: &FieldPath, value: &Value) {
             &mut at[key]
         }
         Step::Index(index) => {
-            let mut list: Vec<Value> = at.as_array_mut().map(std::mem::take).unwrap_or_default();
+            let mut list = at.as_array_mut().map(std::mem::take).unwrap_or_default();
             list.resize(list.len().max(index + 1), Value::Null);
             *at = list.into();
             &mut at[index]
@@ -151,7 +150,7 @@ fn set(root: &mut Value, path: &FieldPath, value: &Value) {
 /// Splits at each separator that no backslash escapes, and drops the backslashes.
 fn split_escaped(text: &str, separator: char) -> Vec<String> {
     let (mut parts, mut part): (Vec<String>, String) = Default::default();
-    let mut chars: std::str::Chars = text.chars();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
             '\\' => part.extend(chars.next()),
@@ -164,9 +163,9 @@ fn split_escaped(text: &str, separator: char) -> Vec<String> {
 
 /// The left side of Helm's `--set`.
 fn target_path(text: &str) -> Option<FieldPath> {
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps = Vec::new();
     for part in split_escaped(text, '.').iter().filter(|_| !text.is_empty()) {
-        let mut pieces: std::str::Split<char> = part.split('[');
+        let mut pieces = part.split('[');
         steps.push(Step::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
         for piece in pieces {
             steps.push(Step::Index(piece.strip_suffix(']')?.parse().ok().filter(|index| *index <= MAX_INDEX)?));
@@ -178,8 +177,8 @@ fn target_path(text: &str) -> Option<FieldPath> {
 /// The right side of Helm's `--set`, or of `--set-string` if it is in quotes. Helm's own flags would show a Secret's
 /// value in the process list.
 fn set_value(text: &str) -> Option<Value> {
-    let quoted: bool = ['\'', '"'].iter().any(|quote| text.starts_with(*quote) && text.ends_with(*quote));
-    let text: &str = if quoted { text.trim_matches(['\'', '"']) } else { text };
+    let quoted = ['\'', '"'].iter().any(|quote| text.starts_with(*quote) && text.ends_with(*quote));
+    let text = if quoted { text.trim_matches(['\'', '"']) } else { text };
     let typed = |word: &String| match word.to_ascii_lowercase().as_str() {
         _ if quoted => word.as_str().into(),
         "true" => true.into(),

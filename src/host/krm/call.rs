@@ -11,7 +11,7 @@ use crate::live::file::is_snapshot;
 use crate::manifest::{Manifest, Stream, to_yaml};
 use crate::object::{annotation, items, set_annotation, text};
 use crate::options::{Host, Options};
-use crate::outcome::{Judged, Outcome, Verdict};
+use crate::outcome::{Outcome, Verdict};
 use crate::path::FieldPath;
 use crate::policy::Policy;
 use crate::report::Setting;
@@ -47,7 +47,7 @@ impl<'a> Call<'a> {
             manifest.value["kind"] == "ResourceList"
                 && text(&manifest.value, "/apiVersion").starts_with("config.kubernetes.io/")
         };
-        let list: &Value = match stream.manifests() {
+        let list = match stream.manifests() {
             [only] if is_list(only) => &only.value,
             several if several.iter().any(is_list) => return Err(KrmError::NotAlone),
             _ => return Ok(None),
@@ -55,10 +55,10 @@ impl<'a> Call<'a> {
         if !(list["results"].is_null() || list["results"].is_array()) {
             return Err(wrong(FieldPath::of(&["results"]), "this is not a list"));
         }
-        let mut found: Vec<(FieldPath, &Value)> = Vec::new();
+        let mut found = Vec::new();
         collect(list, &FieldPath::default(), &mut found)?;
         // Anything but kustomize may write the reply over files, so it gets kpt's caution.
-        let from_kustomize: bool = items(list, "/items")
+        let from_kustomize = items(list, "/items")
             .iter()
             .all(|item| annotation(item, KUSTOMIZE_ID).is_some() && annotation(item, KPT_INDENT).is_none());
         let manifest = |item: &Value| Manifest {
@@ -90,22 +90,22 @@ impl<'a> Call<'a> {
 
     /// The policy that `functionConfig` gives; none if there is no config, or it sets nothing.
     pub(crate) fn policy(&self) -> Result<Option<Policy>, KrmError> {
-        let config: &Value = &self.list["functionConfig"];
+        let config = &self.list["functionConfig"];
         let is_empty = |value: &Value| value.is_null() || value.as_object().is_some_and(|keys| keys.is_empty());
         if is_empty(config) {
             return Ok(None);
         }
-        let policy: Policy = Policy::from_object(config).map_err(KrmError::Config)?;
+        let policy = Policy::from_object(config).map_err(KrmError::Config)?;
         Ok((!is_empty(&config["spec"]) || !is_empty(&config["data"])).then_some(policy))
     }
 
     /// The live state that the Snapshot items give, if there are any.
     pub(crate) fn snapshot(&self, policy: &Policy) -> Result<Option<Live>, KrmError> {
-        let snapshots: Vec<&Value> = self.items.iter().map(|item| &item.value).filter(|v| is_snapshot(v)).collect();
+        let snapshots: Vec<_> = self.items.iter().map(|item| &item.value).filter(|v| is_snapshot(v)).collect();
         if snapshots.is_empty() {
             return Ok(None);
         }
-        let mut live: Live = Live::from_objects(snapshots).map_err(KrmError::Snapshot)?;
+        let mut live = Live::from_objects(snapshots).map_err(KrmError::Snapshot)?;
         live.version = policy.kube_version.or(live.version);
         Ok(Some(live))
     }
@@ -113,7 +113,7 @@ impl<'a> Call<'a> {
     /// Whether the call is a generator's: kustomize sends one nothing but its own config.
     #[cfg(feature = "cli")]
     pub(crate) fn is_to_generator(&self) -> bool {
-        let config: &Value = &self.list["functionConfig"];
+        let config = &self.list["functionConfig"];
         let is_config =
             |item: &Value| item["kind"] == config["kind"] && item["metadata"]["name"] == config["metadata"]["name"];
         self.items.iter().all(|item| is_config(&item.value))
@@ -140,11 +140,11 @@ impl<'a> Call<'a> {
 
     /// Nothing tells a transformer of the overlays above it, so it cannot be sure that an object is new.
     pub(crate) fn caveat(&self, outcome: &Outcome) -> Option<String> {
-        let new: Vec<&Judged> = outcome.objects.iter().filter(|object| object.verdict == Verdict::New).collect();
+        let new: Vec<_> = outcome.objects.iter().filter(|object| object.verdict == Verdict::New).collect();
         if self.host != Host::Kustomize || new.is_empty() {
             return None;
         }
-        let mut names: Vec<String> = new.iter().take(MAX_NAMED).map(|object| object.id.to_string()).collect();
+        let mut names: Vec<_> = new.iter().take(MAX_NAMED).map(|object| object.id.to_string()).collect();
         names.extend((new.len() > MAX_NAMED).then(|| format!("{} more", new.len() - MAX_NAMED)));
         Some(format!(
             "Taken for new: {}. If an overlay above this kustomization changes names or namespaces, its objects were \
@@ -155,7 +155,7 @@ impl<'a> Call<'a> {
 
     /// `setting`, with what the host decides.
     pub(crate) fn setting(&self, setting: Setting) -> Setting {
-        let command: &str = match self.host {
+        let command = match self.host {
             Host::Kpt => "run `holdfast recreate` on the package's folder",
             _ => "pipe the output of `kustomize build` to `holdfast recreate`",
         };
@@ -164,16 +164,16 @@ impl<'a> Call<'a> {
 
     /// The answer. A run that fails edits no item, not even those that it could have pinned.
     pub(crate) fn reply(&self, outcome: &Outcome, mut diagnostics: String) -> Reply {
-        let status: u8 = outcome.exit_code();
-        let mut list: Value = self.list.clone();
+        let status = outcome.exit_code();
+        let mut list = self.list.clone();
         if self.generated {
             list["items"] = self.items.iter().map(|item| item.value.clone()).collect();
         }
-        let edits: BTreeMap<usize, Value> = if status == 0 { self.edits(outcome) } else { BTreeMap::new() };
+        let edits = if status == 0 { self.edits(outcome) } else { BTreeMap::new() };
         for (index, item) in edits {
             self.places[index].put(&mut list, Some(item));
         }
-        let found: Vec<Value> = results::of(outcome, &self.items);
+        let found = results::of(outcome, &self.items);
         if !found.is_empty() {
             list["results"] = items(self.list, "/results").iter().cloned().chain(found).collect();
         }
@@ -182,7 +182,7 @@ impl<'a> Call<'a> {
             diagnostics.push_str(FLAGS_ARE_KEYS);
         }
         // kpt's WASM runtime takes only YAML for success.
-        let stdout: String = if self.is_json || self.generated {
+        let stdout = if self.is_json || self.generated {
             to_yaml(&list)
         } else {
             self.stream.splice(&BTreeMap::from([(0, list)]))
@@ -192,7 +192,7 @@ impl<'a> Call<'a> {
 
     /// The pins and marks, and the annotation that keeps a Snapshot from being applied where it has been lost.
     fn edits(&self, outcome: &Outcome) -> BTreeMap<usize, Value> {
-        let mut edits: BTreeMap<usize, Value> = outcome.edits();
+        let mut edits = outcome.edits();
         for (index, Manifest { value, .. }) in self.items.iter().enumerate() {
             if is_snapshot(value) && annotation(value, LOCAL_CONFIG) != Some("true") {
                 set_annotation(edits.entry(index).or_insert_with(|| value.clone()), LOCAL_CONFIG, "true");
@@ -208,7 +208,7 @@ fn collect<'a>(list: &'a Value, place: &FieldPath, found: &mut Vec<(FieldPath, &
         return Err(wrong(place.key("items"), "this is not a list"));
     }
     for (index, item) in items(list, "/items").iter().enumerate() {
-        let place: FieldPath = place.key("items").index(index);
+        let place = place.key("items").index(index);
         if !item.is_object() {
             return Err(wrong(place, "this is not a Kubernetes object"));
         } else if text(item, "/kind").ends_with("List") && item["items"].is_array() {

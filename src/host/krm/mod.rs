@@ -4,11 +4,9 @@ mod call;
 mod results;
 
 use crate::check::{CheckError, check};
-use crate::live::Live;
 use crate::live::file::LiveError;
 use crate::manifest::{ReadError, Stream};
 use crate::options::{Options, Probe};
-use crate::outcome::Outcome;
 use crate::path::FieldPath;
 use crate::policy::{Policy, PolicyError};
 use crate::report::redact::printable;
@@ -66,24 +64,23 @@ pub fn run(input: &str) -> Reply {
 }
 
 fn sandboxed(input: &str) -> Result<Reply, KrmError> {
-    let stream: Stream = Stream::read(input).map_err(KrmError::Read)?;
-    let call: Call = Call::of(input, &stream)?.ok_or(KrmError::NotAResourceList)?;
-    let mut policy: Policy = call.policy()?.unwrap_or_default();
+    let stream = Stream::read(input).map_err(KrmError::Read)?;
+    let call = Call::of(input, &stream)?.ok_or(KrmError::NotAResourceList)?;
+    let mut policy = call.policy()?.unwrap_or_default();
     refuse_native_keys(&policy)?;
     policy.namespace.take_if(|name| name.is_empty());
-    let mut live: Live = call.snapshot(&policy)?.ok_or(KrmError::NoSnapshot)?;
-    let options: Options = call.options(Options { policy, ..Options::default() });
-    let mut outcome: Outcome = check(call.items(), &mut live, &options).map_err(|error| call.explain(error))?;
+    let mut live = call.snapshot(&policy)?.ok_or(KrmError::NoSnapshot)?;
+    let options = call.options(Options { policy, ..Options::default() });
+    let mut outcome = check(call.items(), &mut live, &options).map_err(|error| call.explain(error))?;
     outcome.notes.extend(call.caveat(&outcome));
-    let setting: Setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });
-    let diagnostics: String =
-        if text::is_eventful(&outcome) { text::render(&outcome, &setting) } else { String::new() };
+    let setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });
+    let diagnostics = if text::is_eventful(&outcome) { text::render(&outcome, &setting) } else { String::new() };
     Ok(call.reply(&outcome, diagnostics))
 }
 
 /// Ignoring one of these would check something other than what the user asked for.
 fn refuse_native_keys(policy: &Policy) -> Result<(), KrmError> {
-    let keys: [(&str, bool); 9] = [
+    let keys = [
         ("live", policy.live.is_some()),
         ("previous", policy.previous.is_some()),
         ("context", policy.context.is_some()),
@@ -94,6 +91,6 @@ fn refuse_native_keys(policy: &Policy) -> Result<(), KrmError> {
         ("onError", policy.on_error.is_some()),
         ("probe", policy.probe.is_some_and(|probe| probe != Probe::None)),
     ];
-    let given: Vec<&str> = keys.into_iter().filter_map(|(key, given)| given.then_some(key)).collect();
+    let given: Vec<_> = keys.into_iter().filter_map(|(key, given)| given.then_some(key)).collect();
     if given.is_empty() { Ok(()) } else { Err(KrmError::NativeOnly(given.join(", "))) }
 }

@@ -10,18 +10,18 @@ use crate::report::redact::{Shown, printable};
 
 /// One result for each finding, warning and note. Orchestrators print them, so all text is made printable.
 pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
-    let mut results: Vec<Value> = Vec::new();
+    let mut results = Vec::new();
     for object in &outcome.objects {
         let about = |severity: &str, message: &str| about(object, &items[object.index], severity, message);
         if let Some(headline) = headline(object) {
-            let severity: &str = if object.action == Action::Abort { "error" } else { "warning" };
+            let severity = if object.action == Action::Abort { "error" } else { "warning" };
             let ways: String = object.remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.means)).collect();
-            let opening: String = format!("{} {headline}", object.id);
+            let opening = format!("{} {headline}", object.id);
             if object.findings.is_empty() {
                 results.push(about(severity, &format!("{opening}.{ways}")));
             }
             for finding in &object.findings {
-                let message: String = format!("{opening}{}. {}{ways}", values(finding), finding.reason);
+                let message = format!("{opening}{}. {}{ways}", values(finding), finding.reason);
                 results.push(with_finding(about(severity, &message), object, finding));
             }
         }
@@ -46,7 +46,7 @@ fn about(object: &Judged, item: &Manifest, severity: &str, message: &str) -> Val
         ("namespace", text(&item.value, "/metadata/namespace")),
     ];
     let reference = parts.into_iter().filter(|(_, part)| !part.is_empty()).map(|(key, part)| (key, printable(part)));
-    let mut result: Value = json!({
+    let mut result = json!({
         "message": printable(message),
         "severity": severity,
         "resourceRef": reference.collect::<Value>(),
@@ -70,7 +70,7 @@ fn with_finding(mut result: Value, object: &Judged, finding: &Finding) -> Value 
     }
     result["field"] = json!({"path": printable(&finding.path.to_string())});
     // A tool may write the proposed value into the manifest, so it is given only where that resolves the conflict.
-    let proposed: Option<&Value> = scalar(&finding.live).filter(|_| {
+    let proposed = scalar(&finding.live).filter(|_| {
         object.verdict == Verdict::Immutable
             && (object.action == Action::Pin || object.remedies.iter().any(|way| way.means == "--on-change pin"))
     });

@@ -47,24 +47,24 @@ impl Random {
     }
 
     fn documents(&mut self) -> Vec<String> {
-        let ending: &str = ["\n", "\r\n"][self.below(2)];
-        let count: usize = 1 + self.below(3);
+        let ending = ["\n", "\r\n"][self.below(2)];
+        let count = 1 + self.below(3);
         let document = |_| format!("{}{}", SEPARATORS[self.below(4)], SAMPLES[self.below(7)]).replace('\n', ending);
         (0..count).map(document).collect()
     }
 
     fn mutate(&mut self, text: &mut String) {
-        let start: usize = text.floor_char_boundary(self.below(text.len() + 1));
-        let end: usize = text.floor_char_boundary(start + [0, 0, 1, 4, 999][self.below(5)]);
+        let start = text.floor_char_boundary(self.below(text.len() + 1));
+        let end = text.floor_char_boundary(start + [0, 0, 1, 4, 999][self.below(5)]);
         text.replace_range(start..end, if self.below(4) == 0 { "" } else { self.piece() });
     }
 
     /// Replaces, adds or removes one node. The keys that decide what is a List stay.
     fn edit(&mut self, value: &mut Value) {
-        let action: usize = self.below(6);
+        let action = self.below(6);
         match value {
             Value::Object(map) => {
-                let keys: Vec<String> = map
+                let keys: Vec<_> = map
                     .keys()
                     .filter(|key| !["kind", "apiVersion", "items"].contains(&key.as_str()))
                     .cloned()
@@ -90,7 +90,7 @@ impl Random {
 
 fn rounds(mut round: impl FnMut(&mut Random)) {
     let setting = |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let mut random: Random = Random(setting("HOLDFAST_FUZZ_SEED", 1));
+    let mut random = Random(setting("HOLDFAST_FUZZ_SEED", 1));
     (0..setting("HOLDFAST_FUZZ_ROUNDS", 300)).for_each(|_| round(&mut random));
 }
 
@@ -100,10 +100,10 @@ fn values(text: &str) -> Result<Vec<Value>, ReadError> {
 
 /// Edits one manifest, and checks that both outputs read back with that change and no other.
 fn edit_and_check(random: &mut Random, text: &str, stream: &Stream, index: usize) -> [String; 2] {
-    let mut wanted: Vec<Value> = values(text).unwrap();
+    let mut wanted = values(text).unwrap();
     (0..=random.below(3)).for_each(|_| random.edit(&mut wanted[index]));
-    let changed: BTreeMap<usize, Value> = BTreeMap::from([(index, wanted[index].clone())]);
-    let outputs: [String; 2] = [stream.write(&changed), stream.splice(&changed)];
+    let changed = BTreeMap::from([(index, wanted[index].clone())]);
+    let outputs = [stream.write(&changed), stream.splice(&changed)];
     for output in &outputs {
         assert_eq!(values(output).as_ref(), Ok(&wanted), "{text:?} became {output:?}");
     }
@@ -113,8 +113,8 @@ fn edit_and_check(random: &mut Random, text: &str, stream: &Stream, index: usize
 #[test]
 fn any_value_reads_back_as_it_was_written() {
     rounds(|random| {
-        let value: Value = random.value(3);
-        let yaml: String = to_yaml(&value);
+        let value = random.value(3);
+        let yaml = to_yaml(&value);
         assert!(yaml.ends_with('\n') && !yaml.starts_with("---"), "{yaml:?}");
         assert!(value.is_null() || one(&yaml) == value, "{value} became {yaml:?}");
     });
@@ -123,17 +123,17 @@ fn any_value_reads_back_as_it_was_written() {
 #[test]
 fn an_edit_changes_its_own_path_and_no_byte_of_another_document() {
     rounds(|random| {
-        let documents: Vec<String> = random.documents();
+        let documents = random.documents();
         let (text, target) = (documents.concat(), random.below(documents.len()));
         let (before, after) = (documents[..target].concat(), documents[target + 1..].concat());
-        let index: usize = values(&before).unwrap().len() + random.below(values(&documents[target]).unwrap().len());
+        let index = values(&before).unwrap().len() + random.below(values(&documents[target]).unwrap().len());
         let [written, spliced] = edit_and_check(random, &text, &Stream::read(&text).unwrap(), index);
         for output in [&written, &spliced] {
             assert!(output.starts_with(&before) && output.ends_with(&after), "{text:?} became {output:?}");
             assert!(!text.contains('\r') || output.matches('\n').count() == output.matches("\r\n").count());
         }
         // A root mapping that gains a `? key` is not edited in place again, so a second pass rewrites it.
-        let keeps_comments: bool = spliced.matches("# kept").count() == text.matches("# kept").count();
+        let keeps_comments = spliced.matches("# kept").count() == text.matches("# kept").count();
         assert!(keeps_comments || spliced.contains("\n? "), "{text:?} became {spliced:?}");
     });
 }
@@ -141,7 +141,7 @@ fn an_edit_changes_its_own_path_and_no_byte_of_another_document() {
 #[test]
 fn mutated_input_is_refused_without_a_panic_or_else_edited_correctly() {
     rounds(|random| {
-        let mut text: String = random.documents().concat();
+        let mut text = random.documents().concat();
         (0..=random.below(4)).for_each(|_| random.mutate(&mut text));
         match Stream::read(&text) {
             Err(error) => assert!(error.line > 0 && !error.to_string().contains("the parser failed"), "{text:?}"),

@@ -12,13 +12,13 @@ fn refusal(text: &str) -> String {
 
 #[test]
 fn nesting_is_read_and_written_up_to_its_limit() {
-    let forms: [fn(usize) -> String; 3] = [
+    let forms = [
         |depth| format!("{}1{}", "[".repeat(depth), "]".repeat(depth)),
         |depth| format!("{}1{}", "{a: ".repeat(depth), "}".repeat(depth)),
         |depth| format!("{}1", "- ".repeat(depth)),
     ];
     for nested in forms {
-        let deepest: Value = one(&nested(MAX_DEPTH));
+        let deepest = one(&nested(MAX_DEPTH));
         assert_eq!(one(&to_yaml(&deepest)), deepest);
         for depth in [MAX_DEPTH + 1, 100_000] {
             assert!(refusal(&nested(depth)).contains("limit of 120 levels"));
@@ -37,7 +37,7 @@ fn alias_bombs_are_refused() {
     let level = |n: usize| format!("k{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
     let laughs: String = (1..30).map(level).collect();
     assert!(refusal(&format!("k0: &a0 x\n{laughs}")).contains("limit of 500000 keys and values"));
-    let wide: String = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1_000));
+    let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1_000));
     assert!(refusal(&wide).contains("limit of 64 MiB"));
 }
 
@@ -48,7 +48,7 @@ fn oversized_input_is_refused_unread() {
 
 #[test]
 fn both_readers_stop_at_the_node_limit() {
-    let mut nearly_spent: Budget = Budget::default();
+    let mut nearly_spent = Budget::default();
     nearly_spent.nodes = MAX_NODES - 4;
     for (text, expected) in [(r#"{"a": [1]}"#, None), (r#"{"a": [1, 2]}"#, Some(Cause::TooManyNodes))] {
         assert_eq!(yaml::read(text, 1, &mut { nearly_spent }).err().map(|error| error.cause), expected);
@@ -72,8 +72,8 @@ fn every_item_of_a_large_list_can_be_spliced_and_located() {
         let item = |n: usize| format!("- metadata: {{name: n{n}}}\n  size: {size} # kept\n");
         format!("kind: List\nitems:\n{}", (0..5_000).map(item).collect::<String>())
     };
-    let text: String = list(1);
-    let stream: Stream = Stream::read(&text).unwrap();
+    let text = list(1);
+    let stream = Stream::read(&text).unwrap();
     let changed = (0..5_000).map(|n| (n, json!({"metadata": {"name": format!("n{n}")}, "size": 2}))).collect();
     assert!(stream.splice(&changed) == list(2));
     assert!((0..5_000).all(|n| stream.line_of(n, &FieldPath::of(&["size"])) == 4 + 2 * n));

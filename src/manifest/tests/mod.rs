@@ -8,7 +8,7 @@ mod writing;
 use super::*;
 
 fn one(text: &str) -> Value {
-    let mut values: Vec<Value> = parse(text).unwrap_or_else(|error| panic!("{error} in {text:?}"));
+    let mut values = parse(text).unwrap_or_else(|error| panic!("{error} in {text:?}"));
     assert_eq!(values.len(), 1, "{text:?}");
     values.remove(0)
 }

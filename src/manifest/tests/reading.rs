@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn scalars_have_the_types_that_kubectl_gives_them() {
-    let table: [(&str, Value); 8] = [
+    let table = [
         ("y, Yes, ON, true, n, No, OFF, False", json!([true, true, true, true, false, false, false, false])),
         ("~, null, Null, NULL, !!null ''", json!([null, null, null, null, null])),
         ("0644, 0o644, 0x1F, 0X1f, 0b101, -0b11, 0b-1, 089, 0_8", json!([420, 420, 31, 31, 5, -3, -1, 89, 8])),
@@ -33,14 +33,14 @@ fn an_apostrophe_may_be_escaped_inside_double_quotes_only() {
 
 #[test]
 fn keys_are_typed_and_then_printed() {
-    let read: Value = one("{on: a, 010: a, 1.0: a, 0.1234567891: a, 1e6: a, 1e-5: a, -.inf: a, .nan: a, '<<': a}");
-    let keys: Vec<&String> = read.as_object().unwrap().keys().collect();
+    let read = one("{on: a, 010: a, 1.0: a, 0.1234567891: a, 1e6: a, 1e-5: a, -.inf: a, .nan: a, '<<': a}");
+    let keys: Vec<_> = read.as_object().unwrap().keys().collect();
     assert_eq!(keys, ["true", "8", "1", "0.12345679", "1e+06", "1e-05", "-.inf", ".nan", "<<"]);
 }
 
 #[test]
 fn every_form_of_input_gives_the_values_of_a_clean_file() {
-    let expected: Vec<Value> = vec![json!({"a": "é/😀\n"}), json!({"b": [1]})];
+    let expected = vec![json!({"a": "é/😀\n"}), json!({"b": [1]})];
     for text in [
         "a: |\n  é/😀\n---\nb:\n- 1\n",
         "a: |\r\n  é/😀\r\n---\r\nb:\r\n- 1",
@@ -64,8 +64,7 @@ fn every_form_of_input_gives_the_values_of_a_clean_file() {
 
 #[test]
 fn a_document_reads_the_same_wherever_the_parser_refills_its_buffer() {
-    let tail: &str =
-        "b: \"é\\u00e9\\\r\n  😀\"\r\nc: !!str &x 'it''s'\r\nd: >-\r\n  x\r\n\r\n  y\r\ne: [a:b, *x, -1]\r\n";
+    let tail = "b: \"é\\u00e9\\\r\n  😀\"\r\nc: !!str &x 'it''s'\r\nd: >-\r\n  x\r\n\r\n  y\r\ne: [a:b, *x, -1]\r\n";
     for padding in events::CHUNK_BYTES - tail.len() - 8..events::CHUNK_BYTES {
         assert_eq!(one(&format!("a: 1 #{}\n{tail}", "x".repeat(padding))), one(&format!("a: 1\n{tail}")));
     }
@@ -73,16 +72,16 @@ fn a_document_reads_the_same_wherever_the_parser_refills_its_buffer() {
 
 #[test]
 fn a_merge_overrides_earlier_keys_and_its_first_mapping_wins() {
-    let read: Value = one("a: &a {p: 1, q: 1}\nb: &b {p: 2, r: 2}\nc: {p: 0, <<: [*a, *b], q: 3}");
+    let read = one("a: &a {p: 1, q: 1}\nb: &b {p: 2, r: 2}\nc: {p: 0, <<: [*a, *b], q: 3}");
     assert_eq!(read["c"], json!({"p": 1, "q": 3, "r": 2}));
     assert_eq!(one("a: &x [&x 1]\nb: *x")["b"], json!(1));
 }
 
 #[test]
 fn lists_are_unwrapped_and_typed_lists_type_their_items() {
-    let text: &str = "# Source: c/t.yaml\nkind: List\nitems:\n- kind: A\n- null\n- apiVersion: v1\n  kind: PodList\n  \
+    let text = "# Source: c/t.yaml\nkind: List\nitems:\n- kind: A\n- null\n- apiVersion: v1\n  kind: PodList\n  \
         items: [{x: 1}]\n---\nkind: List\nitems:\n---\nkind: ResourceList\nitems: [{}]\n---\nkind: AllowList\n";
-    let found: Vec<Manifest> = Stream::read(text).unwrap().into_manifests();
+    let found = Stream::read(text).unwrap().into_manifests();
     let summary: Vec<_> =
         found.iter().map(|m| (m.value["kind"].as_str().unwrap(), m.line, m.source.is_some())).collect();
     assert_eq!(summary, [("A", 4, true), ("Pod", 6, true), ("ResourceList", 13, false), ("AllowList", 16, false)]);
@@ -91,7 +90,7 @@ fn lists_are_unwrapped_and_typed_lists_type_their_items() {
 
 #[test]
 fn the_source_comes_from_either_helm() {
-    let text: &str = "---\n# Source: empty.yaml\n---\n# Source: c/a.yaml\r\n# note\na: 1\n---\n\
+    let text = "---\n# Source: empty.yaml\n---\n# Source: c/a.yaml\r\n# note\na: 1\n---\n\
         metadata: {annotations: {postrenderer.helm.sh/postrender-filename: c/b.yaml}}\n---\nc: 1\n";
     let sources: Vec<_> = Stream::read(text).unwrap().into_manifests().into_iter().map(|m| m.source).collect();
     assert_eq!(sources, [Some("c/a.yaml".to_owned()), Some("c/b.yaml".to_owned()), None]);
@@ -99,9 +98,9 @@ fn the_source_comes_from_either_helm() {
 
 #[test]
 fn a_path_has_the_line_of_its_deepest_written_part() {
-    let text: &str = "a: 1\n---\n# c\nb: 1\nspec:\n  l:\n  - p\n  - k: 1\n    on: 2\n---\n{\"kind\": \"List\",\n\
+    let text = "a: 1\n---\n# c\nb: 1\nspec:\n  l:\n  - p\n  - k: 1\n    on: 2\n---\n{\"kind\": \"List\",\n\
         \t\"items\": [\n{},\n{\"e\": \"\\ud83d\\ude00\",\n\"f\": 1}]}";
-    let stream: Stream = Stream::read(text).unwrap();
+    let stream = Stream::read(text).unwrap();
     for (index, path, line) in [(1, "spec.l[1].true", 9), (1, "spec.l[7]", 6), (1, "no", 4), (3, "f", 15), (3, "g", 14)]
     {
         assert_eq!(stream.line_of(index, &path.parse().unwrap()), line, "{path}");
@@ -131,7 +130,7 @@ fn an_error_names_its_line_and_never_quotes_the_input() {
         ("kind: List\nitems:\n- [hunter2]", 3, "found a list"),
         ("{\"a\": 1}\n{\"b\":\n hunter2}", 3, "invalid JSON"),
     ] {
-        let message: String = Stream::read(text).err().unwrap_or_else(|| panic!("{text:?}")).to_string();
+        let message = Stream::read(text).err().unwrap_or_else(|| panic!("{text:?}")).to_string();
         assert!(message.starts_with(&format!("line {line}: ")) && message.contains(cause), "{text:?}: {message}");
         assert!(!message.contains("hunter2"), "{message}");
     }

@@ -22,7 +22,7 @@ fn assert_splices(table: &[(&str, &str)]) {
 fn strings_that_look_like_other_types_are_quoted() {
     let others = "on y N 0644 089 0o7 0X1f 0b-1 1e3 1_000 1_ 0_x1 .5_0 .inf 2001-01-01 2001-01-01T10:00:00Z << ~ null";
     for text in others.split(' ').chain([""]) {
-        let yaml: String = to_yaml(&json!({text: text}));
+        let yaml = to_yaml(&json!({text: text}));
         assert_eq!(yaml.matches(['"', '\'']).count(), 4, "{yaml}");
         assert_eq!(one(&yaml), json!({text: text}));
     }
@@ -30,7 +30,7 @@ fn strings_that_look_like_other_types_are_quoted() {
 
 #[test]
 fn a_changed_document_keeps_its_leading_comments_and_line_endings() {
-    let text: &str = "\u{feff}a:   1 # x\r\n--- # y\r\n# Source: t.yaml\r\nb:   1\r\n...\r\n---\r\nc:   1";
+    let text = "\u{feff}a:   1 # x\r\n--- # y\r\n# Source: t.yaml\r\nb:   1\r\n...\r\n---\r\nc:   1";
     assert_eq!(written(text, 1, json!({"b": "on", "d": 2})), text.replace("b:   1", "b: \"on\"\r\nd: 2"));
     assert_eq!(written(text, 1, json!({"b": 1})), text);
     assert_eq!(written("--- {a: 1}\n", 0, json!({"a": 2})), "--- \na: 2\n");
@@ -49,8 +49,8 @@ fn json_stays_json() {
 
 #[test]
 fn a_list_is_rewritten_around_its_changed_item() {
-    let text: &str = "apiVersion: v1\nkind: PodList\nitems: [{a: 1}, {a: 2}]\n";
-    let output: String = written(text, 1, json!({"apiVersion": "v1", "kind": "Pod", "a": 3}));
+    let text = "apiVersion: v1\nkind: PodList\nitems: [{a: 1}, {a: 2}]\n";
+    let output = written(text, 1, json!({"apiVersion": "v1", "kind": "Pod", "a": 3}));
     assert_eq!(one(&output), one(&text.replace('2', "3")));
 }
 

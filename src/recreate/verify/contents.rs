@@ -19,15 +19,14 @@ fn read(api: &Api, object: &Value) -> Result<Option<Vec<Value>>> {
         Kind::Definition => {
             let served = items(object, "/spec/versions").iter().filter(|version| version["served"] == true);
             let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return Ok(None) };
-            let api_version: String = format!("{}/{}", text(object, "/spec/group"), text(version, "/name"));
+            let api_version = format!("{}/{}", text(object, "/spec/group"), text(version, "/name"));
             api.list(&api_version, text(object, "/spec/names/kind"), None)
         }
         Kind::Namespace => {
             let (mut objects, unread) = api.cluster().metadata_of_everything(Some(name(object)))?;
             objects.retain(|inner| !FURNITURE.contains(&(text(inner, "/kind"), name(inner))));
             // The inventory leaves Helm's records out.
-            let records: Option<Vec<Value>> =
-                api.cluster().list("v1", "Secret", Some(name(object)), Some("owner=helm"))?;
+            let records = api.cluster().list("v1", "Secret", Some(name(object)), Some("owner=helm"))?;
             Ok(records.filter(|_| unread.is_empty()).map(|records| [objects, records].concat()))
         }
         _ => Ok(Some(Vec::new())),
@@ -63,20 +62,20 @@ pub(super) fn definition(scene: &Scene, review: &mut Review) -> Result<()> {
         return Ok(());
     };
     review.needs(scene, &["create", "patch"], first)?;
-    let finalized: Vec<&Value> = objects.iter().filter(|object| !finalizers(object).is_empty()).collect();
+    let finalized: Vec<_> = objects.iter().filter(|object| !finalizers(object).is_empty()).collect();
     if !finalized.is_empty() {
-        let names: String = listing(finalized);
+        let names = listing(finalized);
         review.refuse(format!("A finalizer may destroy what no backup holds. Delete these yourself first: {names}."));
     }
-    let uids: BTreeSet<&str> = objects.iter().map(uid).collect();
-    let claims: Vec<Value> = claims_below(scene, None, &uids)?;
+    let uids: BTreeSet<_> = objects.iter().map(uid).collect();
+    let claims = claims_below(scene, None, &uids)?;
     if !claims.is_empty() {
         review.refuse(format!("Its custom resources own claims, which would be deleted: {}.", listing(&claims)));
     }
     if let Some(inner) = scene.all.iter().find(|swap| uids.contains(uid(&swap.current))) {
         review.refuse(format!("{} is to be replaced too; replace the CRD alone first.", ObjectId::of(&inner.current)));
     }
-    let cost: String = format!(
+    let cost = format!(
         "Its {} custom resource(s) are deleted with all they own, and are not created again; the backup holds them: {}.",
         objects.len(),
         listing(&objects)
@@ -87,7 +86,7 @@ pub(super) fn definition(scene: &Scene, review: &mut Review) -> Result<()> {
 }
 
 pub(super) fn custom(scene: &Scene, review: &mut Review) {
-    let held: String = finalizers(&scene.swap.current).join(", ");
+    let held = finalizers(&scene.swap.current).join(", ");
     if !held.is_empty() {
         review.risk(scene, &format!("Its operator may destroy what it manages, data included, when it runs {held}."));
     }
@@ -96,26 +95,26 @@ pub(super) fn custom(scene: &Scene, review: &mut Review) {
 
 /// For an object that is deleted with a cascade.
 pub(super) fn owned_claims(scene: &Scene, review: &mut Review) -> Result<()> {
-    let current: &Value = &scene.swap.current;
+    let current = &scene.swap.current;
     let of_pod = |owner: &Value| owner["kind"] == "Pod" && owner["controller"] == true;
-    let (ephemeral, lasting): (Vec<Value>, Vec<Value>) =
+    let (ephemeral, lasting): (Vec<_>, Vec<_>) =
         claims_below(scene, namespace_of(current), &BTreeSet::from([uid(current)]))?
             .into_iter()
             .partition(|claim| items(claim, "/metadata/ownerReferences").iter().all(of_pod));
     if !ephemeral.is_empty() {
-        let cost: String = format!("The claims of ephemeral volumes go with their pods: {}.", listing(&ephemeral));
+        let cost = format!("The claims of ephemeral volumes go with their pods: {}.", listing(&ephemeral));
         // Any rollout does that to a workload's pods, but no update does it to a bare one.
         if Kind::of(current) == Kind::Pod { review.risk(scene, &cost) } else { review.note(cost) }
     }
     if !lasting.is_empty() {
-        let names: String = listing(&lasting);
+        let names = listing(&lasting);
         review.refuse(format!("It owns claims, which would go with it. Remove the ownerReferences of {names}."));
     }
     Ok(())
 }
 
 fn claims_below(scene: &Scene, namespace: Option<&str>, uids: &BTreeSet<&str>) -> Result<Vec<Value>> {
-    let mut below: Vec<Value> = Vec::new();
+    let mut below = Vec::new();
     for claim in scene.api.all(CLAIM, namespace)? {
         if scene.owners.above(&claim)?.iter().any(|owner| uids.contains(owner.as_str())) {
             below.push(claim);

@@ -10,7 +10,7 @@ use crate::recreate::api::{is_success, namespace, write_of};
 use crate::recreate::kinds::Kind;
 use crate::recreate::revive;
 use crate::recreate::stateful::SIZE;
-use crate::server::{Reply, Verb, Write};
+use crate::server::{Verb, Write};
 use crate::service::without_ports_of;
 
 pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
@@ -26,7 +26,7 @@ pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
     }
     if next.verb != Verb::Create {
         // Server-side apply refuses what a create only warns of, such as a key that is listed twice.
-        let reply: Reply = scene.api.dry_run(&Write { verb: Verb::Apply { force: true }, ..next.clone() })?;
+        let reply = scene.api.dry_run(&Write { verb: Verb::Apply { force: true }, ..next.clone() })?;
         if reply.code == 500 {
             review.refuse(format!("Its successor cannot be applied: {}.", scene.api.refusal(&next.body, &reply)));
         }
@@ -36,10 +36,10 @@ pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
 
 /// Why the server would refuse this create once the current object has gone.
 fn refusal(scene: &Scene, write: &Write) -> Result<Option<String>> {
-    let current: &Value = &scene.swap.current;
-    let body: Value = without_ports_of(&write.body, current);
-    let reply: Reply = scene.api.dry_run(&Write { verb: Verb::Create, body, ..write.clone() })?;
-    let passes: bool = is_success(&reply)
+    let current = &scene.swap.current;
+    let body = without_ports_of(&write.body, current);
+    let reply = scene.api.dry_run(&Write { verb: Verb::Create, body, ..write.clone() })?;
+    let passes = is_success(&reply)
         || reply.body["reason"] == "AlreadyExists"
         || (reply.code == 403 && fits_quota_without(current, text(&reply.body, "/message")) == Some(true));
     Ok((!passes).then(|| scene.api.refusal(&write.body, &reply)))
@@ -51,12 +51,12 @@ fn fits_quota_without(current: &Value, message: &str) -> Option<bool> {
     let (requested, rest) = amounts.split_once(", used: ")?;
     let (used, limited) = rest.split_once(", limited: ")?;
     let amount = |list: &str, key: &str| {
-        let value: &str = list.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
+        let value = list.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
         Some(Quantity::parse(value)?.0)
     };
     requested.split(',').try_fold(true, |fits, pair| {
         let (key, _) = pair.split_once('=')?;
-        let after: i128 = amount(used, key)?.saturating_add(amount(requested, key)?) - share(current, key)?;
+        let after = amount(used, key)?.saturating_add(amount(requested, key)?) - share(current, key)?;
         Some(fits && after <= amount(limited, key)?)
     })
 }
@@ -64,7 +64,7 @@ fn fits_quota_without(current: &Value, message: &str) -> Option<bool> {
 /// How much of a quota's resource an object takes up.
 fn share(object: &Value, resource: &str) -> Option<i128> {
     let count = |count: usize| Some(Quantity::of(&json!(count))?.0);
-    let resource: &str = match resource.split_once(".storageclass.storage.k8s.io/") {
+    let resource = match resource.split_once(".storageclass.storage.k8s.io/") {
         Some((class, _)) if class != text(object, "/spec/storageClassName") => return Some(0),
         Some((_, resource)) => resource,
         None => resource,
@@ -88,15 +88,15 @@ fn share(object: &Value, resource: &str) -> Option<i128> {
 
 /// A user who deletes the binding that gives them their rights can create neither its successor nor itself.
 pub(super) fn binding(scene: &Scene, review: &mut Review) -> Result<()> {
-    let current: &Value = &scene.swap.current;
-    let question: Value = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-    let reply: Reply = scene.api.dry_run(&write_of(&question, Verb::Create, question.clone()))?;
+    let current = &scene.swap.current;
+    let question = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+    let reply = scene.api.dry_run(&write_of(&question, Verb::Create, question.clone()))?;
     let (user, groups) =
         (text(&reply.body, "/status/userInfo/username"), items(&reply.body, "/status/userInfo/groups"));
     let is_user = |subject: &Value| match text(subject, "/kind") {
         "Group" => groups.contains(&subject["name"]),
         "ServiceAccount" => {
-            let home: &str = subject["namespace"].as_str().or(namespace(current)).unwrap_or_default();
+            let home = subject["namespace"].as_str().or(namespace(current)).unwrap_or_default();
             user == format!("system:serviceaccount:{home}:{}", text(subject, "/name"))
         }
         _ => subject["name"] == user,

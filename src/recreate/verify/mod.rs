@@ -63,14 +63,13 @@ struct Scene<'a> {
 
 /// Reviews the swaps of one run, in order.
 pub(super) fn verify(api: &Api, all: &[Swap], stream: &[Value]) -> Result<Vec<Review>> {
-    let owners: Owners = Owners::new(api);
-    let mut reviews: Vec<Review> = Vec::new();
-    let mut early: Vec<String> = Vec::new();
+    let owners = Owners::new(api);
+    let mut reviews = Vec::new();
+    let mut early = Vec::new();
     for swap in all {
-        let scene: Scene = Scene { api, swap, all, stream, owners: &owners };
+        let scene = Scene { api, swap, all, stream, owners: &owners };
         // Claims and volumes come before the workloads that they send ahead.
-        let mut review: Review =
-            Review { goes_first: early.iter().any(|own| own == uid(&swap.current)), ..Review::default() };
+        let mut review = Review { goes_first: early.iter().any(|own| own == uid(&swap.current)), ..Review::default() };
         creation::check(&scene, &mut review)?;
         match Kind::of(&swap.current) {
             Kind::Namespace => contents::namespace(&scene, &mut review)?,
@@ -118,7 +117,7 @@ impl Review {
     }
 
     fn needs(&mut self, scene: &Scene, verbs: &[&str], object: &Value) -> Result<()> {
-        let id: ObjectId = ObjectId::of(object);
+        let id = ObjectId::of(object);
         for verb in verbs {
             if !scene.api.may(verb, text(object, "/apiVersion"), &id)? {
                 self.refuse(format!("This user may not {verb} {id}."));
@@ -135,10 +134,9 @@ impl Verified {
 
     /// The object as it is now, unless it has gone. It is an error if it is no longer what was verified.
     pub(super) fn unchanged(&self, api: &Api) -> Result<Option<Value>> {
-        let id: ObjectId = ObjectId::of(&self.object);
+        let id = ObjectId::of(&self.object);
         let Some(now) = api.namesake(&self.object)? else { return Ok(None) };
-        let same: bool =
-            is_same(&self.object, &now) && (is_terminating(&now) || contents::are(api, &now, &self.contents)?);
+        let same = is_same(&self.object, &now) && (is_terminating(&now) || contents::are(api, &now, &self.contents)?);
         ensure!(same, "{id} has changed since it was judged, so it was not deleted; run this again");
         Ok(Some(now))
     }
@@ -147,7 +145,7 @@ impl Verified {
 /// Whether two readings are of one object, with nothing changed but its status and holdfast's own precautions.
 fn is_same(then: &Value, now: &Value) -> bool {
     let substance = |object: &Value| {
-        let mut object: Value = object.clone();
+        let mut object = object.clone();
         let spec = PRECAUTIONS.iter().map(|key| FieldPath::of(&["spec", key]));
         for path in spec.chain(["metadata", "status"].map(|key| FieldPath::of(&[key]))) {
             path.remove(&mut object);
@@ -155,7 +153,7 @@ fn is_same(then: &Value, now: &Value) -> bool {
         object
     };
     // A precaution and a deletion each raise the generation.
-    let raised: bool = is_terminating(now) || PRECAUTIONS.iter().any(|key| then["spec"][key] != now["spec"][key]);
+    let raised = is_terminating(now) || PRECAUTIONS.iter().any(|key| then["spec"][key] != now["spec"][key]);
     uid(then) == uid(now)
         && substance(then) == substance(now)
         && (raised || then["metadata"]["generation"] == now["metadata"]["generation"])

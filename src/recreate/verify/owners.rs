@@ -24,8 +24,8 @@ impl<'a> Owners<'a> {
 
     /// The uids of an object's owners, of theirs, and so on, as far as the user may list them.
     pub(super) fn above(&self, object: &Value) -> Result<BTreeSet<String>> {
-        let mut found: BTreeSet<String> = BTreeSet::new();
-        let mut open: Vec<Value> = items(object, "/metadata/ownerReferences").to_vec();
+        let mut found = BTreeSet::new();
+        let mut open = items(object, "/metadata/ownerReferences").to_vec();
         while let Some(reference) = open.pop() {
             if found.insert(text(&reference, "/uid").to_owned()) {
                 open.extend(self.references_of(&reference, namespace(object))?);
@@ -35,13 +35,13 @@ impl<'a> Owners<'a> {
     }
 
     fn references_of(&self, reference: &Value, namespace: Option<&str>) -> Result<Vec<Value>> {
-        let (api_version, kind): (&str, &str) = (text(reference, "/apiVersion"), text(reference, "/kind"));
-        let key: Collection = (api_version.to_owned(), kind.to_owned(), namespace.map(str::to_owned));
-        let mut listed: std::cell::RefMut<BTreeMap<Collection, Vec<Value>>> = self.listed.borrow_mut();
+        let (api_version, kind) = (text(reference, "/apiVersion"), text(reference, "/kind"));
+        let key = (api_version.to_owned(), kind.to_owned(), namespace.map(str::to_owned));
+        let mut listed = self.listed.borrow_mut();
         if !listed.contains_key(&key) {
             listed.insert(key.clone(), self.api.list(api_version, kind, namespace)?.unwrap_or_default());
         }
-        let owner: Option<&Value> = listed[&key].iter().find(|owner| reference["uid"] == uid(owner));
+        let owner = listed[&key].iter().find(|owner| reference["uid"] == uid(owner));
         Ok(owner.map(|owner| items(owner, "/metadata/ownerReferences").to_vec()).unwrap_or_default())
     }
 }

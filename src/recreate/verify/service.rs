@@ -9,26 +9,26 @@ use crate::recreate::api::{namespace, uid};
 use crate::service::{USUAL_NODE_PORTS, node_ports};
 
 pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
-    let (current, next): (&Value, &Value) = (&scene.swap.current, &scene.swap.next.body);
-    let (had, wanted): (Vec<&str>, Vec<&str>) = (addresses(current), addresses(next));
-    let (held, asked): (Vec<u64>, Vec<u64>) = (ports(current), ports(next));
-    let new_address: bool = wanted.iter().any(|address| !had.contains(address));
-    let unusual: Vec<&u64> =
+    let (current, next) = (&scene.swap.current, &scene.swap.next.body);
+    let (had, wanted) = (addresses(current), addresses(next));
+    let (held, asked) = (ports(current), ports(next));
+    let new_address = wanted.iter().any(|address| !had.contains(address));
+    let unusual: Vec<_> =
         asked.iter().filter(|port| !held.contains(port) && !USUAL_NODE_PORTS.contains(port)).collect();
 
     if new_address || !unusual.is_empty() {
-        let everywhere: Option<Vec<Value>> = scene.api.list("v1", "Service", None)?;
+        let everywhere = scene.api.list("v1", "Service", None)?;
         if everywhere.is_none() && new_address {
             review.risk(scene, "This user may not list all Services, so its new address may be another's.");
         }
-        let services: Vec<Value> = everywhere.map_or_else(|| scene.api.all("Service", namespace(current)), Ok)?;
+        let services = everywhere.map_or_else(|| scene.api.all("Service", namespace(current)), Ok)?;
         for other in services.iter().filter(|other| uid(other) != uid(current)) {
             if let Some(address) = addresses(other).iter().find(|address| wanted.contains(address)) {
                 review.refuse(format!("The address {address} belongs to {}.", ObjectId::of(other)));
             }
         }
         // The range has no gaps, so a port between two that are in use is within it.
-        let used: Vec<u64> = services.iter().flat_map(ports).collect();
+        let used: Vec<_> = services.iter().flat_map(ports).collect();
         let is_between = |port: &u64| used.iter().any(|low| low <= port) && used.iter().any(|high| high >= port);
         for port in unusual.into_iter().filter(|port| !is_between(port) && !scene.swap.restores) {
             let (low, high) = USUAL_NODE_PORTS.into_inner();
@@ -43,9 +43,9 @@ pub(super) fn check(scene: &Scene, review: &mut Review) -> Result<()> {
         }
         None => {}
     }
-    let (kept, lost): (Vec<u64>, Vec<u64>) = held.iter().partition(|port| asked.contains(port));
+    let (kept, lost): (Vec<_>, Vec<_>) = held.iter().partition(|port| asked.contains(port));
     for (verb, ports) in [("keeps", kept), ("gives up", lost)].iter().filter(|(_, ports)| !ports.is_empty()) {
-        let numbers: Vec<String> = ports.iter().map(u64::to_string).collect();
+        let numbers: Vec<_> = ports.iter().map(u64::to_string).collect();
         review.note(format!("It {verb} node port {}.", numbers.join(", ")));
     }
     review.note(match text(current, "/spec/type") {

@@ -1,7 +1,5 @@
 //! Claims and volumes: whether they can go, and whether their successors can bind.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use serde_json::Value;
 
@@ -16,7 +14,7 @@ const CLASS: &str = "/spec/storageClassName";
 /// Gives the uids of the workloads that must go before the claim can.
 pub(super) fn claim(scene: &Scene, review: &mut Review) -> Result<Vec<String>> {
     let Swap { current, next, restores, .. } = scene.swap;
-    let named: &str = text(current, "/spec/volumeName");
+    let named = text(current, "/spec/volumeName");
     match volume::named_by(scene.api, current)? {
         None if named.is_empty() => review.note("It has no volume."),
         None => review.note(format!("Its volume {named} no longer exists.")),
@@ -26,14 +24,14 @@ pub(super) fn claim(scene: &Scene, review: &mut Review) -> Result<Vec<String>> {
         Some(found) => {
             review.needs(scene, &["patch"], &found)?;
             let (size, policy) = (text(&found, "/spec/capacity/storage"), volume::policy(&found));
-            let change: String = if policy == "Retain" { String::new() } else { ", and is set to Retain first".into() };
+            let change = if policy == "Retain" { String::new() } else { ", and is set to Retain first".into() };
             review.risk(scene, &format!("Its volume {named} holds {size}, has the reclaim policy {policy}{change}."));
             if is_terminating(&found) {
                 review.risk(scene, "The volume is being deleted: its storage stays, but no restore can bind it again.");
             }
-            let stays: bool = !scene.all.iter().any(|other| uid(&other.current) == uid(&found));
-            let class: &Value = &next.body["spec"]["storageClassName"];
-            let differs: bool = class.is_string() && class != text(&found, CLASS);
+            let stays = !scene.all.iter().any(|other| uid(&other.current) == uid(&found));
+            let class = &next.body["spec"]["storageClassName"];
+            let differs = class.is_string() && class != text(&found, CLASS);
             if stays && differs && !restores && text(&next.body, "/spec/volumeName") == named {
                 review.refuse(format!("Its successor names the same volume, which is not of the class {class}."));
             }
@@ -49,7 +47,7 @@ pub(super) fn claim(scene: &Scene, review: &mut Review) -> Result<Vec<String>> {
 
     let (mut holders, mut strangers): (Vec<String>, Vec<Value>) = Default::default();
     for pod in volume::users(scene.api, current)? {
-        let mut line: BTreeSet<String> = scene.owners.above(&pod)?;
+        let mut line = scene.owners.above(&pod)?;
         line.insert(uid(&pod).to_owned());
         let mut workloads = scene.all.iter().map(|other| &other.current).filter(|other| Kind::of(other).runs_pods());
         match workloads.find(|workload| line.contains(uid(workload))) {
@@ -59,7 +57,7 @@ pub(super) fn claim(scene: &Scene, review: &mut Review) -> Result<Vec<String>> {
         }
     }
     if !strangers.is_empty() {
-        let text: String = format!("It cannot go while {} uses it; scale that down first.", listing(&strangers));
+        let text = format!("It cannot go while {} uses it; scale that down first.", listing(&strangers));
         // One that is going anyway is better off with its volume retained.
         if is_terminating(current) { review.note(text) } else { review.refuse(text) }
     }
@@ -68,14 +66,14 @@ pub(super) fn claim(scene: &Scene, review: &mut Review) -> Result<Vec<String>> {
 
 /// Gives the uid of the claim that must go before the volume can.
 pub(super) fn volume(scene: &Scene, review: &mut Review) -> Result<Option<String>> {
-    let current: &Value = &scene.swap.current;
+    let current = &scene.swap.current;
     review.risk(scene, "It is set to Retain first, so the storage behind it stays as it is.");
     let (home, claim) = (text(current, "/spec/claimRef/namespace"), text(current, "/spec/claimRef/name"));
-    let holder: &str = text(current, "/spec/claimRef/uid");
+    let holder = text(current, "/spec/claimRef/uid");
     if holder.is_empty() || scene.all.iter().any(|other| uid(&other.current) == holder) {
         return Ok(Some(holder.to_owned()));
     }
-    let id: ObjectId = ObjectId::new("", CLAIM, Some(home), claim);
+    let id = ObjectId::new("", CLAIM, Some(home), claim);
     if scene.api.get("v1", &id)?.is_some_and(|claim| uid(&claim) == holder) {
         review.refuse(format!("It cannot go while {id} is bound to it."));
     }
@@ -84,7 +82,7 @@ pub(super) fn volume(scene: &Scene, review: &mut Review) -> Result<Option<String
 
 /// The server takes a claim of any class, and it then stays Pending. `claim` may be a template.
 pub(super) fn class_exists(scene: &Scene, review: &mut Review, claim: &Value, earlier: &Value) -> Result<()> {
-    let class: &str = text(claim, CLASS);
+    let class = text(claim, CLASS);
     if class.is_empty() || class == text(earlier, CLASS) {
         return Ok(());
     }

@@ -8,7 +8,6 @@ use crate::object::{at, items, text};
 use crate::recreate::api::{is_success, name, namespace, patch_of};
 use crate::recreate::kinds::{CLAIM, Kind, has_ended, listing, uses};
 use crate::recreate::stateful::{self, Growth, RETENTION, SIZE};
-use crate::server::Reply;
 
 const WORKLOADS: [(&str, &str); 6] = [
     ("apps/v1", "Deployment"),
@@ -34,30 +33,30 @@ pub(super) fn disposable(scene: &Scene, review: &mut Review) {
 
 /// An autoscaler's count survives an update, but not a create.
 fn note_replicas(scene: &Scene, review: &mut Review) {
-    let running: u64 = scene.swap.current["spec"]["replicas"].as_u64().unwrap_or(1);
+    let running = scene.swap.current["spec"]["replicas"].as_u64().unwrap_or(1);
     if scene.swap.next.body["spec"]["replicas"].is_null() && running != 1 {
         review.note(format!("The manifest sets no replicas, so it starts with 1 where it has {running}."));
     }
 }
 
 pub(super) fn stateful_set(scene: &Scene, review: &mut Review) -> Result<()> {
-    let (current, next): (&Value, &Value) = (&scene.swap.current, &scene.swap.next.body);
-    let pods: Vec<Value> = stateful::pods(scene.api, current)?;
-    let (kept, stopped): (Vec<&Value>, Vec<&Value>) =
+    let (current, next) = (&scene.swap.current, &scene.swap.next.body);
+    let pods = stateful::pods(scene.api, current)?;
+    let (kept, stopped): (Vec<_>, Vec<_>) =
         pods.iter().partition(|pod| !review.goes_first && stateful::adopts(next, pod));
     if !kept.is_empty() {
         review.note(format!("These keep running, and its successor adopts them: {}.", listing(kept)));
     }
     if let Some(pod) = stopped.first() {
         review.needs(scene, &["delete"], pod)?;
-        let why: &str = if review.goes_first { "use a claim that is replaced" } else { "do not fit its successor" };
+        let why = if review.goes_first { "use a claim that is replaced" } else { "do not fit its successor" };
         review.note(format!("Downtime: these {why}, and are stopped: {}.", listing(stopped)));
     }
     note_replicas(scene, review);
 
-    let claims: Vec<Value> = scene.api.all(CLAIM, namespace(current))?;
+    let claims = scene.api.all(CLAIM, namespace(current))?;
     let of_template = |template: &Value| stateful::claims_of(current, template, &claims);
-    let own: Vec<&Value> = stateful::templates(current).iter().flat_map(of_template).collect();
+    let own: Vec<_> = stateful::templates(current).iter().flat_map(of_template).collect();
     if !own.is_empty() {
         review.note(format!("Its claims stay: {}.", listing(own)));
     }
@@ -69,7 +68,7 @@ pub(super) fn stateful_set(scene: &Scene, review: &mut Review) -> Result<()> {
         }
     }
     for template in stateful::templates(next).iter().filter(|_| !scene.swap.restores) {
-        let earlier: &Value =
+        let earlier =
             stateful::templates(current).iter().find(|old| name(old) == name(template)).unwrap_or(&Value::Null);
         storage::class_exists(scene, review, template, earlier)?;
         let class = |template: &Value| text(template, "/spec/storageClassName").to_owned();
@@ -87,18 +86,18 @@ pub(super) fn stateful_set(scene: &Scene, review: &mut Review) -> Result<()> {
 
 /// A successor with `whenScaled: Delete` deletes the claims of the pods that it adopts but does not want.
 fn scale_down(scene: &Scene, review: &mut Review, claims: &[Value]) {
-    let (current, next): (&Value, &Value) = (&scene.swap.current, &scene.swap.next.body);
+    let (current, next) = (&scene.swap.current, &scene.swap.next.body);
     let wants = |set: &Value, ordinal: u64| {
-        let start: u64 = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+        let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
         ordinal.checked_sub(start).is_some_and(|nth| nth < set["spec"]["replicas"].as_u64().unwrap_or(1))
     };
     let is_dropped = |claim: &&Value| {
         let prefixes = stateful::templates(next).iter().map(|template| format!("{}-{}", name(template), name(next)));
         prefixes.filter_map(|prefix| stateful::ordinal(claim, &prefix)).any(|n| wants(current, n) && !wants(next, n))
     };
-    let dropped: Vec<&Value> = claims.iter().filter(is_dropped).collect();
+    let dropped: Vec<_> = claims.iter().filter(is_dropped).collect();
     if at(next, RETENTION)["whenScaled"] == "Delete" && !dropped.is_empty() {
-        let names: String = listing(dropped);
+        let names = listing(dropped);
         review.risk(scene, &format!("Its successor has fewer replicas and whenScaled: Delete, so it deletes {names}."));
     }
 }
@@ -108,8 +107,8 @@ fn growth(scene: &Scene, review: &mut Review, claim: &Value, size: &Value) -> Re
     if !stateful::is_smaller(claim, size) {
         return Ok(());
     }
-    let reply: Reply = scene.api.dry_run(&patch_of(claim, stateful::growth_patch(size)))?;
-    let (claim_name, from): (&str, &str) = (name(claim), text(claim, SIZE));
+    let reply = scene.api.dry_run(&patch_of(claim, stateful::growth_patch(size)))?;
+    let (claim_name, from) = (name(claim), text(claim, SIZE));
     if is_success(&reply) {
         review.note(format!("Claim {claim_name} grows from {from} to {}.", text(&reply.body, SIZE)));
         review.growth.push(Growth { claim: claim_name.to_owned(), size: size.clone() });
@@ -125,7 +124,7 @@ fn growth(scene: &Scene, review: &mut Review, claim: &Value, size: &Value) -> Re
 
 /// A ConfigMap or a Secret.
 pub(super) fn config(scene: &Scene, review: &mut Review) -> Result<()> {
-    let current: &Value = &scene.swap.current;
+    let current = &scene.swap.current;
     let (mut users, mut unread): (Vec<Value>, Vec<&str>) = Default::default();
     for (api_version, kind) in WORKLOADS {
         match scene.api.list(api_version, kind, namespace(current))? {

@@ -21,7 +21,7 @@ impl<T> Cache<T> {
         if let Some(entry) = self.entries.read().unwrap_or_else(PoisonError::into_inner).get(text) {
             return entry.clone();
         }
-        let entry: Entry<T> = make().map(Arc::new);
+        let entry = make().map(Arc::new);
         let mut entries = self.entries.write().unwrap_or_else(PoisonError::into_inner);
         if entries.len() >= self.capacity {
             entries.clear();

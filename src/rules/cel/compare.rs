@@ -2,7 +2,6 @@
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use super::value::Val;
 use super::{Budget, Fault, Typed};
@@ -42,10 +41,10 @@ fn equal_objects(a: Typed, b: Typed, budget: &Budget) -> Result<bool, Fault> {
     if Val::Object(a).size() != Val::Object(b).size() {
         return Ok(false);
     }
-    let has_fixed_fields: bool = a.schema["type"] == "object" && !a.schema["additionalProperties"].is_object();
+    let has_fixed_fields = a.schema["type"] == "object" && !a.schema["additionalProperties"].is_object();
     for (key, field) in a.fields() {
         budget.spend_bytes(key.len())?;
-        let alike: bool = match b.field(key) {
+        let alike = match b.field(key) {
             Some(other) => equal_nodes(field, other, budget)?,
             None => has_fixed_fields && (field.json.is_null() || field.declared_type().is_none()),
         };
@@ -73,7 +72,7 @@ fn equal_lists(a: &Val, b: &Val, budget: &Budget) -> Result<bool, Fault> {
     {
         return paired(*a, *b, budget);
     }
-    let (left, right): (Rc<Vec<Val>>, Rc<Vec<Val>>) = (a.items(budget)?, b.items(budget)?);
+    let (left, right) = (a.items(budget)?, b.items(budget)?);
     for (own, other) in left.iter().zip(right.iter()) {
         if !(equal(own, other, budget)? || a.unordered().is_some() && position(&left, other, budget)?.is_some()) {
             return Ok(false);
@@ -85,7 +84,7 @@ fn equal_lists(a: &Val, b: &Val, budget: &Budget) -> Result<bool, Fault> {
 /// Pairs items by their keys, or in a set by their spelling: there `1h` is not `60m`.
 fn paired(a: Typed, b: Typed, budget: &Budget) -> Result<bool, Fault> {
     let identity = |item: Typed| {
-        let identity: String = a.identity(item.json);
+        let identity = a.identity(item.json);
         budget.spend_items(1).and(budget.spend_bytes(identity.len())).map(|()| identity)
     };
     let own: HashMap<String, Typed> =

@@ -42,7 +42,7 @@ impl<'a> Scope<'a> {
     /// Runs `body` with one more variable.
     pub(super) fn with<T>(&mut self, name: &'a str, value: Outcome<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
         self.bind(name, value);
-        let result: T = body(self);
+        let result = body(self);
         self.variables.pop();
         result
     }
@@ -73,7 +73,7 @@ impl<'a> Scope<'a> {
         if let Some(value) = self.slot(name) {
             return value.clone();
         }
-        let known: Option<&'static str> = TYPES.into_iter().find(|known| *known == name);
+        let known = TYPES.into_iter().find(|known| *known == name);
         known.map(Val::Type).ok_or_else(|| Fault::unevaluated(format!("holdfast does not know the name {name}")))
     }
 
@@ -90,15 +90,15 @@ impl<'a> Scope<'a> {
         if let Some(namespace) = self.namespace(&select.operand) {
             return self.variable(&format!("{namespace}.{}", select.field));
         }
-        let operand: Val = self.eval(&select.operand)?;
+        let operand = self.eval(&select.operand)?;
         operators::select(&operand, &select.field, select.test, self.budget)
     }
 
     fn list(&mut self, list: &'a ListExpr) -> Outcome<'a> {
         self.budget.spend_items(list.elements.len())?;
-        let mut items: Vec<Val> = Vec::with_capacity(list.elements.len());
+        let mut items = Vec::with_capacity(list.elements.len());
         for (index, element) in list.elements.iter().enumerate() {
-            let item: Val = self.eval(element)?;
+            let item = self.eval(element)?;
             items.extend(if list.optional_indices.binary_search(&index).is_ok() {
                 item.content()?
             } else {
@@ -110,7 +110,7 @@ impl<'a> Scope<'a> {
 
     fn map(&mut self, map: &'a MapExpr) -> Outcome<'a> {
         self.budget.spend_items(2 * map.entries.len())?;
-        let mut entries: Vec<(Val, Val)> = Vec::with_capacity(map.entries.len());
+        let mut entries = Vec::with_capacity(map.entries.len());
         // Backwards, because the last of two equal keys wins and a look-up takes the first.
         for entry in map.entries.iter().rev() {
             let EntryExpr::MapEntry(entry) = &entry.expr else { return Err(Fault::NO_OVERLOAD) };
@@ -125,7 +125,7 @@ impl<'a> Scope<'a> {
             (op::LOGICAL_AND, [a, b]) => self.logic(false, a, b),
             (op::LOGICAL_OR, [a, b]) => self.logic(true, a, b),
             (op::CONDITIONAL, [test, then, otherwise]) => {
-                let branch: &IdedExpr = if self.test(test)? { then } else { otherwise };
+                let branch = if self.test(test)? { then } else { otherwise };
                 self.eval(branch)
             }
             (op::NOT_STRICTLY_FALSE, [a]) => Ok(Val::Bool(self.test(a).unwrap_or(true))),
@@ -135,7 +135,7 @@ impl<'a> Scope<'a> {
     }
 
     fn logic(&mut self, decisive: bool, a: &'a IdedExpr, b: &'a IdedExpr) -> Outcome<'a> {
-        let first: Result<bool, Fault> = self.test(a);
+        let first = self.test(a);
         if first == Ok(decisive) {
             return Ok(Val::Bool(decisive));
         }
@@ -143,21 +143,21 @@ impl<'a> Scope<'a> {
     }
 
     fn binary(&mut self, name: &str, a: &'a IdedExpr, b: &'a IdedExpr) -> Outcome<'a> {
-        let left: Val = match &a.expr {
+        let left = match &a.expr {
             // A macro's accumulator is read once a turn. Moving it lets `map` and `filter` append in place.
             Expr::Ident(accumulator) if accumulator.starts_with('@') => {
                 self.slot(accumulator).map_or(Ok(Val::Null), |slot| std::mem::replace(slot, Ok(Val::Null)))?
             }
             _ => self.eval(a)?,
         };
-        let right: Val = self.eval(b)?;
+        let right = self.eval(b)?;
         operators::binary(name, left, &right, self.budget)
     }
 
     fn function(&mut self, call: &'a CallExpr) -> Outcome<'a> {
-        let target: Option<&IdedExpr> = call.target.as_deref();
-        let namespace: Option<String> = target.and_then(|target| self.namespace(target));
-        let mut args: Vec<Val> = Vec::with_capacity(call.args.len() + 1);
+        let target = call.target.as_deref();
+        let namespace = target.and_then(|target| self.namespace(target));
+        let mut args = Vec::with_capacity(call.args.len() + 1);
         for arg in target.filter(|_| namespace.is_none()).into_iter().chain(&call.args) {
             args.push(self.eval(arg)?);
         }
@@ -169,7 +169,7 @@ impl<'a> Scope<'a> {
 }
 
 fn literal<'a>(literal: &LiteralValue, budget: &Budget) -> Outcome<'a> {
-    let value: Val = match literal {
+    let value = match literal {
         LiteralValue::Null => Val::Null,
         LiteralValue::Boolean(truth) => Val::Bool(*truth.inner()),
         LiteralValue::Int(int) => Val::Int(*int.inner()),

@@ -12,10 +12,9 @@ use super::{Budget, Fault, library, operators};
 
 /// A standard macro with one variable, which the parser has expanded.
 pub(super) fn fold<'a>(scope: &mut Scope<'a>, fold: &'a ComprehensionExpr) -> Outcome<'a> {
-    let range: Val = scope.eval(&fold.iter_range)?;
-    let items: Rc<Vec<Val>> =
-        if range.is_map() { range.keys(scope.budget)?.into() } else { range.items(scope.budget)? };
-    let mut result: Outcome = scope.eval(&fold.accu_init);
+    let range = scope.eval(&fold.iter_range)?;
+    let items = if range.is_map() { range.keys(scope.budget)?.into() } else { range.items(scope.budget)? };
+    let mut result = scope.eval(&fold.accu_init);
     for item in items.iter() {
         if !scope.with(&fold.accu_var, result.clone(), |scope| scope.test(&fold.loop_cond))? {
             break;
@@ -30,12 +29,12 @@ pub(super) fn fold<'a>(scope: &mut Scope<'a>, fold: &'a ComprehensionExpr) -> Ou
 
 /// A macro that the parser leaves as a call, or `None` for an ordinary function.
 pub(super) fn call<'a>(scope: &mut Scope<'a>, call: &'a CallExpr) -> Option<Outcome<'a>> {
-    let target: &IdedExpr = call.target.as_deref()?;
+    let target = call.target.as_deref()?;
     let variable = |expr: &'a IdedExpr| if let Expr::Ident(name) = &expr.expr { Some(name.as_str()) } else { None };
     let name: &str = &call.func_name;
     Some(match (name, call.args.as_slice()) {
         ("bind", [bound, value, body]) if variable(target) == Some("cel") => {
-            let value: Outcome = scope.eval(value);
+            let value = scope.eval(value);
             scope.with(variable(bound)?, value, |scope| scope.eval(body))
         }
         ("or" | "orValue", [fallback]) => or(scope, name, target, fallback),
@@ -52,7 +51,7 @@ pub(super) fn call<'a>(scope: &mut Scope<'a>, call: &'a CallExpr) -> Option<Outc
 }
 
 fn or<'a>(scope: &mut Scope<'a>, name: &str, target: &'a IdedExpr, fallback: &'a IdedExpr) -> Outcome<'a> {
-    let optional: Val = scope.eval(target)?;
+    let optional = scope.eval(target)?;
     match optional.content()? {
         Some(value) => Ok(if name == "or" { optional } else { value }),
         None => scope.eval(fallback),
@@ -67,13 +66,13 @@ fn map_optional<'a>(
     body: &'a IdedExpr,
 ) -> Outcome<'a> {
     let Some(value) = scope.eval(target)?.content()? else { return Ok(Val::Optional(None)) };
-    let mapped: Val = scope.with(variable, Ok(value), |scope| scope.eval(body))?;
+    let mapped = scope.with(variable, Ok(value), |scope| scope.eval(body))?;
     Ok(if name == "optMap" { Val::optional(Some(mapped)) } else { mapped })
 }
 
 fn sort_by<'a>(scope: &mut Scope<'a>, target: &'a IdedExpr, variable: &'a str, key: &'a IdedExpr) -> Outcome<'a> {
-    let items: Rc<Vec<Val>> = scope.eval(target)?.items(scope.budget)?;
-    let mut keys: Vec<Val> = Vec::new();
+    let items = scope.eval(target)?.items(scope.budget)?;
+    let mut keys = Vec::new();
     for item in items.iter() {
         keys.push(scope.with(variable, Ok(item.clone()), |scope| scope.eval(key))?);
     }
@@ -93,16 +92,16 @@ impl<'a> Loop<'a> {
     }
 
     fn quantify(&self, scope: &mut Scope<'a>, name: &str, body: &'a IdedExpr) -> Outcome<'a> {
-        let pairs: Vec<(Val, Val)> = pairs(&scope.eval(self.target)?, scope.budget)?;
+        let pairs = pairs(&scope.eval(self.target)?, scope.budget)?;
         if !matches!(name, "all" | "exists") {
-            let mut count: usize = 0;
+            let mut count = 0;
             for pair in &pairs {
                 count += usize::from(self.turn(scope, pair, body)?.truth()?);
             }
             return Ok(Val::Bool(count == 1));
         }
-        let decisive: bool = name == "exists";
-        let mut result: Result<bool, Fault> = Ok(!decisive);
+        let decisive = name == "exists";
+        let mut result = Ok(!decisive);
         for pair in &pairs {
             result = operators::combine(decisive, result, self.turn(scope, pair, body).and_then(|value| value.truth()));
             if result == Ok(decisive) {
@@ -120,13 +119,13 @@ impl<'a> Loop<'a> {
         filter: Option<&'a IdedExpr>,
         body: &'a IdedExpr,
     ) -> Outcome<'a> {
-        let (mut keys, mut values): (Vec<Val>, Vec<Val>) = (Vec::new(), Vec::new());
+        let (mut keys, mut values) = (Vec::new(), Vec::new());
         for pair in pairs(&scope.eval(self.target)?, scope.budget)? {
             if !filter.map_or(Ok(true), |filter| self.turn(scope, &pair, filter)?.truth())? {
                 continue;
             }
-            let made: Val = self.turn(scope, &pair, body)?;
-            let merges: bool = name == "transformMapEntry";
+            let made = self.turn(scope, &pair, body)?;
+            let merges = name == "transformMapEntry";
             for (key, value) in if merges { pairs(&made, scope.budget)? } else { vec![(pair.0, made)] } {
                 if merges && position(&keys, &key, scope.budget)?.is_some() {
                     return Err(Fault::Runtime("a map gets one key twice"));

@@ -66,9 +66,9 @@ impl From<Fault> for Unevaluated {
 
 /// Whether `source` is true of JSON values that have no schema. A runtime error is an `Err`.
 pub(crate) fn holds(source: &str, bindings: &[(&str, &Value)]) -> Result<bool, Unevaluated> {
-    let rule: Arc<Rule> = Rule::parse(source)?;
-    let budget: Budget = Budget::new();
-    let mut scope: Scope = Scope::new(&budget);
+    let rule = Rule::parse(source)?;
+    let budget = Budget::new();
+    let mut scope = Scope::new(&budget);
     for (name, json) in bindings {
         scope.bind(name, Typed::bare(json).read(&budget));
     }
@@ -91,8 +91,8 @@ impl Rule {
         static RULES: Cache<Rule> = Cache::new(MAX_CACHED_RULES);
         parse::check_length(source)?;
         RULES.get_or_make(source, || {
-            let expr: IdedExpr = parse::parse(source)?;
-            let is_freeze: bool = source.replace(' ', "") == "self==oldSelf";
+            let expr = parse::parse(source)?;
+            let is_freeze = source.replace(' ', "") == "self==oldSelf";
             let (reads_new, reads_old) = (reads::of(&expr, "self"), reads::of(&expr, "oldSelf"));
             Ok(Self { expr, reads_new, reads_old, is_freeze })
         })
@@ -108,9 +108,9 @@ impl Rule {
         if let Some(old) = old.filter(|_| self.is_freeze && !optional) {
             return compare::equal_nodes(new, old, budget);
         }
-        let mut scope: Scope = Scope::new(budget);
+        let mut scope = Scope::new(budget);
         scope.bind("self", new.read(budget));
-        let old: Result<Option<Val>, Fault> = old.map(|old| old.read(budget)).transpose();
+        let old = old.map(|old| old.read(budget)).transpose();
         scope.bind("oldSelf", old.map(|old| if optional { Val::optional(old) } else { old.unwrap_or(Val::Null) }));
         scope.test(&self.expr)
     }

@@ -34,7 +34,7 @@ pub(super) fn select<'a>(operand: &Val<'a>, field: &str, test: bool, budget: &Bu
 }
 
 fn index<'a>(operand: &Val<'a>, key: &Val, budget: &Budget) -> Outcome<'a> {
-    let found: Option<Val> = look_up(operand, key, budget)?;
+    let found = look_up(operand, key, budget)?;
     match operand {
         Val::Optional(_) => Ok(Val::optional(found)),
         _ => found.ok_or(Fault::Runtime(if operand.is_list() { "index out of bounds" } else { "no such key" })),
@@ -77,17 +77,17 @@ pub(super) fn binary<'a>(name: &str, a: Val<'a>, b: &Val<'a>, budget: &Budget) -
 
 /// Adding to a set unites, and adding to a map list replaces the items whose keys match.
 fn concatenate<'a>(a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Outcome<'a> {
-    let unordered: Option<&Value> = a.unordered();
-    let mut shared: Rc<Vec<Val>> = if let Val::List(items, _) = a { items } else { a.items(budget)? };
-    let copied: usize = if Rc::strong_count(&shared) > 1 { shared.len() } else { 0 };
+    let unordered = a.unordered();
+    let mut shared = if let Val::List(items, _) = a { items } else { a.items(budget)? };
+    let copied = if Rc::strong_count(&shared) > 1 { shared.len() } else { 0 };
     budget.spend_items(copied + b.size().unwrap_or(0))?;
-    let items: &mut Vec<Val> = Rc::make_mut(&mut shared);
+    let items = Rc::make_mut(&mut shared);
     for item in b.items(budget)?.iter() {
-        let twin: Option<usize> = match (unordered, item) {
+        let twin = match (unordered, item) {
             (None, _) => None,
             (Some(schema), Val::Object(object)) => {
-                let list: Typed = Typed { json: &Value::Null, schema };
-                let identity: String = list.identity(object.json);
+                let list = Typed { json: &Value::Null, schema };
+                let identity = list.identity(object.json);
                 budget.spend_items(items.len().saturating_mul(1 + identity.len() / 32))?;
                 items.iter().position(|own| matches!(own, Val::Object(own) if list.identity(own.json) == identity))
             }
@@ -104,7 +104,7 @@ fn concatenate<'a>(a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Outcome<'a> {
 pub(super) fn arithmetic<'a>(name: &str, a: &Val, b: &Val, budget: &Budget) -> Outcome<'a> {
     budget.spend_bytes(a.bytes() + b.bytes())?;
     let shift = |time: &jiff::Timestamp, by: SignedDuration| time.checked_add(by).ok().map(Val::Timestamp);
-    let result: Option<Val> = match (a, name, b) {
+    let result = match (a, name, b) {
         (Val::Int(a), _, Val::Int(b)) => whole(name, (*a).into(), (*b).into())?.try_into().ok().map(Val::Int),
         (Val::Uint(a), _, Val::Uint(b)) => whole(name, (*a).into(), (*b).into())?.try_into().ok().map(Val::Uint),
         (Val::Double(a), op::ADD, Val::Double(b)) => Some(Val::Double(a + b)),

@@ -20,7 +20,7 @@ pub(super) fn check_length(source: &str) -> Result<(), Unevaluated> {
 
 pub(super) fn parse(source: &str) -> Result<IdedExpr, Unevaluated> {
     check_nesting(source)?;
-    let parser: PrattParser =
+    let parser =
         PrattParser::new().max_recursion_depth(MAX_BRACKETS).enable_optional_syntax(true).error_recovery_limit(0);
     parser.enable_ident_escape_syntax(true).parse(source).map_err(|failure| {
         match failure.errors.iter().map(|error| error.pos).find(|(line, _)| *line > 0) {
@@ -55,13 +55,13 @@ impl Group {
 /// Chains of `&&` and `||` are balanced, so they count as separators.
 fn check_nesting(source: &str) -> Result<(), Unevaluated> {
     use TokenKind::*;
-    let mut lexer: Lexer = Lexer::new(source);
-    let mut outer: Vec<Group> = Vec::new();
-    let mut group: Group = Group::default();
-    let mut previous: TokenKind = TokEnd;
+    let mut lexer = Lexer::new(source);
+    let mut outer = Vec::new();
+    let mut group = Group::default();
+    let mut previous = TokEnd;
     // Every token takes at least one byte.
     for _ in 0..source.len() {
-        let kind: TokenKind = lexer.lex().kind;
+        let kind = lexer.lex().kind;
         match kind {
             TokEnd => break,
             TokError => return Err(Unevaluated("the rule has a syntax error".to_owned())),
@@ -71,7 +71,7 @@ fn check_nesting(source: &str) -> Result<(), Unevaluated> {
                 outer.push(std::mem::take(&mut group));
             }
             TokRightParen | TokRightBracket | TokRightBrace => {
-                let height: usize = group.height();
+                let height = group.height();
                 group = outer.pop().ok_or_else(|| Unevaluated("the rule closes a bracket too many".to_owned()))?;
                 group.inner = group.inner.max(height);
             }

@@ -33,9 +33,9 @@ impl Pattern {
     }
 
     fn compile(source: &str) -> Result<Self, Unevaluated> {
-        let groups: usize = source.matches('(').count();
+        let groups = source.matches('(').count();
         let build = |size: usize| {
-            let regex: Regex = RegexBuilder::new(source).size_limit(size).build().ok()?;
+            let regex = RegexBuilder::new(source).size_limit(size).build().ok()?;
             Some(Self { regex, steps_per_byte: size / COMPILED_BYTES_PER_STEP })
         };
         let mut sizes = COMPILED_SIZES.into_iter().filter(|size| size.saturating_mul(groups) <= MAX_SIZE_TIMES_GROUPS);

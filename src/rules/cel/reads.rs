@@ -7,8 +7,8 @@ use super::typed::unescape;
 
 /// The distinct chains of field names that are selected from `variable`.
 pub(super) fn of(expr: &IdedExpr, variable: &str) -> Vec<Vec<String>> {
-    let mut chains: Vec<Vec<String>> = Vec::new();
-    let mut pending: Vec<&IdedExpr> = vec![expr];
+    let mut chains = Vec::new();
+    let mut pending = vec![expr];
     while let Some(expr) = pending.pop() {
         if let Some(chain) = chain(expr, variable) {
             chains.push(chain);
@@ -49,7 +49,7 @@ fn chain(expr: &IdedExpr, variable: &str) -> Option<Vec<String>> {
         },
         _ => return None,
     };
-    let mut fields: Vec<String> = chain(operand, variable)?;
+    let mut fields = chain(operand, variable)?;
     fields.push(field);
     Some(fields)
 }

@@ -71,7 +71,7 @@ impl<'a> Typed<'a> {
     }
 
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {
-        let schema: &Value = &self.schema["items"];
+        let schema = &self.schema["items"];
         self.json.as_array().into_iter().flatten().map(move |json| Self { json, schema })
     }
 
@@ -86,7 +86,7 @@ impl<'a> Typed<'a> {
     /// What tells `item` from the other items of this set or map list.
     pub(crate) fn identity(self, item: &Value) -> String {
         let plain = |part: &Value| whole_number(part).map_or_else(|| part.clone(), Value::from);
-        let mut identity: Value = match self.schema["x-kubernetes-list-map-keys"].as_array() {
+        let mut identity = match self.schema["x-kubernetes-list-map-keys"].as_array() {
             Some(keys) => keys.iter().filter_map(Value::as_str).map(|key| plain(&item[key])).collect(),
             None => plain(item),
         };
@@ -151,7 +151,7 @@ impl<'a> Typed<'a> {
             },
             Value::String(text) => {
                 budget.spend_bytes(text.len())?;
-                let format: Option<&str> = self.schema["format"].as_str().filter(|_| self.schema["type"] == "string");
+                let format = self.schema["format"].as_str().filter(|_| self.schema["type"] == "string");
                 formatted(text, format).ok_or(Fault::Runtime("a value breaks its format"))?
             }
         })
@@ -181,14 +181,14 @@ pub(super) fn unescape(name: &str) -> Cow<'_, str> {
     if !name.contains("__") {
         return name.into();
     }
-    let word: Option<&str> = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
+    let word = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
     if let Some(word) = word.filter(|word| RESERVED.contains(word)) {
         return word.into();
     }
-    let mut plain: String = String::new();
-    let mut rest: &str = name;
+    let mut plain = String::new();
+    let mut rest = name;
     while let Some(next) = rest.chars().next() {
-        let letter: &str = &rest[..next.len_utf8()];
+        let letter = &rest[..next.len_utf8()];
         let (written, meant) = ESCAPES.into_iter().find(|(code, _)| rest.starts_with(code)).unwrap_or((letter, letter));
         plain.push_str(meant);
         rest = &rest[written.len()..];

@@ -15,7 +15,7 @@ pub(super) fn changed(rule: &Rule, new: Typed, old: Typed, budget: &Budget) -> O
     }
     budget.start_rule();
     let change = |chain: &Vec<String>| {
-        let (mut path, mut new, mut old): (FieldPath, Typed, Typed) = (FieldPath::default(), new, old);
+        let (mut path, mut new, mut old) = (FieldPath::default(), new, old);
         for key in chain {
             path = path.key(key);
             match (new.field(key), old.field(key)) {

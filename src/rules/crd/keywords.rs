@@ -22,7 +22,7 @@ impl<'b> Keywords<'b> {
     }
 
     pub(super) fn check(&mut self, node: &Node) {
-        let (before, stopped): (usize, bool) = (self.breaches.len(), self.stops_rules);
+        let (before, stopped) = (self.breaches.len(), self.stops_rules);
         if self.check_type(node) {
             self.check_value(node);
             if !node.new.json.is_null() {
@@ -46,10 +46,10 @@ impl<'b> Keywords<'b> {
     }
 
     fn check_type(&mut self, node: &Node) -> bool {
-        let fits: bool = node.new.has_declared_type();
+        let fits = node.new.has_declared_type();
         if !fits {
-            let wanted: &str = node.new.declared_type().unwrap_or_default();
-            let message: String = format!("must be of type {wanted}, not {}", node.new.actual_type());
+            let wanted = node.new.declared_type().unwrap_or_default();
+            let message = format!("must be of type {wanted}, not {}", node.new.actual_type());
             self.breaches.push(node.breach(BreachKind::Type, &FieldPath::default(), message));
             self.stops_rules = true;
         }
@@ -57,11 +57,11 @@ impl<'b> Keywords<'b> {
     }
 
     fn check_value(&mut self, node: &Node) {
-        let (value, schema): (&Value, &Value) = (node.new.json, node.new.schema);
+        let (value, schema) = (node.new.json, node.new.schema);
         if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.is_empty())
             && !allowed.iter().any(|choice| same_json(choice, value))
         {
-            let choices: Vec<String> = allowed.iter().map(Value::to_string).collect();
+            let choices: Vec<_> = allowed.iter().map(Value::to_string).collect();
             self.block(node, format!("must be one of {}", choices.join(", ")));
         }
         match value {
@@ -111,28 +111,28 @@ impl<'b> Keywords<'b> {
             Ok(true) => {}
             Ok(false) => self.refuse(node, format!("must match {source}")),
             Err(fault) => {
-                let message: String = format!("{}: {source}", Unevaluated::from(fault));
+                let message = format!("{}: {source}", Unevaluated::from(fault));
                 self.breaches.push(node.breach(BreachKind::Unevaluated, &FieldPath::default(), message));
             }
         }
     }
 
     fn check_number(&mut self, node: &Node, number: f64) {
-        let schema: &Value = node.new.schema;
+        let schema = node.new.schema;
         for (keyword, exclusive, sign, words) in [
             ("minimum", "exclusiveMinimum", -1.0, ["at least", "more than"]),
             ("maximum", "exclusiveMaximum", 1.0, ["at most", "less than"]),
         ] {
             let Some(bound) = schema[keyword].as_f64() else { continue };
-            let exclusive: bool = schema[exclusive] == true;
+            let exclusive = schema[exclusive] == true;
             if sign * number > sign * bound || exclusive && number == bound {
                 self.refuse(node, format!("must be {} {bound}", words[usize::from(exclusive)]));
             }
         }
         if let Some(factor) = schema["multipleOf"].as_f64() {
-            let times: f64 = number / factor;
+            let times = number / factor;
             // Decimal fractions are inexact: 0.3 is a multiple of 0.1.
-            let slack: f64 = if factor.fract() == 0.0 { 0.0 } else { 1e-9 * times.abs() };
+            let slack = if factor.fract() == 0.0 { 0.0 } else { 1e-9 * times.abs() };
             if (times - times.round()).abs() > slack {
                 self.refuse(node, format!("must be a multiple of {factor}"));
             }
@@ -140,7 +140,7 @@ impl<'b> Keywords<'b> {
     }
 
     fn check_branches(&mut self, node: &Node) {
-        let schema: &Value = node.new.schema;
+        let schema = node.new.schema;
         for branch in schema["allOf"].as_array().into_iter().flatten() {
             self.check(&node.under(branch));
         }
@@ -149,15 +149,15 @@ impl<'b> Keywords<'b> {
             ("oneOf", 1..=1, "must match exactly one schema of oneOf"),
             ("not", 0..=0, "must not match the schema under not"),
         ] {
-            let branches: &[Value] = match &schema[keyword] {
+            let branches = match &schema[keyword] {
                 Value::Array(branches) if !branches.is_empty() => branches,
                 branch @ Value::Object(_) => std::slice::from_ref(branch),
                 _ => continue,
             };
-            let mut passed: usize = 0;
-            let mut doubts: Vec<Breach> = Vec::new();
+            let mut passed = 0;
+            let mut doubts = Vec::new();
             for branch in branches {
-                let mut trial: Keywords = Keywords::new(self.budget);
+                let mut trial = Keywords::new(self.budget);
                 trial.check(&node.under(branch));
                 passed += usize::from(trial.breaches.is_empty());
                 if trial.breaches.iter().all(|breach| breach.kind == BreachKind::Unevaluated) {
@@ -175,7 +175,7 @@ impl<'b> Keywords<'b> {
 
 /// The `apiVersion` and `kind` that embedded resources lack, which ratcheting never forgives.
 pub(super) fn missing_type_fields(node: &Node) -> Vec<Breach> {
-    let mut breaches: Vec<Breach> = Vec::new();
+    let mut breaches = Vec::new();
     if node.new.schema["x-kubernetes-embedded-resource"] == true && node.new.json.is_object() {
         for key in ["apiVersion", "kind"].into_iter().filter(|key| node.new.json.get(key).is_none()) {
             breaches.push(node.breach(BreachKind::Value, &FieldPath::of(&[key]), "is required".into()));
@@ -187,11 +187,11 @@ pub(super) fn missing_type_fields(node: &Node) -> Vec<Breach> {
 
 /// The items of sets and map lists that repeat an earlier one.
 pub(super) fn duplicates(node: &Node) -> Vec<Breach> {
-    let mut breaches: Vec<Breach> = Vec::new();
+    let mut breaches = Vec::new();
     if node.new.is_unordered() {
-        let mut seen: HashSet<String> = HashSet::new();
+        let mut seen = HashSet::new();
         for (index, _) in node.new.items().enumerate().filter(|(_, item)| !seen.insert(node.new.identity(item.json))) {
-            let message: String = "repeats an earlier item".to_owned();
+            let message = "repeats an earlier item".to_owned();
             breaches.push(node.breach(BreachKind::Value, &FieldPath::default().index(index), message));
         }
     }

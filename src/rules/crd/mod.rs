@@ -51,8 +51,8 @@ pub(crate) enum BreachKind {
 impl<'a> Schema<'a> {
     /// `None` if the CRD has no such version, or no schema for it.
     pub(crate) fn of(crd: &'a Value, version: &str) -> Option<Self> {
-        let version: &Value = crd["spec"]["versions"].as_array()?.iter().find(|entry| entry["name"] == version)?;
-        let root: &Value = &version["schema"]["openAPIV3Schema"];
+        let version = crd["spec"]["versions"].as_array()?.iter().find(|entry| entry["name"] == version)?;
+        let root = &version["schema"]["openAPIV3Schema"];
         root.is_object().then_some(Self { version, root })
     }
 
@@ -74,21 +74,20 @@ impl<'a> Schema<'a> {
     /// Judges an update, or a create if there is no `old`. Both objects must be settled. With `ratcheting`, as from
     /// Kubernetes 1.30, a value that has not changed is forgiven all but its transition rules.
     pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, ratcheting: bool) -> Vec<Breach> {
-        let budget: Budget = Budget::new();
+        let budget = Budget::new();
         let typed = |json| Typed { json, schema: self.root };
-        let root: Node = Node::root(typed(new), old.map(typed), ratcheting);
+        let root = Node::root(typed(new), old.map(typed), ratcheting);
         if old.into_iter().chain([new]).any(|object| settle::weight(object) > settle::MAX_WEIGHT) {
-            let message: String =
-                format!("with its defaults the object takes more than {} MiB", settle::MAX_WEIGHT >> 20);
+            let message = format!("with its defaults the object takes more than {} MiB", settle::MAX_WEIGHT >> 20);
             return vec![root.breach(BreachKind::Unevaluated, &FieldPath::default(), message)];
         }
-        let mut keywords: Keywords = Keywords::new(&budget);
+        let mut keywords = Keywords::new(&budget);
         keywords.check(&root);
-        let missing: Vec<Breach> = keywords::missing_type_fields(&root);
-        let stops_rules: bool = keywords.stops_rules || !missing.is_empty();
-        let mut breaches: Vec<Breach> = [keywords.breaches, missing].concat();
+        let missing = keywords::missing_type_fields(&root);
+        let stops_rules = keywords.stops_rules || !missing.is_empty();
+        let mut breaches = [keywords.breaches, missing].concat();
         // The server lets an object that already has duplicates keep them and gain more, ratcheting or not.
-        let duplicates: Vec<Breach> = keywords::duplicates(&root);
+        let duplicates = keywords::duplicates(&root);
         if !duplicates.is_empty()
             && old.is_none_or(|old| keywords::duplicates(&Node::root(typed(old), None, false)).is_empty())
         {

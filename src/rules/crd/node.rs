@@ -43,11 +43,10 @@ impl<'a> Node<'a> {
         for (key, field) in self.new.fields() {
             child(field, self.old.and_then(|old| old.field(key)), Place::Key(key));
         }
-        let positions: HashMap<String, usize> = self.old.map(positions).unwrap_or_default();
+        let positions = self.old.map(positions).unwrap_or_default();
         for (index, item) in self.new.items().enumerate() {
-            let twin: Option<usize> =
-                if positions.is_empty() { None } else { positions.get(&self.new.identity(item.json)).copied() };
-            let old: Option<Typed> = self.old.zip(twin).and_then(|(old, twin)| old.item(twin));
+            let twin = if positions.is_empty() { None } else { positions.get(&self.new.identity(item.json)).copied() };
+            let old = self.old.zip(twin).and_then(|(old, twin)| old.item(twin));
             child(item, old, Place::Index { new: index, old: twin.unwrap_or(index) });
         }
     }
@@ -60,7 +59,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn breach(&self, kind: BreachKind, inside: &FieldPath, message: String) -> Breach {
-        let node: FieldPath = self.path(false);
+        let node = self.path(false);
         Breach { path: node.join(inside), node, old_node: self.old.map(|_| self.path(true)), message, kind }
     }
 
@@ -89,7 +88,7 @@ fn unchanged(new: Typed, old: Typed) -> bool {
                 && new.fields().all(|(key, field)| old.field(key).is_some_and(|old| unchanged(field, old)))
         }
         (Value::Array(a), Value::Array(b)) if new.list_type() == "map" => {
-            let positions: HashMap<String, usize> = positions(old);
+            let positions = positions(old);
             let twin = |item: Typed| old.item(*positions.get(&new.identity(item.json))?);
             a.len() == b.len() && new.items().all(|item| twin(item).is_some_and(|old| unchanged(item, old)))
         }

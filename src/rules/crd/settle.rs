@@ -11,7 +11,7 @@ const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub(super) const MAX_WEIGHT: usize = 16 << 20;
 
 pub(super) fn settle(object: &mut Value, schema: &Value) -> Vec<FieldPath> {
-    let mut pruner: Pruner = Pruner { at: Vec::new(), pruned: Vec::new() };
+    let mut pruner = Pruner { at: Vec::new(), pruned: Vec::new() };
     pruner.prune(object, schema, false);
     fill(object, schema, &mut 0);
     pruner.pruned
@@ -25,7 +25,7 @@ struct Pruner {
 impl Pruner {
     /// A list that preserves unknown fields does so for its items: that is `inherited`.
     fn prune(&mut self, value: &mut Value, schema: &Value, inherited: bool) {
-        let preserves: bool = inherited || schema["x-kubernetes-preserve-unknown-fields"] == true;
+        let preserves = inherited || schema["x-kubernetes-preserve-unknown-fields"] == true;
         match value {
             Value::Object(fields) => self.prune_fields(fields, schema, preserves),
             Value::Array(items) => {
@@ -40,9 +40,9 @@ impl Pruner {
     }
 
     fn prune_fields(&mut self, fields: &mut Map<String, Value>, schema: &Value, preserves: bool) {
-        let is_resource: bool = self.at.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
+        let is_resource = self.at.is_empty() || schema["x-kubernetes-embedded-resource"] == true;
         fields.retain(|key, field| {
-            let own: &Value = Typed::schema_of(schema, key);
+            let own = Typed::schema_of(schema, key);
             if is_resource && RESOURCE_FIELDS.contains(&key.as_str()) || own.is_null() && preserves {
                 return true;
             }
@@ -77,7 +77,7 @@ fn fill(value: &mut Value, schema: &Value, added: &mut usize) {
                 }
             }
             fields.retain(|key, field| {
-                let own: &Value = Typed::schema_of(schema, key);
+                let own = Typed::schema_of(schema, key);
                 fill(field, own, added);
                 !is_stray_null(field, own)
             });
@@ -88,7 +88,7 @@ fn fill(value: &mut Value, schema: &Value, added: &mut usize) {
 }
 
 fn default(schema: &Value, added: &mut usize) -> Option<Value> {
-    let default: &Value = schema.get("default").filter(|default| !default.is_null() && *added <= MAX_WEIGHT)?;
+    let default = schema.get("default").filter(|default| !default.is_null() && *added <= MAX_WEIGHT)?;
     *added += weight(default);
     Some(default.clone())
 }

@@ -97,7 +97,7 @@ fn settling_prunes_and_defaults() {
         "map": {"a": null}, "nullable": null, "plain": null,
     }});
     let pruned = Schema::of(&crd, "v1").unwrap().settle(&mut found);
-    let pruned: Vec<String> = pruned.iter().map(ToString::to_string).collect();
+    let pruned: Vec<_> = pruned.iter().map(ToString::to_string).collect();
     assert_eq!(pruned, ["typo", "spec.open[0].closed.x", "spec.inner.x"]);
     let expected = json!({"kind": "T", "metadata": {"name": "a"}, "spec": {
         "open": [{"free": null, "closed": {}}], "inner": {"kind": "A"},
@@ -243,7 +243,7 @@ fn keywords_refuse_without_quoting_the_value() {
         ),
     ] {
         assert_eq!(create(&schema, good), NONE, "{message}");
-        let found: Vec<String> = breaches(&schema, None, bad, true).into_iter().map(|breach| breach.message).collect();
+        let found: Vec<_> = breaches(&schema, None, bad, true).into_iter().map(|breach| breach.message).collect();
         assert_eq!(found, [message]);
     }
 }

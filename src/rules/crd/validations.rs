@@ -1,13 +1,11 @@
 //! Runs the CEL rules of `x-kubernetes-validations`. Mirrors `cel.Validator` of apiextensions-apiserver.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::node::Node;
 use super::{Breach, BreachKind, blame};
 use crate::path::FieldPath;
-use crate::rules::cel::{Budget, Fault, Rule, Typed, Unevaluated};
+use crate::rules::cel::{Budget, Fault, Rule, Unevaluated};
 
 pub(super) fn check(node: &Node, budget: &Budget, breaches: &mut Vec<Breach>) {
     if node.new.json.is_null() {
@@ -19,15 +17,15 @@ pub(super) fn check(node: &Node, budget: &Budget, breaches: &mut Vec<Breach>) {
 }
 
 fn run(entry: &Value, node: &Node, budget: &Budget) -> Option<Breach> {
-    let source: &str = entry["rule"].as_str()?.trim();
-    let optional: bool = entry["optionalOldSelf"] == true;
-    let old: Option<Typed> = node.old.filter(|old| !old.json.is_null());
+    let source = entry["rule"].as_str()?.trim();
+    let optional = entry["optionalOldSelf"] == true;
+    let old = node.old.filter(|old| !old.json.is_null());
     let unevaluated = |why: Unevaluated, is_transition: bool| {
-        let message: String = format!("{why}: {source}");
+        let message = format!("{why}: {source}");
         (is_transition || !node.is_forgiven())
             .then(|| node.breach(BreachKind::Unevaluated, &FieldPath::default(), message))
     };
-    let rule: Arc<Rule> = match Rule::parse(source) {
+    let rule = match Rule::parse(source) {
         Ok(rule) => rule,
         Err(why) => return unevaluated(why, source.contains("oldSelf")),
     };
@@ -42,12 +40,12 @@ fn run(entry: &Value, node: &Node, budget: &Budget) -> Option<Breach> {
         Err(Fault::Unevaluated(why)) => return unevaluated(why, rule.is_transition()),
     }
     let named: Option<FieldPath> = entry["fieldPath"].as_str().and_then(|path| path.parse().ok());
-    let (kind, inside): (BreachKind, Option<FieldPath>) = if rule.is_transition() {
+    let (kind, inside) = if rule.is_transition() {
         (BreachKind::Transition, named.or_else(|| blame::changed(&rule, node.new, old?, budget)))
     } else {
         (BreachKind::Value, named)
     };
-    let message: String = match entry["message"].as_str().map(str::trim) {
+    let message = match entry["message"].as_str().map(str::trim) {
         Some(message) if !message.is_empty() => message.to_owned(),
         _ => format!("failed rule: {source}"),
     };

@@ -93,7 +93,7 @@ impl Value {
     }
 
     pub(crate) fn call(self, method: &str, argument: Self) -> Self {
-        let arguments: [u64; 6] = [self.0, address(method.as_ptr()), method.len() as u64, address(&argument), 1, 1];
+        let arguments = [self.0, address(method.as_ptr()), method.len() as u64, address(&argument), 1, 1];
         // SAFETY: a value, then a string and a slice of one value that are only read.
         Self(unsafe { invoke(value_call, &arguments) }[0])
     }
@@ -101,7 +101,7 @@ impl Value {
     pub(crate) fn text(self) -> String {
         // SAFETY: a value.
         let [encoded, length] = unsafe { invoke(prepare_string, &[self.0]) };
-        let mut bytes: Vec<u8> = vec![0; length as usize];
+        let mut bytes = vec![0; length as usize];
         // SAFETY: the encoded string, and a buffer of its length to which nothing else refers.
         unsafe { invoke(load_string, &[encoded, address(bytes.as_mut_ptr()), length, length]) };
         String::from_utf8(bytes).expect("the runtime encodes strings as UTF-8")

@@ -30,9 +30,8 @@ pub extern "C" fn run(_argc: i32, _argv: i32) {
 #[expect(unsafe_code, reason = "the runtime looks this name up, and no other symbol has it")]
 #[unsafe(no_mangle)]
 pub extern "C" fn resume() {
-    let event: Value = Value::RUNTIME.get("_pendingEvent");
-    let result: String =
-        if event.get("id") == PROCESS { process(&event.get("args").index(0).text()) } else { failure() };
+    let event = Value::RUNTIME.get("_pendingEvent");
+    let result = if event.get("id") == PROCESS { process(&event.get("args").index(0).text()) } else { failure() };
     event.set("result", Value::string(&result));
 }
 

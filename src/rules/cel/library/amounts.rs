@@ -1,6 +1,5 @@
 //! Quantities and semantic versions, which share their comparing functions.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
 
 use semver::Version;
@@ -26,7 +25,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
         }
         ("asApproximateFloat", [Val::Quantity(amount, _)]) => Val::Double(amount.0 as f64 / 1e9),
         ("add" | "sub", [Val::Quantity(amount, whole), other]) => {
-            let (nanos, whole): (i128, bool) = match other {
+            let (nanos, whole) = match other {
                 Val::Quantity(other, also) => (other.0, *whole && *also),
                 Val::Int(units) => (i128::from(*units) * NANOS_PER_UNIT, *whole),
                 _ => return Ok(None),
@@ -41,7 +40,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
         ("minor", [Val::Semver(version)]) => Val::Int(version.minor.cast_signed()),
         ("patch", [Val::Semver(version)]) => Val::Int(version.patch.cast_signed()),
         ("isLessThan" | "isGreaterThan" | "compareTo", [a @ (Val::Quantity(..) | Val::Semver(_)), b]) => {
-            let found: Ordering = order(a, b).ok_or(Fault::NO_OVERLOAD)?;
+            let found = order(a, b).ok_or(Fault::NO_OVERLOAD)?;
             match name {
                 "isLessThan" => Val::Bool(found.is_lt()),
                 "isGreaterThan" => Val::Bool(found.is_gt()),
@@ -67,11 +66,11 @@ fn integer(amount: &Quantity, whole: bool) -> Option<i64> {
 /// Whether `ParseQuantity` keeps the amount as a count of units, without which `AsInt64` gives up: `1.5k` and `50Ti`
 /// are integers, but `1.0`, `1000m`, `1.5Gi` and `100Ti` are not.
 fn is_spelt_whole(text: &str) -> bool {
-    let unsigned: &str = text.trim_start_matches(['+', '-', '0']);
+    let unsigned = text.trim_start_matches(['+', '-', '0']);
     let (number, suffix) = unsigned.split_at(unsigned.find(char::is_alphabetic).unwrap_or(unsigned.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: usize = whole.len().max(1) + fraction.len();
-    let nanos_per_step: i128 = Quantity::parse(&format!("1{suffix}")).map_or(0, |step| step.0);
+    let digits = whole.len().max(1) + fraction.len();
+    let nanos_per_step = Quantity::parse(&format!("1{suffix}")).map_or(0, |step| step.0);
     let Some(tens) = (nanos_per_step / NANOS_PER_UNIT).checked_ilog10().map(|tens| tens as usize) else { return false };
     if suffix.ends_with('i') {
         fraction.is_empty() && digits + tens <= 14
@@ -85,9 +84,9 @@ fn version(text: &str, lenient: &[Val]) -> Option<Version> {
     if !matches!(lenient, [Val::Bool(true)]) {
         return Version::parse(text).ok();
     }
-    let text: &str = text.strip_prefix('v').unwrap_or(text);
+    let text = text.strip_prefix('v').unwrap_or(text);
     let (core, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let numbers: Vec<u64> = core.splitn(3, '.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    let numbers: Vec<_> = core.splitn(3, '.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
     match numbers[..] {
         [major] if suffix.is_empty() => Some(Version::new(major, 0, 0)),
         [major, minor] if suffix.is_empty() => Some(Version::new(major, minor, 0)),

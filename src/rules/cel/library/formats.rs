@@ -59,7 +59,7 @@ fn named(name: &str) -> Option<(&'static str, Test)> {
 }
 
 fn is_base64(text: &str) -> bool {
-    let digits: &str = text.strip_suffix("==").or_else(|| text.strip_suffix('=')).unwrap_or(text);
+    let digits = text.strip_suffix("==").or_else(|| text.strip_suffix('=')).unwrap_or(text);
     !text.is_empty()
         && text.len().is_multiple_of(4)
         && digits.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/".contains(&b))
@@ -120,7 +120,7 @@ fn completed(prefix: &str) -> String {
 /// Each dash is optional.
 fn is_uuid(text: &str) -> bool {
     let after = [8, 4, 4, 4, 12].into_iter().try_fold(text, |rest, digits| {
-        let rest: &str = if digits == 8 { rest } else { rest.strip_prefix('-').unwrap_or(rest) };
+        let rest = if digits == 8 { rest } else { rest.strip_prefix('-').unwrap_or(rest) };
         let (group, after) = rest.split_at_checked(digits)?;
         group.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(after)
     });

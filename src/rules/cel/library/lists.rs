@@ -1,7 +1,6 @@
 //! Functions on lists, and on lists as sets.
 
 use std::cmp::Ordering;
-use std::rc::Rc;
 
 use cel::common::ast::operators as op;
 
@@ -12,7 +11,7 @@ use crate::rules::cel::value::{Outcome, Val};
 use crate::rules::cel::{Budget, Fault};
 
 pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<'a> {
-    let (items, rest): (Rc<Vec<Val>>, &[Val]) = match (name, args) {
+    let (items, rest) = match (name, args) {
         ("lists.range", [Val::Int(end)]) => {
             budget.spend_items(usize::try_from(*end.max(&0)).unwrap_or(usize::MAX))?;
             return Ok(Some(Val::list((0..*end).map(Val::Int).collect())));
@@ -26,7 +25,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<
         ("last", []) => Val::optional(items.last().cloned()),
         ("indexOf", [wanted]) => position(&items, wanted, budget)?.map_or(Val::Int(-1), Val::count),
         ("lastIndexOf", [wanted]) => {
-            let reversed: Vec<Val> = items.iter().rev().cloned().collect();
+            let reversed: Vec<_> = items.iter().rev().cloned().collect();
             position(&reversed, wanted, budget)?.map_or(Val::Int(-1), |back| Val::count(items.len() - 1 - back))
         }
         ("isSorted", []) => {
@@ -56,7 +55,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<
         ("sets.contains", [other]) => Val::Bool(!any_has(&other.items(budget)?, &items, false, budget)?),
         ("sets.intersects", [other]) => Val::Bool(any_has(&other.items(budget)?, &items, true, budget)?),
         ("sets.equivalent", [other]) => {
-            let other: Rc<Vec<Val>> = other.items(budget)?;
+            let other = other.items(budget)?;
             Val::Bool(!any_has(&other, &items, false, budget)? && !any_has(&items, &other, false, budget)?)
         }
         _ => return Ok(None),
@@ -69,13 +68,13 @@ fn compare(a: &Val, b: &Val, budget: &Budget) -> Result<Ordering, Fault> {
 }
 
 fn extreme<'a>(items: &[Val<'a>], wanted: Ordering, budget: &Budget) -> Outcome<'a> {
-    let first: &Val = items.first().ok_or(Fault::Runtime("an empty list has no least or greatest item"))?;
+    let first = items.first().ok_or(Fault::Runtime("an empty list has no least or greatest item"))?;
     items.iter().try_fold(first, |best, x| Ok(if compare(x, best, budget)? == wanted { x } else { best })).cloned()
 }
 
 /// `items` in the order of their `keys`.
 pub(in crate::rules::cel) fn sorted<'a>(items: &[Val<'a>], keys: &[Val], budget: &Budget) -> Outcome<'a> {
-    let rounds: usize = keys.len().max(1).ilog2() as usize + 1;
+    let rounds = keys.len().max(1).ilog2() as usize + 1;
     for key in keys {
         // Sorting may panic unless the order is total, which mixed types and NaN would break.
         if key.type_name() != keys[0].type_name() || order(key, key).is_none() {
@@ -85,13 +84,13 @@ pub(in crate::rules::cel) fn sorted<'a>(items: &[Val<'a>], keys: &[Val], budget:
         budget.spend(rounds)?;
         budget.spend_bytes(key.bytes().saturating_mul(rounds))?;
     }
-    let mut pairs: Vec<(&Val, &Val)> = keys.iter().zip(items).collect();
+    let mut pairs: Vec<_> = keys.iter().zip(items).collect();
     pairs.sort_by(|(a, _), (b, _)| order(a, b).unwrap_or(Ordering::Equal));
     Ok(Val::list(pairs.into_iter().map(|(_, item)| item.clone()).collect()))
 }
 
 fn distinct<'a>(items: &[Val<'a>], budget: &Budget) -> Result<Vec<Val<'a>>, Fault> {
-    let mut kept: Vec<Val> = Vec::new();
+    let mut kept = Vec::new();
     for item in items {
         if position(&kept, item, budget)?.is_none() {
             kept.push(item.clone());
@@ -103,7 +102,7 @@ fn distinct<'a>(items: &[Val<'a>], budget: &Budget) -> Result<Vec<Val<'a>>, Faul
 fn flatten<'a>(items: &[Val<'a>], levels: i64, budget: &Budget) -> Result<Vec<Val<'a>>, Fault> {
     let _level = budget.descend()?;
     budget.spend_items(items.len())?;
-    let mut flat: Vec<Val> = Vec::new();
+    let mut flat = Vec::new();
     for item in items {
         if levels > 0 && item.is_list() {
             flat.extend(flatten(&item.items(budget)?, levels - 1, budget)?);

@@ -31,10 +31,10 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Outcome
         }
     }
     // The server has checked the rule's types, but it cannot foresee a null or the number in an int-or-string.
-    let takes_text: bool = matches!(name, "size" | "matches" | "contains" | "startsWith" | "endsWith" | "quantity");
+    let takes_text = matches!(name, "size" | "matches" | "contains" | "startsWith" | "endsWith" | "quantity");
     if takes_text && matches!(args.first(), Some(Val::Int(_) | Val::Null)) {
         return Err(Fault::NO_OVERLOAD);
     }
-    let types: Vec<&str> = args.iter().map(Val::type_name).collect();
+    let types: Vec<_> = args.iter().map(Val::type_name).collect();
     Err(Fault::unevaluated(format!("holdfast lacks the function {name}({})", types.join(", "))))
 }

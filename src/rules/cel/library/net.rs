@@ -18,7 +18,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
         ("isLinkLocalMulticast", [Val::Ip(IpAddr::V4(ip))]) => Val::Bool(ip.octets().starts_with(&[224, 0, 0])),
         ("isLinkLocalMulticast", [Val::Ip(IpAddr::V6(ip))]) => Val::Bool(ip.segments()[0] & 0xff0f == 0xff02),
         ("isGlobalUnicast", [Val::Ip(ip)]) => {
-            let special: bool = ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local(*ip);
+            let special = ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local(*ip);
             Val::Bool(!special && *ip != Ipv4Addr::BROADCAST)
         }
         ("isCIDR", [Val::Str(text)]) => Val::Bool(range(text).is_ok()),
@@ -27,7 +27,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
         ("prefixLength", [Val::Cidr(_, bits)]) => Val::Int((*bits).into()),
         ("masked", [Val::Cidr(ip, bits)]) => Val::Cidr(masked(*ip, *bits), *bits),
         ("containsIP" | "containsCIDR", [Val::Cidr(ip, bits), other]) => {
-            let (inner, inner_bits): (IpAddr, u8) = match other {
+            let (inner, inner_bits) = match other {
                 Val::Ip(inner) => (*inner, u8::MAX),
                 Val::Cidr(inner, inner_bits) => (*inner, *inner_bits),
                 Val::Str(text) if name == "containsIP" => (address(text)?, u8::MAX),
@@ -48,7 +48,7 @@ fn address(text: &str) -> Result<IpAddr, Fault> {
 fn range(text: &str) -> Result<(IpAddr, u8), Fault> {
     const MALFORMED: Fault = Fault::Runtime("not a CIDR range");
     let (ip, length) = text.split_once('/').ok_or(MALFORMED)?;
-    let ip: IpAddr = address(ip)?;
+    let ip = address(ip)?;
     let bits: u8 = length.parse().map_err(|_| MALFORMED)?;
     (bits.to_string() == length && bits <= if ip.is_ipv4() { 32 } else { 128 }).then_some((ip, bits)).ok_or(MALFORMED)
 }

@@ -87,7 +87,7 @@ pub(super) fn spell(value: &Val) -> Option<String> {
 
 /// Go's `%g`.
 fn spell_double(double: f64) -> String {
-    let scientific: String = format!("{double:e}");
+    let scientific = format!("{double:e}");
     match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
         Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
         _ => double.to_string(),

@@ -30,15 +30,15 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<
             Val::Int(if part.is_empty() { *from } else { -1 })
         }
         ("indexOf", [Val::Str(part), Val::Int(from)]) => {
-            let from: usize = offset(text, *from)?;
+            let from = offset(text, *from)?;
             place(text, text[from..].find(&**part).map(|found| from + found))
         }
         ("lastIndexOf", [Val::Str(part), Val::Int(from)]) => {
-            let end: usize = text.floor_char_boundary(offset(text, *from)? + part.len());
+            let end = text.floor_char_boundary(offset(text, *from)? + part.len());
             place(text, text[..end].rfind(&**part))
         }
         ("replace", [Val::Str(old), Val::Str(new), most @ ..]) => {
-            let count: usize = text.matches(&**old).take(limit(most)?).count();
+            let count = text.matches(&**old).take(limit(most)?).count();
             budget.spend(count)?;
             budget.spend_bytes(count.saturating_mul(new.len()))?;
             Val::text(&text.replacen(&**old, new, count))
@@ -87,7 +87,7 @@ fn split<'a>(text: &str, separator: &str, most: usize, budget: &Budget) -> Outco
 
 fn quote(text: &str) -> String {
     const ESCAPED: &str = "\x07\x08\x0c\n\r\t\x0b\\\"";
-    let mut quoted: String = String::from('"');
+    let mut quoted = String::from('"');
     for letter in text.chars() {
         match ESCAPED.chars().zip("abfnrtv\\\"".chars()).find(|(special, _)| *special == letter) {
             Some((_, code)) => quoted.extend(['\\', code]),
@@ -99,13 +99,13 @@ fn quote(text: &str) -> String {
 
 /// Only `%s` and `%d` of plain values: the other clauses differ between versions of the server.
 fn format<'a>(template: &str, values: &[Val], budget: &Budget) -> Answer<'a> {
-    let mut result: String = String::new();
+    let mut result = String::new();
     let (mut letters, mut values) = (template.chars(), values.iter());
     while let Some(letter) = letters.next() {
         match (letter == '%').then(|| letters.next()) {
             None | Some(Some('%')) => result.push(letter),
             Some(Some('s' | 'd')) => {
-                let plain: Option<&Val> = values.next().filter(|value| !matches!(value, Val::Double(_)));
+                let plain = values.next().filter(|value| !matches!(value, Val::Double(_)));
                 let Some(spelt) = plain.and_then(standard::spell) else { return Ok(None) };
                 budget.spend_bytes(spelt.len())?;
                 result.push_str(&spelt);

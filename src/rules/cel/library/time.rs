@@ -35,7 +35,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
         ("getMilliseconds", [Val::Duration(nanos)]) => Val::Int(nanos / 1_000_000),
         (_, [Val::Timestamp(time)]) => return Ok(part(name, Offset::UTC.to_datetime(*time))),
         (_, [Val::Timestamp(time), Val::Str(zone)]) => {
-            let offset: Offset = offset(zone).ok_or_else(|| Fault::unevaluated("holdfast lacks named time zones"))?;
+            let offset = offset(zone).ok_or_else(|| Fault::unevaluated("holdfast lacks named time zones"))?;
             return Ok(part(name, offset.to_datetime(*time)));
         }
         _ => return Ok(None),
@@ -43,7 +43,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
 }
 
 fn part<'a>(name: &str, time: DateTime) -> Option<Val<'a>> {
-    let part: i16 = match name {
+    let part = match name {
         "getFullYear" => time.year(),
         "getMonth" => i16::from(time.month()) - 1,
         "getDayOfYear" => time.day_of_year() - 1,
@@ -64,14 +64,14 @@ fn offset(zone: &str) -> Option<Offset> {
         return Some(Offset::UTC);
     }
     let (hours, minutes) = zone.split_once(':')?;
-    let minutes: i32 = i32::from(hours.parse::<i8>().ok()?).abs() * 60 + i32::from(minutes.parse::<u8>().ok()?);
+    let minutes = i32::from(hours.parse::<i8>().ok()?).abs() * 60 + i32::from(minutes.parse::<u8>().ok()?);
     Offset::from_seconds(if zone.starts_with('-') { -60 * minutes } else { 60 * minutes }).ok()
 }
 
 /// jiff reads more of ISO 8601 than Go does, so the shape is checked first.
 pub(in crate::rules::cel) fn rfc3339(text: &str) -> Option<Timestamp> {
-    let bytes: &[u8] = text.as_bytes();
-    let zoned: bool = matches!(bytes, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+    let bytes = text.as_bytes();
+    let zoned = matches!(bytes, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
     (zoned && bytes.get(10) == Some(&b'T') && bytes.get(16) == Some(&b':')).then(|| text.parse().ok())?
 }
 
@@ -81,7 +81,7 @@ pub(in crate::rules::cel) fn date(text: &str) -> Option<Timestamp> {
 
 /// Mirrors Go's `time.ParseDuration`.
 fn duration(text: &str) -> Option<i64> {
-    let mut rest: &str = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(0);
     }
@@ -90,7 +90,7 @@ fn duration(text: &str) -> Option<i64> {
     loop {
         let (number, after) = rest.split_at(rest.find(|c| !numeric(c))?);
         let (unit, after) = after.split_at(after.find(numeric).unwrap_or(after.len()));
-        let nanos: i64 = UNITS.iter().find(|(names, ..)| names.contains(&unit))?.2;
+        let nanos = UNITS.iter().find(|(names, ..)| names.contains(&unit))?.2;
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if whole.is_empty() && fraction.is_empty() {
             return None;
@@ -111,13 +111,13 @@ pub(in crate::rules::cel) fn schema_duration(text: &str) -> Option<i64> {
         return Some(nanos);
     }
     let mut total: Option<i64> = None;
-    let mut rest: &str = text;
+    let mut rest = text;
     while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
         rest = &rest[start..];
         let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
         rest = after.trim_start();
-        let end: usize = rest.find(|c: char| !c.is_ascii_alphabetic() && c != 'µ').unwrap_or(rest.len());
-        let unit: String = rest[..end].to_lowercase();
+        let end = rest.find(|c: char| !c.is_ascii_alphabetic() && c != 'µ').unwrap_or(rest.len());
+        let unit = rest[..end].to_lowercase();
         for (_, names, nanos) in UNITS {
             if names.contains(&unit.as_str()) || names.last().is_some_and(|prefix| unit.starts_with(prefix)) {
                 total = Some(total.unwrap_or(0).wrapping_add(number.parse::<i64>().ok()?.wrapping_mul(nanos)));

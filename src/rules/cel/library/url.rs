@@ -51,7 +51,7 @@ impl Url {
         let is_scheme =
             |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic()) && made_of(name, "+-.") && name.is_ascii();
         let (scheme, rest) = rest.split_once(':').filter(|(name, _)| is_scheme(name)).unwrap_or(("", rest));
-        let mut url: Self = Self {
+        let mut url = Self {
             scheme: scheme.to_ascii_lowercase(),
             query: query.into(),
             fragment: fragment.into(),
@@ -73,7 +73,7 @@ impl Url {
         (url.user, url.host, url.path) = (user.into(), host.into(), path.into());
         let (name, port) = url.host_and_port();
         let escaped = |after: &str| after.get(..2).is_some_and(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit()));
-        let valid: bool = made_of(user, "-._:~!$&'()*+,;=%@")
+        let valid = made_of(user, "-._:~!$&'()*+,;=%@")
             && made_of(name, "-._~!$&'()*+,;=:[]<>\"%")
             && name.starts_with('[') == name.ends_with(']')
             && port.bytes().all(|byte| byte.is_ascii_digit())
@@ -96,7 +96,7 @@ fn made_of(text: &str, marks: &str) -> bool {
 }
 
 fn escape(path: &str) -> String {
-    let mut escaped: String = String::new();
+    let mut escaped = String::new();
     for byte in path.bytes() {
         if byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=:@[]%/".contains(&byte) {
             escaped.push(byte.into());
