@@ -2,25 +2,20 @@
 
 #![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the core also has parts that only a cluster calls for"))]
 
+// docs/architecture.md gives the order of these layers, and tests/offline/layers.rs holds it.
+mod applier;
+mod cel;
 mod check;
 mod host;
+mod judge;
+mod kinds;
 mod live;
 pub mod manifest;
-mod mark;
-mod object;
-mod options;
-mod outcome;
-pub mod path;
-mod pin;
+mod model;
 pub mod policy;
-mod predict;
-mod quantity;
 pub mod report;
-mod rules;
+mod resolve;
 mod schema;
-mod server;
-mod service;
-mod version;
 
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -29,12 +24,15 @@ mod cluster;
 #[cfg(feature = "cli")]
 mod recreate;
 
-pub use check::{CheckError, check};
+pub use check::check;
 pub use host::krm;
+pub use judge::CheckError;
+pub use live::Live;
 pub use live::file::LiveError;
-pub use live::{Live, Lookup, ReleaseId};
-pub use object::ObjectId;
-pub use options::{Applier, Host, Options, Probe};
-pub use outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
-pub use server::ServerError;
-pub use version::{KubeVersion, VersionError};
+pub use model::helm::ReleaseId;
+pub use model::lookup::{Lookup, ServerError};
+pub use model::object::ObjectId;
+pub use model::outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
+pub use model::path;
+pub use model::version::{KubeVersion, VersionError};
+pub use policy::options::{Applier, Host, Options, Probe};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::options::{Applier, Probe};
-use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError};
-use crate::version::KubeVersion;
+use crate::model::version::KubeVersion;
+use crate::policy::options::{Applier, Probe};
+use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError, Settings};
 
 const EXIT_STATUS: &str = "\
 Exit status:
@@ -167,4 +167,36 @@ pub(super) struct Shared {
     /// Show the values of containers' environment variables
     #[arg(long, global = true, help_heading = "Report")]
     pub(super) show_env: bool,
+    /// Show each request and decision on stderr
+    #[arg(long, global = true, help_heading = "Report")]
+    pub(super) verbose: bool,
+}
+
+impl From<Shared> for Settings {
+    fn from(flags: Shared) -> Self {
+        Self {
+            on_change: flags.on_change,
+            consent: flags.consent,
+            mark_for: flags.mark_for,
+            old_volume: flags.old_volume,
+            clear_finalizers: flags.clear_finalizers,
+            namespace: flags.namespace,
+            applier: flags.applier,
+            field_manager: flags.field_manager,
+            kube_version: flags.kube_version,
+            strict: flags.strict,
+            show_env: flags.show_env,
+            probe: flags.probe,
+            on_error: flags.on_error,
+            context: flags.context,
+            kubeconfig: flags.kubeconfig,
+            timeout: flags.timeout.map(|timeout| humantime::format_duration(timeout).to_string()),
+            live: flags.live,
+            previous: flags.previous,
+            report: flags.report,
+            verbose: flags.verbose,
+            force_conflicts: flags.force_conflicts,
+            ..Self::default()
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use anyhow::{Context, Result};
 
-use crate::report::redact::printable;
+use crate::model::redact::printable;
 
 /// Writes a command's whole result to stdout.
 pub(super) fn print(text: &str) -> Result<()> {

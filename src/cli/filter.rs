@@ -5,10 +5,10 @@ use anyhow::{Context, Result};
 use super::args::Shared;
 use super::session::Session;
 use super::{console, input, krm};
-use crate::check::CheckError;
 use crate::host::krm::Call;
+use crate::judge::CheckError;
 use crate::manifest::Stream;
-use crate::outcome::Outcome;
+use crate::model::outcome::Outcome;
 
 /// Filters stdin to stdout.
 pub(super) fn run(shared: &Shared) -> Result<u8> {
@@ -32,7 +32,7 @@ pub(super) fn apply(session: &mut Session, text: &str) -> Result<(Outcome, Optio
 }
 
 fn apply_to(session: &mut Session, stream: &Stream) -> Result<(Outcome, Option<String>)> {
-    session.setting.filtering = true;
+    session.style.filtering = true;
     let outcome = session.check(stream.manifests()).map_err(|error| match error.downcast_ref() {
         Some(&CheckError::Input { index, .. }) => {
             let source = stream.manifests()[index].source.as_ref();

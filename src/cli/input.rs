@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::check::CheckError;
+use crate::judge::CheckError;
 use crate::manifest::{MAX_INPUT_BYTES, Manifest, Stream};
 
 pub(super) const STDIN: &str = "stdin";

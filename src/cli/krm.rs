@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::args::Shared;
 use super::session::Session;
 use super::{console, input};
-use crate::check::CheckError;
 use crate::host::krm::{Call, SNAPSHOT};
+use crate::judge::CheckError;
 use crate::manifest::{Manifest, Stream};
-use crate::report::redact::printable;
+use crate::model::redact::printable;
 
 /// Answers a call on stdout and stderr.
 pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
@@ -19,21 +19,23 @@ pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
         (Some(policy), None) => Session::with_policy(shared, policy)?,
         (None, _) => Session::new(shared)?,
     };
-    let policy = &session.options.policy;
-    if let Some(live) = call.snapshot(policy)? {
-        let names_file = shared.live.is_some() || policy.live.is_some();
-        ensure!(!names_file, "both `live` and a Snapshot item give the live state; keep one of them");
-        (session.live, session.setting.place) = (live, SNAPSHOT.to_owned());
+
+    if let Some(live) = call.snapshot(&session.settings)? {
+        ensure!(
+            session.settings.live.is_none(),
+            "both `live` and a Snapshot item give the live state; keep one of them"
+        );
+        (session.live, session.style.place) = (live, SNAPSHOT.to_owned());
     }
-    if let Some(path) = &policy.kustomization {
+    if let Some(path) = &session.settings.kustomization {
         ensure!(
             call.is_to_generator(),
             "a config with the key `kustomization` belongs under kustomize's `generators:`"
         );
         call.generate(build(path).with_context(|| format!("kustomize build {path}"))?);
     }
-    session.options = call.options(session.options);
-    session.setting = call.setting(session.setting);
+    session.settings = call.settings(session.settings);
+    session.style = call.setting(session.style);
     let mut outcome = session.check(call.items()).map_err(|error| {
         error.downcast::<CheckError>().map_or_else(|other| other, |error| call.explain(error).into())
     })?;

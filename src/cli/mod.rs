@@ -12,6 +12,7 @@ mod pins;
 mod recreate;
 mod restore;
 mod session;
+mod verbose;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -19,7 +20,7 @@ use std::io::IsTerminal;
 use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser};
 
-use crate::rules::listing;
+use crate::report::rules;
 use args::{Cli, Command, Format, Integration, Shared};
 use session::Session;
 
@@ -70,11 +71,11 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
 
 fn rules(shared: &Shared, kind: Option<&str>, output: Format) -> Result<u8> {
     let format = match output {
-        Format::Text => listing::Format::Text,
-        Format::Json => listing::Format::Json,
-        Format::Markdown => listing::Format::Markdown,
+        Format::Text => rules::Format::Text,
+        Format::Json => rules::Format::Json,
+        Format::Markdown => rules::Format::Markdown,
     };
-    print(&listing::render(kind, Session::new(shared)?.live.version, format).map_err(|problem| anyhow!(problem))?)
+    print(&rules::render(kind, Session::new(shared)?.live.version, format).map_err(|problem| anyhow!(problem))?)
 }
 
 fn print(text: &str) -> Result<u8> {

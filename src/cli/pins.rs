@@ -8,10 +8,10 @@ use super::args::Shared;
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::live::Origin;
-use crate::object::{ObjectId, items, text};
-use crate::path::FieldPath;
-use crate::pin::record;
-use crate::report::redact::printable;
+use crate::model::object::{ObjectId, items, text};
+use crate::model::path::FieldPath;
+use crate::model::redact::printable;
+use crate::resolve::record;
 
 /// The version of the JSON list's format.
 const VERSION: u32 = 1;
@@ -47,7 +47,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let mut session = Session::new(shared)?;
     ensure!(session.live.origin != Origin::Render, "pins are read from a cluster or from --live, not from --previous");
     session.connect()?;
-    let namespace = session.options.namespace.as_deref().filter(|_| !flags.all_namespaces);
+    let namespace = session.settings.namespace.as_deref().filter(|_| !flags.all_namespaces);
     let (objects, unreadable) = match &session.cluster {
         Some(cluster) => cluster.metadata_of_everything(namespace)?,
         None => (session.live.everything().collect(), Vec::new()),
@@ -57,7 +57,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     pinned.sort_by(|a, b| (&a.id.namespace, &a.id.kind, &a.id.name).cmp(&(&b.id.namespace, &b.id.kind, &b.id.name)));
     if !unreadable.is_empty() {
         let warning = format!("pins on these kinds could not be read: {}", unreadable.join(", "));
-        console::tell(&console::warning_line(&warning, session.setting.colour));
+        console::tell(&console::warning_line(&warning, session.style.colour));
     }
     let scope = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
     let listing = match flags.output {

@@ -15,9 +15,10 @@ use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::cluster::Cluster;
 use crate::manifest::Manifest;
-use crate::object::{ObjectId, shell_word};
-use crate::options::Probe;
-use crate::outcome::{Action, Outcome, Verdict};
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Outcome, Verdict};
+use crate::model::words::shell_word;
+use crate::policy::options::Probe;
 use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Revision, Started, State, Store};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(120);
@@ -150,18 +151,18 @@ fn with_words(command: String, words: Vec<String>) -> String {
 
 /// Writes lines to stderr, and gives the status back.
 pub(super) fn tell(text: &str, status: u8) -> u8 {
-    console::tell(&text.lines().map(|line| crate::report::redact::printable(line) + "\n").collect::<String>());
+    console::tell(&text.lines().map(|line| crate::model::redact::printable(line) + "\n").collect::<String>());
     status
 }
 
 impl<'a> Recreation<'a> {
     /// Connects, and takes over the interrupted runs that concern these manifests.
     pub(super) fn new(mut session: Session, flags: &'a Recreating, manifests: &'a [Manifest]) -> Result<Self> {
-        session.options.probe = Probe::All;
-        session.options.policy.on_error = None;
+        (session.settings.probe, session.settings.plans) = (Some(Probe::All), true);
+        session.settings.on_error = None;
         // Their refusal of a cascade is for appliers that take no precautions.
-        (session.options.mark_for, session.options.policy.mark_for) = Default::default();
-        session.setting.recreate_command = String::new();
+        session.settings.mark_for.clear();
+        session.style.recreate_command = String::new();
         connect(&mut session)?;
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let mut secrets: Vec<_> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
@@ -176,7 +177,7 @@ impl<'a> Recreation<'a> {
                     "an earlier recreation has not ended; see `holdfast restore --dry-run` for {}",
                     path.display()
                 );
-                console::tell(&console::warning_line(&warning, session.setting.colour));
+                console::tell(&console::warning_line(&warning, session.style.colour));
             }
         }
         journals.retain(|journal| !journal.backup.is_closed());
@@ -199,14 +200,14 @@ impl<'a> Recreation<'a> {
                 let agreed = |object: &Value| journal.backup.displaces(object);
                 let restoration = Restoration::new(&api, &journal.backup, &agreed)?;
                 tell(&format!("The restore of {} was interrupted, and comes first.", journal.path().display()), 0);
-                console::tell(&restoration.describe(&self.session.setting.place));
+                console::tell(&restoration.describe(&self.session.style.place));
                 if dry_run {
                     return Ok(ControlFlow::Break(tell("This was a dry run. Nothing was changed.", 0)));
                 }
                 if let ControlFlow::Break(status) = self.flags.confirm()? {
                     return Ok(ControlFlow::Break(status));
                 }
-                restoration.carry_out(&api, &mut journal, self.session.options.policy.clear_finalizers)?;
+                restoration.carry_out(&api, &mut journal, self.session.settings.clear_finalizers)?;
             }
             self.journals.extend((!journal.backup.is_closed()).then_some(journal));
         }
@@ -217,7 +218,7 @@ impl<'a> Recreation<'a> {
     pub(super) fn judge(&mut self) -> Result<Outcome> {
         self.session.cluster.iter().for_each(Cluster::restart_clock);
         let outcome = self.session.check(self.manifests)?;
-        self.secrets.extend(self.session.live.all("", "Secret", None));
+        self.secrets.extend(self.session.live.known("", "Secret", None));
         Ok(outcome)
     }
 
@@ -241,11 +242,11 @@ impl<'a> Recreation<'a> {
             return Ok(ControlFlow::Break(if outcome.exit_code() == 0 { FAILED } else { outcome.exit_code() }));
         }
         let journals = std::mem::take(&mut self.journals);
-        let Session { live, options, setting, .. } = &self.session;
-        let request = Request { manifests: self.manifests, outcome, live, options, unstable };
+        let Session { live, settings, style, .. } = &self.session;
+        let request = Request { manifests: self.manifests, outcome, live, settings, unstable };
         let plan = Plan::new(&self.api(), &request, journals)?;
         if !plan.is_empty() {
-            console::tell(&format!("\n{}\n", plan.describe(&setting.place)));
+            console::tell(&format!("\n{}\n", plan.describe(&style.place)));
         }
         if plan.is_refused() {
             return Ok(ControlFlow::Break(tell("Nothing was changed.", REFUSED)));
@@ -264,7 +265,7 @@ impl<'a> Recreation<'a> {
             tell(&format!("saved the backup {}", journal.path().display()), 0);
         }
         let Err(error) = recreate::replace(&api, &started) else { return Ok(ControlFlow::Continue(started)) };
-        console::tell(&console::error_text(&error, self.session.setting.colour));
+        console::tell(&console::error_text(&error, self.session.style.colour));
         self.undo(&mut started);
         Ok(ControlFlow::Break(FAILED))
     }
@@ -277,14 +278,14 @@ impl<'a> Recreation<'a> {
             // The replacements are this run's own, and a claim's volume is retained as ever.
             let restoration = Restoration::new(&api, &journal.backup, &|_| true)?.without_waiting();
             if !restoration.is_idle() {
-                let plan = restoration.describe(&self.session.setting.place);
+                let plan = restoration.describe(&self.session.style.place);
                 console::tell(&format!("\nPutting the old objects back. {plan}"));
             }
             restoration.carry_out(&api, journal, false)?;
             Ok(restoration.is_complete())
         };
         let complete = attempt().unwrap_or_else(|error| {
-            console::tell(&console::error_text(&error, self.session.setting.colour));
+            console::tell(&console::error_text(&error, self.session.style.colour));
             false
         });
         if complete {

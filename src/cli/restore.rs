@@ -10,8 +10,8 @@ use super::args::Shared;
 use super::recreate::{Deleting, connect, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
-use crate::object::ObjectId;
-use crate::path::FieldPath;
+use crate::model::object::ObjectId;
+use crate::model::path::FieldPath;
 use crate::recreate::{Journal, Restoration, Revision};
 
 #[derive(Debug, clap::Args)]
@@ -32,7 +32,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let api = flags.deleting.api(&session, journal.backup.secrets());
     let agreed = |object: &Value| {
         journal.backup.displaces(object)
-            || session.options.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
+            || session.settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
     };
     let restoration = Restoration::new(&api, &journal.backup, &agreed)?;
     console::tell(&format!("{}\n", restoration.describe(&api.place())));
@@ -46,7 +46,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         return Ok(status);
     }
     restoration
-        .carry_out(&api, &mut journal, session.options.policy.clear_finalizers)
+        .carry_out(&api, &mut journal, session.settings.clear_finalizers)
         .context("the restore has not ended; it is safe to run again")?;
     let next = |to: &Revision| format!("\nTo take the rest of the release back:  {}", rollback_command(to, &session));
     let next = journal.backup.rollback.as_ref().map(next).unwrap_or_default();

@@ -9,8 +9,8 @@ use kube::config::{
 };
 
 use super::Access;
-use crate::report::redact::printable;
-use crate::server::ServerError;
+use crate::model::lookup::ServerError;
+use crate::model::redact::printable;
 
 /// Stands in for a context's name in a pod.
 const IN_CLUSTER: &str = "(in-cluster)";

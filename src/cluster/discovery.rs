@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use http::StatusCode;
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResource, APIResourceList};
+use k8s_openapi::apimachinery::pkg::version::Info;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OnceCell};
 
@@ -13,51 +14,14 @@ use super::Cluster;
 use super::error::{Error, if_allowed};
 use super::path::{self, Place};
 use super::transport::{Request, Response};
-use crate::object::group_and_version;
-use crate::version::KubeVersion;
+use crate::model::object::group_and_version;
+use crate::model::version::KubeVersion;
 
 /// Discovery replies by path, so that the kinds of one group share a request.
 #[derive(Default)]
 pub(super) struct Documents(Mutex<HashMap<String, Arc<Document>>>);
 
 type Document = OnceCell<Result<Response, Error>>;
-
-#[derive(Deserialize)]
-struct Resources {
-    #[serde(rename = "groupVersion")]
-    api_version: String,
-    resources: Option<Vec<Resource>>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    name: String,
-    kind: String,
-    namespaced: bool,
-    verbs: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-struct Groups {
-    groups: Vec<Group>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    versions: Vec<Version>,
-}
-
-#[derive(Deserialize)]
-struct Version {
-    #[serde(rename = "groupVersion")]
-    api_version: String,
-}
-
-#[derive(Deserialize)]
-struct Build {
-    #[serde(rename = "gitVersion")]
-    version: String,
-}
 
 impl Cluster {
     /// Asks again from now on, since a CRD has been replaced.
@@ -68,8 +32,8 @@ impl Cluster {
     /// The server's version, if the user may know it. Its answer also proves that a 404 is an API server's.
     pub(super) async fn version(&self) -> Result<Option<KubeVersion>, Error> {
         let ask = || async {
-            let build: Option<Build> = if_allowed(self.required("read the server's version", "/version").await)?;
-            Ok(build.and_then(|build| build.version.parse().ok()))
+            let build: Option<Info> = if_allowed(self.required("read the server's version", "/version").await)?;
+            Ok(build.and_then(|build| build.git_version.parse().ok()))
         };
         self.version.get_or_try_init(ask).await.copied()
     }
@@ -110,9 +74,9 @@ impl Cluster {
         let (group, _) = group_and_version(api_version);
         let versions: Vec<String> = match path::segment(group) {
             Some(name) => {
-                let group: Option<Group> =
+                let group: Option<APIGroup> =
                     self.document(&format!("discover {group}"), &format!("/apis/{name}")).await?;
-                group.into_iter().flat_map(|group| group.versions).map(|version| version.api_version).collect()
+                group.into_iter().flat_map(|group| group.versions).map(|version| version.group_version).collect()
             }
             None if group.is_empty() => vec!["v1".to_owned()],
             None => Vec::new(),
@@ -125,19 +89,19 @@ impl Cluster {
     /// The kinds of an API version that have all of these verbs.
     pub(super) async fn places(&self, api_version: &str, verbs: &[&str]) -> Result<Vec<Place>, Error> {
         let Some(path) = path::of_version(api_version) else { return Ok(Vec::new()) };
-        let listed: Option<Resources> = self.document(&format!("discover {api_version}"), &path).await?;
-        let Some(Resources { api_version, resources }) = listed else { return Ok(Vec::new()) };
-        let able =
-            |resource: &Resource| verbs.iter().all(|verb| resource.verbs.iter().flatten().any(|has| has == verb));
+        let listed: Option<APIResourceList> = self.document(&format!("discover {api_version}"), &path).await?;
+        let Some(APIResourceList { group_version: api_version, resources }) = listed else { return Ok(Vec::new()) };
+        let able = |resource: &APIResource| verbs.iter().all(|verb| resource.verbs.iter().any(|has| has == verb));
         // A subresource, such as `pods/status`, is no segment and so has no place.
-        let place = |resource: Resource| Place::new(&api_version, &resource.kind, &resource.name, resource.namespaced);
-        Ok(resources.into_iter().flatten().filter(able).filter_map(place).collect())
+        let place =
+            |resource: APIResource| Place::new(&api_version, &resource.kind, &resource.name, resource.namespaced);
+        Ok(resources.into_iter().filter(able).filter_map(place).collect())
     }
 
     /// Every API version, those of each group in the server's order of preference.
     pub(super) async fn api_versions(&self) -> Result<Vec<String>, Error> {
-        let Groups { groups } = self.required("discover the API groups", "/apis").await?;
-        let named = groups.into_iter().flat_map(|group| group.versions).map(|version| version.api_version);
+        let APIGroupList { groups } = self.required("discover the API groups", "/apis").await?;
+        let named = groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
         Ok(std::iter::once("v1".to_owned()).chain(named).collect())
     }
 

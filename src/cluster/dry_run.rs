@@ -1,20 +1,22 @@
 //! Turns a write into a request and a response into a reply, and sends dry runs.
 
 use http::{Method, StatusCode};
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use serde_json::Value;
 
 use super::Cluster;
 use super::error::Error;
 use super::path::{self};
 use super::transport::{JSON, Request, Response};
-use crate::object::ObjectId;
-use crate::server::{Reply, Verb, Write};
+use crate::live::server::{Reply, Verb, Write};
+use crate::live::status::{Status, StatusCause};
+use crate::model::object::ObjectId;
 
 impl Cluster {
     pub(super) async fn dry_run_one(&self, write: &Write) -> Result<Reply, Error> {
         let request = match self.request_for(write, true).await? {
             Ok(request) => request,
-            Err(refusal) => return Ok(refusal),
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let response = self.transport.send(&request).await?;
         if response.is_transient() {
@@ -24,7 +26,7 @@ impl Cluster {
     }
 
     /// The request for a write, or the refusal of one that has no path.
-    pub(super) async fn request_for(&self, write: &Write, dry_run: bool) -> Result<Result<Request, Reply>, Error> {
+    pub(super) async fn request_for(&self, write: &Write, dry_run: bool) -> Result<Result<Request, Status>, Error> {
         let (method, content_type) = match write.verb {
             Verb::Create => (Method::POST, JSON),
             Verb::Replace => (Method::PUT, JSON),
@@ -55,27 +57,27 @@ impl Cluster {
         api_version: &str,
         id: &ObjectId,
         named: bool,
-    ) -> Result<Result<String, Reply>, Error> {
+    ) -> Result<Result<String, Status>, Error> {
         let Some(place) = self.place(api_version, &id.kind).await? else {
             let message = format!("the server does not serve {} in {api_version}", id.kind);
-            return Ok(Err(status(StatusCode::NOT_FOUND, "NotFound", &message)));
+            return Ok(Err(own_status(StatusCode::NOT_FOUND, &message)));
         };
         let within = place.within(id.namespace.as_deref());
         let path = if named { within.path_of(&id.name)? } else { Some(within.path()?) };
-        Ok(path.ok_or_else(|| status(StatusCode::BAD_REQUEST, "BadRequest", "no object can have this name")))
+        Ok(path.ok_or_else(|| own_status(StatusCode::BAD_REQUEST, "no object can have this name")))
     }
 
-    pub(super) fn reply(&self, request: &Request, response: Response) -> Result<Reply, Error> {
-        let Response { code, body, .. } = response;
-        match serde_json::from_slice::<Value>(&body) {
-            _ if code.is_redirection() => Err(self.transport.garbled(&request.what)),
-            Ok(body) if body["kind"].is_string() || (body.is_object() && !code.is_success()) => {
-                Ok(Reply { code: code.as_u16(), body })
+    /// A proxy's login page must not read as the server's consent, nor its error page as a refusal.
+    pub(super) fn reply(&self, request: &Request, Response { code, body, .. }: Response) -> Result<Reply, Error> {
+        let reply = match code {
+            _ if code.is_success() => {
+                serde_json::from_slice::<Value>(&body).ok().filter(|object| object["kind"].is_string()).map(Ok)
             }
-            // A proxy's login page must not read as the server's consent.
-            _ if code.is_success() => Err(self.transport.garbled(&request.what)),
-            _ => Ok(status(code, "", String::from_utf8_lossy(&body).trim())),
-        }
+            // The server's own answer for a group that it does not serve.
+            StatusCode::NOT_FOUND if body.trim_ascii() == b"404 page not found" => Some(Err(own_status(code, ""))),
+            _ => serde_json::from_slice(&body).ok().and_then(|status| refusal(code, status)).map(Err),
+        };
+        reply.ok_or_else(|| self.transport.garbled(&request.what))
     }
 }
 
@@ -94,8 +96,22 @@ fn encode(body: &Value) -> Vec<u8> {
     json.into_bytes()
 }
 
-fn status(code: StatusCode, reason: &str, message: &str) -> Reply {
-    let code = code.as_u16();
-    let body = json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message});
-    Reply { code, body }
+fn refusal(code: StatusCode, status: meta::Status) -> Option<Status> {
+    let details = status.details.unwrap_or_default();
+    let cause = |cause: meta::StatusCause| StatusCause {
+        reason: cause.reason.unwrap_or_default(),
+        field: cause.field.unwrap_or_default(),
+        message: cause.message.unwrap_or_default(),
+    };
+    (status.status? == "Failure" && !code.is_redirection()).then(|| Status {
+        code: code.as_u16(),
+        reason: status.reason.unwrap_or_default(),
+        message: status.message.unwrap_or_default(),
+        resource: details.kind.unwrap_or_default(),
+        causes: details.causes.into_iter().flatten().map(cause).collect(),
+    })
+}
+
+fn own_status(code: StatusCode, message: &str) -> Status {
+    Status { code: code.as_u16(), message: message.to_owned(), ..Status::default() }
 }

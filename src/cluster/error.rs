@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use crate::report::redact::printable;
-use crate::server::ServerError;
+use crate::model::lookup::ServerError;
+use crate::model::redact::printable;
 
 /// `what` completes "cannot …", as in `get Secret shop/keys`.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,6 +51,14 @@ fn advice(code: StatusCode) -> &'static str {
 impl Error {
     pub(super) fn is_forbidden(&self) -> bool {
         matches!(self, Self::Forbidden { .. })
+    }
+
+    /// The right that the user lacks, in words; any other error stays one.
+    pub(super) fn missing_right(self) -> Result<String, ServerError> {
+        match self {
+            Self::Forbidden { right, .. } => Ok(format!("this user lacks {right}")),
+            other => Err(other.into()),
+        }
     }
 
     pub(super) fn has_status(&self, wanted: StatusCode) -> bool {

@@ -9,7 +9,7 @@ use super::error::Error;
 use super::objects::{Selection, Stored};
 use super::path::Place;
 use super::{Cluster, RUNTIME};
-use crate::server::ServerError;
+use crate::model::lookup::ServerError;
 
 impl Cluster {
     /// The objects of a namespace, or with none of the whole cluster, each with only `apiVersion`, `kind` and

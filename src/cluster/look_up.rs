@@ -12,9 +12,9 @@ use super::objects::{Answer, Selection, Stored};
 use super::path::{Collection, Place};
 use super::transport::MAX_CONNECTIONS;
 use crate::live::Live;
-use crate::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, group_and_version};
+use crate::model::lookup::Query;
+use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, group_and_version};
 use crate::schema;
-use crate::server::Want;
 
 /// So few objects of a kind are read by GET, however many others are wanted.
 const FEW: usize = 2;
@@ -51,13 +51,13 @@ enum Fact {
 }
 
 impl Cluster {
-    pub(super) async fn look_up_all(&self, wants: &[Want], live: &mut Live) -> Result<(), Error> {
-        if wants.is_empty() {
+    pub(super) async fn look_up_all(&self, queries: &[Query], live: &mut Live) -> Result<(), Error> {
+        if queries.is_empty() {
             return Ok(());
         }
-        let kinds: BTreeMap<(&str, &str), Wanted<'_>> = by_kind(wants, live);
-        let releases: BTreeSet<_> = (wants.iter())
-            .filter_map(|want| if let Want::Release(id) = want { Some(id) } else { None })
+        let kinds: BTreeMap<(&str, &str), Wanted<'_>> = by_kind(queries, live);
+        let releases: BTreeSet<_> = (queries.iter())
+            .filter_map(|query| if let Query::Release(id) = query { Some(id) } else { None })
             .filter(|id| !live.releases.contains_key(id))
             .collect();
         let count: usize = kinds.values().flat_map(|wanted| wanted.namespaces.values()).map(|of| of.names.len()).sum();
@@ -91,7 +91,8 @@ impl Cluster {
         let custom = schema::resource(group, kind).is_none();
         let read = async |place: &Place| {
             let namespaces = wanted.scoped(place);
-            let reads = namespaces.iter().map(|(namespace, of)| self.read(place.within(*namespace), of, one_wave));
+            let reads =
+                namespaces.iter().map(|(namespace, of)| self.read_collection(place.within(*namespace), of, one_wave));
             let definition =
                 async { if custom && wanted.in_stream { self.definition(place, live).await } else { Ok(None) } };
             let (facts, definition) = try_join!(try_join_all(reads), definition)?;
@@ -117,7 +118,12 @@ impl Cluster {
         }
     }
 
-    async fn read(&self, from: Collection<'_>, wanted: &Names<'_>, one_wave: bool) -> Result<Vec<Fact>, Error> {
+    async fn read_collection(
+        &self,
+        from: Collection<'_>,
+        wanted: &Names<'_>,
+        one_wave: bool,
+    ) -> Result<Vec<Fact>, Error> {
         if wanted.all {
             match self.list_json(from, Selection::default()).await {
                 Ok(all) => return Ok(all.into_iter().map(Fact::Present).chain([Fact::Listed(from.id(""))]).collect()),
@@ -164,29 +170,26 @@ impl<'a> Wanted<'a> {
 }
 
 /// What `live` does not cover yet, by API version and kind.
-fn by_kind<'a>(wants: &'a [Want], live: &Live) -> BTreeMap<(&'a str, &'a str), Wanted<'a>> {
-    let covers = |id: &ObjectId| live.covers(&live.locate(id.clone(), ""));
+fn by_kind<'a>(queries: &'a [Query], live: &Live) -> BTreeMap<(&'a str, &'a str), Wanted<'a>> {
     let mut kinds: BTreeMap<(&str, &str), Wanted<'_>> = BTreeMap::new();
-    for want in wants {
-        match want {
-            Want::Context { id, .. } if covers(id) => {}
-            Want::Object { api_version, id } | Want::Context { api_version, id } => {
-                let required = matches!(want, Want::Object { .. });
+    for query in queries {
+        match query {
+            Query::Related { .. } | Query::All { .. } if live.answers(query) => {}
+            Query::Object { api_version, id } | Query::Related { api_version, id } => {
+                let required = matches!(query, Query::Object { .. });
                 // Even if the object is covered, its definition may not be.
                 let wanted = kinds.entry((api_version, &id.kind)).or_default();
                 wanted.in_stream |= required;
-                if !covers(id) {
+                if !live.answers(query) {
                     let of = wanted.namespaces.entry(id.namespace.as_deref()).or_default();
                     *of.names.entry(&id.name).or_default() |= required;
                 }
             }
-            Want::All { api_version, kind, namespace } => {
-                if !live.is_listed(&ObjectId::new(group_and_version(api_version).0, kind, namespace.as_deref(), "")) {
-                    let wanted = kinds.entry((api_version, kind)).or_default();
-                    wanted.namespaces.entry(namespace.as_deref()).or_default().all = true;
-                }
+            Query::All { api_version, kind, namespace } => {
+                let wanted = kinds.entry((api_version, kind)).or_default();
+                wanted.namespaces.entry(namespace.as_deref()).or_default().all = true;
             }
-            Want::Release(_) => {}
+            Query::Release(_) => {}
         }
     }
     kinds
@@ -207,7 +210,7 @@ fn record(fact: Fact, live: &mut Live) {
         Fact::Absent(id) => live.add_absent(id),
         Fact::Unknown(id, _) if live.covers(&id) => {}
         Fact::Unknown(id, why) => live.add_unknown(id, why),
-        Fact::Listed(id) => live.add_listed(&id.group, &id.kind, id.namespace.as_deref()),
+        Fact::Listed(id) => live.add_listed(id),
         Fact::ClusterScoped(group, kind) => live.cluster_scoped.extend([(group, kind)]),
         Fact::Unserved(api_version, kind) => live.unserved.extend([(api_version, kind)]),
     }

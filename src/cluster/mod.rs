@@ -10,6 +10,7 @@ mod look_up;
 mod objects;
 mod path;
 mod releases;
+mod reviews;
 mod transport;
 mod writes;
 
@@ -23,9 +24,11 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::OnceCell;
 
 use crate::live::Live;
-use crate::object::ObjectId;
-use crate::server::{Reply, Server, ServerError, Want, Write};
-use crate::version::KubeVersion;
+use crate::live::server::{Reply, Server, Write};
+use crate::model::lookup::{List, Lookup, Query, Reader, ServerError, User};
+use crate::model::object::ObjectId;
+use crate::model::version::KubeVersion;
+use crate::model::words::first_few;
 use config::Target;
 use discovery::Documents;
 use transport::Transport;
@@ -95,26 +98,46 @@ impl Cluster {
         self.transport.restart_clock();
     }
 
-    /// The object as it is now; under another version if this one is not served.
-    pub(crate) fn get(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>, ServerError> {
+    /// The object as it is now; under another version if this one is not served. Lacking the right is an error.
+    pub(crate) fn read(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>, ServerError> {
         Ok(RUNTIME.block_on(self.get_value(api_version, id))?)
     }
+}
 
-    /// The objects of a kind, in all namespaces if none is given. None if the user may not list them.
-    pub(crate) fn list(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        label_selector: Option<&str>,
-    ) -> Result<Option<Vec<Value>>, ServerError> {
-        Ok(error::if_allowed(RUNTIME.block_on(self.list_values(api_version, kind, namespace, label_selector)))?)
+impl Reader for Cluster {
+    fn get(&self, api_version: &str, id: &ObjectId) -> Result<Lookup, ServerError> {
+        match RUNTIME.block_on(self.get_value(api_version, id)) {
+            Ok(found) => Ok(found.map_or(Lookup::Absent, Lookup::Present)),
+            Err(error) => error.missing_right().map(Lookup::Unknown),
+        }
+    }
+
+    fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError> {
+        match RUNTIME.block_on(self.list_values(api_version, kind, namespace, None)) {
+            Ok(all) => Ok(List::Known(all.into())),
+            Err(error) => error.missing_right().map(List::Unknown),
+        }
+    }
+
+    fn contents(&self, namespace: &str) -> Result<List, ServerError> {
+        let (objects, unread) = self.metadata_of_everything(Some(namespace))?;
+        if !unread.is_empty() {
+            let kinds = first_few(unread);
+            return Ok(List::Unknown(format!("it takes `list` on {kinds} in namespace {namespace}, and that failed")));
+        }
+        // The inventory leaves Helm's records out.
+        let records = RUNTIME.block_on(self.list_values("v1", "Secret", Some(namespace), Some("owner=helm")))?;
+        Ok(List::Known([objects, records].concat().into()))
+    }
+
+    fn user(&self) -> Result<Option<User>, ServerError> {
+        Ok(RUNTIME.block_on(self.review_user())?)
     }
 }
 
 impl Server for Cluster {
-    fn look_up(&self, wants: &[Want], live: &mut Live) -> Result<(), ServerError> {
-        Ok(RUNTIME.block_on(self.look_up_all(wants, live))?)
+    fn look_up(&self, queries: &[Query], live: &mut Live) -> Result<(), ServerError> {
+        Ok(RUNTIME.block_on(self.look_up_all(queries, live))?)
     }
 
     fn dry_run(&self, writes: &[Write]) -> Result<Vec<Reply>, ServerError> {

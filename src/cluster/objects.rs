@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -13,7 +14,7 @@ use super::Cluster;
 use super::error::Error;
 use super::path::{self, Collection, Place};
 use super::transport::{JSON, Request};
-use crate::object::ObjectId;
+use crate::model::object::ObjectId;
 
 /// What one GET costs the server, in listed objects.
 const GET_COST: usize = 6;
@@ -52,20 +53,10 @@ pub(super) type Answer = Result<Option<Box<str>>, Error>;
 
 #[derive(Deserialize)]
 struct List<'a> {
-    metadata: Rest,
+    metadata: ListMeta,
     /// Required, though it may be null, so that no other reply reads as an empty list.
     #[serde(borrow, deserialize_with = "Option::deserialize")]
     items: Option<Vec<&'a RawValue>>,
-}
-
-/// What follows a page.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Rest {
-    #[serde(rename = "continue")]
-    token: String,
-    #[serde(rename = "remainingItemCount")]
-    count: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +77,7 @@ impl Cluster {
         let Some(path) = from.path_of(name)? else { return Ok(None) };
         let request = Request::get(format!("get {}", from.id(name)), path);
         let response = self.transport.send(&request).await?;
-        let is_own = |status: Value| status["details"]["name"] == name;
+        let is_own = |status: Status| status.details.is_some_and(|details| details.name.as_deref() == Some(name));
         match response.code {
             StatusCode::OK => {
                 let object: &RawValue = self.transport.parse(&request, &response.body)?;
@@ -132,14 +123,17 @@ impl Cluster {
             let limit = (names.len() * GET_COST).min(MAX_PAGE);
             let (found, rest) = self.page(from, selection, limit, &token, |name| names.remove(name)).await?;
             answers.extend(found.into_iter().map(|stored| (stored.id.name, Ok(Some(stored.json)))));
+            token = rest.continue_.unwrap_or_default();
             // Only a whole list, with nothing selected out, proves absence.
-            if rest.token.is_empty() && selection.fields.is_empty() {
+            if token.is_empty() && selection.fields.is_empty() {
                 answers.extend(std::mem::take(names).into_iter().map(|name| (name.to_owned(), Ok(None))));
             }
-            if rest.token.is_empty() || names.is_empty() || rest.count.is_none_or(|n| n > names.len() * GET_COST) {
+            if token.is_empty()
+                || names.is_empty()
+                || rest.remaining_item_count.is_none_or(|n| n as usize > names.len() * GET_COST)
+            {
                 return Ok(());
             }
-            token = rest.token;
         }
     }
 
@@ -150,10 +144,10 @@ impl Cluster {
             match self.page(from, selection, MAX_PAGE, &token, |_| true).await {
                 Ok((found, rest)) => {
                     all.extend(found);
-                    if rest.token.is_empty() {
+                    token = rest.continue_.unwrap_or_default();
+                    if token.is_empty() {
                         return Ok(all);
                     }
-                    token = rest.token;
                 }
                 Err(error) if error.has_status(StatusCode::GONE) && restarts < MAX_RESTARTS => {
                     (all, token, restarts) = (Vec::new(), String::new(), restarts + 1);
@@ -170,7 +164,7 @@ impl Cluster {
         limit: usize,
         token: &str,
         mut keep: impl FnMut(&str) -> bool,
-    ) -> Result<(Vec<Stored>, Rest), Error> {
+    ) -> Result<(Vec<Stored>, ListMeta), Error> {
         let query = [
             ("labelSelector", selection.labels),
             ("fieldSelector", selection.fields),

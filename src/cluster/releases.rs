@@ -12,9 +12,10 @@ use super::error::Error;
 use super::objects::{Selection, Stored};
 use super::path::{Collection, Place};
 use super::transport::gunzip;
-use crate::live::{Live, Release, ReleaseId};
+use crate::live::{Live, Release};
 use crate::manifest::Stream;
-use crate::object::text;
+use crate::model::helm::ReleaseId;
+use crate::model::object::text;
 
 /// Helm's limit on the length of a release's name.
 const MAX_NAME: usize = 53;

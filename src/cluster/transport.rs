@@ -144,7 +144,10 @@ impl Transport {
         let _permit = self.connections.acquire().await.expect("the semaphore is never closed");
         let mut tries = 0;
         loop {
+            let started = Instant::now();
             let result = self.send_once(client, request).await;
+            let answer = result.as_ref().map_or("no reply", |response| response.code.as_str());
+            log::debug!("{} {}: {answer} in {} ms", request.method, request.path, started.elapsed().as_millis());
             tries += 1;
             let allowed = match &result {
                 Ok(response) if response.code == StatusCode::TOO_MANY_REQUESTS => MAX_THROTTLED_TRIES,

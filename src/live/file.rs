@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Live, Origin};
 use crate::manifest::{ReadError, Stream};
-use crate::object::{ObjectId, text};
+use crate::model::object::{ObjectId, text};
 
 /// A file of live state that cannot be used.
 #[derive(Debug, thiserror::Error)]

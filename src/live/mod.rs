@@ -1,7 +1,10 @@
 //! Live state in memory. Objects are kept as JSON text, a tenth of the size of a parsed one.
 
 pub(crate) mod file;
+pub(crate) mod reader;
+pub(crate) mod server;
 mod snapshot;
+pub(crate) mod status;
 pub(crate) mod withheld;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,45 +12,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, text};
+use crate::kinds::definition;
+use crate::model::helm::{self, ReleaseId};
+use crate::model::lookup::{List, Lookup, Query};
+use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, group_and_version, text};
+use crate::model::version::KubeVersion;
 use crate::schema;
-use crate::version::KubeVersion;
-
-/// What is known of one object. A missing answer never reads as absent.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Lookup {
-    /// The object, as the server stores it.
-    Present(Value),
-    /// There is no such object.
-    Absent,
-    /// Why holdfast cannot tell.
-    Unknown(String),
-}
-
-impl Lookup {
-    /// The object, if it is known to exist.
-    pub fn present(self) -> Option<Value> {
-        match self {
-            Self::Present(object) => Some(object),
-            Self::Absent | Self::Unknown(_) => None,
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 enum Entry {
     Present(Box<str>),
     Absent,
     Unknown(String),
-}
-
-/// A Helm release, by the place of its records.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ReleaseId {
-    /// The namespace that holds the records.
-    pub namespace: String,
-    /// The release's name.
-    pub name: String,
 }
 
 /// What Helm's records say of a release.
@@ -128,6 +104,33 @@ impl Live {
         self.objects.contains_key(id) || self.is_listed(id)
     }
 
+    /// Whether there is nothing to learn by this query.
+    pub(crate) fn answers(&self, query: &Query) -> bool {
+        match query {
+            Query::Object { id, .. } | Query::Related { id, .. } => self.covers(&self.locate(id.clone(), "")),
+            Query::All { api_version, kind, namespace } => {
+                self.is_listed(&ObjectId::new(group_and_version(api_version).0, kind, namespace.as_deref(), ""))
+            }
+            Query::Release(id) => self.releases.contains_key(id),
+        }
+    }
+
+    /// All objects of a kind and namespace, given as an id without a name.
+    fn list(&self, of: &ObjectId) -> List {
+        let unknown = |why: &str| {
+            let place = of.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default();
+            List::Unknown(format!("{why} the {} objects{place}", of.kind))
+        };
+        match self.origin {
+            _ if self.origin == Origin::List || self.is_listed(of) => {
+                List::Known(self.known(&of.group, &of.kind, of.namespace.as_deref()).collect())
+            }
+            Origin::Snapshot => unknown("the snapshot was not taken with these flags, and does not list"),
+            Origin::Render => unknown("a comparison of two renders does not show"),
+            Origin::Cluster | Origin::List => unknown("nothing has listed"),
+        }
+    }
+
     /// Whether every object of this one's kind and namespace is known.
     pub(crate) fn is_listed(&self, id: &ObjectId) -> bool {
         self.listed.contains(&ObjectId { name: String::new(), ..id.clone() })
@@ -138,8 +141,8 @@ impl Live {
         self.objects.keys().filter_map(|id| self.get(id).present())
     }
 
-    /// The known objects of a kind; with no namespace, in all of them.
-    pub(crate) fn all<'a>(
+    /// The objects of a kind that happen to be known; with no namespace, in all of them. There may be more.
+    pub(crate) fn known<'a>(
         &'a self,
         group: &'a str,
         kind: &'a str,
@@ -156,7 +159,7 @@ impl Live {
         from.take_while(|id| id.is_definition())
             .filter(|id| id.name.split_once('.').is_some_and(|(_, rest)| rest == group))
             .filter_map(|id| self.get(id).present())
-            .find(|definition| text(definition, "/spec/names/kind") == kind)
+            .find(|found| definition::defines(found, &ObjectId::new(group, kind, None, "")))
     }
 
     /// The manifest that was last applied for this object, if it is known.
@@ -177,9 +180,9 @@ impl Live {
         let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
         // Searching the text spares parsing every object. A miss only costs a lookup that was not needed.
         let did = |operation: &str| json.contains(&format!(r#""manager":"helm","operation":"{operation}""#));
-        let client_side = json.contains("meta.helm.sh/release-name") && (!did("Apply") || did("Update"));
+        let client_side = json.contains(helm::RELEASE_NAME) && (!did("Apply") || did("Update"));
         let Head { metadata } = client_side.then(|| serde_json::from_str(json).ok())??;
-        crate::predict::helm_release(&serde_json::json!({"metadata": {"annotations": metadata.annotations}}))
+        helm::release_of(&serde_json::json!({"metadata": {"annotations": metadata.annotations}}))
     }
 
     /// The namespaces that the known objects are in.
@@ -237,9 +240,9 @@ impl Live {
         self.objects.insert(id, Entry::Unknown(why));
     }
 
-    /// Records that every object of a kind in a namespace has been added.
-    pub(crate) fn add_listed(&mut self, group: &str, kind: &str, namespace: Option<&str>) {
-        self.listed.insert(ObjectId::new(group, kind, namespace, ""));
+    /// Records that every object of a kind in a namespace, given as an id without a name, has been added.
+    pub(crate) fn add_listed(&mut self, collection: ObjectId) {
+        self.listed.insert(collection);
     }
 
     /// Records the manifest last applied for an object, in `namespace` if it names none.

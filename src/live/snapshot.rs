@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Entry, Live, Origin, Release, ReleaseId, withheld};
-use crate::object::{ObjectId, text};
-use crate::report::redact::Redactor;
-use crate::version::KubeVersion;
+use super::{Entry, Live, Origin, Release, withheld};
+use crate::model::helm::ReleaseId;
+use crate::model::object::{ObjectId, set_namespace, text};
+use crate::model::redact::Redactor;
+use crate::model::version::KubeVersion;
 
 const API_VERSION: &str = "holdfast/v1";
 
@@ -80,8 +81,7 @@ impl Live {
                     let salt = text(&object, "/metadata/uid").to_owned();
                     spec.objects.push(store(id, object, &salt));
                     spec.previous.extend(self.previous(id).map(|mut manifest| {
-                        crate::path::FieldPath::of(&["metadata", "namespace"])
-                            .put(&mut manifest, id.namespace.as_deref().map(Value::from));
+                        set_namespace(&mut manifest, id.namespace.as_deref());
                         store(id, manifest, &salt)
                     }));
                 }

@@ -1,6 +1,6 @@
 //! Markers that stand in a snapshot for values that must not be committed.
 //!
-//! A Secret's value, a copy of one and a checksum that may cover one become [`UNKNOWN`]: any digest would let a weak
+//! A Secret's value, a copy of one and a checksum that may cover one become [`WITHHELD`]: any digest would let a weak
 //! value be guessed. Other environment values become a salted digest where a rule can see them, so that a change
 //! still shows.
 
@@ -9,46 +9,39 @@ use std::collections::HashMap;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::object::ObjectId;
-use crate::path::FieldPath;
-use crate::report::redact::{LAST_APPLIED, Redactor, is_env_value, is_secret_value};
-use crate::schema;
+use crate::kinds::{Family, Kind};
+use crate::model::object::{LAST_APPLIED, ObjectId};
+use crate::model::path::FieldPath;
+use crate::model::redact::{Redactor, WITHHELD, is_env_value, is_secret_value, is_withheld};
 
-/// Stands for a value of which nothing is known. Digests start with it too.
-pub(crate) const UNKNOWN: &str = "holdfast-withheld";
 /// The length of an MD5 sum, the shortest checksum in use.
 const MIN_CHECKSUM_DIGITS: usize = 32;
 
-/// Whether this text stands for a value that was withheld.
-pub(crate) fn is_marker(text: &str) -> bool {
-    text.starts_with(UNKNOWN)
-}
-
 /// Whether this text stands for a value that cannot even be compared.
 pub(crate) fn is_unknown(text: &str) -> bool {
-    text == UNKNOWN
+    text == WITHHELD
 }
 
 /// Whether any part of the value was withheld.
 pub(crate) fn is_in(value: &Value) -> bool {
     let mut found = false;
-    visit(&mut value.clone(), &FieldPath::default(), &mut |_, text| found |= is_marker(text));
+    visit(&mut value.clone(), &FieldPath::default(), &mut |_, text| found |= is_withheld(text));
     found
 }
 
 fn digest(salt: &str, text: &str) -> String {
-    format!("{UNKNOWN}:{:.32x}", Sha256::new().chain_update(salt).chain_update(text).finalize())
+    format!("{WITHHELD}:{:.32x}", Sha256::new().chain_update(salt).chain_update(text).finalize())
 }
 
 /// Replaces what must not be committed in a live object or a manifest.
 pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: &Redactor) {
-    let judged_by_env = id.is("batch", "Job") || id.is("", "Pod") || schema::resource(&id.group, &id.kind).is_none();
+    let judged_by_env = matches!(Kind::for_id(id).family, Family::Job | Family::Pod | Family::Custom);
     if id.is_secret() {
         // A manifest can hold a number where a Secret takes text.
         for map in ["/data", "/stringData"] {
             let values =
                 object.pointer_mut(map).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut());
-            values.for_each(|value| *value = UNKNOWN.into());
+            values.for_each(|value| *value = WITHHELD.into());
         }
     }
     visit(object, &FieldPath::default(), &mut |path, text| {
@@ -71,9 +64,9 @@ pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: 
             || redactor.leaks(path, &text.as_str().into())
             || (checksum() && of_secret())
         {
-            UNKNOWN.clone_into(text);
+            WITHHELD.clone_into(text);
         } else if is_env_value(path) && !redactor.shows_env() {
-            *text = if judged_by_env { digest(salt, text) } else { UNKNOWN.to_owned() };
+            *text = if judged_by_env { digest(salt, text) } else { WITHHELD.to_owned() };
         }
     });
 }

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::limits::{Budget, MAX_INPUT_BYTES};
 use super::split::{BOM, Bodies, Body};
 use super::{json, render, yaml};
-use crate::path::FieldPath;
+use crate::model::path::FieldPath;
 
 /// A value, and the part of a body that it was read from.
 pub(super) struct Parsed<'a> {

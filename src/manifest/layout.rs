@@ -6,7 +6,7 @@ use super::apostrophe;
 use super::events::Events;
 use super::scalar::Scalar;
 use super::split::skip_comments;
-use crate::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, Step};
 
 pub(super) struct Layout {
     pub(super) root: Node,

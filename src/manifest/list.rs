@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::Manifest;
 use super::error::{Cause, ReadError};
-use crate::object::HELM_FILENAME;
-use crate::path::FieldPath;
+use crate::model::helm;
+use crate::model::path::FieldPath;
 
 /// What the API server leaves out of the items of a typed list.
 const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
@@ -32,7 +32,7 @@ fn collect(
         Value::Number(_) => return not_an_object("a number"),
         Value::Bool(_) => return not_an_object("a boolean"),
     }
-    if let Some(source) = manifest.value["metadata"]["annotations"][HELM_FILENAME].as_str() {
+    if let Some(source) = manifest.value["metadata"]["annotations"][helm::FILENAME].as_str() {
         manifest.source = Some(source.to_owned());
     }
     let Some(item_kind) = item_kind(&manifest.value).map(str::to_owned) else {

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::path::FieldPath;
+use crate::model::path::FieldPath;
 use document::Document;
 pub use error::ReadError;
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
@@ -141,4 +141,10 @@ pub fn parse(text: &str) -> Result<Vec<Value>, ReadError> {
         Ok(())
     })?;
     Ok(values)
+}
+
+/// Reads one of the tables that are built in.
+pub(crate) fn embedded<T: serde::de::DeserializeOwned>(yaml: &str) -> T {
+    let document = parse(yaml).expect("a built-in table is YAML").swap_remove(0);
+    serde_json::from_value(document).expect("a built-in table has its rows' form")
 }

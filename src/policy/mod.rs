@@ -1,6 +1,9 @@
 //! The operator's policy: what to do about a conflict, and what may be recreated.
 
+pub(crate) mod mark;
+pub(crate) mod options;
 mod read;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -8,13 +11,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::{ObjectId, shell_word};
-use crate::options::{Applier, Probe};
-use crate::path::FieldPath;
-use crate::version::KubeVersion;
+use crate::model::object::ObjectId;
+use crate::model::path::FieldPath;
+use crate::model::words::shell_word;
 
 pub use read::PolicyError;
-pub(crate) use read::closest;
+pub(crate) use settings::{Settings, annotated};
 
 /// The annotation by which a chart asks for a policy.
 pub const ON_CHANGE: &str = "holdfast/on-change";
@@ -120,32 +122,8 @@ pub(crate) fn consent_flag(id: &ObjectId) -> String {
 
 /// A policy file's `spec`. Apart from `rules` and `immutable`, its keys stand in for the flags of the same name.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Policy {
-    pub(crate) rules: Vec<Rule>,
-    pub(crate) immutable: Vec<Declared>,
-    pub(crate) on_change: Option<OnChange>,
-    pub(crate) consent: Vec<Consent>,
-    pub(crate) mark_for: Vec<Marker>,
-    pub(crate) old_volume: Option<OldVolume>,
-    pub(crate) clear_finalizers: bool,
-    pub(crate) namespace: Option<String>,
-    pub(crate) applier: Option<Applier>,
-    pub(crate) field_manager: Option<String>,
-    pub(crate) kube_version: Option<KubeVersion>,
-    pub(crate) strict: bool,
-    pub(crate) show_env: bool,
-    pub(crate) probe: Option<Probe>,
-    pub(crate) on_error: Option<OnError>,
-    pub(crate) context: Option<String>,
-    pub(crate) kubeconfig: Option<String>,
-    pub(crate) timeout: Option<String>,
-    pub(crate) live: Option<String>,
-    pub(crate) previous: Option<String>,
-    pub(crate) report: Option<String>,
-    /// The folder that the KRM function builds, when kustomize runs it as a generator.
-    pub(crate) kustomization: Option<String>,
-}
+#[serde(transparent)]
+pub struct Policy(Settings);
 
 /// What to do about the conflicts that `match` selects.
 #[derive(Clone, Debug, Deserialize)]
@@ -176,13 +154,6 @@ pub(crate) struct Declared {
     pub(crate) kind: String,
     pub(crate) fields: Vec<FieldPath>,
     pub(crate) reason: Option<String>,
-}
-
-impl Policy {
-    /// The first rule that matches a conflict at `field` of this object.
-    pub(crate) fn rule_for(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> Option<&Rule> {
-        self.rules.iter().find(|rule| rule.matcher.matches(id, manifest, field))
-    }
 }
 
 impl Rule {

@@ -4,8 +4,9 @@ use serde_json::{Map, Value};
 
 use super::Policy;
 use crate::manifest::{ReadError, Stream};
-use crate::object::text;
-use crate::path::{FieldPath, Step};
+use crate::model::object::text;
+use crate::model::path::{FieldPath, Step};
+use crate::model::words::closest;
 
 /// A policy that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -83,7 +84,7 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
         let key = heck::AsLowerCamelCase(flag).to_string();
         let value = match (key.as_str(), value.as_str()) {
             ("consent" | "markFor", Some(list)) => list.split(',').map(str::trim).collect(),
-            ("strict" | "showEnv" | "clearFinalizers", Some(word)) => {
+            ("strict" | "showEnv" | "verbose" | "clearFinalizers", Some(word)) => {
                 crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null)
             }
             _ => value.clone(),
@@ -123,7 +124,7 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
                 unknown("key", &spell(key), &known.iter().map(String::as_str).collect::<Vec<&str>>())
             }
             Some((value, known)) if message.starts_with("unknown variant") => unknown("value", value, known),
-            _ if message.ends_with("expected a string") => format!("{message}; put it in quotes"),
+            _ if message.ends_with(" string") => format!("{message}; put it in quotes"),
             _ => message.clone(),
         };
         (path, problem)
@@ -139,10 +140,4 @@ fn unknown(what: &str, word: &str, known: &[&str]) -> String {
         Some(meant) => format!("unknown {what} {word:?}; did you mean {meant:?}?"),
         None => format!("unknown {what} {word:?}; use one of {}", known.join(", ")),
     }
-}
-
-/// The known word that `word` is probably a misspelling of.
-pub(crate) fn closest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness = |other: &str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
-    known.filter(|other| likeness(other) > 0.8).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

@@ -1,16 +1,19 @@
 //! The cluster as a recreation uses it: writes that name a uid, bounded waits, and progress.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::backup::Identity;
 use crate::cluster::Cluster;
-use crate::object::{ObjectId, items, text};
-use crate::path::FieldPath;
-use crate::report::redact::{Redactor, printable};
-use crate::server::{Reply, Server, Verb, Write};
+use crate::live::server::{Reply, Server, Verb, Write};
+use crate::live::status::{Refusal, Status};
+use crate::model::lookup::{List, Reader};
+use crate::model::object::{ObjectId, text, uid};
+use crate::model::path::FieldPath;
+use crate::model::redact::{Redactor, printable};
 
 /// The field manager of the writes that no applier would make.
 pub(super) const MANAGER: &str = "holdfast";
@@ -60,30 +63,25 @@ impl<'a> Api<'a> {
     }
 
     pub(super) fn get(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>> {
-        Ok(self.cluster().get(api_version, id)?)
+        Ok(self.cluster().read(api_version, id)?)
     }
 
     /// What has this object's name now, whatever its uid.
-    pub(super) fn namesake(&self, object: &Value) -> Result<Option<Value>> {
+    pub(super) fn get_by_name(&self, object: &Value) -> Result<Option<Value>> {
         self.get(text(object, "/apiVersion"), &ObjectId::of(object))
     }
 
     /// This very object as it is now, unless it is gone.
     pub(super) fn reread(&self, object: &Value) -> Result<Option<Value>> {
-        Ok(self.namesake(object)?.filter(|now| uid(now) == uid(object)))
-    }
-
-    /// None if the user may not list them.
-    pub(super) fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Option<Vec<Value>>> {
-        Ok(self.cluster().list(api_version, kind, namespace, None)?)
+        Ok(self.get_by_name(object)?.filter(|now| uid(now) == uid(object)))
     }
 
     /// The objects of a core kind, which a safe recreation cannot do without.
-    pub(super) fn all(&self, kind: &str, namespace: Option<&str>) -> Result<Vec<Value>> {
-        let place = namespace.map_or("all namespaces".to_owned(), |name| format!("namespace {name}"));
-        self.list("v1", kind, namespace)?.with_context(|| {
-            format!("cannot see what a deletion would affect; grant `list` on {}s in {place}", kind.to_lowercase())
-        })
+    pub(super) fn all(&self, kind: &str, namespace: Option<&str>) -> Result<Rc<[Value]>> {
+        match self.cluster().list("v1", kind, namespace)? {
+            List::Known(all) => Ok(all),
+            List::Unknown(why) => bail!("cannot see what a deletion would affect: {why}"),
+        }
     }
 
     pub(super) fn may(&self, verb: &str, api_version: &str, id: &ObjectId) -> Result<bool> {
@@ -97,11 +95,9 @@ impl<'a> Api<'a> {
     /// Patches this very object, and gives it as it then is.
     pub(super) fn patch(&self, object: &Value, change: Value) -> Result<Value> {
         let write = patch_of(object, change);
-        let reply = self.cluster().write(&write)?;
-        if !is_success(&reply) {
-            bail!("cannot patch {}: {}", write.id, self.refusal(object, &reply));
-        }
-        Ok(reply.body)
+        self.cluster()
+            .write(&write)?
+            .map_err(|status| anyhow!("cannot patch {}: {}", write.id, self.refusal(object, &status)))
     }
 
     /// Creates an object whose predecessor has just gone.
@@ -110,7 +106,7 @@ impl<'a> Api<'a> {
     }
 
     /// Makes sure that someone else can now create it.
-    pub(super) fn rehearse(&self, write: &Write) -> Result<()> {
+    pub(super) fn dry_run_create(&self, write: &Write) -> Result<()> {
         self.once_there_is_room(write, || self.dry_run(write)).map(drop)
     }
 
@@ -119,27 +115,26 @@ impl<'a> Api<'a> {
         let started = Instant::now();
         let mut last = None;
         self.wait(&format!("room for {}", write.id), || {
-            let reply = last.insert(send()?);
-            let message = if is_success(reply) { "" } else { text(&reply.body, "/message") };
-            let taken = message.contains("already allocated") && started.elapsed() < RELEASE_LAG;
-            Ok((taken || message.contains("exceeded quota")).then(|| self.refusal(&write.body, reply)))
+            let Err(status) = last.insert(send()?) else { return Ok(None) };
+            let lags = match status.refusal() {
+                Refusal::AlreadyAllocated => started.elapsed() < RELEASE_LAG,
+                refusal => matches!(refusal, Refusal::OverQuota(_)),
+            };
+            Ok(lags.then(|| self.refusal(&write.body, status)))
         })?;
-        let reply = last.expect("a wait asks at least once");
-        if !is_success(&reply) {
-            bail!("cannot create {}: {}", write.id, self.refusal(&write.body, &reply));
-        }
-        Ok(reply.body)
+        let failed = |status| anyhow!("cannot create {}: {}", write.id, self.refusal(&write.body, &status));
+        last.expect("a wait asks at least once").map_err(failed)
     }
 
     /// Why the server refused a request about this object, safe to show.
-    pub(super) fn refusal(&self, object: &Value, reply: &Reply) -> String {
-        let said = self.redactor.server_text(&ObjectId::of(object), text(&reply.body, "/message"), &[object]);
-        format!("the server answered {} ({said})", reply.code)
+    pub(super) fn refusal(&self, object: &Value, status: &Status) -> String {
+        let said = self.redactor.server_text(&ObjectId::of(object), &status.message, &[object]);
+        format!("the server answered {} ({said})", status.code)
     }
 
-    /// Polls until `holdup` names nothing, and fails with what it last named if `--wait` runs out first.
-    pub(super) fn wait(&self, what: &str, holdup: impl FnMut() -> Result<Option<String>>) -> Result<()> {
-        self.poll(what, holdup)?.map_or(Ok(()), |why| bail!(self.gave_up(what, &why)))
+    /// Polls until `pending` names nothing, and fails with what it last named if `--wait` runs out first.
+    pub(super) fn wait(&self, what: &str, pending: impl FnMut() -> Result<Option<String>>) -> Result<()> {
+        self.poll(what, pending)?.map_or(Ok(()), |why| bail!(self.gave_up(what, &why)))
     }
 
     pub(super) fn gave_up(&self, what: &str, why: &str) -> String {
@@ -150,11 +145,11 @@ impl<'a> Api<'a> {
     pub(super) fn poll(
         &self,
         what: &str,
-        mut holdup: impl FnMut() -> Result<Option<String>>,
+        mut pending: impl FnMut() -> Result<Option<String>>,
     ) -> Result<Option<String>> {
         let started = Instant::now();
         let (mut pause, mut report_at) = (FIRST_POLL, FIRST_REPORT);
-        while let Some(why) = holdup()? {
+        while let Some(why) = pending()? {
             let waited = started.elapsed();
             if waited >= self.wait {
                 return Ok(Some(why));
@@ -168,26 +163,6 @@ impl<'a> Api<'a> {
         }
         Ok(None)
     }
-}
-
-pub(super) fn uid(object: &Value) -> &str {
-    text(object, "/metadata/uid")
-}
-
-pub(super) fn name(object: &Value) -> &str {
-    text(object, "/metadata/name")
-}
-
-pub(super) fn namespace(object: &Value) -> Option<&str> {
-    object["metadata"]["namespace"].as_str()
-}
-
-pub(super) fn finalizers(object: &Value) -> Vec<&str> {
-    items(object, "/metadata/finalizers").iter().filter_map(Value::as_str).collect()
-}
-
-pub(super) fn is_success(reply: &Reply) -> bool {
-    (200..300).contains(&reply.code)
 }
 
 /// A write under holdfast's own name.

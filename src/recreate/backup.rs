@@ -4,11 +4,11 @@ use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Api, uid};
+use super::api::Api;
 use super::replacement::Replacement;
-use super::revive::is_copy_of;
-use super::stateful::Growth;
-use crate::object::{ObjectId, is_terminating};
+use super::saved::is_copy_of;
+use super::verify::Growth;
+use crate::model::object::{ObjectId, is_terminating, uid};
 use crate::policy::OldVolume;
 
 const API_VERSION: &str = "holdfast/v1";
@@ -89,10 +89,10 @@ pub(super) struct Entry {
 }
 
 /// What has an entry's name now.
-pub(super) enum Holder {
+pub(super) enum Current {
     Old(Value),
     /// The old object, which is being deleted.
-    Leaving,
+    Terminating,
     Nothing,
     /// The copy of the old object that a restore made.
     Copy(Value),
@@ -114,13 +114,13 @@ impl Entry {
         ObjectId::of(&self.old)
     }
 
-    pub(super) fn holder(&self, api: &Api) -> Result<Holder> {
-        Ok(match api.namesake(&self.old)? {
-            None => Holder::Nothing,
-            Some(now) if uid(&now) == uid(&self.old) && is_terminating(&now) => Holder::Leaving,
-            Some(now) if uid(&now) == uid(&self.old) => Holder::Old(now),
-            Some(now) if is_copy_of(&now, &self.old) && !is_terminating(&now) => Holder::Copy(now),
-            Some(now) => Holder::Other(now),
+    pub(super) fn current(&self, api: &Api) -> Result<Current> {
+        Ok(match api.get_by_name(&self.old)? {
+            None => Current::Nothing,
+            Some(now) if uid(&now) == uid(&self.old) && is_terminating(&now) => Current::Terminating,
+            Some(now) if uid(&now) == uid(&self.old) => Current::Old(now),
+            Some(now) if is_copy_of(&now, &self.old) && !is_terminating(&now) => Current::Copy(now),
+            Some(now) => Current::Other(now),
         })
     }
 }

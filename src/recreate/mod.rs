@@ -5,22 +5,25 @@
 
 mod api;
 mod backup;
-mod forward;
-mod kinds;
+mod execute;
+
 mod plan;
 mod remove;
 mod replacement;
 mod restore;
-mod revive;
+mod saved;
 mod stateful;
 mod store;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod volume;
 
 pub(crate) use api::Api;
 pub(crate) use backup::{Revision, State};
-pub(crate) use forward::{finish, replace};
-pub(crate) use kinds::awaits_hooks;
-pub(crate) use plan::{Plan, Request, Started};
+pub(crate) use execute::{finish, replace};
+
+pub(crate) use plan::{Plan, Request, Started, awaits_hooks};
+pub(crate) use remove::exactly;
 pub(crate) use restore::Restoration;
 pub(crate) use store::{Journal, Store};

@@ -5,28 +5,28 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::api::{Api, name, uid};
-use super::backup::{Backup, Entry, Holder, Revision, State};
-use super::kinds::{Kind, awaits_hooks, listing, uses};
+use super::api::Api;
+use super::backup::{Backup, Current, Entry, Revision, State};
 use super::replacement::Replacement;
 use super::store::{Journal, Store};
-use super::verify::{PRECAUTIONS, Review, Swap, Verified, verify};
+use super::verify::{PRECAUTIONS, Replace, Review, Verified, verify};
+use crate::kinds::deletion::Deleter;
+use crate::kinds::{Family, claim, pod};
 use crate::live::Live;
 use crate::manifest::Manifest;
-use crate::mark;
-use crate::object::{ObjectId, text};
-use crate::options::{Host, Options};
-use crate::outcome::{Action, Judged, Outcome, Verdict};
-use crate::path::FieldPath;
-use crate::policy::{OldVolume, Policy};
-use crate::report::redact::printable;
+use crate::model::object::{ObjectId, listing, name, set_namespace, uid};
+use crate::model::outcome::{Action, Judged, Outcome, Verdict};
+use crate::model::path::FieldPath;
+use crate::model::redact::printable;
+use crate::policy::options::Host;
+use crate::policy::{OldVolume, Settings, mark};
 
 /// A run whose every object has had its dry run.
 pub(crate) struct Request<'a> {
     pub(crate) manifests: &'a [Manifest],
     pub(crate) outcome: &'a Outcome,
     pub(crate) live: &'a Live,
-    pub(crate) options: &'a Options,
+    pub(crate) settings: &'a Settings,
     /// The positions of the manifests that Helm renders differently each time.
     pub(crate) unstable: &'a BTreeSet<usize>,
 }
@@ -62,35 +62,41 @@ impl Plan {
         let steps = fresh_steps(api, request)?;
         let mut plan = Self { steps, resumed: None, withdrawn: Vec::new(), unfinished: Vec::new() };
         for mut journal in journals {
-            journal.backup.entries.iter_mut().for_each(|entry| renew_leave(entry, &request.options.policy));
-            let holders: Vec<Holder> =
-                journal.backup.entries.iter().map(|entry| entry.holder(api)).collect::<Result<_>>()?;
-            if journal.backup.state == State::Replaced || holders.iter().all(|held| matches!(held, Holder::Other(_))) {
+            journal.backup.entries.iter_mut().for_each(|entry| renew_disposal(entry, request.settings));
+            let currents: Vec<Current> =
+                journal.backup.entries.iter().map(|entry| entry.current(api)).collect::<Result<_>>()?;
+            if journal.backup.state == State::Replaced || currents.iter().all(|held| matches!(held, Current::Other(_)))
+            {
                 plan.unfinished.push(journal);
             } else if plan.resumed.is_some() {
                 bail!("two interrupted runs concern these manifests; undo one: {}", journal.restore_command());
             } else {
-                journal.backup.entries.iter().zip(holders).for_each(|(entry, held)| plan.resume(entry, &held, request));
+                journal
+                    .backup
+                    .entries
+                    .iter()
+                    .zip(currents)
+                    .for_each(|(entry, held)| plan.resume(entry, &held, request));
                 plan.resumed = Some(journal);
             }
         }
-        plan.steps.sort_by_key(|step| Kind::of(&step.entry.old));
+        plan.steps.sort_by_key(|step| Family::of(&step.entry.old));
         Ok(plan)
     }
 
     /// Takes over one entry of an interrupted run. Only a fresh verification lets anything more be deleted.
-    fn resume(&mut self, entry: &Entry, holder: &Holder, request: &Request) {
+    fn resume(&mut self, entry: &Entry, current: &Current, request: &Request) {
         let fresh = self.steps.iter_mut().find(|step| step.entry.id() == entry.id());
-        let note = match (holder, fresh) {
-            (Holder::Old(_) | Holder::Leaving, Some(step)) => return inherit(&mut step.entry, entry),
+        let note = match (current, fresh) {
+            (Current::Old(_) | Current::Terminating, Some(step)) => return inherit(&mut step.entry, entry),
             // The backup goes on holding the object that the first run found, beside the one that is replaced now.
             (_, Some(step)) => return step.entry.displaced.extend(saved_objects(entry)),
-            (Holder::Old(_) | Holder::Copy(_), None) => return self.withdrawn.push(entry.clone()),
-            (Holder::Leaving | Holder::Nothing, None) => "An interrupted run has deleted it.",
-            (Holder::Other(_), None) => "An interrupted run has replaced it.",
+            (Current::Old(_) | Current::Copy(_), None) => return self.withdrawn.push(entry.clone()),
+            (Current::Terminating | Current::Nothing, None) => "An interrupted run has deleted it.",
+            (Current::Other(_), None) => "An interrupted run has replaced it.",
         };
         let mut entry = entry.clone();
-        entry.replacement.left_to_applier &= request.options.host == Host::Helm || runs_once(&entry.old);
+        entry.replacement.left_to_applier &= request.settings.host == Host::Helm || Family::of(&entry.old).runs_once();
         self.steps.push(Step { entry, review: Review { notes: vec![note.to_owned()], ..Review::default() } });
     }
 
@@ -114,7 +120,7 @@ impl Plan {
             lines.push(format!("  finish {}", journal.path().display()));
             for entry in &journal.backup.entries {
                 lines.extend(entry.growth.iter().map(|growth| format!("    Claim {} grows.", growth.claim)));
-                lines.extend(fate(entry, &journal.backup.entries).map(|note| format!("    {note}")));
+                lines.extend(volume_note(entry, &journal.backup.entries).map(|note| format!("    {note}")));
             }
         }
         lines.iter().map(|line| printable(line) + "\n").collect()
@@ -124,7 +130,7 @@ impl Plan {
     pub(crate) fn start(self, api: &Api, store: &Store, rollback: Option<Revision>) -> Result<Started> {
         assert!(!self.is_refused(), "a plan with obstacles is never started");
         for entry in &self.withdrawn {
-            super::restore::settle(api, entry)?;
+            super::restore::complete(api, entry)?;
         }
         let (entries, reviews): (Vec<Entry>, Vec<Review>) = self.steps.into_iter().map(|s| (s.entry, s.review)).unzip();
         let journal = match self.resumed {
@@ -150,20 +156,9 @@ pub(super) fn describe(verb: &str, id: &ObjectId, review: &Review) -> Vec<String
     [format!("  {verb} {id}")].into_iter().chain(lines.iter().map(|line| format!("    {line}"))).collect()
 }
 
-/// What the policy says of an object's volume and finalizers, given the fields that conflict.
-fn treatment(policy: &Policy, manifest: &Value, fields: &[FieldPath]) -> (OldVolume, bool) {
-    let id = ObjectId::of(manifest);
-    let rules: Vec<_> = fields.iter().filter_map(|field| policy.rule_for(&id, manifest, field)).collect();
-    let old_volume = rules.iter().find_map(|rule| rule.old_volume).or(policy.old_volume);
-    (
-        old_volume.unwrap_or_default(),
-        rules.iter().find_map(|rule| rule.clear_finalizers).unwrap_or(policy.clear_finalizers),
-    )
-}
-
 /// A rerun may come long after, so what destroys data holds only if its own policy still says so.
-fn renew_leave(entry: &mut Entry, policy: &Policy) {
-    let (old_volume, clear_finalizers) = treatment(policy, &entry.replacement.body, &[FieldPath::default()]);
+fn renew_disposal(entry: &mut Entry, settings: &Settings) {
+    let (old_volume, clear_finalizers) = settings.disposal_for(&entry.replacement.body, &[FieldPath::default()]);
     entry.clear_finalizers = clear_finalizers;
     if entry.old_volume != old_volume {
         entry.old_volume = OldVolume::Keep;
@@ -192,18 +187,18 @@ fn inherit(fresh: &mut Entry, earlier: &Entry) {
 }
 
 fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
-    let Request { manifests, outcome, live, options, .. } = request;
+    let Request { manifests, outcome, live, settings, .. } = request;
     let located = |judged: &Judged| {
         let mut manifest = judged.edited.clone().unwrap_or_else(|| manifests[judged.index].value.clone());
-        FieldPath::of(&["metadata", "namespace"]).put(&mut manifest, judged.id.namespace.clone().map(Value::from));
+        set_namespace(&mut manifest, judged.id.namespace.as_deref());
         manifest
     };
     let stream: Vec<_> = outcome.objects.iter().map(located).collect();
     let mut marked: Vec<_> =
         outcome.objects.iter().zip(&stream).filter(|(judged, _)| judged.action == Action::Recreate).collect();
-    marked.sort_by_key(|(_, manifest)| Kind::of(manifest));
+    marked.sort_by_key(|(_, manifest)| Family::of(manifest));
 
-    let (mut entries, mut swaps): (Vec<Entry>, Vec<Swap>) = Default::default();
+    let (mut entries, mut replaces): (Vec<Entry>, Vec<Replace>) = Default::default();
     for (judged, manifest) in &marked {
         let id = &judged.id;
         if !judged.probed {
@@ -213,12 +208,12 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
             bail!("the manifests have {id} twice, so it is not clear what is to replace it");
         }
         let old = live.get(id).present().with_context(|| format!("{id} was not read"))?;
-        let mut replacement = Replacement::new(manifest, &old, live, options);
+        let mut replacement = Replacement::new(manifest, &old, live, settings);
         replacement.keep_allocations(api, &old)?;
         let fields: Vec<_> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
-        let (old_volume, clear_finalizers) = treatment(&options.policy, manifest, &fields);
-        let consent = options.has_consent(&ObjectId::of(manifest), manifest, &fields);
-        swaps.push(Swap { current: old.clone(), next: replacement.write(), consent, restores: false });
+        let (old_volume, clear_finalizers) = settings.disposal_for(manifest, &fields);
+        let consent = settings.has_consent(&ObjectId::of(manifest), manifest, &fields);
+        replaces.push(Replace { current: old.clone(), next: replacement.write(), consent });
         entries.push(Entry {
             old,
             replacement,
@@ -232,14 +227,14 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
         });
     }
 
-    let mut reviews = verify(api, &swaps, &stream)?;
+    let mut reviews = verify(api, &replaces, Deleter::Recreate, &stream)?;
     for ((entry, review), (judged, _)) in entries.iter_mut().zip(&mut reviews).zip(&marked) {
         (entry.volume, entry.goes_first) = (review.volume.take(), review.goes_first);
         (entry.growth, entry.contents) = (std::mem::take(&mut review.growth), std::mem::take(&mut review.contents));
         choose_creator(request, &stream, judged, entry, review);
     }
     for (entry, review) in entries.iter().zip(&mut reviews) {
-        review.notes.extend(fate(entry, &entries));
+        review.notes.extend(volume_note(entry, &entries));
         if let Some(volume) = entry.disposable_volume(&entries).filter(|_| entry.old_volume == OldVolume::Delete)
             && !api.may("delete", "v1", &ObjectId::of(volume))?
         {
@@ -249,13 +244,15 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
     Ok(entries.into_iter().zip(reviews).map(|(entry, review)| Step { entry, review }).collect())
 }
 
-fn runs_once(object: &Value) -> bool {
-    matches!(Kind::of(object), Kind::Job | Kind::Pod)
+/// Whether Helm had better create the object itself. Pods must not start before the hooks have run and their
+/// configuration is updated, and Helm 3's patch would take from a new claim the defaults that the old manifest set.
+pub(crate) fn awaits_hooks(object: &Value) -> bool {
+    Family::of(object).runs_pods() || matches!(Family::of(object), Family::Claim | Family::Custom)
 }
 
 /// Decides whether holdfast creates the replacement at once, or the applier does in its own order.
 fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &mut Entry, review: &mut Review) {
-    let kind = Kind::of(&entry.old);
+    let kind = Family::of(&entry.old);
     let unmarked = |manifest: &Value| {
         let mut manifest = manifest.clone();
         mark::remove(&mut manifest);
@@ -265,21 +262,21 @@ fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &
     let pinned =
         judged.edited.as_ref().is_some_and(|own| unmarked(own) != unmarked(&request.manifests[judged.index].value));
     let left = &mut entry.replacement.left_to_applier;
-    if request.options.host == Host::Helm {
+    if request.settings.host == Host::Helm {
         *left = !pinned
-            && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Kind::Service));
+            && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Family::Service));
         review.notes.extend(left.then(|| "Helm creates its successor, after any pre-upgrade hooks.".to_owned()));
         return;
     }
     let awaits = |(other, manifest): &(&Judged, &Value)| {
         let stale = |live: Value| ["data", "binaryData"].iter().any(|key| live[key] != manifest[key]);
         other.action != Action::Recreate
-            && uses(&entry.replacement.body, manifest)
+            && pod::uses(&entry.replacement.body, manifest)
             && (other.verdict == Verdict::New || request.live.get(&other.id).present().is_some_and(stale))
     };
     let awaited: Vec<_> = request.outcome.objects.iter().zip(stream).filter(awaits).map(|(_, own)| own).collect();
     if !awaited.is_empty() {
-        *left = runs_once(&entry.old) && !pinned;
+        *left = Family::of(&entry.old).runs_once() && !pinned;
         review.notes.push(match left {
             true => format!("It must not start before {} is applied, so the apply creates it.", listing(awaited)),
             false => format!("Its pods start before {} is applied; restart them after the apply.", listing(awaited)),
@@ -290,7 +287,7 @@ fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &
 impl Entry {
     /// Whether the new claim is to bind the old one's volume.
     pub(super) fn reuses_volume(&self) -> bool {
-        self.volume.as_ref().is_some_and(|volume| name(volume) == text(&self.replacement.body, "/spec/volumeName"))
+        self.volume.as_ref().is_some_and(|volume| name(volume) == claim::volume_name(&self.replacement.body))
     }
 
     /// The volume that the old claim leaves behind, unless that is replaced too.
@@ -305,7 +302,7 @@ impl Entry {
 }
 
 /// What becomes of a claim's data.
-fn fate(entry: &Entry, all: &[Entry]) -> Option<String> {
+fn volume_note(entry: &Entry, all: &[Entry]) -> Option<String> {
     let volume = name(entry.lasting_volume(all)?);
     Some(match entry.old_volume {
         _ if entry.reuses_volume() => format!("The new claim binds volume {volume} again, which stays at Retain."),

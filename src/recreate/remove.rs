@@ -1,13 +1,16 @@
 //! The only deletes: of a verified object, and of what one leaves behind.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde_json::{Value, json};
 
-use super::api::{Api, finalizers, is_success, uid};
-use super::kinds::{Kind, listing, propagation};
+use super::api::Api;
 use super::verify::Verified;
 use super::{stateful, volume};
-use crate::object::{ObjectId, is_terminating, text};
+use crate::kinds::deletion::Propagation;
+use crate::kinds::volume::is_free_for;
+use crate::kinds::{Family, Kind};
+use crate::model::object::{ObjectId, finalizers, is_terminating, listing, text};
 
 /// How often a delete is tried while status updates keep moving the object's resourceVersion.
 const MAX_TRIES: usize = 20;
@@ -15,12 +18,26 @@ const MAX_TRIES: usize = 20;
 const NEVER_CLEARED: [&str; 2] = ["orphan", "customresourcecleanup.apiextensions.k8s.io"];
 
 /// Makes sure that the delete would pass admission, and that the object is still the one that was verified.
-pub(super) fn rehearse(api: &Api, verified: &Verified) -> Result<()> {
+pub(super) fn dry_run_delete(api: &Api, verified: &Verified) -> Result<()> {
     let Some(now) = verified.unchanged(api)?.filter(|now| !is_terminating(now)) else { return Ok(()) };
-    let options = json!({"dryRun": ["All"], "propagationPolicy": propagation(&now)});
-    let reply = api.cluster().delete(text(&now, "/apiVersion"), &ObjectId::of(&now), &options)?;
-    ensure!(is_success(&reply), "cannot delete {}: {}", ObjectId::of(&now), api.refusal(&now, &reply));
-    Ok(())
+    let (id, options) = (ObjectId::of(&now), exactly(&now, propagation(&now)));
+    let options = DeleteOptions { dry_run: Some(vec!["All".to_owned()]), preconditions: None, ..options };
+    let reply = api.cluster().delete(text(&now, "/apiVersion"), &id, &options)?;
+    reply.map(drop).map_err(|status| anyhow!("cannot delete {id}: {}", api.refusal(&now, &status)))
+}
+
+fn propagation(object: &Value) -> Propagation {
+    (Kind::of(object).propagation)(object)
+}
+
+/// The options that delete this version of this object, and no other.
+pub(crate) fn exactly(object: &Value, propagation: Propagation) -> DeleteOptions {
+    let field = |key: &str| object["metadata"][key].as_str().map(str::to_owned);
+    DeleteOptions {
+        preconditions: Some(Preconditions { uid: field("uid"), resource_version: field("resourceVersion") }),
+        propagation_policy: Some(format!("{propagation:?}")),
+        ..DeleteOptions::default()
+    }
 }
 
 /// Puts the object's data out of harm's way, and deletes it. It may take a while to go.
@@ -31,10 +48,10 @@ pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
         return Ok(());
     }
     let id = ObjectId::of(&now);
-    match Kind::of(&now) {
-        Kind::StatefulSet => stateful::await_retention(api, &now)?,
+    match Family::of(&now) {
+        Family::StatefulSet => stateful::await_retention(api, &now)?,
         // A claim that is deleted while in use can neither go nor come back.
-        Kind::Claim => api.wait(&format!("{id} to fall out of use"), || {
+        Family::Claim => api.wait(&format!("{id} to fall out of use"), || {
             Ok(Some(volume::users(api, &now)?).filter(|pods| !pods.is_empty()).map(|pods| listing(&pods)))
         })?,
         _ => {}
@@ -42,7 +59,7 @@ pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
     send(api, &id, propagation(&now), || {
         let now = verified.unchanged(api)?;
         // Whatever manages the volume can have reverted the policy during the wait.
-        if let Some(now) = now.as_ref().filter(|now| Kind::of(now) == Kind::Claim) {
+        if let Some(now) = now.as_ref().filter(|now| Family::of(now) == Family::Claim) {
             protect(api, now)?;
         }
         Ok(now)
@@ -52,13 +69,13 @@ pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
 }
 
 fn protect(api: &Api, now: &Value) -> Result<()> {
-    match Kind::of(now) {
-        Kind::Claim => match volume::named_by(api, now)?.filter(|found| volume::is_free_for(found, now)) {
+    match Family::of(now) {
+        Family::Claim => match volume::named_by(api, now)?.filter(|found| is_free_for(found, now)) {
             Some(found) => volume::retain(api, &found),
             None => Ok(()),
         },
-        Kind::Volume => volume::retain(api, now),
-        Kind::StatefulSet if !is_terminating(now) => stateful::retain_claims(api, now),
+        Family::Volume => volume::retain(api, now),
+        Family::StatefulSet if !is_terminating(now) => stateful::retain_claims(api, now),
         _ => Ok(()),
     }
 }
@@ -66,7 +83,7 @@ fn protect(api: &Api, now: &Value) -> Result<()> {
 /// Deletes a pod or a volume that a verified deletion has left behind, while `still` holds for it.
 pub(super) fn delete_leftover(api: &Api, object: &Value, still: impl Fn(&Value) -> bool) -> Result<()> {
     let id = ObjectId::of(object);
-    send(api, &id, "Background", || {
+    send(api, &id, Propagation::Background, || {
         let now = api.reread(object)?;
         ensure!(now.as_ref().is_none_or(&still), "{id} has changed hands since it was read");
         Ok(now.filter(|now| !is_terminating(now)))
@@ -74,16 +91,12 @@ pub(super) fn delete_leftover(api: &Api, object: &Value, still: impl Fn(&Value) 
 }
 
 /// Deletes exactly the version of the object that `read` has approved.
-fn send(api: &Api, id: &ObjectId, propagation: &str, read: impl Fn() -> Result<Option<Value>>) -> Result<()> {
+fn send(api: &Api, id: &ObjectId, propagation: Propagation, read: impl Fn() -> Result<Option<Value>>) -> Result<()> {
     for _ in 0..MAX_TRIES {
         let Some(now) = read()? else { return Ok(()) };
-        let preconditions = json!({"uid": uid(&now), "resourceVersion": now["metadata"]["resourceVersion"]});
-        let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});
-        let reply = api.cluster().delete(text(&now, "/apiVersion"), id, &options)?;
-        if is_success(&reply) {
-            return Ok(());
-        }
-        ensure!([404, 409].contains(&reply.code), "cannot delete {id}: {}", api.refusal(&now, &reply));
+        let reply = api.cluster().delete(text(&now, "/apiVersion"), id, &exactly(&now, propagation))?;
+        let Err(status) = reply else { return Ok(()) };
+        ensure!([404, 409].contains(&status.code), "cannot delete {id}: {}", api.refusal(&now, &status));
     }
     bail!("cannot delete {id}: it changed before each of {MAX_TRIES} tries")
 }
@@ -95,15 +108,15 @@ pub(super) fn await_gone(api: &Api, object: &Value, clear_finalizers: bool) -> R
     ensure!(is_terminating(&now), "{id} is still there, and is not being deleted");
     protect(api, &now)?;
     let what = format!("{id} to go");
-    let holdup = || {
+    let pending = || {
         Ok(api.reread(object)?.map(|now| match finalizers(&now).join(", ") {
             held if held.is_empty() => "it is terminating".to_owned(),
             held => format!("it is held by {held}"),
         }))
     };
-    let Some(why) = api.poll(&what, holdup)? else { return Ok(()) };
+    let Some(why) = api.poll(&what, pending)? else { return Ok(()) };
     let Some(now) = api.reread(object)? else { return Ok(()) };
-    let pods = if Kind::of(&now) == Kind::Claim { volume::running_users(api, &now)? } else { Vec::new() };
+    let pods = if Family::of(&now) == Family::Claim { volume::running_users(api, &now)? } else { Vec::new() };
     let gave_up = api.gave_up(&what, &why);
     ensure!(pods.is_empty(), "{gave_up}, and is in use by {}; stop that, and run this again", listing(&pods));
     let (kept, cleared): (Vec<&str>, Vec<&str>) = finalizers(&now).iter().partition(|own| NEVER_CLEARED.contains(own));
@@ -112,5 +125,5 @@ pub(super) fn await_gone(api: &Api, object: &Value, clear_finalizers: bool) -> R
     let metadata = json!({"resourceVersion": now["metadata"]["resourceVersion"], "finalizers": kept});
     api.patch(&now, json!({"metadata": metadata}))?;
     api.say(&format!("cleared the finalizers of {id}: {}", cleared.join(", ")));
-    api.wait(&what, holdup)
+    api.wait(&what, pending)
 }

@@ -3,21 +3,25 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::api::{Api, name, uid};
-use super::backup::{Backup, Entry, Holder, State};
-use super::kinds::{Kind, has_ended};
+use super::api::Api;
+use super::backup::{Backup, Current, Entry, State};
 use super::store::Journal;
-use super::verify::{Review, Swap, verify};
-use super::{plan, remove, revive, stateful, volume};
-use crate::object::{ObjectId, items, text};
-use crate::report::redact::printable;
+use super::verify::{Replace, Review, verify};
+use super::{plan, remove, saved, stateful, volume};
+use crate::kinds::deletion::Deleter;
+use crate::kinds::volume::{can_rebind, claim_uid, reclaim_policy};
+use crate::kinds::workload::has_ended;
+use crate::kinds::{Family, claim};
+use crate::live::status::Refusal;
+use crate::model::object::{ObjectId, has_condition, name, uid};
+use crate::model::redact::printable;
 
 /// The plan of a restore: one step for each of the backup's entries.
 pub(crate) struct Restoration(Vec<Step>);
 
 struct Step {
     id: ObjectId,
-    holder: Holder,
+    current: Current,
     review: Review,
     /// Whether it can never come back, so that it must not hold the others up.
     lost: bool,
@@ -35,26 +39,27 @@ impl Restoration {
             here.context,
             here.server
         );
-        let (mut steps, mut swaps): (Vec<Step>, Vec<Swap>) = Default::default();
+        let (mut steps, mut replaces): (Vec<Step>, Vec<Replace>) = Default::default();
         for entry in &backup.entries {
-            let mut step = Step { id: entry.id(), holder: entry.holder(api)?, review: Review::default(), lost: false };
-            if let Some(why) = loss(api, entry, &step.holder, &backup.entries)? {
+            let mut step =
+                Step { id: entry.id(), current: entry.current(api)?, review: Review::default(), lost: false };
+            if let Some(why) = loss(api, entry, &step.current, &backup.entries)? {
                 (step.lost, step.review.obstacles) = (true, vec![why]);
-            } else if let Holder::Other(now) = &step.holder {
-                let next = revive::creation(&entry.old);
-                swaps.push(Swap { current: now.clone(), next, consent: consent(now), restores: true });
+            } else if let Current::Other(now) = &step.current {
+                let next = saved::creation(&entry.old);
+                replaces.push(Replace { current: now.clone(), next, consent: consent(now) });
             }
             steps.push(step);
         }
-        let displacing = steps.iter_mut().filter(|step| matches!(step.holder, Holder::Other(_)) && !step.lost);
-        displacing.zip(verify(api, &swaps, &[])?).for_each(|(step, review)| step.review = review);
+        let displacing = steps.iter_mut().filter(|step| matches!(step.current, Current::Other(_)) && !step.lost);
+        displacing.zip(verify(api, &replaces, Deleter::Restore, &[])?).for_each(|(step, review)| step.review = review);
         steps.iter_mut().zip(&backup.entries).for_each(|(step, entry)| step.explain(entry));
         Ok(Self(steps))
     }
 
     /// Leaves out the objects that are stuck on their way out: a failed run has already waited for them.
     pub(crate) fn without_waiting(mut self) -> Self {
-        for step in self.0.iter_mut().filter(|step| matches!(step.holder, Holder::Leaving)) {
+        for step in self.0.iter_mut().filter(|step| matches!(step.current, Current::Terminating)) {
             step.review.obstacles.push("It is still being deleted, which cannot be undone.".to_owned());
         }
         self
@@ -71,7 +76,7 @@ impl Restoration {
 
     /// Whether every object is in place.
     pub(crate) fn is_idle(&self) -> bool {
-        self.0.iter().all(|step| matches!(step.holder, Holder::Old(_) | Holder::Copy(_)))
+        self.0.iter().all(|step| matches!(step.current, Current::Old(_) | Current::Copy(_)))
     }
 
     pub(crate) fn describe(&self, place: &str) -> String {
@@ -95,9 +100,11 @@ impl Restoration {
         // One object that cannot come back is no reason to leave the others missing.
         let mut failures = Vec::new();
         let mut passes = |result: Result<()>| result.map_err(|error| failures.push(format!("{error:#}"))).is_ok();
-        steps.retain(|(step, entry)| !step.review.goes_first || passes(step.vacate(api, entry, clear_finalizers)));
+        steps.retain(|(step, entry)| {
+            !step.review.goes_first || passes(step.delete_current(api, entry, clear_finalizers))
+        });
         for (step, entry) in steps.iter().rev() {
-            if step.review.goes_first || passes(step.vacate(api, entry, clear_finalizers)) {
+            if step.review.goes_first || passes(step.delete_current(api, entry, clear_finalizers)) {
                 passes(put_back(api, entry));
             }
         }
@@ -113,15 +120,17 @@ impl Step {
 
     fn explain(&mut self, entry: &Entry) {
         let notes = &mut self.review.notes;
-        match self.holder {
-            Holder::Old(_) => return notes.push("It was never deleted.".to_owned()),
-            Holder::Copy(_) => return notes.push("It is already back.".to_owned()),
-            Holder::Leaving => notes.push("It is being deleted, and is created again once it has gone.".to_owned()),
-            Holder::Nothing => notes.push("It is missing, and is created again.".to_owned()),
-            Holder::Other(_) => notes.insert(0, "Its replacement is saved to the backup, and deleted:".to_owned()),
+        match self.current {
+            Current::Old(_) => return notes.push("It was never deleted.".to_owned()),
+            Current::Copy(_) => return notes.push("It is already back.".to_owned()),
+            Current::Terminating => {
+                notes.push("It is being deleted, and is created again once it has gone.".to_owned())
+            }
+            Current::Nothing => notes.push("It is missing, and is created again.".to_owned()),
+            Current::Other(_) => notes.insert(0, "Its replacement is saved to the backup, and deleted:".to_owned()),
         }
         if let Some(saved) = &entry.volume {
-            let policy = volume::policy(saved);
+            let policy = reclaim_policy(saved);
             notes.push(format!("The restored claim binds volume {}, with the reclaim policy {policy}.", name(saved)));
         }
         if !entry.contents.is_empty() {
@@ -135,17 +144,17 @@ impl Step {
         }
     }
 
-    fn vacate(&self, api: &Api, entry: &Entry, clear_finalizers: bool) -> Result<()> {
+    fn delete_current(&self, api: &Api, entry: &Entry, clear_finalizers: bool) -> Result<()> {
         let clear = clear_finalizers || entry.clear_finalizers;
-        match (&self.holder, &self.review.verified) {
-            (Holder::Old(_) | Holder::Copy(_), _) => return Ok(()),
+        match (&self.current, &self.review.verified) {
+            (Current::Old(_) | Current::Copy(_), _) => return Ok(()),
             (_, Some(verified)) => {
                 remove::delete(api, verified)?;
                 remove::await_gone(api, verified.object(), clear)?;
             }
             (_, None) => remove::await_gone(api, &entry.old, clear)?,
         }
-        if Kind::of(&entry.old) == Kind::StatefulSet {
+        if Family::of(&entry.old) == Family::StatefulSet {
             stateful::evict(api, &entry.old, self.review.goes_first)?;
         }
         Ok(())
@@ -153,71 +162,70 @@ impl Step {
 }
 
 /// Why an entry can never come back.
-fn loss(api: &Api, entry: &Entry, holder: &Holder, all: &[Entry]) -> Result<Option<String>> {
-    if matches!(holder, Holder::Old(_) | Holder::Copy(_)) {
+fn loss(api: &Api, entry: &Entry, current: &Current, all: &[Entry]) -> Result<Option<String>> {
+    if matches!(current, Current::Old(_) | Current::Copy(_)) {
         return Ok(None);
     }
-    if Kind::of(&entry.old) == Kind::Pod && has_ended(&entry.old) {
+    if Family::of(&entry.old) == Family::Pod && has_ended(&entry.old) {
         return Ok(Some("It had ended, and would run again.".to_owned()));
     }
     let Some(saved) = entry.lasting_volume(all) else { return Ok(None) };
-    let doomed = |now: &Value| volume::policy(now) == "Delete" && now["status"]["phase"] != "Bound";
-    let usable =
-        volume::successor(api, saved)?.is_some_and(|now| volume::can_rebind(&now, &entry.old) && !doomed(&now));
+    let doomed = |now: &Value| reclaim_policy(now) == "Delete" && now["status"]["phase"] != "Bound";
+    let usable = volume::successor(api, saved)?.is_some_and(|now| can_rebind(&now, &entry.old) && !doomed(&now));
     Ok((!usable).then(|| format!("Its volume {} is deleted, or belongs to another claim.", name(saved))))
 }
 
 fn put_back(api: &Api, entry: &Entry) -> Result<()> {
-    if matches!(entry.holder(api)?, Holder::Nothing) {
+    if matches!(entry.current(api)?, Current::Nothing) {
         if let Some(saved) = &entry.volume {
             volume::reserve(api, saved, &entry.old)?;
         }
-        revive::create(api, &entry.old)?;
+        saved::create(api, &entry.old)?;
     }
-    settle(api, entry)
+    complete(api, entry)
 }
 
 /// Undoes the precautions around an old object that stands, and completes a restored one.
-pub(super) fn settle(api: &Api, entry: &Entry) -> Result<()> {
-    let (now, is_copy) = match entry.holder(api)? {
-        Holder::Old(now) => (now, false),
-        Holder::Copy(now) => (now, true),
-        Holder::Leaving | Holder::Nothing | Holder::Other(_) => anyhow::bail!("{} is not back", entry.id()),
+pub(super) fn complete(api: &Api, entry: &Entry) -> Result<()> {
+    let (now, is_copy) = match entry.current(api)? {
+        Current::Old(now) => (now, false),
+        Current::Copy(now) => (now, true),
+        Current::Terminating | Current::Nothing | Current::Other(_) => anyhow::bail!("{} is not back", entry.id()),
     };
     if is_copy {
-        revive::restore_managers(api, &now, &entry.old)?;
+        saved::restore_managers(api, &now, &entry.old)?;
     }
-    match (Kind::of(&now), &entry.volume) {
-        (Kind::Claim, Some(saved)) => {
+    match (Family::of(&now), &entry.volume) {
+        (Family::Claim, Some(saved)) => {
             if is_copy {
-                await_state(api, &now, "bound", |claim| claim["status"]["phase"] == "Bound")?;
+                await_state(api, &now, "bound", claim::is_bound)?;
             }
             volume::release_hold(api, &now, saved)
         }
-        (Kind::Volume, _) if volume::policy(&now) != volume::policy(&entry.old) => {
+        (Family::Volume, _) if reclaim_policy(&now) != reclaim_policy(&entry.old) => {
             // Its claim, if it has one, does this once it is bound.
-            let unclaimed = text(&now, "/spec/claimRef/uid").is_empty();
-            if unclaimed { volume::set_policy(api, &now, volume::policy(&entry.old)) } else { Ok(()) }
+            let unclaimed = claim_uid(&now).is_empty();
+            if unclaimed { volume::set_policy(api, &now, reclaim_policy(&entry.old)) } else { Ok(()) }
         }
-        (Kind::StatefulSet, _) if !is_copy => stateful::release_hold(api, &now, &entry.old),
-        (Kind::Definition, _) if is_copy => refill(api, &now, &entry.contents),
+        (Family::StatefulSet, _) if !is_copy => stateful::release_hold(api, &now, &entry.old),
+        (Family::Definition, _) if is_copy => refill(api, &now, &entry.contents),
         _ => Ok(()),
     }
 }
 
 fn refill(api: &Api, definition: &Value, contents: &[Value]) -> Result<()> {
-    let established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
-    await_state(api, definition, "established", |now| items(now, "/status/conditions").iter().any(established))?;
+    await_state(api, definition, "established", |now| has_condition(now, "Established"))?;
     for saved in contents {
         // The replaced CRD can have had another scope, and discovery lags behind.
         api.wait(&format!("the kind of {} to be served", ObjectId::of(saved)), || {
             api.cluster().forget_discovery();
-            let code = api.dry_run(&revive::creation(saved))?.code;
-            Ok([404, 405].contains(&code).then(|| format!("the server answers {code}")))
+            let unserved =
+                api.dry_run(&saved::creation(saved))?.err().filter(|status| status.refusal() == Refusal::NotFound);
+            Ok(unserved.map(|status| format!("the server answers {}", status.code)))
         })?;
-        let now = api.namesake(saved)?.map_or_else(|| revive::create(api, saved), Ok)?;
-        if revive::is_copy_of(&now, saved) {
-            revive::restore_managers(api, &now, saved)?;
+        let now = api.get_by_name(saved)?.map_or_else(|| saved::create(api, saved), Ok)?;
+        if saved::is_copy_of(&now, saved) {
+            saved::restore_managers(api, &now, saved)?;
         }
     }
     Ok(())

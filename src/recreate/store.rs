@@ -10,8 +10,8 @@ use tempfile::NamedTempFile;
 
 use super::api::Api;
 use super::backup::{Backup, Entry, Revision, State};
-use crate::mark;
-use crate::object::shell_word;
+use crate::kinds::holds_data;
+use crate::model::words::shell_word;
 use crate::policy::consent_flag;
 
 const LOCK: &str = "lock";
@@ -107,7 +107,7 @@ impl Journal {
 
     /// The command that puts the old objects back, with consent to remove the replacements that hold data.
     pub(crate) fn restore_command(&self) -> String {
-        let holding = self.backup.entries.iter().map(Entry::id).filter(mark::holds_data);
+        let holding = self.backup.entries.iter().map(Entry::id).filter(holds_data);
         let consent: String = holding.map(|id| format!(" {}", consent_flag(&id))).collect();
         format!("holdfast restore {}{consent}", shell_word(&self.path.to_string_lossy()))
     }

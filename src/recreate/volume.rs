@@ -3,45 +3,27 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::api::{Api, name, namespace, uid};
-use super::kinds::{VOLUME, has_ended, uses};
-use super::revive::is_copy_of;
-use crate::object::{ObjectId, annotation, is_terminating, text};
+use super::api::Api;
+use super::saved::is_copy_of;
+use crate::kinds::volume::{
+    KIND as VOLUME, RECLAIM_POLICY, RETAIN, can_rebind, claim_uid, is_free_for, is_reserved_for, is_retained,
+    reclaim_policy,
+};
+use crate::kinds::workload::has_ended;
+use crate::kinds::{claim, pod};
+use crate::model::object::{ObjectId, annotation, is_terminating, name, namespace, uid};
 use crate::policy::OldVolume;
 
-const RETAIN: &str = "Retain";
 /// On a claim for an instant; see [`release_hold`].
 const FENCE: &str = "holdfast/standing";
 
-pub(super) fn policy(volume: &Value) -> &str {
-    text(volume, "/spec/persistentVolumeReclaimPolicy")
-}
-
 /// The volume that a claim names, if it exists.
 pub(super) fn named_by(api: &Api, claim: &Value) -> Result<Option<Value>> {
-    match text(claim, "/spec/volumeName") {
-        "" => Ok(None),
-        volume => api.get("v1", &ObjectId::new("", VOLUME, None, volume)),
-    }
+    if claim::volume_name(claim).is_empty() { Ok(None) } else { api.get("v1", &claim::volume_id(claim)) }
 }
 
-/// Whether no other claim has the volume. A Lost claim can name one that belongs to another by now.
-pub(super) fn is_free_for(volume: &Value, claim: &Value) -> bool {
-    match text(volume, "/spec/claimRef/uid") {
-        "" => is_reserved_for(volume, claim) || text(volume, "/spec/claimRef/name").is_empty(),
-        holder => holder == uid(claim),
-    }
-}
-
-fn is_reserved_for(volume: &Value, claim: &Value) -> bool {
-    text(volume, "/spec/claimRef/name") == name(claim)
-        && Some(text(volume, "/spec/claimRef/namespace")) == namespace(claim)
-}
-
-/// The pods that keep a claim from being deleted: Kubernetes counts those that have a node.
 pub(super) fn users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
-    let placed = |pod: &Value| !text(pod, "/spec/nodeName").is_empty() || pod["status"]["phase"] == "Running";
-    Ok(api.all("Pod", namespace(claim))?.into_iter().filter(|pod| placed(pod) && uses(pod, claim)).collect())
+    Ok(claim::users(claim, &api.all(pod::KIND, namespace(claim))?).into_iter().cloned().collect())
 }
 
 pub(super) fn running_users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
@@ -50,9 +32,9 @@ pub(super) fn running_users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
 
 /// Makes sure that a volume outlives its claim, and its storage the volume.
 pub(super) fn retain(api: &Api, volume: &Value) -> Result<()> {
-    if policy(volume) != RETAIN {
-        let stored = api.patch(volume, json!({"spec": {"persistentVolumeReclaimPolicy": RETAIN}}))?;
-        ensure!(policy(&stored) == RETAIN, "{VOLUME} {} does not stay at Retain", name(volume));
+    if !is_retained(volume) {
+        let stored = api.patch(volume, json!({"spec": {RECLAIM_POLICY: RETAIN}}))?;
+        ensure!(is_retained(&stored), "{VOLUME} {} does not stay at Retain", name(volume));
         api.say(&format!("set {VOLUME} {} to Retain", name(volume)));
     }
     Ok(())
@@ -60,19 +42,19 @@ pub(super) fn retain(api: &Api, volume: &Value) -> Result<()> {
 
 /// Gives a volume its own reclaim policy back, if this claim is bound to it and is there to stay.
 pub(super) fn release_hold(api: &Api, claim: &Value, saved: &Value) -> Result<()> {
-    let held = |now: &Value| policy(now) != policy(saved) && text(now, "/spec/claimRef/uid") == uid(claim);
+    let held = |now: &Value| reclaim_policy(now) != reclaim_policy(saved) && claim_uid(now) == uid(claim);
     let Some(now) = successor(api, saved)?.filter(held) else { return Ok(()) };
     // A delete that an earlier run sent may still be on its way. It names a resourceVersion, which this outdates.
     api.patch(claim, json!({"metadata": {"annotations": {FENCE: "true"}}}))?;
     if !is_terminating(&api.patch(claim, json!({"metadata": {"annotations": {FENCE: null}}}))?) {
-        set_policy(api, &now, policy(saved))?;
+        set_policy(api, &now, reclaim_policy(saved))?;
     }
     Ok(())
 }
 
 /// Sets the reclaim policy of a volume, unless it has been bound or released since it was read.
 pub(super) fn set_policy(api: &Api, volume: &Value, policy: &str) -> Result<()> {
-    change(api, volume, json!({"persistentVolumeReclaimPolicy": policy}))?;
+    change(api, volume, json!({RECLAIM_POLICY: policy}))?;
     api.say(&format!("set {VOLUME} {} to {policy}", name(volume)));
     Ok(())
 }
@@ -91,12 +73,7 @@ fn change(api: &Api, volume: &Value, spec: Value) -> Result<()> {
 
 /// The saved volume as it is now, or the copy that a restore made of it.
 pub(super) fn successor(api: &Api, saved: &Value) -> Result<Option<Value>> {
-    Ok(api.namesake(saved)?.filter(|now| uid(now) == uid(saved) || is_copy_of(now, saved)))
-}
-
-/// Whether a claim of this name could have the volume again.
-pub(super) fn can_rebind(volume: &Value, claim: &Value) -> bool {
-    !is_terminating(volume) && (is_free_for(volume, claim) || is_reserved_for(volume, claim))
+    Ok(api.get_by_name(saved)?.filter(|now| uid(now) == uid(saved) || is_copy_of(now, saved)))
 }
 
 /// Lets the next claim of this name, and no other, bind the volume. No claim may have the name now.
@@ -104,7 +81,7 @@ pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
     let now = successor(api, saved)?
         .filter(|now| can_rebind(now, claim))
         .with_context(|| format!("{VOLUME} {} is gone, or belongs to another claim", name(saved)))?;
-    if !is_reserved_for(&now, claim) || !text(&now, "/spec/claimRef/uid").is_empty() {
+    if !is_reserved_for(&now, claim) || !claim_uid(&now).is_empty() {
         let reference =
             json!({"namespace": namespace(claim), "name": name(claim), "uid": null, "resourceVersion": null});
         change(api, &now, json!({"claimRef": reference}))?;
@@ -114,17 +91,17 @@ pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
 }
 
 /// Does with the old claim's volume what the policy says, unless it has been bound again.
-pub(super) fn dispose(api: &Api, saved: &Value, old_claim: &Value, fate: OldVolume) -> Result<()> {
+pub(super) fn dispose(api: &Api, saved: &Value, old_claim: &Value, old_volume: OldVolume) -> Result<()> {
     let Some(now) = api.reread(saved)?.filter(|now| is_free_for(now, old_claim)) else { return Ok(()) };
     let id = ObjectId::of(&now);
-    match (fate, annotation(&now, "pv.kubernetes.io/provisioned-by")) {
+    match (old_volume, annotation(&now, "pv.kubernetes.io/provisioned-by")) {
         (OldVolume::Keep, _) => api.say(&format!("kept {id}, with the old claim's data")),
         (OldVolume::Release, _) => {
             change(api, &now, json!({"claimRef": null}))?;
             api.say(&format!("released {id}, with its data, for another claim"));
         }
         // Deleting the object instead would leave the storage behind, where nobody finds it.
-        (OldVolume::Delete, Some(provisioner)) if text(&now, "/spec/claimRef/uid") == uid(old_claim) => {
+        (OldVolume::Delete, Some(provisioner)) if claim_uid(&now) == uid(old_claim) => {
             set_policy(api, &now, "Delete")?;
             api.say(&format!("{provisioner} now deletes {id} and its storage"));
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::outcome::{Finding, Judged, Outcome};
+use crate::model::outcome::{Finding, Judged, Outcome};
 
 /// The version of the report's format.
 pub const VERSION: u32 = 1;
@@ -14,7 +14,7 @@ pub fn value(outcome: &Outcome) -> Value {
 
 /// The report as indented text, with nothing in it that a terminal would act on.
 pub fn render(outcome: &Outcome) -> String {
-    format!("{:#}", value(outcome)).lines().map(|line| super::redact::printable(line) + "\n").collect()
+    format!("{:#}", value(outcome)).lines().map(|line| crate::model::redact::printable(line) + "\n").collect()
 }
 
 fn object(object: &Judged) -> Value {

@@ -1,16 +1,21 @@
 //! A summary fit for a pull request's comment. Text from manifests never becomes markup.
 
-use super::redact::printable;
 use super::{Setting, headline, summary};
-use crate::outcome::{Action, Judged, Outcome};
+use crate::model::outcome::{Action, Judged, Outcome};
+use crate::model::redact::printable;
 
 /// GitHub refuses a comment over 65,536 characters, so objects past this size are only counted.
 const MAX_BYTES: usize = 60_000;
 
 /// The summary, then each object that has something to tell, refusals first.
 pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    let state = if outcome.exit_code() == 0 { "passed" } else { "failed" };
-    let mut page = format!("### holdfast: {state}\n\n{}\n", prose(&summary(outcome, setting)));
+    page("holdfast", outcome.exit_code(), outcome, setting)
+}
+
+/// The same, under the heading of a command with an exit status of its own.
+pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setting) -> String {
+    let state = if status == 0 { "passed" } else { "failed" };
+    let mut page = format!("### {command}: {state}\n\n{}\n", prose(&summary(outcome, setting)));
     page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
     let mut objects: Vec<_> =
         outcome.objects.iter().filter(|object| headline(object).is_some() || !object.warnings.is_empty()).collect();

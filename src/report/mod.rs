@@ -2,10 +2,15 @@
 
 pub mod json;
 pub mod markdown;
-pub mod redact;
+pub(crate) mod rules;
 pub mod text;
 
-use crate::outcome::{Action, Judged, Outcome, Verdict};
+/// Keeps Secret values, environment values and control characters out of everything that is shown.
+pub mod redact {
+    pub use crate::model::redact::{Shown, printable};
+}
+
+use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 
 /// What a report says of the run around the findings.
 #[derive(Clone, Debug, Default)]

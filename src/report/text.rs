@@ -1,8 +1,8 @@
 //! The diagnostics that people read in a terminal or a log.
 
-use super::redact::printable;
 use super::{Setting, headline, summary};
-use crate::outcome::{Action, Finding, Judged, Outcome};
+use crate::model::outcome::{Action, Finding, Judged, Outcome};
+use crate::model::redact::printable;
 
 /// An object with more findings than this has the rest counted; the JSON report has them all.
 const MAX_FINDINGS: usize = 20;

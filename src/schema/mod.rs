@@ -1,8 +1,10 @@
 //! The built-in kinds, and the shapes of objects: field types, and how lists merge.
 
+pub(crate) mod crd;
+pub(crate) mod diff;
 mod shape;
 
-pub(crate) use shape::{Form, Listing, Shape};
+pub(crate) use shape::{Form, ListType, Shape};
 
 /// How the server serves a built-in kind. Knowing it saves a round trip for discovery.
 #[derive(Debug)]
@@ -16,8 +18,9 @@ pub(crate) struct Resource {
 
 /// A built-in kind, in its first stable version. Plural and scope hold for its other versions too.
 pub(crate) fn resource(group: &str, kind: &str) -> Option<&'static Resource> {
-    resources()
-        .find(|resource| resource.kind == kind && crate::object::group_and_version(resource.api_version).0 == group)
+    resources().find(|resource| {
+        resource.kind == kind && crate::model::object::group_and_version(resource.api_version).0 == group
+    })
 }
 
 /// Every built-in kind, once for each stable version.

@@ -11,8 +11,8 @@ use std::sync::{LazyLock, OnceLock};
 use serde_json::Value;
 
 use super::Resource;
-use crate::object::items;
-use crate::version::KubeVersion;
+use crate::model::object::items;
+use crate::model::version::KubeVersion;
 
 /// The sort of value that a field holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub(crate) enum Form {
 
 /// How two versions of a list are merged.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Listing<'a> {
+pub(crate) enum ListType<'a> {
     Atomic,
     Set,
     Keyed(Vec<&'a str>),
@@ -212,29 +212,29 @@ impl<'a> Shape<'a> {
     }
 
     /// How a strategic merge patch treats this list.
-    pub(crate) fn patch_listing(self) -> Listing<'a> {
+    pub(crate) fn patch_list_type(self) -> ListType<'a> {
         match self {
-            Self::Builtin(field, 0) if field.notes.contains(&"patch-set") => Listing::Set,
-            Self::Builtin(field, 0) => field.note("patch=").map_or(Listing::Atomic, |key| Listing::Keyed(vec![key])),
-            Self::Builtin(..) | Self::Custom(_) | Self::Unknown => Listing::Atomic,
+            Self::Builtin(field, 0) if field.notes.contains(&"patch-set") => ListType::Set,
+            Self::Builtin(field, 0) => field.note("patch=").map_or(ListType::Atomic, |key| ListType::Keyed(vec![key])),
+            Self::Builtin(..) | Self::Custom(_) | Self::Unknown => ListType::Atomic,
         }
     }
 
     /// How server-side apply treats this list.
-    pub(crate) fn apply_listing(self) -> Listing<'a> {
+    pub(crate) fn apply_list_type(self) -> ListType<'a> {
         match self {
-            Self::Builtin(field, 0) if field.notes.contains(&"set") => Listing::Set,
+            Self::Builtin(field, 0) if field.notes.contains(&"set") => ListType::Set,
             Self::Builtin(field, 0) => field
                 .note("keys=")
-                .map_or_else(|| self.patch_listing(), |keys| Listing::Keyed(keys.split(',').collect())),
+                .map_or_else(|| self.patch_list_type(), |keys| ListType::Keyed(keys.split(',').collect())),
             Self::Custom(schema) => match schema["x-kubernetes-list-type"].as_str() {
-                Some("set") => Listing::Set,
-                Some("map") => Listing::Keyed(
+                Some("set") => ListType::Set,
+                Some("map") => ListType::Keyed(
                     items(schema, "/x-kubernetes-list-map-keys").iter().filter_map(Value::as_str).collect(),
                 ),
-                _ => Listing::Atomic,
+                _ => ListType::Atomic,
             },
-            Self::Builtin(..) | Self::Unknown => Listing::Atomic,
+            Self::Builtin(..) | Self::Unknown => ListType::Atomic,
         }
     }
 

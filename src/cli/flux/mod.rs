@@ -20,14 +20,16 @@ use crate::host::flux::plan::{Plan, Planner};
 use crate::host::flux::release::HelmRelease;
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::values::{self};
-use crate::live::{Lookup, Origin, Release};
+use crate::live::server::Server;
+use crate::live::{Origin, Release};
 use crate::manifest::{Manifest, Stream};
-use crate::object::{ObjectId, annotation};
-use crate::options::{Applier, Host, Probe};
+use crate::model::helm;
+use crate::model::lookup::{Lookup, Query};
+use crate::model::object::ObjectId;
+use crate::model::redact::Redactor;
 use crate::policy::OnChange;
+use crate::policy::options::{Applier, Host, Probe};
 use crate::report::Setting;
-use crate::report::redact::Redactor;
-use crate::server::{Server, Want};
 use report::Report;
 
 /// The field manager of Flux's Helm releases.
@@ -79,7 +81,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let text = input::file(Path::new(&flags.release))?;
     let file = Stream::read(&text).with_context(|| flags.release.clone())?;
     let mut session = Session::new(shared)?;
-    let release = HelmRelease::find(file.manifests(), flags.name.as_deref(), session.options.namespace.as_deref())
+    let release = HelmRelease::find(file.manifests(), flags.name.as_deref(), session.settings.namespace.as_deref())
         .with_context(|| flags.release.clone())?;
     let chart = flags.chart()?;
     let given = if chart.is_some() { Vec::new() } else { Inputs::read(&flags.paths)?.manifests };
@@ -96,7 +98,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     };
     // A renderer that failed earlier in a pipe must not cost the release its pins.
     ensure!(!rendered.is_empty(), "there are no manifests to judge");
-    rendered.retain(|manifest| release.post_renders_hooks() || annotation(&manifest.value, "helm.sh/hook").is_none());
+    rendered.retain(|manifest| release.post_renders_hooks() || !helm::is_hook(&manifest.value));
     let renderers = Renderers::of(&release);
     let known = redactor(&rendered, &session);
     let manifests = render::post_render(rendered, &renderers, &known)?;
@@ -106,7 +108,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     if let Some(cluster) = session.cluster.as_ref().filter(|_| !session.live.releases.is_empty()) {
         cluster.restart_clock();
     }
-    let report_file = session.report.take();
+    let report_file = session.settings.report.take();
     let mut outcome = session.check(&stamped).context("the rendered manifests")?;
     outcome.objects.iter_mut().for_each(|object| secrecy.mask(object, &stamped[object.index].value));
     let (mut plan, mut commands): (Plan, Vec<String>) = Default::default();
@@ -152,27 +154,27 @@ fn follow(release: &HelmRelease, session: &mut Session, flags: &Flags) -> Result
         "the HelmRelease installs into another cluster (spec.kubeConfig); name it with --context or --kubeconfig"
     );
     session.release = None;
-    session.setting.recreate_command = String::new();
-    let options = &mut session.options;
-    options.host = Host::Flux;
-    options.applier = options.applier.or(Some(Applier::Helm4));
-    options.force_conflicts = true;
-    options.server_side = release.server_side();
-    options.release = Some(release.id());
-    options.namespace = Some(release.target_namespace().to_owned());
-    options.on_change = options.on_change.or(options.policy.on_change).or(Some(OnChange::Pin));
+    session.style.recreate_command = String::new();
+    let settings = &mut session.settings;
+    settings.host = Host::Flux;
+    settings.applier = settings.applier.or(Some(Applier::Helm4));
+    settings.force_conflicts = true;
+    settings.server_side = release.server_side();
+    settings.release = Some(release.id());
+    settings.namespace = Some(release.target_namespace().to_owned());
+    settings.on_change.get_or_insert(OnChange::Pin);
     if flags.check && !is_offline {
-        options.probe = options.policy.probe.unwrap_or(Probe::All);
+        settings.probe.get_or_insert(Probe::All);
     }
     // A failure here comes again in the check, where `--on-error` decides what it means.
     if session.connect().is_ok()
         && let Some(cluster) = &session.cluster
     {
-        cluster.look_up(&[Want::Release(release.id())], &mut session.live).ok();
+        cluster.look_up(&[Query::Release(release.id())], &mut session.live).ok();
     }
     let was_client_side =
         matches!(session.live.releases.get(&release.id()), Some(Release::Recorded { server_side: false }));
-    session.options.replace = release.replaces() && release.server_side().map_or(was_client_side, |on| !on);
+    session.settings.replace = release.replaces() && release.server_side().map_or(was_client_side, |on| !on);
     Ok(())
 }
 
@@ -182,7 +184,7 @@ fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Sessi
     let in_file = file.iter().map(|manifest| &manifest.value).find(is_it);
     let elsewhere = || match &session.cluster {
         Some(_) if release.is_remote() => Lookup::Unknown("it is in the cluster that runs Flux".to_owned()),
-        Some(cluster) => match cluster.get("v1", id) {
+        Some(cluster) => match cluster.read("v1", id) {
             Ok(object) => object.map_or(Lookup::Absent, Lookup::Present),
             Err(error) => Lookup::Unknown(error.to_string()),
         },
@@ -202,22 +204,22 @@ fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Sessi
 /// Knows the Secrets among these manifests, the live ones and those of `valuesFrom`.
 fn redactor(manifests: &[Manifest], session: &Session) -> Redactor<'static> {
     let rendered = manifests.iter().map(|manifest| &manifest.value).filter(|value| ObjectId::of(value).is_secret());
-    let secrets: Vec<_> = rendered.cloned().chain(session.live.all("", "Secret", None)).collect();
+    let secrets: Vec<_> = rendered.cloned().chain(session.live.known("", "Secret", None)).collect();
     Redactor::new(false, move || secrets.clone())
 }
 
 fn tell(report: &Report, session: &Session, flags: &Flags, file: Option<&Path>) -> Result<()> {
     if let Some(path) = file {
-        std::fs::write(path, report.render(Format::Json, &session.setting))
+        std::fs::write(path, report.render(Format::Json, &session.style))
             .with_context(|| format!("cannot write the report {}", path.display()))?;
     }
     match session.failed_open() {
         Some(warning) => console::tell(&warning),
-        None if !flags.check && report.is_eventful() => console::tell(&report.render(Format::Text, &session.setting)),
+        None if !flags.check && report.is_eventful() => console::tell(&report.render(Format::Text, &session.style)),
         None => {}
     }
     if flags.check {
-        let setting = Setting { colour: console::stdout_has_colour(), ..session.setting.clone() };
+        let setting = Setting { colour: console::stdout_has_colour(), ..session.style.clone() };
         console::print(&report.render(flags.output.unwrap_or(Format::Text), &setting))?;
     }
     Ok(())

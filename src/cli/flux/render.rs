@@ -13,9 +13,9 @@ use crate::host::flux::entry::Renderers;
 use crate::host::flux::release::HelmRelease;
 use crate::host::flux::values::{self, Source};
 use crate::manifest::{Manifest, Stream, to_yaml};
-use crate::object::{ObjectId, items};
-use crate::report::redact::Redactor;
-use crate::version::KubeVersion;
+use crate::model::object::{ObjectId, items};
+use crate::model::redact::Redactor;
+use crate::model::version::KubeVersion;
 
 const INPUT: &str = "rendered.yaml";
 

@@ -9,10 +9,12 @@ use super::{Flags, MANAGER};
 use crate::cli::args::{Format, Shared};
 use crate::host::flux::plan::{Plan, State};
 use crate::host::flux::release::HelmRelease;
-use crate::mark;
-use crate::object::{ObjectId, shell_word};
-use crate::outcome::{Action, Outcome, Remedy, Verdict};
-use crate::report::redact::printable;
+use crate::kinds;
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Outcome, Remedy, Verdict};
+use crate::model::redact::printable;
+use crate::model::words::shell_word;
+use crate::policy::consent_flag;
 use crate::report::{Setting, json, markdown, text};
 
 /// What a run found.
@@ -38,12 +40,10 @@ impl Report<'_> {
             Format::Json => format!("{:#}", self.json()).lines().map(|line| printable(line) + "\n").collect(),
             Format::Markdown => {
                 // Stale pins fail a run in which every object passes, so the heading is this command's own.
-                let page = markdown::render(self.outcome, setting);
-                let body = page.split_once('\n').map_or("", |(_, body)| body);
-                let state = if self.status == 0 { "passed" } else { "failed" };
+                let page = markdown::page("holdfast flux", self.status, self.outcome, setting);
                 let heading = if lines.is_empty() { "" } else { "\n#### What to do\n" };
                 // Nothing in an indented block is markup.
-                format!("### holdfast flux: {state}\n{body}{heading}{}", closing("    "))
+                format!("{page}{heading}{}", closing("    "))
             }
         }
     }
@@ -111,11 +111,8 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
         |name: &str, value: Option<&str>| value.map(|v| format!(" {name} {}", shell_word(v))).unwrap_or_default();
     let file = |name: &str, path: &Option<PathBuf>| flag(name, path.as_ref().map(|p| p.to_string_lossy()).as_deref());
     let cluster = file("--kubeconfig", &shared.kubeconfig) + &flag("--context", shared.context.as_deref());
-    let consent = |id: &ObjectId| {
-        let namespace = id.namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
-        flag("--consent", Some(&format!("{}/{namespace}{}", id.kind, id.name)))
-    };
-    let consents: String = objects.iter().filter(|id| mark::holds_data(id)).map(consent).collect();
+    let consents = objects.iter().filter(|id| kinds::holds_data(id)).map(|id| format!(" {}", consent_flag(id)));
+    let consents = String::from_iter(consents);
     let common = format!("{consents}{}{cluster}", file("--policy", &shared.policy));
 
     let this = [

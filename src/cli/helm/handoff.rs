@@ -14,7 +14,7 @@ use super::render::{Rendered, render};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
 use crate::host::helm::Invocation;
-use crate::options::Applier;
+use crate::policy::options::Applier;
 
 /// Holds a [`Handoff`] as JSON. It can hold a token, which an argument would show to every user of the machine.
 pub(super) const VARIABLE: &str = "HOLDFAST_HELM_HANDOFF";
@@ -51,7 +51,7 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
             return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
         }
         let mut session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
-        session.setting.colour = handoff.colour;
+        session.style.colour = handoff.colour;
         render(session, if is_plugin { Applier::Helm4 } else { Applier::Helm3 }, Some(&handoff.invocation), &text)
     });
     let rendered = manifests.clone().filter(|_| handoff.captures);

@@ -7,8 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::host::helm_plugin::{HELM4_FOLDER, NAME, post_renderer_manifest, wrapper_manifest};
-use crate::object::shell_word;
-use crate::report::redact::printable;
+use crate::model::redact::printable;
+use crate::model::words::shell_word;
 
 pub(in crate::cli) fn run(helm4_only: bool) -> Result<u8> {
     let folders = plugin_folders()?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::host::helm::{CommandLine, Invocation};
-use crate::options::Applier;
+use crate::policy::options::Applier;
 
 /// How far up Helm is looked for: scripts and their subshells may sit in between.
 const MAX_GENERATIONS: usize = 6;

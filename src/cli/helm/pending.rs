@@ -2,15 +2,16 @@
 
 use std::ops::ControlFlow;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
 
 use super::recreate::history;
 use crate::cli::recreate::{Recreating, connect, tell};
 use crate::cli::session::Session;
 use crate::cluster::record_kind;
-use crate::object::{ObjectId, text};
-use crate::recreate::{Journal, Revision};
+use crate::kinds::deletion::Propagation;
+use crate::model::object::{ObjectId, text};
+use crate::recreate::{Journal, Revision, exactly};
 
 /// Removes the release's last record if it is the pending one of an interrupted run, and tells whether it did.
 /// That run's Helm is gone, or it would still hold the backup's lock.
@@ -34,11 +35,9 @@ pub(super) fn clear(session: &mut Session, flags: &Recreating, release: &str) ->
     let cluster = session.cluster.as_ref().context("there is no cluster")?;
     cluster.restart_clock();
     let is_pending = |record: &Value| text(record, "/metadata/labels/status").starts_with("pending-");
-    let record = cluster.get("v1", &id)?.filter(is_pending).context("the release has changed; run this again")?;
-    let preconditions =
-        json!({"uid": record["metadata"]["uid"], "resourceVersion": record["metadata"]["resourceVersion"]});
-    let code = cluster.delete("v1", &id, &json!({"preconditions": preconditions}))?.code;
-    ensure!(code < 300, "cannot delete {id}: the server answered {code}");
+    let record = cluster.read("v1", &id)?.filter(is_pending).context("the release has changed; run this again")?;
+    let reply = cluster.delete("v1", &id, &exactly(&record, Propagation::Background))?;
+    reply.map_err(|status| anyhow!("cannot delete {id}: the server answered {}", status.code))?;
     tell(&format!("deleted {id}"), 0);
     Ok(ControlFlow::Continue(true))
 }

@@ -11,7 +11,7 @@ use super::render::{Rendered, render};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
 use crate::host::helm_plugin::as_helm4_error;
-use crate::options::Applier;
+use crate::policy::options::Applier;
 
 /// `is_plugin` says that holdfast's own Helm 4 plugin started this process.
 pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: bool) -> Result<u8> {
@@ -27,7 +27,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
     let rendered = Rendered::catching(false, || {
         let text = input::stdin()?;
         let mut session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
-        session.setting.colour = false;
+        session.style.colour = false;
         render(session, helm, invocation, &text)
     });
     let Rendered { status, manifests, diagnostics } = rendered;

@@ -17,9 +17,8 @@ use crate::cli::session::Session;
 use crate::cli::{FAILED, console, input};
 use crate::host::helm::{CommandLine, Flag};
 use crate::manifest::{Manifest, Stream};
-use crate::options::Host;
-use crate::outcome::{Action, Outcome};
-use crate::policy::OnChange;
+use crate::model::outcome::{Action, Outcome};
+use crate::policy::options::Host;
 use crate::recreate::{Plan, Revision, awaits_hooks};
 
 /// With these, a failing Helm rolls back onto the replacements, which the server refuses.
@@ -36,7 +35,7 @@ struct Upgrade<'a> {
 }
 
 /// What a dry run gave.
-struct Rehearsal {
+struct DryRun {
     answer: Answer,
     stderr: String,
 }
@@ -53,13 +52,11 @@ pub(super) fn run_if_asked(run: &Run, flags: &Flags) -> Result<Option<u8>> {
         return Ok(None);
     }
     let mut session = Session::new(&flags.shared)?;
-    let policy = &session.options.policy;
-    let mut actions = policy.rules.iter().map(|rule| rule.on_change).chain(flags.shared.on_change.or(policy.on_change));
-    if session.is_offline() || !(flags.recreating.deleting.yes || actions.any(|action| action == OnChange::Recreate)) {
+    if session.is_offline() || !(flags.recreating.deleting.yes || session.settings.may_recreate()) {
         return Ok(None);
     }
-    (session.options.applier, session.options.host) = (Some(helm_version()?), Host::Helm);
-    render::aim(&mut session, &run.invocation)?;
+    (session.settings.applier, session.settings.host) = (Some(helm_version()?), Host::Helm);
+    render::follow_helm(&mut session, &run.invocation)?;
     Upgrade::new(run)?.carry_out(session, flags).map(Some)
 }
 
@@ -79,16 +76,16 @@ impl<'a> Upgrade<'a> {
     }
 
     fn carry_out(&self, mut session: Session, flags: &Flags) -> Result<u8> {
-        let mut rehearsal = self.rehearse()?;
-        if let (None, Some(release)) = (&rehearsal.answer.rendered, &self.run.invocation.release) {
+        let mut dry_run = self.dry_run()?;
+        if let (None, Some(release)) = (&dry_run.answer.rendered, &self.run.invocation.release) {
             match pending::clear(&mut session, &flags.recreating, release)? {
-                ControlFlow::Continue(true) => rehearsal = self.rehearse()?,
+                ControlFlow::Continue(true) => dry_run = self.dry_run()?,
                 ControlFlow::Continue(false) => {}
                 ControlFlow::Break(status) => return Ok(status),
             }
         }
         // A dry run lacks the chart's own CRDs, so it can fail where the upgrade would not. That stops at any mark.
-        let Some(rendered) = &rehearsal.answer.rendered else {
+        let Some(rendered) = &dry_run.answer.rendered else {
             // This names the backup of any run that has not ended.
             Recreation::new(session, &flags.recreating, &[])?;
             return self.plainly();
@@ -103,9 +100,9 @@ impl<'a> Upgrade<'a> {
             return self.plainly();
         }
         recreation.tell(&outcome);
-        if outcome.exit_code() == 0 && rehearsal.answer.status != 0 {
-            let text = format!("{}Helm's dry run failed. Nothing was changed.", rehearsal.stderr);
-            return Ok(tell(&text, rehearsal.answer.status));
+        if outcome.exit_code() == 0 && dry_run.answer.status != 0 {
+            let text = format!("{}Helm's dry run failed. Nothing was changed.", dry_run.stderr);
+            return Ok(tell(&text, dry_run.answer.status));
         }
         let plan = match recreation.plan(&outcome, &self.unstable(&manifests, &outcome)?)? {
             ControlFlow::Continue(plan) => plan,
@@ -134,7 +131,7 @@ impl<'a> Upgrade<'a> {
         let mut journals = started.journal.iter_mut().chain(&mut started.unfinished);
         let noted = journals.try_for_each(|journal| journal.hand_to_helm(next.clone()));
         let status = noted.and_then(|()| self.for_real()).unwrap_or_else(|error| {
-            console::tell(&console::error_text(&error, session.setting.colour));
+            console::tell(&console::error_text(&error, session.style.colour));
             FAILED
         });
         if status == 0 {
@@ -204,7 +201,7 @@ impl<'a> Upgrade<'a> {
         Ok(command)
     }
 
-    fn rehearse(&self) -> Result<Rehearsal> {
+    fn dry_run(&self) -> Result<DryRun> {
         let run = Run { captures: true, ..self.with(&["--dry-run=server"], &["dry-run"]) };
         let mut log = tempfile::tempfile()?;
         let mut command = self.command(&run)?;
@@ -214,7 +211,7 @@ impl<'a> Upgrade<'a> {
         let mut stderr = Vec::new();
         log.rewind()?;
         log.read_to_end(&mut stderr)?;
-        Ok(Rehearsal { answer, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+        Ok(DryRun { answer, stderr: String::from_utf8_lossy(&stderr).into_owned() })
     }
 
     /// The manifests that a second render gives differently, as with a random password. If holdfast created one of
@@ -224,7 +221,7 @@ impl<'a> Upgrade<'a> {
         if outcome.exit_code() != 0 || marked.iter().all(|at| awaits_hooks(&manifests[*at].value)) {
             return Ok(BTreeSet::new());
         }
-        let rendered = self.rehearse()?.answer.rendered.context("Helm's second dry run failed")?;
+        let rendered = self.dry_run()?.answer.rendered.context("Helm's second dry run failed")?;
         let again = Stream::read(&rendered).context("what Helm rendered")?.into_manifests();
         Ok(marked.into_iter().filter(|at| again.iter().all(|other| other.value != manifests[*at].value)).collect())
     }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::cli::session::Session;
-use crate::cli::{FAILED, REFUSED, console, filter};
+use crate::cli::{FAILED, REFUSED, console, filter, verbose};
 use crate::cluster::{Access, Cluster};
 use crate::host::helm::{Invocation, Target};
-use crate::options::{Applier, Host};
-use crate::outcome::Action;
+use crate::model::outcome::Action;
+use crate::policy::options::{Applier, Host};
 
 const RECREATE_COMMAND: &str = "helm holdfast upgrade RELEASE CHART … --on-change recreate";
 
@@ -26,11 +26,10 @@ impl Rendered {
     /// Turns an error or a panic into diagnostics, since Helm may hide stderr.
     pub(super) fn catching(colour: bool, run: impl FnOnce() -> Result<Self>) -> Self {
         let crashed = |_| Err(anyhow!("holdfast failed. This is a bug; please report it."));
-        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(crashed).unwrap_or_else(|error| Self {
-            status: FAILED,
-            manifests: None,
-            diagnostics: console::error_text(&error, colour),
-        })
+        let (result, log) = verbose::capture(|| catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(crashed));
+        let failed = |error| Self { status: FAILED, manifests: None, diagnostics: console::error_text(&error, colour) };
+        let rendered = result.unwrap_or_else(failed);
+        Self { diagnostics: log + &rendered.diagnostics, ..rendered }
     }
 }
 
@@ -42,20 +41,20 @@ pub(super) fn render(
     text: &str,
 ) -> Result<Rendered> {
     // A policy file may be shared with other hosts, and Helm knows best what it is.
-    session.options.applier = Some(helm);
-    session.options.host = Host::Helm;
+    session.settings.applier = Some(helm);
+    session.settings.host = Host::Helm;
     match invocation {
-        Some(invocation) => aim(&mut session, invocation)?,
+        Some(invocation) => follow_helm(&mut session, invocation)?,
         None => ensure!(
-            session.options.namespace.is_some() && (session.is_offline() || session.access.context.is_some()),
+            session.settings.namespace.is_some() && (session.is_offline() || session.access.context.is_some()),
             "cannot read Helm's command line to learn the release's namespace and cluster. Use `helm holdfast`, or \
              add --post-renderer-args=--namespace=NAME and --post-renderer-args=--context=NAME"
         ),
     }
     let writes = invocation.is_none_or(|invocation| invocation.writes);
-    session.setting.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
+    session.style.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
     let (outcome, manifests) = filter::apply(&mut session, text)?;
-    let colour = session.setting.colour;
+    let colour = session.style.colour;
     let mut diagnostics = session.diagnostics(&outcome);
     if text.trim().is_empty() && invocation.is_some_and(|invocation| invocation.has_output_dir) {
         let warning = "nothing was checked: with --output-dir, Helm gives its post-renderer no manifests";
@@ -71,23 +70,23 @@ pub(super) fn render(
 }
 
 /// Points the session at Helm's target. Flags and policy keys that name a target only have to agree with it.
-pub(super) fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> {
+pub(super) fn follow_helm(session: &mut Session, invocation: &Invocation) -> Result<()> {
     let target = &invocation.target;
     let helms = access_to(target, &session.access);
     let asked = std::mem::replace(&mut session.access, helms);
-    let asked_namespace = session.options.namespace.take();
-    session.options.namespace = target.namespace.clone();
-    session.options.policy.namespace = None;
-    session.options.server_side = invocation.server_side;
-    session.options.force_conflicts = invocation.force_conflicts;
-    session.options.replace = invocation.replace;
+    let asked_namespace = session.settings.namespace.take();
+    session.settings.namespace = target.namespace.clone();
+
+    session.settings.server_side = invocation.server_side;
+    session.settings.force_conflicts = invocation.force_conflicts;
+    session.settings.replace = invocation.replace;
     agree("release", session.release.as_deref(), invocation.release.as_deref())?;
     session.release = invocation.release.clone().or(session.release.take());
     if session.is_offline() {
         let helms_version = invocation.kube_version.as_ref().and_then(|version| version.parse().ok());
-        session.live.version = session.options.policy.kube_version.or(helms_version).or(session.live.version);
+        session.live.version = session.settings.kube_version.or(helms_version).or(session.live.version);
         agree("namespace", asked_namespace.as_deref(), target.namespace.as_deref())?;
-        session.options.namespace = target.namespace.clone().or(asked_namespace);
+        session.settings.namespace = target.namespace.clone().or(asked_namespace);
         return Ok(());
     }
     if let Some(path) = &asked.kubeconfig {
@@ -99,7 +98,7 @@ pub(super) fn aim(session: &mut Session, invocation: &Invocation) -> Result<()> 
     let _ = session.connect();
     let context = target.context.as_deref().or(session.cluster.as_ref().map(Cluster::context));
     agree("context", asked.context.as_deref(), context)?;
-    agree("namespace", asked_namespace.as_deref(), session.options.namespace.as_deref())
+    agree("namespace", asked_namespace.as_deref(), session.settings.namespace.as_deref())
 }
 
 fn agree(what: &str, asked: Option<&str>, helms: Option<&str>) -> Result<()> {

@@ -13,7 +13,7 @@ use super::{Flags, helm_program, parent, variable};
 use crate::cli::{FAILED, console};
 use crate::host::helm::{CommandLine, Flag, Invocation, owns_flag};
 use crate::host::helm_plugin::{HELM4_FOLDER, NAME};
-use crate::options::Applier;
+use crate::policy::options::Applier;
 
 /// Gives holdfast a flag whose name Helm has too.
 const PREFIX: &str = "holdfast-";

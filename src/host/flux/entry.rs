@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::patch::Patch;
 use super::release::HelmRelease;
 use crate::manifest::{ReadError, Stream};
-use crate::object::items;
-use crate::path::FieldPath;
+use crate::model::object::items;
+use crate::model::path::FieldPath;
 
 /// Holds a patch's place in the text until it is written as a block.
 const SLOT: &str = "holdfast-patch-slot-";

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::path::FieldPath;
+use crate::model::path::FieldPath;
 
 /// The fields that can tell a list's items apart, best first. None holds a Secret's or a variable's value.
 const IDENTITIES: [&[&str]; 6] =

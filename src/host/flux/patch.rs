@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::operations::Operation;
 use crate::manifest;
-use crate::object::{ObjectId, items, text};
-use crate::path::FieldPath;
-use crate::pin::record::PINNED;
-use crate::report::redact::printable;
+use crate::model::object::{ObjectId, items, text};
+use crate::model::path::FieldPath;
+use crate::model::redact::printable;
+use crate::resolve::record::PINNED;
 
 const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
 /// An empty pattern would match every group.

@@ -8,10 +8,10 @@ use super::patch::{self, Patch};
 use super::release::HelmRelease;
 use super::secrecy::Secrecy;
 use crate::manifest::Manifest;
-use crate::object::ObjectId;
-use crate::outcome::{Action, Judged, Outcome, Remedy, Verdict};
-use crate::path::FieldPath;
-use crate::report::redact::Redactor;
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Judged, Outcome, Remedy, Verdict};
+use crate::model::path::FieldPath;
+use crate::model::redact::Redactor;
 
 /// How the file's patch for one object compares with the one that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -64,19 +64,19 @@ impl Planner<'_> {
         for object in objects {
             let target = patch::target(&stated[object.index], object.id.namespace.is_some(), &stated);
             let is_its = |patch: &mut &Patch| target.as_ref() == Ok(&patch.target);
-            let standing: Vec<_> = unclaimed.extract_if(.., is_its).collect();
+            let committed: Vec<_> = unclaimed.extract_if(.., is_its).collect();
             match (object.action, object.verdict) {
-                (Action::Pin, _) => match target.and_then(|target| self.patch(object, target, &standing)) {
+                (Action::Pin, _) => match target.and_then(|target| self.patch(object, target, &committed)) {
                     Ok((patch, state)) => {
                         plan.patches.push(patch);
                         plan.states.push((object.id.clone(), state));
                     }
                     Err(why) => {
                         (object.action, object.edited) = (Action::Abort, None);
-                        object.remedies.push(Remedy::new("keep the live value", format!("not possible: {why}")));
+                        object.remedies.push(Remedy::by(Action::Pin, Err(why)));
                     }
                 },
-                _ if standing.is_empty() => {}
+                _ if committed.is_empty() => {}
                 (_, Verdict::Unchecked) => plan.in_doubt.push(object.id.clone()),
                 (Action::None, _) => plan.states.push((object.id.clone(), State::Needless)),
                 (Action::Abort | Action::Recreate, _) => {}
@@ -86,7 +86,7 @@ impl Planner<'_> {
         plan
     }
 
-    fn patch(&self, object: &Judged, target: Value, standing: &[&Patch]) -> Result<(Patch, State), String> {
+    fn patch(&self, object: &Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, State), String> {
         let mut rendered = self.manifests[object.index].value.clone();
         let mut pinned = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
         // kustomize has put annotations of its own on an object by the time it patches it. Adding the map would wipe
@@ -105,7 +105,7 @@ impl Planner<'_> {
         }
         operations.push(Operation::Add { path: patch::record_path(), value: record, rendered: None });
         let patch = Patch { target, text: patch::write(&operations) };
-        let state = match standing {
+        let state = match committed {
             [] => State::Missing,
             [same] if same.is_like(&patch) => {
                 return Ok(((*same).clone(), if self.renderers.pins_are_last { State::Current } else { State::Stale }));

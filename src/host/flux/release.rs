@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::live::ReleaseId;
 use crate::manifest::Manifest;
-use crate::object::{ObjectId, at, text};
-use crate::path::FieldPath;
+use crate::model::helm::ReleaseId;
+use crate::model::object::{ObjectId, at, text};
+use crate::model::path::FieldPath;
 
 const GROUP: &str = "helm.toolkit.fluxcd.io";
 /// Helm's limit on a release's name.

@@ -7,11 +7,11 @@ use serde_json::{Map, Value, json};
 
 use super::operations::Operation;
 use super::values::Source;
-use crate::object::ObjectId;
-use crate::outcome::Judged;
-use crate::path::FieldPath;
-use crate::pin::record;
-use crate::report::redact::{HIDDEN, Redactor, is_env_value};
+use crate::model::object::ObjectId;
+use crate::model::outcome::Judged;
+use crate::model::path::FieldPath;
+use crate::model::redact::{Redactor, is_env_value};
+use crate::resolve::record;
 
 /// A shorter value counts only where it is a whole string, since any text may happen to hold it.
 const MIN_SUBSTRING: usize = 6;
@@ -112,9 +112,8 @@ impl Secrecy {
             let is_untraced = (self.unread.is_some() && shown.iter().any(has_text))
                 || (!self.values.is_empty() && has_dropped_text(&finding.path, shown[0], shown[1]));
             if !finding.path.steps().is_empty() && (is_known || is_untraced) {
-                for value in [&mut finding.live, &mut finding.desired].into_iter().filter(|value| !value.is_absent()) {
-                    *value = redactor.show(&object.id, &finding.path, Some(&HIDDEN.into()));
-                }
+                finding.live.hide();
+                finding.desired.hide();
             }
         }
         let reasons = object.findings.iter_mut().map(|finding| &mut finding.reason);

@@ -5,10 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::release::HelmRelease;
-use crate::live::{Lookup, withheld};
 use crate::manifest;
-use crate::object::{ObjectId, at, items};
-use crate::path::{FieldPath, Step};
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, at, items};
+use crate::model::path::{FieldPath, Step};
+use crate::model::redact::is_withheld;
 
 /// Helm's limit on a list index in `--set`.
 const MAX_INDEX: usize = 65_536;
@@ -70,7 +71,7 @@ impl Reference {
         };
         let key = self.values_key.as_deref().filter(|key| !key.is_empty()).unwrap_or("values.yaml");
         let text = match (&self.kind, object["stringData"][key].as_str(), object["data"][key].as_str()) {
-            (_, Some(text), _) | (_, None, Some(text)) if withheld::is_marker(text) => {
+            (_, Some(text), _) | (_, None, Some(text)) if is_withheld(text) => {
                 return Err("its values are withheld from the snapshot".to_owned());
             }
             (Kind::Secret, Some(text), _) | (Kind::ConfigMap, _, Some(text)) => text.to_owned(),

@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{KrmError, Reply, results};
-use crate::check::CheckError;
+use crate::judge::CheckError;
 use crate::live::Live;
 use crate::live::file::is_snapshot;
 use crate::manifest::{Manifest, Stream, to_yaml};
-use crate::object::{annotation, items, set_annotation, text};
-use crate::options::{Host, Options};
-use crate::outcome::{Outcome, Verdict};
-use crate::path::FieldPath;
-use crate::policy::Policy;
+use crate::model::object::{annotation, items, set_annotation, text};
+use crate::model::outcome::{Outcome, Verdict};
+use crate::model::path::FieldPath;
+use crate::model::words::first_few;
+use crate::policy::options::Host;
+use crate::policy::{Policy, Settings};
 use crate::report::Setting;
 
 /// What reports call the live state that an item gave.
@@ -25,8 +26,6 @@ const KUSTOMIZE_ID: &str = "kustomize.config.k8s.io/id";
 const KPT_INDENT: &str = "internal.config.kubernetes.io/seqindent";
 const FLAGS_ARE_KEYS: &str =
     "A flag is a key of the function's config: `onChange: pin` in a Policy's spec, `on-change: pin` in a ConfigMap.\n";
-/// A note names this many objects, and counts the rest.
-const MAX_NAMED: usize = 5;
 
 pub(crate) struct Call<'a> {
     stream: &'a Stream<'a>,
@@ -81,11 +80,11 @@ impl<'a> Call<'a> {
         &self.items
     }
 
-    /// `options`, with what the host decides.
-    pub(crate) fn options(&self, options: Options) -> Options {
+    /// `settings`, with what the host decides.
+    pub(crate) fn settings(&self, settings: Settings) -> Settings {
         let local = self.items.iter().map(|item| &item.value).filter(|item| annotation(item, LOCAL_CONFIG).is_some());
         let unapplied = local.map(|item| json!({"kind": item["kind"], "metadata": item["metadata"]}));
-        Options { host: self.host, unapplied: unapplied.collect(), ..options }
+        Settings { host: self.host, unapplied: unapplied.collect(), ..settings }
     }
 
     /// The policy that `functionConfig` gives; none if there is no config, or it sets nothing.
@@ -100,13 +99,13 @@ impl<'a> Call<'a> {
     }
 
     /// The live state that the Snapshot items give, if there are any.
-    pub(crate) fn snapshot(&self, policy: &Policy) -> Result<Option<Live>, KrmError> {
+    pub(crate) fn snapshot(&self, settings: &Settings) -> Result<Option<Live>, KrmError> {
         let snapshots: Vec<_> = self.items.iter().map(|item| &item.value).filter(|v| is_snapshot(v)).collect();
         if snapshots.is_empty() {
             return Ok(None);
         }
         let mut live = Live::from_objects(snapshots).map_err(KrmError::Snapshot)?;
-        live.version = policy.kube_version.or(live.version);
+        live.version = settings.kube_version.or(live.version);
         Ok(Some(live))
     }
 
@@ -144,12 +143,11 @@ impl<'a> Call<'a> {
         if self.host != Host::Kustomize || new.is_empty() {
             return None;
         }
-        let mut names: Vec<_> = new.iter().take(MAX_NAMED).map(|object| object.id.to_string()).collect();
-        names.extend((new.len() > MAX_NAMED).then(|| format!("{} more", new.len() - MAX_NAMED)));
+
         Some(format!(
             "Taken for new: {}. If an overlay above this kustomization changes names or namespaces, its objects were \
              not checked: list holdfast in the top overlay, or pipe `kustomize build` to it.",
-            names.join(", ")
+            first_few(new.iter().map(|object| object.id.to_string()))
         ))
     }
 
@@ -178,7 +176,7 @@ impl<'a> Call<'a> {
             list["results"] = items(self.list, "/results").iter().cloned().chain(found).collect();
         }
         let mut remedies = outcome.objects.iter().flat_map(|object| &object.remedies);
-        if remedies.any(|remedy| remedy.means.contains("--on-change")) {
+        if remedies.any(|remedy| remedy.action.is_some()) {
             diagnostics.push_str(FLAGS_ARE_KEYS);
         }
         // kpt's WASM runtime takes only YAML for success.

@@ -3,13 +3,14 @@
 mod call;
 mod results;
 
-use crate::check::{CheckError, check};
+use crate::check::check_with;
+use crate::judge::CheckError;
 use crate::live::file::LiveError;
 use crate::manifest::{ReadError, Stream};
-use crate::options::{Options, Probe};
-use crate::path::FieldPath;
-use crate::policy::{Policy, PolicyError};
-use crate::report::redact::printable;
+use crate::model::path::FieldPath;
+use crate::model::redact::printable;
+use crate::policy::options::Probe;
+use crate::policy::{PolicyError, Settings};
 use crate::report::{Setting, text};
 
 pub(crate) use call::{Call, SNAPSHOT};
@@ -66,12 +67,10 @@ pub fn run(input: &str) -> Reply {
 fn sandboxed(input: &str) -> Result<Reply, KrmError> {
     let stream = Stream::read(input).map_err(KrmError::Read)?;
     let call = Call::of(input, &stream)?.ok_or(KrmError::NotAResourceList)?;
-    let mut policy = call.policy()?.unwrap_or_default();
-    refuse_native_keys(&policy)?;
-    policy.namespace.take_if(|name| name.is_empty());
-    let mut live = call.snapshot(&policy)?.ok_or(KrmError::NoSnapshot)?;
-    let options = call.options(Options { policy, ..Options::default() });
-    let mut outcome = check(call.items(), &mut live, &options).map_err(|error| call.explain(error))?;
+    let settings = call.settings(Settings::default().over(call.policy()?.unwrap_or_default()));
+    refuse_native_keys(&settings)?;
+    let mut live = call.snapshot(&settings)?.ok_or(KrmError::NoSnapshot)?;
+    let mut outcome = check_with(call.items(), &mut live, &settings, None).map_err(|error| call.explain(error))?;
     outcome.notes.extend(call.caveat(&outcome));
     let setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });
     let diagnostics = if text::is_eventful(&outcome) { text::render(&outcome, &setting) } else { String::new() };
@@ -79,17 +78,18 @@ fn sandboxed(input: &str) -> Result<Reply, KrmError> {
 }
 
 /// Ignoring one of these would check something other than what the user asked for.
-fn refuse_native_keys(policy: &Policy) -> Result<(), KrmError> {
+fn refuse_native_keys(settings: &Settings) -> Result<(), KrmError> {
     let keys = [
-        ("live", policy.live.is_some()),
-        ("previous", policy.previous.is_some()),
-        ("context", policy.context.is_some()),
-        ("kubeconfig", policy.kubeconfig.is_some()),
-        ("kustomization", policy.kustomization.is_some()),
-        ("report", policy.report.is_some()),
-        ("timeout", policy.timeout.is_some()),
-        ("onError", policy.on_error.is_some()),
-        ("probe", policy.probe.is_some_and(|probe| probe != Probe::None)),
+        ("live", settings.live.is_some()),
+        ("previous", settings.previous.is_some()),
+        ("context", settings.context.is_some()),
+        ("kubeconfig", settings.kubeconfig.is_some()),
+        ("kustomization", settings.kustomization.is_some()),
+        ("verbose", settings.verbose),
+        ("report", settings.report.is_some()),
+        ("timeout", settings.timeout.is_some()),
+        ("onError", settings.on_error.is_some()),
+        ("probe", settings.probe.is_some_and(|probe| probe != Probe::None)),
     ];
     let given: Vec<_> = keys.into_iter().filter_map(|(key, given)| given.then_some(key)).collect();
     if given.is_empty() { Ok(()) } else { Err(KrmError::NativeOnly(given.join(", "))) }

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::manifest::Manifest;
-use crate::object::{annotation, text};
-use crate::outcome::{Action, Finding, Judged, Outcome, Verdict};
+use crate::model::object::{annotation, text};
+use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
+use crate::model::redact::{Shown, printable};
 use crate::report::headline;
-use crate::report::redact::{Shown, printable};
 
 /// One result for each finding, warning and note. Orchestrators print them, so all text is made printable.
 pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
@@ -72,7 +72,7 @@ fn with_finding(mut result: Value, object: &Judged, finding: &Finding) -> Value 
     // A tool may write the proposed value into the manifest, so it is given only where that resolves the conflict.
     let proposed = scalar(&finding.live).filter(|_| {
         object.verdict == Verdict::Immutable
-            && (object.action == Action::Pin || object.remedies.iter().any(|way| way.means == "--on-change pin"))
+            && (object.action == Action::Pin || object.remedies.iter().any(|way| way.action == Some(Action::Pin)))
     });
     for (key, value) in [("currentValue", scalar(&finding.desired)), ("proposedValue", proposed)] {
         if let Some(value) = value {

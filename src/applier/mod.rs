@@ -1,0 +1,109 @@
+//! Works out what the server would store: the applier's merge, then the server's defaults and clean-ups.
+
+mod apply;
+mod defaults;
+mod managed_fields;
+mod merge;
+mod method;
+
+pub(crate) mod normalize;
+
+use serde_json::Value;
+
+use crate::kinds::Kind;
+use crate::model::object::ObjectId;
+use crate::model::path::FieldPath;
+use crate::model::version::KubeVersion;
+use crate::schema::Shape;
+use crate::schema::crd::Schema;
+
+pub(crate) use apply::FieldConflict;
+pub(crate) use merge::merge_patch;
+pub(crate) use method::{Method, Strategy};
+use normalize::DecodeError;
+
+/// How the server reads the objects of one kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoder<'a> {
+    pub(crate) shape: Shape<'a>,
+    /// A custom kind's schema.
+    pub(crate) schema: Option<Schema<'a>>,
+    pub(crate) version: KubeVersion,
+}
+
+/// An update as the server's validation would see it.
+pub(crate) struct Prediction {
+    /// The manifest merged into the live object, as it is spelt.
+    pub(crate) merged: Value,
+    /// The live object, settled.
+    pub(crate) old: Value,
+    /// The merged object, settled.
+    pub(crate) new: Value,
+    /// What the server could not decode in the merged object.
+    pub(crate) decode_errors: Vec<DecodeError>,
+    /// Fields that the update would take from other managers.
+    pub(crate) conflicts: Vec<FieldConflict>,
+}
+
+impl Decoder<'_> {
+    /// The object as the server holds it after decoding, in a form where equal values are spelt alike.
+    pub(crate) fn normalize(&self, object: &Value) -> (Value, Vec<DecodeError>) {
+        let mut decode_errors = Vec::new();
+        let mut normalized = object.clone();
+        match self.schema {
+            Some(schema) => {
+                decode_errors.extend(schema.normalize(&mut normalized).into_iter().map(DecodeError::Undeclared));
+                if let Some(metadata) = normalized.get_mut("metadata") {
+                    normalize::normalize(
+                        metadata,
+                        Shape::metadata(),
+                        &FieldPath::of(&["metadata"]),
+                        self.version,
+                        &mut decode_errors,
+                    );
+                }
+            }
+            None => normalize::normalize(
+                &mut normalized,
+                self.shape,
+                &FieldPath::default(),
+                self.version,
+                &mut decode_errors,
+            ),
+        }
+        (normalized, decode_errors)
+    }
+
+    /// The object that creating this manifest would store, as far as the manifest tells.
+    pub(crate) fn as_created(&self, id: &ObjectId, manifest: &Value) -> (Value, Vec<DecodeError>) {
+        let (mut created, decode_errors) = self.normalize(&merge::without_nulls(manifest));
+        (Kind::for_id(id).decode)(&mut created);
+        (created, decode_errors)
+    }
+
+    /// Predicts the update of `live`, which holds no `managedFields`, by `manifest`.
+    pub(crate) fn predict(&self, id: &ObjectId, manifest: &Value, live: &Value, method: &Method) -> Prediction {
+        let mut conflicts = Vec::new();
+        let previous = method.previous.as_ref().unwrap_or(&Value::Null);
+        let mut merged = match method.strategy {
+            Strategy::Strategic => merge::strategic(previous, manifest, live, self.shape),
+            Strategy::ThreeWay => merge::three_way(previous, manifest, live),
+            Strategy::TwoWay => merge::two_way(previous, manifest, live),
+            Strategy::Apply { .. } => apply::apply(manifest, live, self.shape, &method.managed_fields, &mut conflicts),
+            Strategy::Replace => merge::replace(manifest, live),
+        };
+        if self.schema.is_none_or(|schema| schema.has_status_subresource()) {
+            FieldPath::of(&["status"]).put(&mut merged, live.get("status").cloned());
+            conflicts.retain(|field| !field.path.is_within(&FieldPath::of(&["status"])));
+        }
+        let (mut old, _) = self.normalize(live);
+        let (mut new, decode_errors) = self.normalize(&merged);
+        let kind = Kind::for_id(id);
+        (kind.decode)(&mut old);
+        match kind.update {
+            Some(update) => update(&mut new, &old),
+            None => (kind.decode)(&mut new),
+        }
+        Prediction { merged, old, new, decode_errors, conflicts }
+    }
+}

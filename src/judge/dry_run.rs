@@ -1,0 +1,300 @@
+//! Asks the server, by dry runs, and lets its answer stand over the rules'.
+//!
+//! A refusal is told apart without its wording: the update is `immutable` if a dry-run create of the same manifest
+//! gets as far as "already exists", and `invalid` if it does not.
+
+use serde_json::Value;
+
+use super::refusal::{self, Answer};
+use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered, Upgrade, leftover, unresolved};
+use crate::applier::{Strategy, merge_patch};
+use crate::kinds::service::without_ports_of;
+use crate::live::server::{Server, Verb, Write};
+use crate::live::status::Status;
+use crate::model::lookup::ServerError;
+use crate::model::object::LAST_APPLIED;
+use crate::model::path::FieldPath;
+use crate::policy::options::Applier;
+use crate::schema::diff::differences;
+
+/// How many objects are held, parsed, while their dry runs are under way.
+const BATCH: usize = 128;
+/// Where the server names no field, this many changes are each tried alone.
+const MAX_TRIED_ALONE: usize = 24;
+
+pub(crate) struct DryRunner<'a> {
+    upgrade: &'a Upgrade<'a>,
+    server: Option<&'a dyn Server>,
+    without_rights: usize,
+}
+
+struct Probe<'a> {
+    request: ApplyRequest<'a>,
+    found: &'a mut Judgement,
+}
+
+impl<'a> DryRunner<'a> {
+    pub(crate) fn new(upgrade: &'a Upgrade<'a>, server: Option<&'a dyn Server>) -> Self {
+        Self { upgrade, server, without_rights: 0 }
+    }
+
+    pub(crate) fn note(&self) -> Option<String> {
+        (self.without_rights > 0).then(|| {
+            "This user's rights allow no dry run of some objects, so holdfast judged them by its rules alone. \
+             Webhooks and admission policies were not asked."
+                .to_owned()
+        })
+    }
+
+    /// Corrects each judgement of a manifest by the server's answer.
+    pub(crate) fn probe<'b>(
+        &mut self,
+        judged: impl Iterator<Item = ((&'b Rendered<'b>, &'b Value), &'b mut Judgement)>,
+    ) -> Result<(), ServerError>
+    where
+        'a: 'b,
+    {
+        let Some(server) = self.server else { return Ok(()) };
+        let upgrade = self.upgrade;
+        let mut probes = judged
+            .filter(|(_, found)| !found.dry_run_misleads)
+            .filter_map(|((rendered, manifest), found)| {
+                Some(Probe { request: ApplyRequest::new(upgrade, rendered, manifest).ok()?, found })
+            })
+            .peekable();
+        while probes.peek().is_some() {
+            self.batch(server, probes.by_ref().take(BATCH).collect())?;
+        }
+        Ok(())
+    }
+
+    fn batch(&mut self, server: &dyn Server, probes: Vec<Probe>) -> Result<(), ServerError> {
+        let mut conflicts = Vec::new();
+        let mut refused = Vec::new();
+        let writes: Vec<_> = probes.iter().map(|probe| as_applier(&probe.request, false)).collect();
+        for (probe, reply) in probes.into_iter().zip(server.dry_run(&writes)?) {
+            match refusal::read(&probe.request, &reply) {
+                Answer::FieldConflicts(problems) => conflicts.push((probe, problems)),
+                // A client sends nothing for an object that does not change, so it cannot be refused.
+                answer if is_idle(&probe.request) && !matches!(answer, Answer::Passed | Answer::NoRights) => {}
+                answer => refused.extend(self.accept(probe, answer).zip(reply.err())),
+            }
+        }
+
+        // A conflict between managers hides validation, so those go again with force.
+        let writes: Vec<_> = conflicts.iter().map(|(probe, _)| as_applier(&probe.request, true)).collect();
+        for ((probe, problems), reply) in conflicts.into_iter().zip(server.dry_run(&writes)?) {
+            if !probe.found.has(Category::FieldConflict) {
+                probe.found.problems.extend(problems);
+            }
+            probe
+                .found
+                .problems
+                .iter_mut()
+                .filter(|problem| problem.category == Category::FieldConflict)
+                .for_each(|problem| problem.outlasts_dry_run = true);
+            let answer = refusal::read(&probe.request, &reply);
+            refused.extend(self.accept(probe, answer).zip(reply.err()));
+        }
+
+        let writes: Vec<_> = refused.iter().map(|(probe, _)| as_replacement(&probe.request)).collect();
+        for ((mut probe, update), create) in refused.into_iter().zip(server.dry_run(&writes)?) {
+            match refusal::read(&probe.request, &create) {
+                Answer::Exists if probe.found.problems.iter().any(|problem| problem.basis == Basis::Apply) => {
+                    probe.invalid(&update)
+                }
+                // The old object still counts against a quota, so that refusal is false.
+                Answer::Passed | Answer::Exists | Answer::OverQuota(_) => probe.immutable(server, &update)?,
+                Answer::NoRights => {
+                    probe.replacement_unvalidated(server, &update, "this user may not create it".to_owned())?
+                }
+                Answer::Waits(why) => probe.replacement_unvalidated(
+                    server,
+                    &update,
+                    why.unwrap_or("it needs another object first".into()),
+                )?,
+                Answer::Unsure(why) => probe.replacement_unvalidated(server, &update, why)?,
+                Answer::Blocked(problem) => probe.blocked(*problem),
+                Answer::FieldConflicts(_) | Answer::Refused => probe.invalid(&create.err().unwrap_or(update)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the answer to the applier's own write. Gives the probe back if an update was refused.
+    fn accept<'b>(&mut self, mut probe: Probe<'b>, answer: Answer) -> Option<Probe<'b>> {
+        match answer {
+            Answer::Passed => probe.conclude(Vec::new()),
+            Answer::NoRights => self.without_rights += 1,
+            Answer::Exists | Answer::Waits(_) if probe.found.exists => {}
+            Answer::Exists => probe
+                .found
+                .problems
+                .push(Problem::unchecked("created-meanwhile", "It was created after it was looked up.".into())),
+            Answer::Waits(warning) => probe.found.warnings.extend(warning),
+            Answer::Unsure(why) => probe.found.problems.push(Problem::unchecked("dry-run-failed", why)),
+            Answer::Blocked(problem) | Answer::OverQuota(problem) => probe.blocked(*problem),
+            Answer::FieldConflicts(_) | Answer::Refused => return Some(probe),
+        }
+        None
+    }
+}
+
+impl Probe<'_> {
+    /// Replaces the rules' causes with the server's.
+    fn conclude(&mut self, problems: Vec<Problem>) {
+        let mut kept = std::mem::replace(&mut self.found.problems, problems);
+        kept.retain(|problem| {
+            problem.outlasts_dry_run && self.found.problems.iter().all(|new| new.finding != problem.finding)
+        });
+        self.found.problems.append(&mut kept);
+        self.found.probed = true;
+        log::debug!("{}: the dry run gives {}", self.request.rendered.id, self.found);
+    }
+
+    fn of_categories(&self, categories: &[Category]) -> Vec<Problem> {
+        self.found.problems.iter().filter(|problem| categories.contains(&problem.category)).cloned().collect()
+    }
+
+    fn blocked(&mut self, problem: Problem) {
+        let mut problems = vec![problem];
+        problems.extend(self.of_categories(&[Category::Immutable]));
+        self.conclude(problems);
+    }
+
+    fn invalid(&mut self, reply: &Status) {
+        let mut problems = self.of_categories(&[Category::Invalid]);
+        let undecodable = problems.iter().any(|problem| matches!(problem.basis, Basis::Type | Basis::UnknownField));
+        for (path, reason) in refusal::reasons(&self.request, reply).into_iter().filter(|_| !undecodable) {
+            let unchecked =
+                if path.steps().is_empty() { None } else { unresolved::unchecked_within(&self.request, &path) };
+            if !problems.iter().any(|known| known.basis != Basis::Server && known.path().overlaps(&path)) {
+                problems.push(unchecked.unwrap_or_else(|| {
+                    self.request.problem(Category::Invalid, "server", &path, reason).by(Basis::Server)
+                }));
+            }
+        }
+        if problems.iter().all(|problem| problem.category == Category::Unchecked) {
+            problems.extend(self.of_categories(&[Category::Immutable]));
+        }
+        self.conclude(problems);
+    }
+
+    fn replacement_unvalidated(
+        &mut self,
+        server: &dyn Server,
+        update: &Status,
+        why: String,
+    ) -> Result<(), ServerError> {
+        self.found.replacement_unvalidated = Some(why);
+        if self.found.has(Category::Invalid) || !self.found.exists {
+            self.invalid(update);
+            return Ok(());
+        }
+        self.immutable(server, update)
+    }
+
+    fn immutable(&mut self, server: &dyn Server, reply: &Status) -> Result<(), ServerError> {
+        let request = &self.request;
+        let Some(prediction) = &request.prediction else {
+            self.invalid(reply);
+            return Ok(());
+        };
+        let mut problems = self.of_categories(&[Category::Immutable, Category::StaleMetadata, Category::Leftover]);
+        let by_rules = !problems.is_empty();
+        for (field, reason) in refusal::reasons(request, reply) {
+            if problems.iter().any(|known| known.path().overlaps(&field) || known.category == Category::Leftover) {
+                continue;
+            }
+            let changed =
+                |path: &FieldPath| differences(&prediction.old, &prediction.new, request.decoder.shape, path, &[]);
+            let unsent = request.own_path(&field).get(&request.sent).is_none() && field.get(&request.live).is_some();
+            let mut suspects = changed(&field);
+            if suspects.is_empty() && by_rules {
+                continue;
+            } else if let Some(node) = field.parent().filter(|_| suspects.is_empty() && unsent && reply.code == 422) {
+                let siblings = changed(&node);
+                let keys = field.last_key().into_iter().chain(
+                    siblings
+                        .iter()
+                        .filter(|path| path.parent().as_ref() == Some(&node))
+                        .filter_map(FieldPath::last_key),
+                );
+                problems.push(leftover::problem(request, "server", &node, &Vec::from_iter(keys), &reason));
+                continue;
+            } else if suspects.is_empty() {
+                suspects = changed(&FieldPath::default());
+            }
+            let culprits = culprits(server, request, suspects)?;
+            for path in if culprits.is_empty() { vec![field.clone()] } else { culprits } {
+                let mut problem = request.problem(Category::Immutable, "server", &path, &reason);
+                problem.paths.extend(
+                    (path.is_within(&field) && path != field && !field.steps().is_empty()).then(|| field.clone()),
+                );
+                problems.push(unresolved::unchecked(request, "server", &path).unwrap_or(problem));
+            }
+        }
+        self.conclude(problems);
+        Ok(())
+    }
+}
+
+/// The changes that the server refuses on their own; all of them if it takes several together.
+fn culprits(
+    server: &dyn Server,
+    request: &ApplyRequest,
+    suspects: Vec<FieldPath>,
+) -> Result<Vec<FieldPath>, ServerError> {
+    if !(2..=MAX_TRIED_ALONE).contains(&suspects.len()) {
+        return Ok(suspects);
+    }
+    let alone = |path: &FieldPath| {
+        let mut changed = request.live.clone();
+        request.as_string_data(path).as_ref().unwrap_or(path).put(&mut changed, request.values(path).1.cloned());
+        write(request, Verb::MergePatch, merge_patch(&request.live, &changed))
+    };
+    let replies = server.dry_run(&suspects.iter().map(alone).collect::<Vec<Write>>())?;
+    let refused = suspects.iter().zip(replies).filter(|(_, reply)| reply.is_err()).map(|(path, _)| path.clone());
+    Ok(Some(Vec::from_iter(refused)).filter(|refused| !refused.is_empty()).unwrap_or(suspects))
+}
+
+fn is_idle(request: &ApplyRequest) -> bool {
+    !matches!(request.method.strategy, Strategy::Apply { .. } | Strategy::Replace) && *request.merged() == request.live
+}
+
+fn write(request: &ApplyRequest, verb: Verb, body: Value) -> Write {
+    Write {
+        api_version: request.rendered.api_version.to_owned(),
+        id: request.rendered.id.clone(),
+        verb,
+        manager: request.method.manager.clone(),
+        strict: request.method.is_strict(),
+        body,
+    }
+}
+
+/// What the applier would send. A client's patch is sent as the merge patch with the same result.
+fn as_applier(request: &ApplyRequest, force: bool) -> Write {
+    let mut merged = request.merged().clone();
+    if request.method.applier == Applier::Client && !request.method.last_applied_unknown {
+        FieldPath::of(&["metadata", "annotations", LAST_APPLIED])
+            .put(&mut merged, Some(request.sent.to_string().into()));
+    }
+    match request.method.strategy {
+        Strategy::Apply { force: forces } if !request.method.migrates() => {
+            write(request, Verb::Apply { force: force || forces }, request.sent.clone())
+        }
+        _ if request.prediction.is_none() => write(request, Verb::Create, merged),
+        Strategy::Replace => write(request, Verb::Replace, merged),
+        Strategy::Apply { .. } | Strategy::Strategic | Strategy::ThreeWay | Strategy::TwoWay => {
+            write(request, Verb::MergePatch, merge_patch(&request.live, &merged))
+        }
+    }
+}
+
+/// The manifest as a create, without the node ports that the live Service would free first.
+fn as_replacement(request: &ApplyRequest) -> Write {
+    let mut body = without_ports_of(&request.sent, &request.live);
+    FieldPath::of(&["metadata", "resourceVersion"]).remove(&mut body);
+    write(request, Verb::Create, body)
+}

@@ -1,0 +1,157 @@
+//! Applies the rules on immutable fields, built-in and declared, to an update.
+
+use serde_json::Value;
+
+use super::{ApplyRequest, Category, Judgement, Problem, unresolved};
+use crate::applier::normalize::is_gated;
+use crate::applier::{Prediction, Strategy};
+use crate::kinds::rules::{Effect, Hit, RULES, Report, Rule, Update};
+use crate::kinds::{Family, Kind, claim};
+use crate::live::Origin;
+use crate::model::lookup::Lookup;
+use crate::model::path::FieldPath;
+use crate::policy::names_kind;
+use crate::schema::diff::shape_at;
+
+/// Adds a cause for each forbidden change, except under the paths that the server could not even decode.
+pub(super) fn find(request: &ApplyRequest, prediction: &Prediction, undecodable: &[FieldPath], found: &mut Judgement) {
+    let id = &request.rendered.id;
+    let class = (Kind::for_id(id).family == Family::Claim).then(|| storage_class(request, found)).flatten();
+    let sides =
+        Update { old: &prediction.old, new: &prediction.new, shape: request.decoder.shape, class: class.as_ref() };
+    let declared = declared(request);
+    let built_in = RULES.iter().filter(|rule| rule.is_for(id) && rule.holds_in(request.upgrade.version));
+    for (rule, outlasts_dry_run) in built_in.map(|rule| (rule, false)).chain(declared.iter().map(|rule| (rule, true))) {
+        let mut problems = Vec::new();
+        for mut hit in rule.hits(&sides) {
+            found.suspect = true;
+            hit.differences
+                .retain(|path| !undecodable.iter().any(|bad| bad.overlaps(path)) && !is_dropped(request, path));
+            problems.extend(
+                problems_of(request, rule, &hit).into_iter().map(|problem| Problem {
+                    outlasts_dry_run: outlasts_dry_run || problem.outlasts_dry_run,
+                    ..problem
+                }),
+            );
+        }
+        // A difference that only follows from another, as dataSourceRef does from dataSource, is not the manifest's.
+        let derived = |problem: &Problem| problem.path().get(&request.live) == problem.path().get(&prediction.merged);
+        if !problems.iter().all(derived) {
+            problems.retain(|problem| !derived(problem));
+        }
+        for problem in problems {
+            let covered =
+                |other: &Problem| other.category == problem.category && problem.path().is_within(other.path());
+            if rule.effect == Effect::Ignored {
+                found.warnings.push(format!(
+                    "{}: the change is accepted and has no effect. {}",
+                    problem.finding.path, rule.reason
+                ));
+            } else if !found.problems.iter().any(covered) {
+                found.problems.push(problem);
+            }
+        }
+    }
+}
+
+/// Whether the server drops this new field, since its feature is off by default. It leaves claim templates alone.
+fn is_dropped(request: &ApplyRequest, path: &FieldPath) -> bool {
+    let parent = shape_at(request.decoder.shape, &path.parent().unwrap_or_default());
+    path.get(&request.live).is_none()
+        && !path.passes("volumeClaimTemplates")
+        && path.last_key().is_some_and(|key| is_gated(parent, key, request.upgrade.version))
+}
+
+/// The policy file's own immutable fields for this kind.
+fn declared(request: &ApplyRequest) -> Vec<Rule> {
+    let declared =
+        request.upgrade.settings.immutable.iter().filter(|entry| names_kind(&entry.kind, &request.rendered.id));
+    let rule = |entry: &crate::policy::Declared| Rule {
+        id: "declared".to_owned(),
+        paths: entry.fields.clone(),
+        reason: entry.reason.clone().unwrap_or_else(|| "The policy declares this field immutable.".to_owned()),
+        ..Rule::default()
+    };
+    declared.map(rule).collect()
+}
+
+/// The causes for one rule's hit: a conflict for what certainly differs, else a doubt.
+fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
+    let unchecked_at = |path: &FieldPath| unresolved::unchecked(request, &rule.id, path);
+    let (certain, unsure): (Vec<_>, Vec<_>) = hit.differences.iter().partition(|path| unchecked_at(path).is_none());
+    let mut problems: Vec<_> = unsure.into_iter().filter_map(unchecked_at).collect();
+    let paths =
+        if rule.report == Report::Differences || certain.is_empty() { certain.clone() } else { vec![&hit.root] };
+    for place in paths {
+        if let Some(why) = &hit.undecided {
+            let why = rule.needs.as_ref().map_or_else(|| why.to_string(), |what| format!("{what} is not known"));
+            problems.push(request.problem(
+                Category::Unchecked,
+                &rule.id,
+                place,
+                format!("{} holdfast cannot tell here: {why}.", rule.reason),
+            ));
+            continue;
+        }
+        // Server-side apply also refuses to create an object under a given uid.
+        let refuses_create =
+            place.last_key() == Some("uid") && matches!(request.method.strategy, Strategy::Apply { .. });
+        let category = match rule.effect {
+            Effect::Stale if refuses_create => Category::Invalid,
+            Effect::Stale => Category::StaleMetadata,
+            Effect::Refused | Effect::Ignored => Category::Immutable,
+        };
+        let mut problem = request.problem(category, &rule.id, place, &rule.reason);
+        if rule.report == Report::Keys {
+            narrow(request, &mut problem, &certain);
+        }
+        problem.paths.extend((*place != hit.root).then(|| hit.root.clone()));
+        problems.push(Problem {
+            also: rule.also.clone(),
+            cost: rule.cost.clone(),
+            selects_template: rule.selects_template,
+            outlasts_dry_run: category == Category::Invalid,
+            ..problem
+        });
+    }
+    problems
+}
+
+/// Shows only the keys of a map that differ, or the names of a list's items.
+fn narrow(request: &ApplyRequest, problem: &mut Problem, differences: &[&FieldPath]) {
+    let Some(Prediction { old, new, .. }) = &request.prediction else { return };
+    let place = problem.path().clone();
+    let differs = |key: &str| differences.iter().any(|path| path.overlaps(&place.key(key)));
+    let narrowed = |object: &Value| match place.get(object)? {
+        Value::Object(map) => {
+            Some(map.iter().filter(|(key, _)| differs(key)).map(|(k, v)| (k.clone(), v.clone())).collect())
+        }
+        Value::Array(list) => Some(list.iter().map(|item| item["name"].clone()).collect::<Value>()),
+        _ => None,
+    };
+    let show = |object: &Value| request.upgrade.redactor.show(&request.rendered.id, &place, narrowed(object).as_ref());
+    (problem.finding.live, problem.finding.desired) = (show(old), show(new));
+    if request.sent["stringData"].as_object().is_some_and(|strings| strings.keys().any(|key| differs(key))) {
+        problem.finding.path = FieldPath::of(&["stringData"]);
+    }
+}
+
+/// The StorageClass that decides whether a claim may grow: null if there is none, nothing if it is not known.
+fn storage_class(request: &ApplyRequest, found: &mut Judgement) -> Option<Value> {
+    let id = claim::class_id(&request.live);
+    let stored = match request.upgrade.live.get(&id) {
+        _ if id.name.is_empty() => Some(Value::Null),
+        Lookup::Present(class) => Some(class),
+        Lookup::Absent if request.upgrade.live.origin != Origin::Render => Some(Value::Null),
+        Lookup::Absent | Lookup::Unknown(_) => None,
+    };
+    let Some(rendered) =
+        request.upgrade.rendered(&id).filter(|class| request.upgrade.comes_first(class, request.rendered))
+    else {
+        return stored;
+    };
+    let expands = |class: &Value| class["allowVolumeExpansion"] == true;
+    let opens = expands(rendered.manifest) && !stored.as_ref().is_some_and(expands);
+    found.dry_run_misleads |= opens;
+    if opens || stored.is_none() { Some(rendered.manifest.clone()) } else { stored }
+}

@@ -1,0 +1,96 @@
+//! What is wrong with a manifest itself, as far as the rules tell without a server.
+
+use serde_json::Value;
+
+use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, unresolved};
+use crate::applier::Prediction;
+use crate::applier::normalize::DecodeError;
+use crate::kinds::validity::{Faults, Violation, faults};
+use crate::model::version::KubeVersion;
+use crate::model::words::closest;
+use crate::schema::diff::shape_at;
+
+/// Values of the wrong type, and fields that the kind does not have.
+pub(super) fn decoding(request: &ApplyRequest, decode_errors: &[DecodeError], found: &mut Judgement) {
+    for decode_error in decode_errors {
+        match decode_error {
+            DecodeError::Mistyped { path, .. } | DecodeError::Undeclared(path)
+                if request.own_path(path).get(&request.sent).is_none() => {}
+            DecodeError::Mistyped { path, expected, found: actual } => {
+                let actual = actual.map(|actual| format!(", and this is {actual}")).unwrap_or_default();
+                let reason = format!("The field takes {expected}{actual}.");
+                found.problems.push(request.problem(Category::Invalid, "wrong-type", path, reason).by(Basis::Type));
+            }
+            DecodeError::Undeclared(path) => {
+                let parent = shape_at(request.decoder.shape, &path.parent().unwrap_or_default());
+                let known =
+                    parent.fields().filter(|(_, field)| field.exists_in(request.upgrade.version)).map(|(name, _)| name);
+                let meant = closest(path.last_key().unwrap_or_default(), known);
+                let hint = meant.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
+                let known_server = request.upgrade.live.version.is_some_and(|version| version <= KubeVersion::NEWEST);
+                found.suspect = true;
+                if request.method.is_strict()
+                    && !request.method.last_applied_unknown
+                    && (known_server || request.decoder.schema.is_some())
+                {
+                    let reason = format!("The kind has no such field, and this applier refuses unknown fields.{hint}");
+                    let problem =
+                        request.problem(Category::Invalid, "unknown-field", path, reason).by(Basis::UnknownField);
+                    found.problems.push(match request.decoder.schema {
+                        Some(_) => problem.with_remedy(
+                            "if the field is new",
+                            "upgrade the CRD first; Helm never upgrades those in crds/",
+                        ),
+                        None => problem,
+                    });
+                } else if known_server || request.decoder.schema.is_some() || meant.is_some() {
+                    found.warnings.push(format!(
+                        "{}: the kind has no such field, so it is dropped or refused.{hint}",
+                        request.own_path(path)
+                    ));
+                }
+            }
+        }
+    }
+}
+
+/// A violation is a leftover if the manifest alone is valid, which it must also be for a conflict to be one.
+pub(super) fn validity(request: &ApplyRequest, prediction: &Prediction, found: &mut Judgement) {
+    let in_update = faults(&prediction.old, &prediction.new, request.decoder.shape, request.upgrade.version).violations;
+    if in_update.is_empty() && !found.problems.iter().any(Problem::can_be_pinned) {
+        return;
+    }
+    found.suspect = true;
+    let (created, _) = request.decoder.as_created(&request.rendered.id, &request.sent);
+    let Faults { violations: as_created, misspelt } =
+        faults(&prediction.old, &created, request.decoder.shape, request.upgrade.version);
+    for Violation { check, node } in &as_created {
+        let place = check.path(node);
+        let under = if check.together { node.clone() } else { place.clone() };
+        let unchecked = unresolved::unchecked_within(request, &under);
+        found
+            .problems
+            .push(unchecked.unwrap_or_else(|| request.problem(Category::Invalid, &check.id, &place, &check.reason)));
+    }
+    for (path, choices) in misspelt {
+        if !found
+            .problems
+            .iter()
+            .any(|problem| problem.category != Category::Immutable && path.is_within(problem.path()))
+        {
+            let reason = format!("The field takes one of {}.", choices.replace(',', ", "));
+            let unchecked = unresolved::unchecked_within(request, &path);
+            found
+                .problems
+                .push(unchecked.unwrap_or_else(|| request.problem(Category::Invalid, "unknown-value", &path, reason)));
+        }
+    }
+    for Violation { check, node } in
+        in_update.iter().filter(|one| as_created.iter().all(|other| other.check.id != one.check.id))
+    {
+        if check.exclusive && !found.problems.iter().any(|problem| problem.path().is_within(node)) {
+            let keys = check.keys(node.get(&prediction.new).unwrap_or(&Value::Null));
+            found.problems.push(leftover::problem(request, &check.id, node, &keys, &check.reason));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! An upgrade and the live state in, a judgement of each object out.
+
+mod custom;
+mod dry_run;
+mod immutable;
+mod invalid;
+mod leftover;
+pub(crate) mod lookup;
+pub(crate) mod newline;
+mod preconditions;
+mod problem;
+mod refusal;
+mod rendered;
+mod request;
+pub(crate) mod unresolved;
+mod upgrade;
+mod verdict;
+
+use crate::model::lookup::ServerError;
+
+pub(crate) use dry_run::DryRunner;
+pub(crate) use problem::{Basis, Category, Judgement, Problem};
+pub(crate) use rendered::Rendered;
+pub(crate) use request::ApplyRequest;
+pub(crate) use upgrade::Upgrade;
+
+/// Why a run could not do its job.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CheckError {
+    /// A manifest cannot be judged.
+    #[error("line {line}: {problem}")]
+    Input {
+        /// Its position among the manifests.
+        index: usize,
+        /// The line where it starts.
+        line: usize,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The live state is of no use for these manifests.
+    #[error("{0}")]
+    Live(String),
+    /// The server could not be asked.
+    #[error(transparent)]
+    Server(#[from] ServerError),
+}

@@ -1,0 +1,120 @@
+//! What the cluster's state means for an object: what blocks it, and where a success would be false.
+
+use super::{ApplyRequest, Basis, Category, Judgement, Problem};
+use crate::kinds::{Family, Kind, service};
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, finalizers, held_by, is_terminating, items, text};
+use crate::model::path::FieldPath;
+use crate::model::words::{first_few, shell_word};
+
+pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
+    let ApplyRequest { upgrade, rendered, live, .. } = request;
+    let must_be_created = !found.exists || found.has(Category::Immutable);
+    let namespace = rendered.id.namespace.as_deref().and_then(|name| upgrade.namespaces.get(name));
+    let definition = upgrade.definitions(rendered).and_then(|known| known.live.as_ref());
+    let doomed = [
+        namespace.and_then(|lookup| match lookup {
+            Lookup::Present(namespace) if is_terminating(namespace) => Some(namespace_terminating(request)),
+            Lookup::Present(_) | Lookup::Absent | Lookup::Unknown(_) => None,
+        }),
+        definition.filter(|definition| is_terminating(definition)).map(|_| definition_terminating(request)),
+    ];
+    for problem in doomed.into_iter().flatten() {
+        if must_be_created {
+            found.problems.push(problem);
+        } else {
+            found
+                .warnings
+                .push(format!("the update will pass, but the object is about to go. {}", problem.finding.reason));
+        }
+    }
+    // Only a dry run can tell whether a namespace that may not be read takes new objects.
+    found.suspect |= !found.exists && matches!(namespace, Some(Lookup::Unknown(_)));
+    let owners = &request.merged()["metadata"]["ownerReferences"];
+    found.suspect |= *owners != live["metadata"]["ownerReferences"];
+
+    if is_terminating(live) {
+        found
+            .warnings
+            .push(format!("it is being deleted ({}); an update passes, and the object then vanishes", held_by(live)));
+    }
+    let kind = Kind::for_id(&rendered.id);
+    found.warnings.extend((kind.warnings)(live, &request.sent));
+    if kind.family == Family::Service {
+        allocations(request, found);
+    }
+    if upgrade
+        .rendered(&rendered.id)
+        .is_some_and(|first| first.index != rendered.index && first.manifest != rendered.manifest)
+        && !rendered.id.name.is_empty()
+    {
+        found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
+    }
+}
+
+/// A Service's new node ports and addresses.
+fn allocations(request: &ApplyRequest, found: &mut Judgement) {
+    let ApplyRequest { upgrade, live, sent, .. } = request;
+    let add = |found: &mut Judgement, category, rule, path: &FieldPath, reason: String| {
+        found.problems.push(request.problem(category, rule, path, reason).by(Basis::Allocation).outlasts_dry_run());
+    };
+    for (path, port) in service::new_node_ports(sent, live) {
+        found.suspect = true;
+        if let Some(outside) = service::outside_usual_range(port) {
+            let reason = format!("The port is {outside}, and a dry run does not check the range.");
+            add(found, Category::Unchecked, "node-port-range", &path, reason);
+        }
+    }
+    if found.has(Category::Immutable)
+        && let Some((_, holder)) = service::taken_address(sent, live, upgrade.live.known("", service::KIND, None))
+    {
+        let path = FieldPath::of(&["spec", "clusterIP"]);
+        add(found, Category::Invalid, "address-taken", &path, format!("{holder} has this address."));
+    }
+}
+
+pub(super) fn namespace_terminating(request: &ApplyRequest) -> Problem {
+    let name: &str = request.rendered.id.namespace.as_deref().unwrap_or_default();
+    let namespace = request.upgrade.live.get(&ObjectId::new("", "Namespace", None, name)).present().unwrap_or_default();
+    let conditions = items(&namespace, "/status/conditions").iter().filter(|condition| condition["status"] == "True");
+    let mut holds: Vec<_> = conditions.map(|condition| text(condition, "/message").to_owned()).collect();
+    holds.extend((!finalizers(&namespace).is_empty()).then(|| held_by(&namespace)));
+    let holds = if holds.is_empty() { String::new() } else { format!(" {}.", holds.join("; ")) };
+    let reason = format!("Namespace {name} is terminating and takes no new objects.{holds}");
+    let look = format!(
+        "clear what `kubectl describe namespace {}` lists, wait until it is gone, then create it again",
+        shell_word(name)
+    );
+    request
+        .problem(Category::Blocked, "namespace-terminating", &FieldPath::default(), reason)
+        .with_remedy("let it finish", look)
+}
+
+pub(super) fn definition_terminating(request: &ApplyRequest) -> Problem {
+    let id = &request.rendered.id;
+    let definition = request.upgrade.definitions(request.rendered).and_then(|known| known.live.as_ref());
+    let name: &str = definition.map_or(&id.kind, |definition| text(definition, "/metadata/name"));
+    let remaining = request.upgrade.live.known(&id.group, &id.kind, None);
+    let holds = first_few(remaining.map(|object| format!("{} ({})", ObjectId::of(&object), held_by(&object))));
+    let waits = match definition {
+        _ if !holds.is_empty() => format!(" It waits for {holds}."),
+        Some(definition) => format!(" It is {}.", held_by(definition)),
+        None => String::new(),
+    };
+    let reason = format!("The CRD {name} is terminating and takes no new objects.{waits}");
+    let means = "run the operator until it clears those finalizers, or remove them; then install the CRD again";
+    request
+        .problem(Category::Blocked, "definition-terminating", &FieldPath::default(), reason)
+        .with_remedy("let it finish", means)
+}
+
+/// A field of the manifest that server-side apply will not take from its manager unless it is forced.
+pub(super) fn field_conflict(request: &ApplyRequest, path: &FieldPath, manager: &str) -> Problem {
+    let place = crate::schema::diff::translate(path, &request.sent, request.merged(), request.decoder.shape)
+        .unwrap_or_else(|| path.clone());
+    let reason = format!("The field manager {manager:?} owns this field, and the applier does not force conflicts.");
+    let means = "pass --force-conflicts to Helm, or leave the field out of the chart";
+    super::unresolved::unchecked(request, "field-owned", &place).unwrap_or_else(|| {
+        request.problem(Category::FieldConflict, "field-owned", &place, reason).with_remedy("take or yield it", means)
+    })
+}

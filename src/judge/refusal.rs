@@ -1,0 +1,148 @@
+//! What the server's reply to a dry run means for an object.
+
+use serde_json::Value;
+
+use super::{ApplyRequest, Category, Problem, preconditions};
+use crate::kinds::{Family, Kind};
+use crate::live::server::Reply;
+use crate::live::status::{Refusal, Status};
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, group_and_version, owner_references, text};
+use crate::model::path::FieldPath;
+use crate::schema;
+
+pub(super) enum Answer {
+    Passed,
+    /// A create that passed validation and admission, and met the live object.
+    Exists,
+    /// The user may not make this write, so it tells nothing.
+    NoRights,
+    /// It needs something that is not there yet, with a warning unless the stream itself brings that.
+    Waits(Option<String>),
+    /// The server could not decide.
+    Unsure(String),
+    Blocked(Box<Problem>),
+    OverQuota(Box<Problem>),
+    /// Other managers own these fields.
+    FieldConflicts(Vec<Problem>),
+    /// Validation or admission refused the object.
+    Refused,
+}
+
+pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
+    let Err(status) = reply else { return Answer::Passed };
+    let blocked = |rule: &str, reason: &str| request.problem(Category::Blocked, rule, &FieldPath::default(), reason);
+    let shown = || request.show_server_text(&status.message);
+    let problem = match status.refusal() {
+        Refusal::AlreadyExists => return Answer::Exists,
+        Refusal::FieldConflicts(fields) => {
+            let conflict = |(path, manager): &(_, String)| preconditions::field_conflict(request, path, manager);
+            return Answer::FieldConflicts(fields.iter().map(conflict).collect());
+        }
+        Refusal::NamespaceMissing => return missing_namespace(request),
+        Refusal::NamespaceTerminating => preconditions::namespace_terminating(request),
+        _ if [400, 403, 404, 500].contains(&status.code) && awaits_stream(request, &status.message) => {
+            return Answer::Waits(None);
+        }
+        Refusal::DryRunUnsupported => return Answer::Unsure(format!("A webhook takes no dry runs: {}", shown())),
+        Refusal::DefinitionTerminating => preconditions::definition_terminating(request),
+        refusal @ (Refusal::BlocksOwner { .. } | Refusal::ChangesOwners) => owner_reference(request, &refusal),
+        Refusal::OverQuota(_) => {
+            return Answer::OverQuota(
+                blocked("quota", &format!("A ResourceQuota has no room for it: {}", shown())).into(),
+            );
+        }
+        Refusal::Escalation => blocked("escalation", "It grants rights that this user does not hold.")
+            .with_remedy("get the rights", "hold those rights, or the verb bind or escalate on the role"),
+        Refusal::Unauthorized => return Answer::NoRights,
+        Refusal::NotFound if Kind::for_id(&request.rendered.id).family == Family::Binding => {
+            blocked("role-missing", "Its role does not exist, and this user may not bind a missing role.")
+        }
+        Refusal::NotFound => return Answer::Unsure("The server found no such object or kind at the dry run.".into()),
+        Refusal::Failed => return Answer::Unsure(format!("The dry run failed: {}", shown())),
+        Refusal::Denied
+        | Refusal::NotExpandable
+        | Refusal::AlreadyAllocated
+        | Refusal::Undecodable
+        | Refusal::Invalid => return Answer::Refused,
+    };
+    Answer::Blocked(problem.into())
+}
+
+/// Whether the refusal is for want of an object that the same stream creates, such as a role or a PriorityClass.
+fn awaits_stream(request: &ApplyRequest, message: &str) -> bool {
+    let lacks = ["not found", "was found", "does not exist"].iter().any(|words| message.contains(words));
+    let words: Vec<_> = message.split(|c: char| c.is_whitespace() || "\"'/,".contains(c)).collect();
+    let creates = |id: &ObjectId| words.contains(&id.name.as_str()) && request.upgrade.live.get(id) == Lookup::Absent;
+    lacks && request.upgrade.objects.iter().any(|other| other.id != request.rendered.id && creates(&other.id))
+}
+
+fn missing_namespace(request: &ApplyRequest) -> Answer {
+    let name = request.rendered.id.namespace.as_deref().unwrap_or_default();
+    let rendered = request.upgrade.rendered(&ObjectId::new("", "Namespace", None, name)).is_some();
+    let first = request
+        .upgrade
+        .objects
+        .iter()
+        .find(|other| other.id.namespace == request.rendered.id.namespace)
+        .is_some_and(|other| other.index == request.rendered.index);
+    let helms_own = request.upgrade.settings.release.as_ref().is_some_and(|release| release.namespace == name);
+    let warning = || format!("namespace {name} does not exist yet, so nothing in it was dry-run");
+    Answer::Waits((first && !rendered && !helms_own).then(warning))
+}
+
+/// Names the owner reference that the user may not set, with the RBAC rule that would allow it.
+fn owner_reference(request: &ApplyRequest, refusal: &Refusal) -> Problem {
+    let references = FieldPath::of(&["metadata", "ownerReferences"]);
+    let blocks = |(_, owner): &(usize, &Value)| {
+        owner["blockOwnerDeletion"] == true && !owner_references(&request.live).contains(owner)
+    };
+    let blocking: Vec<_> = owner_references(request.merged()).iter().enumerate().filter(blocks).collect();
+    let rule = |api_version: &str, kind: &str, subresource: &str, verb: &str| {
+        let group = group_and_version(api_version).0;
+        let definition = request.upgrade.live.definition(group, kind);
+        let plural = match (schema::resource(group, kind), &definition) {
+            (Some(resource), _) => resource.plural.to_owned(),
+            (None, Some(definition)) => text(definition, "/spec/names/plural").to_owned(),
+            (None, None) => schema::usual_plural(kind),
+        };
+        format!(
+            "{{apiGroups: [{}], resources: [{}], verbs: [{verb}]}}",
+            Value::from(group),
+            Value::from(plural + subresource)
+        )
+    };
+    let Some((index, _)) = blocking.first().filter(|_| *refusal != Refusal::ChangesOwners) else {
+        let reason = "Changing an object's owners takes the right to delete it.";
+        let grant = rule(request.rendered.api_version, &request.rendered.id.kind, "", "delete");
+        return request
+            .problem(Category::Blocked, "owner-reference", &references, reason)
+            .with_remedy("grant this RBAC rule", grant);
+    };
+    let path = references.index(*index).key("blockOwnerDeletion");
+    if *refusal == (Refusal::BlocksOwner { kind_is_known: false }) {
+        return request.problem(
+            Category::Blocked,
+            "owner-reference",
+            &path,
+            "The server does not know the owner's kind.",
+        );
+    }
+    let grant =
+        |(_, owner): &(usize, &Value)| rule(text(owner, "/apiVersion"), text(owner, "/kind"), "/finalizers", "update");
+    let grants = blocking.iter().map(grant).collect::<Vec<String>>().join(", ");
+    let reason = "Blocking an owner's deletion takes the right to update its finalizers; grant it, or drop the field.";
+    request.problem(Category::Blocked, "owner-reference", &path, reason).with_remedy("grant this RBAC rule", grants)
+}
+
+/// The fields that a refusal names, each with a reason that is safe to show. There is always at least one.
+pub(super) fn reasons(request: &ApplyRequest, status: &Status) -> Vec<(FieldPath, String)> {
+    let mut reasons = Vec::new();
+    for (path, message) in status.complaints() {
+        let reason = (path, format!("{} refuses it: {}", status.author(), request.show_server_text(message)));
+        if !reasons.contains(&reason) {
+            reasons.push(reason);
+        }
+    }
+    reasons
+}

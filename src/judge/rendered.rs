@@ -1,0 +1,89 @@
+//! Picks the objects that will be applied out of a stream.
+
+use serde_json::Value;
+
+use super::CheckError;
+use crate::manifest::Manifest;
+use crate::model::helm;
+use crate::model::object::{ObjectId, text};
+use crate::model::path::FieldPath;
+use crate::policy::options::{Applier, Host};
+use crate::policy::{Settings, annotated};
+
+/// Annotations that a host adds for its own use and strips before applying.
+const HOSTS_OWN: [&str; 5] = [
+    "internal.config.kubernetes.io/",
+    "config.k8s.io/id",
+    "kustomize.config.k8s.io/id",
+    "config.kubernetes.io/path",
+    "config.kubernetes.io/index",
+];
+
+/// One object of the stream.
+pub(crate) struct Rendered<'a> {
+    /// Its position among all manifests.
+    pub(crate) index: usize,
+    pub(crate) id: ObjectId,
+    pub(crate) api_version: &'a str,
+    pub(crate) manifest: &'a Value,
+    pub(crate) source: Option<&'a str>,
+}
+
+/// The objects to judge, with the ids that they state.
+pub(super) fn read<'a>(manifests: &'a [Manifest], settings: &Settings) -> Result<Vec<Rendered<'a>>, CheckError> {
+    let under_helm = settings.applier.is_some_and(Applier::is_helm) || matches!(settings.host, Host::Helm | Host::Flux);
+    let mut objects = Vec::new();
+    for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
+        // Helm knows nothing of local configuration, and applies it.
+        let local = is_local(value) && !matches!(settings.host, Host::Helm | Host::Flux);
+        if local || (under_helm && helm::is_hook(value)) {
+            continue;
+        }
+        let wrong = |problem: String| CheckError::Input { index, line: *line, problem };
+        identify(value).and_then(|()| annotated(value)).map_err(wrong)?;
+        objects.push(Rendered {
+            index,
+            id: ObjectId::of(value),
+            api_version: text(value, "/apiVersion"),
+            manifest: value,
+            source: source.as_deref(),
+        });
+    }
+    Ok(objects)
+}
+
+/// Whether the object configures a tool and is never applied.
+fn is_local(object: &Value) -> bool {
+    let tools = ["holdfast/", "kustomize.config.k8s.io/", "kpt.dev/v1"];
+    let local = &object["metadata"]["annotations"]["config.kubernetes.io/local-config"];
+    (!local.is_null() && local != "false" && *local != false)
+        || (tools.iter().any(|tool| text(object, "/apiVersion").starts_with(tool)) && object["kind"] != "ResourceGroup")
+}
+
+fn identify(object: &Value) -> Result<(), String> {
+    let unnamed = object["metadata"]["name"].is_null() || object["metadata"]["name"] == "";
+    let name = if unnamed && !object["metadata"]["generateName"].is_null() { "generateName" } else { "name" };
+    let paths = [FieldPath::of(&["apiVersion"]), FieldPath::of(&["kind"]), FieldPath::of(&["metadata", name])];
+    let namespace = FieldPath::of(&["metadata", "namespace"]);
+    for path in paths.iter().chain([&namespace]) {
+        match path.get(object).unwrap_or(&Value::Null) {
+            Value::String(text) if !text.is_empty() => {}
+            Value::Null | Value::String(_) if *path == namespace => {}
+            Value::Null | Value::String(_) => return Err(format!("the object has no {path}")),
+            _ => return Err(format!("{path} is not read as a string; put it in quotes")),
+        }
+    }
+    Ok(())
+}
+
+/// Removes the annotations that never reach the server.
+pub(super) fn strip_hosts_own(manifest: &mut Value) {
+    let Some(annotations) = manifest.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) else {
+        return;
+    };
+    let before = annotations.len();
+    annotations.retain(|key, _| key != helm::FILENAME && !HOSTS_OWN.iter().any(|own| key.starts_with(own)));
+    if annotations.is_empty() && before > 0 {
+        FieldPath::of(&["metadata", "annotations"]).remove(manifest);
+    }
+}

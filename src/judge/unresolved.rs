@@ -1,0 +1,166 @@
+//! Values that are not final yet, or not known: they cause doubts, never conflicts.
+
+mod renames;
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered};
+use crate::live::withheld;
+use crate::model::object::annotation;
+use crate::model::path::FieldPath;
+use crate::model::redact::is_secret_value;
+use crate::policy::Settings;
+use crate::policy::options::Host;
+use renames::{NEEDS_HASH, Renames};
+
+/// How placeholders open and close: envsubst and Flux, templates, argocd-vault-plugin, and Go's missing value.
+const BRACKETS: [(&str, &str); 4] = [("${", "}"), ("{{", "}}"), ("<path:", ">"), ("<no value", ">")];
+/// kustomize's vars, which it resolves after every function. Elsewhere the kubelet expands them.
+const KUSTOMIZE_VAR: (&str, &str) = ("$(", ")");
+/// What Pulumi and Terraform render for a value that they do not know yet.
+const SENTINELS: [&str; 3] =
+    ["04da6b54-80e4-46f7-96ec-b56ff0331ba9", "74D93920-ED28-11EE-BEAE-0242AC120002", "(known after apply)"];
+
+/// What counts as not final in one run.
+pub(super) struct Placeholders {
+    host: Host,
+    renames: Renames,
+}
+
+impl Placeholders {
+    pub(super) fn new(objects: &[Rendered], settings: &Settings) -> Self {
+        let objects = objects.iter().map(|rendered| rendered.manifest).chain(&settings.unapplied);
+        Self { host: settings.host, renames: Renames::of(objects.filter(|_| settings.host == Host::Kustomize)) }
+    }
+
+    /// Why this text may yet become `live`.
+    fn explain(&self, text: &str, live: Option<&Value>) -> Option<&'static str> {
+        let fixed = fixed_parts(text, self.host)?;
+        let live = match live {
+            Some(Value::String(live)) => live.clone(),
+            Some(other @ (Value::Number(_) | Value::Bool(_))) => other.to_string(),
+            Some(_) | None => String::new(),
+        };
+        // A live value that holds a placeholder too shows that nothing substitutes them.
+        let literal = self.host == Host::Helm || fixed_parts(&live, self.host).is_some();
+        let fits =
+            live.is_empty() || wildmatch::WildMatchPattern::<'\0', '\u{1}'>::new(&fixed.join("\0")).matches(&live);
+        (fits && !literal).then_some("Its value is a placeholder that something has yet to substitute.")
+    }
+}
+
+/// The text around the placeholders, if there are any.
+fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
+    if SENTINELS.iter().any(|sentinel| text.contains(sentinel)) {
+        return Some(vec!["", ""]);
+    }
+    let brackets = BRACKETS.into_iter().chain((host == Host::Kustomize).then_some(KUSTOMIZE_VAR));
+    let mut brackets: Vec<_> = brackets.filter(|(open, _)| text.contains(open)).collect();
+    let (open, close) = (!brackets.is_empty()).then(|| brackets.swap_remove(0))?;
+    let mut parts: Vec<&str> = Vec::new();
+    let mut rest = text;
+    while let Some((before, after)) =
+        rest.split_once(open).and_then(|(before, inner)| Some((before, inner.split_once(close)?.1)))
+    {
+        parts.push(before);
+        rest = after;
+    }
+    (!parts.is_empty()).then(|| parts.into_iter().chain([rest]).collect())
+}
+
+/// The doubt about an object whose own name or namespace is not final, so that there is nothing to look up.
+pub(super) fn in_name(rendered: &Rendered, settings: &Settings) -> Option<Problem> {
+    if settings.host == Host::Kustomize && annotation(rendered.manifest, NEEDS_HASH).is_some() {
+        let why = "kustomize adds a hash to its name after every function has run.";
+        return Some(Problem::unchecked("unresolved-name", why.to_owned()));
+    }
+    let parts: [(&str, &str); 2] =
+        [("name", &rendered.id.name), ("namespace", rendered.id.namespace.as_deref().unwrap_or_default())];
+    let (key, _) = parts
+        .into_iter()
+        .find(|(_, text)| settings.host != Host::Helm && fixed_parts(text, settings.host).is_some())?;
+    let mut problem =
+        Problem::unchecked("unresolved-name", "It is a placeholder, so the live object cannot be found.".to_owned());
+    problem.finding.path = FieldPath::of(&["metadata", key]);
+    Some(problem)
+}
+
+/// The doubt about a difference that may vanish once a value is final, or that rests on a withheld live value.
+pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) -> Option<Problem> {
+    let (live, wanted) = request.values(path);
+    if live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
+        && (wanted.is_some() || !request.rendered.id.is_secret())
+    {
+        let why = "The live value is not known here, so it cannot be compared. A cluster can tell.";
+        return Some(request.problem(Category::Unchecked, rule, path, why));
+    }
+    let why = match (live, wanted?) {
+        (_, Value::String(text)) if request.upgrade.placeholders.renames.may_become_live(request, path, text) => {
+            return Some(renames::unchecked(request, path));
+        }
+        // A Secret's live value is encoded, and any placeholder may stand for it.
+        (_, Value::String(text)) if is_secret_value(&request.rendered.id, path) => {
+            request.upgrade.placeholders.explain(text, None)?
+        }
+        (_, Value::String(text)) => request.upgrade.placeholders.explain(text, live)?,
+        (Some(Value::Array(live)), Value::Array(wanted)) if live.len() == wanted.len() => {
+            let differing = (0..live.len()).filter(|at| live[*at] != wanted[*at]).map(|at| path.index(at));
+            let Some(crate::applier::Prediction { old, new, .. }) = &request.prediction else { return None };
+            let leaves = differing
+                .flat_map(|item| crate::schema::diff::differences(old, new, request.decoder.shape, &item, &[]));
+            return leaves.map(|leaf| unchecked(request, rule, &leaf)).collect::<Option<Vec<Problem>>>()?.pop();
+        }
+        _ => return None,
+    };
+    Some(not_final(request, path, why))
+}
+
+fn not_final(request: &ApplyRequest, path: &FieldPath, why: impl Into<String>) -> Problem {
+    request.problem(Category::Unchecked, "unresolved-value", path, why).by(Basis::Placeholder).outlasts_dry_run()
+}
+
+/// The doubt about the first value at or under `path` that is not final.
+pub(super) fn unchecked_within(request: &ApplyRequest, path: &FieldPath) -> Option<Problem> {
+    match path.get(request.merged())? {
+        Value::Object(map) => map.keys().find_map(|key| unchecked_within(request, &path.key(key))),
+        Value::Array(list) => (0..list.len()).find_map(|index| unchecked_within(request, &path.index(index))),
+        Value::String(text) if fixed_parts(text, request.upgrade.settings.host).is_some() => {
+            let why = request.upgrade.placeholders.explain(text, None)?;
+            let literal = request.values(path).0.is_some_and(|live| live == text);
+            (!literal).then(|| not_final(request, path, why))
+        }
+        _ => None,
+    }
+}
+
+/// Turns a wrong type that is only a placeholder into a doubt. A dry run would judge the placeholder, not the value.
+pub(super) fn allow_for_placeholders(request: &ApplyRequest, found: &mut Judgement) {
+    for problem in found.problems.iter_mut().filter(|problem| problem.basis == Basis::Type) {
+        if request.values(problem.path()).1.is_some_and(Value::is_string)
+            && let Some(unchecked) = unchecked_within(request, problem.path())
+        {
+            *problem = unchecked;
+        }
+    }
+    request.upgrade.placeholders.renames.check_pending_renames(request, found);
+    let mut seen = HashSet::new();
+    found.problems.retain(|problem| problem.basis != Basis::Placeholder || seen.insert(problem.path().clone()));
+    found.dry_run_misleads |= !seen.is_empty();
+}
+
+/// The first field of a conflict whose wanted value holds a placeholder that the live value does not.
+/// A recreation would put that placeholder in the cluster.
+pub(crate) fn placeholder_in(request: &ApplyRequest, path: &FieldPath) -> Option<FieldPath> {
+    let holds = |value: &Value| fixed_parts(&value.to_string(), Host::Pipe).is_some();
+    let (live, wanted) = request.values(path);
+    match wanted? {
+        Value::Object(map) => map.keys().find_map(|key| placeholder_in(request, &path.key(key))),
+        Value::Array(list) => (0..list.len()).find_map(|index| placeholder_in(request, &path.index(index))),
+        text => {
+            let script = ["command", "args", "data"].iter().any(|key| path.passes(key));
+            (!script && holds(text) && !live.is_some_and(holds)).then(|| request.own_path(path))
+        }
+    }
+}

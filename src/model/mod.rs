@@ -1,0 +1,12 @@
+//! Plain data that every layer shares.
+
+pub(crate) mod helm;
+pub(crate) mod labels;
+pub(crate) mod lookup;
+pub(crate) mod object;
+pub(crate) mod outcome;
+pub mod path;
+pub(crate) mod quantity;
+pub(crate) mod redact;
+pub(crate) mod version;
+pub(crate) mod words;

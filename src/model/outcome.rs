@@ -1,0 +1,167 @@
+//! What a run found and did, as data. `report` renders it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::model::object::ObjectId;
+use crate::model::path::FieldPath;
+use crate::model::redact::Shown;
+
+/// What the server would say to a manifest as it came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// There is no live object.
+    New,
+    /// Nothing was found that the server would refuse.
+    Accepted,
+    /// The update is refused, but the object could be created afresh.
+    Immutable,
+    /// The object is refused afresh too.
+    Invalid,
+    /// The update is refused for the cluster's state or the user's rights.
+    Blocked,
+    /// holdfast could not tell.
+    Unchecked,
+}
+
+impl Verdict {
+    /// Whether applying the manifest as it is would fail.
+    pub fn is_refused(self) -> bool {
+        match self {
+            Self::Immutable | Self::Invalid | Self::Blocked => true,
+            Self::New | Self::Accepted | Self::Unchecked => false,
+        }
+    }
+}
+
+/// What holdfast did about an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// Nothing needed doing.
+    None,
+    /// Live values were kept.
+    Pin,
+    /// It is marked for recreation.
+    Recreate,
+    /// It stops the run.
+    Abort,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One cause of a verdict, or one field that a pin changed.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The stable name of the rule or check.
+    pub rule: String,
+    /// The manifest's own path to what differs; empty if the cause is the whole object's.
+    pub path: FieldPath,
+    /// The live value.
+    pub live: Shown,
+    /// The value that the manifest leads to.
+    pub desired: Shown,
+    /// Why it matters.
+    pub reason: String,
+}
+
+/// A way out, such as `keep the live value` by `--on-change pin`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Remedy {
+    /// What it achieves.
+    pub goal: String,
+    /// How, or why it is not possible.
+    pub means: String,
+    /// The action whose flags `means` gives, if it is one of holdfast's own.
+    pub(crate) action: Option<Action>,
+}
+
+impl Remedy {
+    pub(crate) fn new(goal: &str, means: impl Into<String>) -> Self {
+        Self { goal: goal.to_owned(), means: means.into(), action: None }
+    }
+
+    /// The flags that pin or recreate, or why that cannot be done.
+    pub(crate) fn by(action: Action, flags: Result<String, String>) -> Self {
+        let goal = if action == Action::Pin { "keep the live value" } else { "replace the object" };
+        match flags {
+            Ok(flags) => Self { action: Some(action), ..Self::new(goal, flags) },
+            Err(why) => Self::new(goal, format!("not possible: {why}")),
+        }
+    }
+}
+
+/// The result for one object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Judged {
+    /// Its position among the manifests.
+    pub index: usize,
+    /// Its `apiVersion`.
+    pub api_version: String,
+    /// Its id, with the namespace that it will have.
+    pub id: ObjectId,
+    /// The template or file that it came from.
+    pub source: Option<String>,
+    /// What the server would say to it as it came in.
+    pub verdict: Verdict,
+    /// What holdfast did about it.
+    pub action: Action,
+    /// The causes of the verdict. An accepted object whose selector follows another's pin has that field here.
+    pub findings: Vec<Finding>,
+    /// The ways out.
+    pub remedies: Vec<Remedy>,
+    /// Costs, and reasons to doubt a success.
+    pub warnings: Vec<String>,
+    /// Whether a dry run confirmed the verdict.
+    pub probed: bool,
+    /// The manifest to apply, if it differs from the input. It can hold Secret values.
+    pub edited: Option<Value>,
+}
+
+/// The result of a run, in input order. Hooks and local configuration are not in it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Each object's result.
+    pub objects: Vec<Judged>,
+    /// What limits the whole run, such as missing rights for dry runs.
+    pub notes: Vec<String>,
+    pub(crate) strict: bool,
+}
+
+impl Outcome {
+    /// The objects that got this action.
+    pub fn with_action(&self, action: Action) -> impl Iterator<Item = &Judged> {
+        self.objects.iter().filter(move |object| object.action == action)
+    }
+
+    /// 0 if the output may be applied, 1 if something would be refused, 2 if a strict run could not check it all.
+    pub fn exit_code(&self) -> u8 {
+        if self.with_action(Action::Abort).any(|object| object.verdict != Verdict::Unchecked) {
+            return 1;
+        }
+        2 * u8::from(self.strict && self.objects.iter().any(|object| object.verdict == Verdict::Unchecked))
+    }
+
+    /// The edited manifests by position, for [`Stream::write`](crate::manifest::Stream::write).
+    pub fn edits(&self) -> BTreeMap<usize, Value> {
+        self.objects.iter().filter_map(|object| Some((object.index, object.edited.clone()?))).collect()
+    }
+}

@@ -1,0 +1,25 @@
+//! Pieces of messages: likely spellings, short lists and shell words.
+
+/// A list names this many, and counts the rest.
+const MAX_NAMED: usize = 5;
+
+/// The known word that `word` is probably a misspelling of.
+pub(crate) fn closest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |other: &str| strsim::jaro_winkler(&word.to_lowercase(), &other.to_lowercase());
+    known.filter(|other| likeness(other) > 0.8).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// The first few names, and the number of the rest.
+pub(crate) fn first_few(names: impl IntoIterator<Item = String>) -> String {
+    let mut names = Vec::from_iter(names);
+    if names.len() > MAX_NAMED {
+        let rest = format!("and {} more", names.len() - MAX_NAMED);
+        names.splice(MAX_NAMED.., [rest]);
+    }
+    names.join(", ")
+}
+
+/// One word of a command that users may paste into a POSIX shell.
+pub(crate) fn shell_word(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).map_or_else(|_| String::new(), Into::into)
+}

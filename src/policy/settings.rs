@@ -1,0 +1,171 @@
+//! Merges flags, the policy file and a manifest's annotations. Nothing else ranks one above another.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::options::{Applier, Host, Options, Probe};
+use super::{Consent, Declared, Marker, ON_CHANGE, OldVolume, OnChange, OnError, Policy, Rule, mark};
+use crate::model::helm::ReleaseId;
+use crate::model::object::ObjectId;
+use crate::model::path::FieldPath;
+use crate::model::version::KubeVersion;
+use crate::model::words::closest;
+
+/// The settings of one run, or those that one source gives. What is not skipped is a key of the policy file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping of a policy's keys")]
+pub(crate) struct Settings {
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) immutable: Vec<Declared>,
+    pub(crate) on_change: Option<OnChange>,
+    pub(crate) consent: Vec<Consent>,
+    pub(crate) mark_for: Vec<Marker>,
+    pub(crate) old_volume: Option<OldVolume>,
+    pub(crate) clear_finalizers: bool,
+    pub(crate) namespace: Option<String>,
+    pub(crate) applier: Option<Applier>,
+    pub(crate) field_manager: Option<String>,
+    pub(crate) kube_version: Option<KubeVersion>,
+    pub(crate) strict: bool,
+    pub(crate) show_env: bool,
+    pub(crate) probe: Option<Probe>,
+    pub(crate) on_error: Option<OnError>,
+    pub(crate) context: Option<String>,
+    pub(crate) kubeconfig: Option<PathBuf>,
+    pub(crate) timeout: Option<String>,
+    pub(crate) live: Option<PathBuf>,
+    pub(crate) previous: Option<PathBuf>,
+    pub(crate) report: Option<PathBuf>,
+    pub(crate) verbose: bool,
+    /// The folder that the KRM function builds, when kustomize runs it as a generator.
+    pub(crate) kustomization: Option<String>,
+
+    // What the host knows. `Options` describes most of these.
+    #[serde(skip)]
+    pub(crate) host: Host,
+    #[serde(skip)]
+    pub(crate) release: Option<ReleaseId>,
+    #[serde(skip)]
+    pub(crate) server_side: Option<bool>,
+    #[serde(skip)]
+    pub(crate) force_conflicts: bool,
+    #[serde(skip)]
+    pub(crate) replace: bool,
+    /// A kustomization's local configuration, whose names its references follow like any others.
+    #[serde(skip)]
+    pub(crate) unapplied: Vec<Value>,
+    /// Whether the run goes on to plan the replacement of what it marks.
+    #[serde(skip)]
+    pub(crate) plans: bool,
+}
+
+impl Settings {
+    /// These flags, with the policy's key wherever a flag was not given.
+    pub(crate) fn over(self, Policy(file): Policy) -> Self {
+        let name = |flag: Option<String>, key: Option<String>| flag.or(key).filter(|name| !name.is_empty());
+        Self {
+            rules: file.rules,
+            immutable: file.immutable,
+            kustomization: file.kustomization,
+            on_change: self.on_change.or(file.on_change),
+            consent: if self.consent.is_empty() { file.consent } else { self.consent },
+            mark_for: if self.mark_for.is_empty() { file.mark_for } else { self.mark_for },
+            old_volume: self.old_volume.or(file.old_volume),
+            clear_finalizers: self.clear_finalizers || file.clear_finalizers,
+            namespace: name(self.namespace, file.namespace),
+            applier: self.applier.or(file.applier),
+            field_manager: self.field_manager.or(file.field_manager),
+            kube_version: self.kube_version.or(file.kube_version),
+            strict: self.strict || file.strict,
+            show_env: self.show_env || file.show_env,
+            probe: self.probe.or(file.probe),
+            on_error: self.on_error.or(file.on_error),
+            context: name(self.context, file.context),
+            kubeconfig: self.kubeconfig.or(file.kubeconfig),
+            timeout: self.timeout.or(file.timeout),
+            live: self.live.or(file.live),
+            previous: self.previous.or(file.previous),
+            report: self.report.or(file.report),
+            verbose: self.verbose || file.verbose,
+            ..self
+        }
+    }
+
+    /// The first rule that matches a conflict at `field` of this object.
+    fn rule_for(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.matcher.matches(id, manifest, field))
+    }
+
+    /// The first matching rule, then the object's mark or annotation, then the flag. An explicit abort beats the
+    /// object's own word, since a chart may be a stranger's.
+    pub(crate) fn on_change_for(&self, id: &ObjectId, manifest: &Value, live: &Value, field: &FieldPath) -> OnChange {
+        let by_rule = self.rule_for(id, manifest, field).map(|rule| rule.on_change);
+        let sources = [
+            (by_rule, "a rule of the policy"),
+            (self.on_change.filter(|flag| *flag == OnChange::Abort), "--on-change"),
+            (mark::is_for(manifest, live).then_some(OnChange::Recreate), "its mark"),
+            (annotated(manifest).ok().flatten(), "its annotation"),
+            (self.on_change, "--on-change"),
+        ];
+        let first = sources.into_iter().find_map(|(action, source)| Some((action?, source)));
+        let (action, source) = first.unwrap_or((OnChange::Abort, "default"));
+        log::debug!("{id}: {field}: the policy is {action:?}, by {source}");
+        action
+    }
+
+    /// Whether a flag or a rule asks for any recreation.
+    pub(crate) fn may_recreate(&self) -> bool {
+        self.rules.iter().map(|rule| rule.on_change).chain(self.on_change).any(|action| action == OnChange::Recreate)
+    }
+
+    /// Whether the operator has named this object, by flag or in a rule for one of these fields.
+    pub(crate) fn has_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> bool {
+        self.consent.iter().any(|consent| consent.covers(id))
+            || fields.iter().any(|field| self.rule_for(id, object, field).is_some_and(Rule::is_consent))
+    }
+
+    /// What becomes of a replaced object's volume, and whether its finalizers are cleared.
+    pub(crate) fn disposal_for(&self, manifest: &Value, fields: &[FieldPath]) -> (OldVolume, bool) {
+        let id = ObjectId::of(manifest);
+        let rules = || fields.iter().filter_map(|field| self.rule_for(&id, manifest, field));
+        let old_volume = rules().find_map(|rule| rule.old_volume).or(self.old_volume).unwrap_or_default();
+        (old_volume, rules().find_map(|rule| rule.clear_finalizers).unwrap_or(self.clear_finalizers))
+    }
+}
+
+impl From<&Options> for Settings {
+    fn from(options: &Options) -> Self {
+        let Options { policy, mut consent, mark_for, namespace, field_manager, release, .. } = options.clone();
+        // Unlike the flag, a library call's consent adds to the policy's.
+        consent.extend_from_slice(&policy.0.consent);
+        let flags = Self {
+            on_change: options.on_change,
+            consent,
+            mark_for,
+            namespace,
+            applier: options.applier,
+            field_manager,
+            strict: options.strict,
+            show_env: options.show_env,
+            host: options.host,
+            release,
+            server_side: options.server_side,
+            force_conflicts: options.force_conflicts,
+            replace: options.replace,
+            ..Self::default()
+        };
+        flags.over(policy)
+    }
+}
+
+/// What a manifest's own annotation asks for.
+pub(crate) fn annotated(manifest: &Value) -> Result<Option<OnChange>, String> {
+    let value = &manifest["metadata"]["annotations"][ON_CHANGE];
+    Option::deserialize(value).map_err(|_| {
+        let meant = closest(value.as_str().unwrap_or_default(), ["pin", "recreate", "abort"].into_iter());
+        let hint = meant.map(|word| format!("; did you mean {word:?}?")).unwrap_or_default();
+        format!("{}: the annotation {ON_CHANGE} takes pin, recreate or abort{hint}", ObjectId::of(manifest))
+    })
+}

@@ -1,0 +1,113 @@
+//! Whether an object may be marked for recreation, and with which flags.
+
+use serde_json::Value;
+
+use crate::judge::{ApplyRequest, Basis, Category, Judgement, Problem, Upgrade, unresolved};
+use crate::kinds::deletion::{Assessment, Batch, Deleter, Deletion, Hazard, Severity};
+use crate::kinds::{Family, Kind};
+use crate::live::Origin;
+use crate::model::lookup::{Reader, ServerError};
+use crate::policy::consent_flag;
+
+/// A conflict that is not pinned, and what replacing its object would take.
+pub(super) struct Recreation {
+    /// What the object holds, if it is of a kind that holds data.
+    pub(super) data: Option<String>,
+    pub(super) consent: bool,
+    pub(super) hazards: Vec<Hazard>,
+}
+
+/// Assesses the replacement of each live object by its manifest, as whoever acts on the marks would do it.
+pub(crate) fn assess(
+    upgrade: &Upgrade,
+    replaced: &[(Value, &Value)],
+    reader: &dyn Reader,
+) -> Result<Vec<Assessment>, ServerError> {
+    let mut order = Vec::from_iter(0..replaced.len());
+    order.sort_by_key(|at| Family::of(&replaced[*at].0));
+    let deletion = |at: &usize| Deletion { object: &replaced[*at].0, successor: replaced[*at].1 };
+    let deletions = Vec::from_iter(order.iter().map(deletion));
+    let deleter = if upgrade.settings.mark_for.is_empty() { Deleter::Recreate } else { Deleter::Applier };
+    let stream = Vec::from_iter(upgrade.objects.iter().map(|rendered| rendered.manifest));
+    let mut assessed =
+        Vec::from_iter(order.into_iter().zip(Batch::new(&deletions, deleter, &stream, reader).assess()?));
+    assessed.sort_by_key(|(at, _)| *at);
+    Ok(assessed.into_iter().map(|(_, assessment)| assessment).collect())
+}
+
+impl Recreation {
+    pub(super) fn new(
+        request: &ApplyRequest,
+        found: &Judgement,
+        hazards: Vec<Hazard>,
+        reader: &dyn Reader,
+    ) -> Result<Self, ServerError> {
+        let ApplyRequest { upgrade, rendered, live, .. } = request;
+        let fields = Vec::from_iter(found.problems.iter().map(|problem| problem.finding.path.clone()));
+        let data = Kind::for_id(&rendered.id).data.map(|describe| describe(live, reader)).transpose()?;
+        Ok(Self { data, consent: upgrade.settings.has_consent(&rendered.id, rendered.manifest, &fields), hazards })
+    }
+
+    /// Whether the operator has yet to name the object.
+    pub(super) fn awaits_consent(&self, upgrade: &Upgrade) -> bool {
+        let by_applier = !upgrade.settings.mark_for.is_empty();
+        !self.consent && (self.data.is_some() || (by_applier && self.of(Severity::Risk).next().is_some()))
+    }
+
+    fn of(&self, severity: Severity) -> impl Iterator<Item = &str> {
+        self.hazards.iter().filter(move |hazard| hazard.severity == severity).map(|hazard| hazard.text.as_str())
+    }
+
+    /// The flags that recreate the object, with what must be done first.
+    pub(super) fn flags(&self, request: &ApplyRequest) -> String {
+        let stake = self.data.as_deref().or_else(|| self.of(Severity::Risk).next());
+        let flags = match stake {
+            Some(stake) => {
+                format!("needs consent by name (--on-change recreate {}); {stake}", consent_flag(&request.rendered.id))
+            }
+            None => "--on-change recreate".to_owned(),
+        };
+        self.of(Severity::Obstacle).fold(flags, |flags, first| format!("{}. But: {first}", flags.trim_end_matches('.')))
+    }
+
+    /// What a mark that only `holdfast recreate` acts on leaves for that command to refuse.
+    pub(super) fn warnings(&self, upgrade: &Upgrade) -> impl Iterator<Item = String> {
+        // Without a cluster, that command will know more.
+        let counts = |hazard: &&Hazard| hazard.severity != Severity::Unknown || upgrade.live.origin == Origin::Cluster;
+        let refused = self.hazards.iter().filter(counts).filter(|hazard| hazard.forbids(self.consent));
+        self.data.clone().into_iter().chain(refused.map(|hazard| format!("it cannot be replaced yet. {}", hazard.text)))
+    }
+
+    /// Why the object must not be marked, whatever the policy says.
+    pub(super) fn refusal(&self, request: &ApplyRequest, found: &Judgement) -> Option<String> {
+        let immutable = found.problems.iter().filter(|problem| problem.category == Category::Immutable);
+        let placeholder = immutable.clone().find_map(|problem| unresolved::placeholder_in(request, problem.path()));
+        let is_unchecked = |problem: &&Problem| {
+            problem.category == Category::Unchecked
+                && problem.outlasts_dry_run
+                && !(problem.basis == Basis::Allocation && self.consent)
+        };
+        if immutable.count() == 0 || found.has(Category::StaleMetadata) {
+            return Some("nothing here calls for deleting the object".to_owned());
+        } else if let Some(path) = placeholder {
+            return Some(format!("{path} holds a placeholder, which a replacement would keep"));
+        } else if let Some(unchecked) = found.problems.iter().find(is_unchecked) {
+            return Some(format!("{} could not be checked, so a replacement may fail", unchecked.finding.path));
+        } else if let Some(why) = &found.replacement_unvalidated {
+            return Some(format!("the server could not validate a replacement ({why})"));
+        }
+        // An applier acts on its marker at once. Before `holdfast recreate` there is time to clear an obstacle.
+        let by_applier = !request.upgrade.settings.mark_for.is_empty();
+        let least = if by_applier { Severity::Obstacle } else { Severity::Loss };
+        let worst =
+            self.hazards.iter().filter(|hazard| hazard.severity >= least).max_by_key(|hazard| hazard.severity)?;
+        Some(match worst.severity {
+            Severity::Loss | Severity::Unknown if by_applier => format!(
+                "the applier deletes with a cascade, and keeps no backup. {} `holdfast recreate` takes more care than \
+                 --mark-for can",
+                worst.text
+            ),
+            _ => worst.text.clone(),
+        })
+    }
+}
