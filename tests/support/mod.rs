@@ -1,10 +1,16 @@
-//! What the tests share: the real programs, a real control plane, and snapshots.
+//! What both tiers of tests share: the real programs, a real control plane, manifests, cases and snapshots.
 
+pub mod cases;
 mod control_plane;
+pub mod example;
+pub mod flux;
+pub mod input;
+pub mod krm;
 pub mod proxy;
 mod run;
 pub mod tools;
 mod users;
+pub mod verdicts;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -16,17 +22,6 @@ pub use users::User;
 /// The top of the checkout.
 pub fn root() -> PathBuf {
     env!("CARGO_MANIFEST_DIR").into()
-}
-
-/// The folder of recorded cases, which is no part of the project. A test that reads it is marked
-/// `#[ignore = "needs HOLDFAST_CASES"]`.
-pub fn shared_cases() -> Option<PathBuf> {
-    std::env::var_os("HOLDFAST_CASES").filter(|path| !path.is_empty()).map(PathBuf::from)
-}
-
-/// [`shared_cases`], for a test that cannot do without them.
-pub fn cases() -> PathBuf {
-    shared_cases().expect("set HOLDFAST_CASES to the folder of recorded cases")
 }
 
 /// Waits for a controller to make `done` true, and panics if it never does.

@@ -83,9 +83,10 @@ impl Sandbox {
         self.dir().join(name)
     }
 
-    /// The binary under test.
+    /// The binary under test. In the offline tier it finds no other program, whatever is installed.
     pub fn holdfast(&self) -> Run {
-        self.run(tools::holdfast())
+        let run = self.run(tools::holdfast());
+        if tools::is_offline_tier() { run.env("PATH", self.dir().join("no-programs")) } else { run }
     }
 
     /// Helm, which is also the `helm` on its own `PATH`.

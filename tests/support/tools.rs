@@ -2,6 +2,11 @@
 
 use std::path::PathBuf;
 
+/// Whether this is the tier that must pass on a machine with none of these programs.
+pub(super) fn is_offline_tier() -> bool {
+    env!("CARGO_CRATE_NAME") == "offline"
+}
+
 /// The folder of prefixes.
 pub fn root() -> PathBuf {
     std::env::var_os("HOLDFAST_TOOLS").map_or_else(|| super::root().join(".tools"), PathBuf::from)
@@ -9,6 +14,7 @@ pub fn root() -> PathBuf {
 
 /// A program of a prefix: `kube`, `helm3`, `oldest` or `wasm`.
 pub fn program(prefix: &str, name: &str) -> PathBuf {
+    assert!(!is_offline_tier(), "a test that runs {name} belongs in tests/cluster");
     let path = root().join(prefix).join("bin").join(name);
     assert!(path.exists(), "{} is missing: run `scripts/tools {prefix}`", path.display());
     path
@@ -22,4 +28,11 @@ pub fn holdfast() -> PathBuf {
 /// Node.js.
 pub fn node() -> PathBuf {
     program("wasm", "node")
+}
+
+/// kpt, from `PATH`, since conda-forge does not have it.
+pub fn kpt() -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).map(|folder| folder.join("kpt")).find(|file| file.is_file());
+    found.expect("kpt is not on PATH: get 1.0.0-beta.56 from https://github.com/kptdev/kpt/releases")
 }

@@ -1,0 +1,19 @@
+//! The tests that need real programs or a real control plane. `scripts/test` installs those and runs these.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+// Public, so that what only the other tier uses is not dead code.
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod cli;
+mod faults;
+mod flux;
+mod harness;
+mod helm;
+mod input;
+mod krm;
+mod recreate;
+mod rights;
+mod verdicts;
+mod wasm;

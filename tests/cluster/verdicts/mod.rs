@@ -1,0 +1,13 @@
+//! Verdicts, pins and snapshots, held against a real API server's.
+
+mod admission;
+mod custom;
+mod differential;
+mod files;
+mod mutate;
+mod oracle;
+mod pins;
+mod rows;
+mod secrets;
+mod stage;
+mod standing;

@@ -1,0 +1,106 @@
+//! Secret values and environment values stay out of what is shown.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::support::ControlPlane;
+use crate::support::verdicts::{checked, job};
+
+fn secret(fields: &str) -> String {
+    format!("---\napiVersion: v1\nkind: Secret\nmetadata: {{name: keys}}\n{fields}\n")
+}
+
+#[track_caller]
+fn assert_hidden(text: &str, values: &[&str]) {
+    for spelling in values.iter().flat_map(|value| [(*value).to_owned(), BASE64_STANDARD.encode(value)]) {
+        assert!(!text.contains(&spelling), "{spelling} is in:\n{text}");
+    }
+}
+
+#[test]
+fn no_refusal_of_a_secret_shows_its_values_in_any_form() {
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("secret-values"), plane.sandbox());
+    plane.apply(&namespace, &secret("immutable: true\nstringData: {pin: old-hush-1}"));
+    for fields in [
+        "immutable: true\nstringData: {pin: new-hush-2}",
+        "immutable: true\nstringData: {pin: 86753091}",
+        "immutable: true\nstringData: {pin: {inner: new-hush-2}}",
+        "immutable: true\nstringData: new-hush-2",
+        "immutable: true\ndata: {pin: new-hush-2}",
+        "immutable: true\ndata: [new-hush-2]",
+        "immutable: false\nstringDatta: {pin: new-hush-2}",
+        "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: new-hush-2}",
+    ] {
+        for flags in
+            ["--applier client", "--applier server --output json", "--applier helm3 --output markdown --probe none"]
+        {
+            let words = format!("check -n {namespace} --show-env --report report.json {flags}");
+            let output = sandbox.holdfast().words(&words).stdin(secret(fields)).exits(1);
+            assert_hidden(
+                &(output.stdout + &output.stderr + &sandbox.read("report.json")),
+                &["old-hush-1", "new-hush-2", "86753091"],
+            );
+        }
+    }
+    let changed = secret("immutable: true\nstringData: {pin: new-hush-2}");
+    let pinned = sandbox.holdfast().args(["--on-change", "pin", "-n", &namespace]).stdin(changed).ok();
+    let record = holdfast::manifest::parse(&pinned.stdout).unwrap()[0]["metadata"].to_string();
+    assert_hidden(&(record + &pinned.stderr), &["old-hush-1", "new-hush-2"]);
+    plane.apply(&namespace, &pinned.stdout);
+}
+
+#[test]
+fn environment_values_are_shown_only_on_request_and_never_recorded() {
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("env-values"), plane.sandbox());
+    let with = |value: &str, more: &str| job(&format!("image: shop, env: [{{name: TOKEN, value: {value}}}{more}]"));
+    plane.apply(&namespace, &with("old-hush-1", ""));
+    let run = |words: &str, manifest: &str| {
+        sandbox.holdfast().words(&format!("-n {namespace} {words}")).stdin(manifest).output()
+    };
+    for manifest in [with("new-hush-2", ""), with("new-hush-2", ", {name: MORE}"), with("new-hush-2", ", {name: '='}")]
+    {
+        let output = run("check --output json", &manifest);
+        assert_eq!(output.code, 1);
+        assert_hidden(&output.stdout, &["old-hush-1", "new-hush-2"]);
+    }
+    let shown = run("--show-env --on-change pin", &with("new-hush-2", ""));
+    shown.stderr_has("old-hush-1").stderr_has("new-hush-2");
+    assert_hidden(&shown.stdout, &["new-hush-2"]);
+}
+
+#[test]
+fn a_snapshot_holds_nothing_that_depends_on_a_secrets_value() {
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("snapshot-secrets"), plane.sandbox());
+    let checksum = "5f4dcc3b5aa765d61d8327deb882cf995f4dcc3b5aa765d61d8327deb882cf99";
+    let release = |mode: &str| {
+        job(&format!("image: shop, args: [--pin=old-hush-1], env: [{{name: PIN, value: old-hush-1}}, {{name: MODE, value: {mode}}}]"))
+            .replace("{name: migrate}", &format!("{{name: migrate, annotations: {{checksum/keys: {checksum}}}}}"))
+            + &secret("immutable: true\nstringData: {pin: old-hush-1}")
+    };
+    plane.apply(&namespace, &release("quiet-mode"));
+    let take = |flag: &str| {
+        sandbox.holdfast().words(&format!("snapshot -n {namespace} {flag}")).stdin(release("quiet-mode")).ok().stdout
+    };
+    let snapshot = take("");
+    assert_hidden(&snapshot, &["old-hush-1", checksum, "quiet-mode"]);
+    let digests: std::collections::BTreeSet<&str> =
+        snapshot.split("holdfast-withheld:").skip(1).map(|rest| &rest[..32]).collect();
+    assert_eq!(digests.len(), 1, "only MODE has a digest");
+
+    sandbox.write("live.yaml", snapshot);
+    let verdicts = |mode: &str, status| {
+        checked(&sandbox, "--live live.yaml", &release(mode), status)
+            .iter()
+            .map(|o| o["verdict"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(verdicts("quiet-mode", 0), ["unchecked", "unchecked"]);
+    assert_eq!(verdicts("loud-mode", 1), ["immutable", "unchecked"]);
+    let refused = sandbox.holdfast().words("--live live.yaml --on-change pin").stdin(release("loud-mode")).exits(1);
+    refused.stderr_has("is withheld from the snapshot");
+
+    sandbox.write("live.yaml", take("--include-secrets"));
+    assert_eq!(verdicts("quiet-mode", 0), ["accepted", "accepted"]);
+}

@@ -1,0 +1,86 @@
+//! What the command does to the HelmRelease's file, and what `--check` says of it.
+
+use crate::support::flux::{claim, each, flux, offline, pinned, release};
+use crate::support::{Sandbox, assert_snapshot};
+
+#[test]
+fn check_tells_current_stale_needless_and_missing_pins() {
+    let sandbox = pinned("");
+    let before = sandbox.read("release.yaml");
+    let state = |sandbox: &Sandbox, manifests: String, code: i32| {
+        let report = flux(sandbox, "--check -o json").stdin(manifests).exits(code).json();
+        report["flux"]["pins"][0]["state"].clone()
+    };
+    assert_eq!(state(&sandbox, claim("data", "fast"), 0), "current");
+    assert_eq!(state(&sandbox, claim("data", "faster"), 1), "stale");
+    assert_eq!(state(&sandbox, claim("data", "slow"), 1), "needless");
+    assert_eq!(state(&sandbox, claim("other", "slow"), 1), "needless");
+    assert_eq!(state(&offline(&release("shop", ""), &claim("data", "slow")), claim("data", "fast"), 1), "missing");
+    flux(&sandbox, "--check -o markdown").stdin(claim("data", "slow")).exits(1).stdout_has("holdfast flux: failed");
+    assert_eq!(sandbox.read("release.yaml"), before);
+}
+
+#[test]
+fn pins_stay_when_nothing_tells_whether_they_are_needed() {
+    let sandbox = pinned("");
+    let before = sandbox.read("release.yaml");
+    flux(&sandbox, "--in-place").exits(2).stderr_has("no manifests");
+    flux(&sandbox, "--in-place").stdin(claim("data", "'${CLASS}'")).exits(2).stderr_has("could not be checked");
+    std::fs::remove_file(sandbox.dir().join("live.yaml")).unwrap();
+    flux(&sandbox, "--in-place").stdin(claim("data", "slow")).exits(2);
+    flux(&sandbox, "--in-place --on-error pass").stdin(claim("data", "slow")).ok().stderr_has("nothing was checked");
+    assert_eq!(sandbox.read("release.yaml"), before);
+}
+
+#[test]
+fn a_policy_and_an_annotation_beat_the_default_of_pinning() {
+    let sandbox = offline(&release("shop", ""), &claim("data", "slow"));
+    sandbox.write("policy.yaml", "apiVersion: holdfast/v1\nkind: Policy\nspec: {onChange: abort}\n");
+    flux(&sandbox, "--policy policy.yaml").stdin(claim("data", "fast")).exits(1).no_stdout();
+    let annotated = claim("data, annotations: {holdfast/on-change: abort}", "fast");
+    flux(&sandbox, "").stdin(annotated).exits(1).no_stdout().stderr_has("cannot be updated");
+}
+
+#[test]
+fn one_of_several_releases_is_chosen_by_name() {
+    let (first, second) = (release("other", ""), release("shop", ""));
+    let sandbox = offline(&format!("{first}---\n{second}"), &claim("data", "slow"));
+    let run = |words: &str| flux(&sandbox, words).stdin(claim("data", "fast"));
+    run("").exits(2).stderr_has("--name: other/app, shop/app");
+    run("--name app").exits(2).stderr_has("several");
+    run("--name web").exits(2).stderr_has("no HelmRelease web");
+    run("--name shop/app").ok().stdout_has(&format!("{first}---\n{second}  postRenderers:"));
+}
+
+#[test]
+fn a_release_whose_place_is_not_known_is_refused() {
+    let unplaced = release("shop", "").replace("  namespace: shop\n", "");
+    for (file, words, message) in [
+        (unplaced.clone(), "", "names no namespace"),
+        (release("shop", ""), "-n other", "neither"),
+        (release("shop", "  targetNamespace: ${TEAM}\n"), "", "spec.targetNamespace awaits substitution"),
+        (release("shop", "  kubeConfig: {secretRef: {name: edge}}\n"), "", "another cluster"),
+        (release("shop", "  postRenderers: {}\n"), "", "must be a list"),
+        (claim("data", "slow"), "", "holds no HelmRelease"),
+    ] {
+        let sandbox = Sandbox::offline();
+        sandbox.write("release.yaml", file);
+        flux(&sandbox, words).stdin(claim("data", "fast")).exits(2).no_stdout().stderr_has(message);
+    }
+    let sandbox = offline(&unplaced, &claim("data", "slow"));
+    flux(&sandbox, "-n shop").stdin(claim("data", "fast")).ok().stdout_has("postRenderers");
+}
+
+#[test]
+fn a_recreation_gets_its_commands_and_no_patch() {
+    let sandbox = offline(&release("flux-system", "  targetNamespace: shop\n"), &claim("data", "slow"));
+    sandbox.write("new claims.yaml", claim("data", "fast"));
+    let output = flux(&sandbox, "'new claims.yaml' --on-change recreate --consent pvc/data").exits(1);
+    output.no_stdout().stderr_has("holdfast recreate").stderr_has("--consent PersistentVolumeClaim/shop/data");
+    assert_snapshot("flux_recreate", &output.stderr);
+
+    let feed = output.stderr.lines().find_map(|line| line.split_once(" | ")).unwrap().0;
+    let manifests = sandbox.run("sh").args(["-c", &format!("{feed} --live live.yaml")]).ok().stdout;
+    assert_eq!(each(&manifests, "/metadata/annotations/holdfast~1recreate"), ["true"]);
+    assert_eq!(each(&manifests, "/metadata/labels/helm.toolkit.fluxcd.io~1namespace"), ["flux-system"]);
+}

@@ -1,0 +1,4 @@
+//! The KRM function, with no orchestrator.
+
+mod metadata;
+mod protocol;

@@ -1,0 +1,44 @@
+//! Input past a limit is refused, with the limit's name, by a process whose memory is capped.
+
+use crate::support::verdicts::definition;
+use crate::support::{Output, Sandbox, tools};
+
+fn capped(live: &str, input: &str) -> Output {
+    let sandbox = Sandbox::offline();
+    sandbox.write("live.yaml", live);
+    let script = "ulimit -v 1000000; ulimit -t 60; exec \"$0\" --live live.yaml --strict";
+    sandbox.run("sh").args(["-c", script]).arg(tools::holdfast()).stdin(input).exits(2)
+}
+
+const HEAD: &str = "apiVersion: shop.test/v1\nkind: Store\nmetadata: {name: first, namespace: shop}\n";
+
+#[test]
+fn deep_nesting_is_refused_in_yaml_and_in_json() {
+    let limit = holdfast::manifest::MAX_DEPTH.to_string();
+    capped("", &format!("{HEAD}spec: {}", "[".repeat(1_000_000))).no_stdout().stderr_has(&limit);
+    capped("", &format!("{}1{}", "{\"a\":".repeat(100_000), "}".repeat(100_000))).no_stdout().stderr_has(&limit);
+}
+
+#[test]
+fn an_object_of_millions_of_values_is_refused() {
+    let limit = holdfast::manifest::MAX_OBJECT_NODES.to_string();
+    capped("", &format!("{HEAD}spec:\n{}", "- {a: 0}\n".repeat(4_000_000))).no_stdout().stderr_has(&limit);
+}
+
+#[test]
+fn aliases_that_multiply_are_refused() {
+    for seed in ["x".to_owned(), "x".repeat(100_000)] {
+        let levels = (1..30).map(|n| format!("l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(9)));
+        capped("", &format!("{HEAD}l0: &l0 [{seed}]\n{}", levels.collect::<String>())).no_stdout().stderr_has("alias");
+    }
+}
+
+#[test]
+fn a_rule_that_takes_too_much_work_leaves_the_object_unchecked() {
+    let rule = "self.all(a, self.all(b, self.all(c, oldSelf.all(d, a + b + c + d >= 0))))";
+    let property =
+        format!("sizes: {{type: array, items: {{type: integer}}, x-kubernetes-validations: [{{rule: '{rule}'}}]}}");
+    let store = |count: usize| format!("---\n{HEAD}spec: {{sizes: {:?}}}\n", Vec::from_iter(0..count));
+    let live = definition("shop.test", &property) + &store(999);
+    capped(&live, &store(1000)).no_stdout().stderr_has("could not be checked").stderr_has("steps");
+}

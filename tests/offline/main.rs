@@ -1,0 +1,14 @@
+//! The tests that need only the library, the binary and a shell. `cargo test` runs these.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+// Public, so that what only the other tier uses is not dead code.
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod cli;
+mod flux;
+mod input;
+mod krm;
+mod limits;
+mod verdicts;

@@ -1,0 +1,9 @@
+//! Verdicts, pins and policies, judged from files.
+
+mod custom;
+mod files;
+mod oracle;
+mod pins;
+mod policy;
+mod rows;
+mod secrets;
