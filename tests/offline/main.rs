@@ -11,4 +11,5 @@ mod flux;
 mod input;
 mod krm;
 mod limits;
+mod released_api;
 mod verdicts;
