@@ -12,4 +12,5 @@ mod input;
 mod krm;
 mod limits;
 mod released_api;
+mod tables;
 mod verdicts;
