@@ -137,6 +137,9 @@ spec:
                 report:
                   description: A file to write the JSON report to. Native only.
                   type: string
+                verbose:
+                  type: boolean
+                  description: Native only. Shows each request and decision on stderr.
                 kustomization:
                   description: The folder to build, when kustomize runs holdfast as a generator. Native only.
                   type: string

@@ -35,9 +35,9 @@ pub(crate) struct Decoder<'a> {
 pub(crate) struct Prediction {
     /// The manifest merged into the live object, as it is spelt.
     pub(crate) merged: Value,
-    /// The live object, settled.
+    /// The live object, normalized.
     pub(crate) old: Value,
-    /// The merged object, settled.
+    /// The merged object, normalized.
     pub(crate) new: Value,
     /// What the server could not decode in the merged object.
     pub(crate) decode_errors: Vec<DecodeError>,

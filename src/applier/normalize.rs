@@ -37,7 +37,7 @@ pub(crate) fn is_gated(parent: Shape, key: &str, version: KubeVersion) -> bool {
     TABLE.enabled_since.get(parent.name()).and_then(|fields| fields.get(key)).is_some_and(|since| version < *since)
 }
 
-/// Settles the value at `path` in place. A flawed value stays as it is.
+/// Normalizes the value at `path` in place. A undecodable value stays as it is.
 pub(super) fn normalize(
     value: &mut Value,
     shape: Shape,

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::Cluster;
 use super::error::{Error, if_allowed};
-use super::path::{self, Place};
+use super::path::{self, ApiResource};
 use super::transport::{Request, Response};
 use crate::model::object::group_and_version;
 use crate::model::version::KubeVersion;
@@ -40,36 +40,36 @@ impl Cluster {
 
     /// Runs `read` where a kind is served: under `api_version`, else under another version. None if the kind is not
     /// served at all. A built-in kind costs no discovery unless `read` fails with a 404.
-    pub(super) async fn at_place<T>(
+    pub(super) async fn with_resource<T>(
         &self,
         api_version: &str,
         kind: &str,
-        read: impl AsyncFn(&Place) -> Result<T, Error>,
-    ) -> Result<Option<(Place, T)>, Error> {
-        if let Some(place) = self.place(api_version, kind).await? {
-            match read(&place).await {
+        read: impl AsyncFn(&ApiResource) -> Result<T, Error>,
+    ) -> Result<Option<(ApiResource, T)>, Error> {
+        if let Some(resource) = self.resource(api_version, kind).await? {
+            match read(&resource).await {
                 Err(error) if error.has_status(StatusCode::NOT_FOUND) => self.documents.0.lock().await.clear(),
-                result => return result.map(|found| Some((place, found))),
+                result => return result.map(|found| Some((resource, found))),
             }
         }
-        let Some(place) = self.any_place(api_version, kind).await? else { return Ok(None) };
-        read(&place).await.map(|found| Some((place, found)))
+        let Some(resource) = self.resource_in_any_version(api_version, kind).await? else { return Ok(None) };
+        read(&resource).await.map(|found| Some((resource, found)))
     }
 
     /// Where a kind is under exactly this version.
-    pub(super) async fn place(&self, api_version: &str, kind: &str) -> Result<Option<Place>, Error> {
-        if let Some(place) = Place::built_in(api_version, kind) {
-            return Ok(Some(place));
+    pub(super) async fn resource(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Error> {
+        if let Some(resource) = ApiResource::built_in(api_version, kind) {
+            return Ok(Some(resource));
         }
-        let place = self.places(api_version, &[]).await?.into_iter().find(|place| place.kind == kind);
-        if place.is_none() {
+        let resource = self.resources(api_version, &[]).await?.into_iter().find(|resource| resource.kind == kind);
+        if resource.is_none() {
             // Its definition may be about to be established, and the caller may be waiting for that.
             self.documents.0.lock().await.clear();
         }
-        Ok(place)
+        Ok(resource)
     }
 
-    async fn any_place(&self, api_version: &str, kind: &str) -> Result<Option<Place>, Error> {
+    async fn resource_in_any_version(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>, Error> {
         self.version().await?;
         let (group, _) = group_and_version(api_version);
         let versions: Vec<String> = match path::segment(group) {
@@ -81,21 +81,21 @@ impl Cluster {
             None if group.is_empty() => vec!["v1".to_owned()],
             None => Vec::new(),
         };
-        let served = try_join_all(versions.iter().map(|version| self.places(version, &[]))).await?;
-        let places = served.into_iter().flatten().filter(|place| place.kind == kind);
-        Ok(places.min_by_key(|place| place.api_version != api_version))
+        let served = try_join_all(versions.iter().map(|version| self.resources(version, &[]))).await?;
+        let resources = served.into_iter().flatten().filter(|resource| resource.kind == kind);
+        Ok(resources.min_by_key(|resource| resource.api_version != api_version))
     }
 
     /// The kinds of an API version that have all of these verbs.
-    pub(super) async fn places(&self, api_version: &str, verbs: &[&str]) -> Result<Vec<Place>, Error> {
+    pub(super) async fn resources(&self, api_version: &str, verbs: &[&str]) -> Result<Vec<ApiResource>, Error> {
         let Some(path) = path::of_version(api_version) else { return Ok(Vec::new()) };
         let listed: Option<APIResourceList> = self.document(&format!("discover {api_version}"), &path).await?;
         let Some(APIResourceList { group_version: api_version, resources }) = listed else { return Ok(Vec::new()) };
         let able = |resource: &APIResource| verbs.iter().all(|verb| resource.verbs.iter().any(|has| has == verb));
         // A subresource, such as `pods/status`, is no segment and so has no place.
-        let place =
-            |resource: APIResource| Place::new(&api_version, &resource.kind, &resource.name, resource.namespaced);
-        Ok(resources.into_iter().filter(able).filter_map(place).collect())
+        let locate =
+            |resource: APIResource| ApiResource::new(&api_version, &resource.kind, &resource.name, resource.namespaced);
+        Ok(resources.into_iter().filter(able).filter_map(locate).collect())
     }
 
     /// Every API version, those of each group in the server's order of preference.

@@ -58,11 +58,11 @@ impl Cluster {
         id: &ObjectId,
         named: bool,
     ) -> Result<Result<String, Status>, Error> {
-        let Some(place) = self.place(api_version, &id.kind).await? else {
+        let Some(resource) = self.resource(api_version, &id.kind).await? else {
             let message = format!("the server does not serve {} in {api_version}", id.kind);
             return Ok(Err(own_status(StatusCode::NOT_FOUND, &message)));
         };
-        let within = place.within(id.namespace.as_deref());
+        let within = resource.within(id.namespace.as_deref());
         let path = if named { within.path_of(&id.name)? } else { Some(within.path()?) };
         Ok(path.ok_or_else(|| own_status(StatusCode::BAD_REQUEST, "no object can have this name")))
     }

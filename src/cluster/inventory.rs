@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::error::Error;
 use super::objects::{Selection, Stored};
-use super::path::Place;
+use super::path::ApiResource;
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::ServerError;
 
@@ -24,33 +24,33 @@ impl Cluster {
     async fn inventory(&self, namespace: Option<&str>) -> Result<(Vec<Value>, Vec<String>), Error> {
         let mut unread = Vec::new();
         let versions = self.api_versions().await?;
-        let discovered = join_all(versions.iter().map(|version| self.places(version, &["list", "patch"]))).await;
-        let mut places = BTreeMap::new();
+        let discovered = join_all(versions.iter().map(|version| self.resources(version, &["list", "patch"]))).await;
+        let mut resources = BTreeMap::new();
         for (version, result) in versions.iter().zip(discovered) {
-            for place in or_unread(result, version, &mut unread)? {
-                places.entry(place.resource()).or_insert(place);
+            for resource in or_unread(result, version, &mut unread)? {
+                resources.entry(resource.qualified_name()).or_insert(resource);
             }
         }
-        places.retain(|resource, place| {
-            !matches!(resource.as_str(), "events" | "events.events.k8s.io") && (place.namespaced || namespace.is_none())
+        resources.retain(|name, resource| {
+            !matches!(name.as_str(), "events" | "events.events.k8s.io") && (resource.namespaced || namespace.is_none())
         });
 
-        let listed = join_all(places.values().map(|place| self.metadata_of(place, namespace))).await;
+        let listed = join_all(resources.values().map(|resource| self.metadata_of(resource, namespace))).await;
         let mut objects = Vec::new();
-        for (resource, result) in places.keys().zip(listed) {
+        for (resource, result) in resources.keys().zip(listed) {
             objects.extend(or_unread(result, resource, &mut unread)?);
         }
         Ok((objects, unread))
     }
 
-    async fn metadata_of(&self, place: &Place, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
-        let selection = Selection { metadata_only: true, ..Selection::without_releases(place) };
+    async fn metadata_of(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
+        let selection = Selection { metadata_only: true, ..Selection::without_releases(resource) };
         let slim = |Stored { id, json }: Stored| {
             let mut metadata = self.decode(&id, &json)?["metadata"].take();
             metadata.as_object_mut().map(|fields| fields.shift_remove("managedFields"));
-            Ok(json!({"apiVersion": place.api_version, "kind": place.kind, "metadata": metadata}))
+            Ok(json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}))
         };
-        self.list_json(place.within(namespace), selection).await?.into_iter().map(slim).collect()
+        self.list_json(resource.within(namespace), selection).await?.into_iter().map(slim).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use http::StatusCode;
 use super::Cluster;
 use super::error::Error;
 use super::objects::{Answer, Selection, Stored};
-use super::path::{Collection, Place};
+use super::path::{ApiResource, Collection};
 use super::transport::MAX_CONNECTIONS;
 use crate::live::Live;
 use crate::model::lookup::Query;
@@ -89,20 +89,21 @@ impl Cluster {
     ) -> Result<Vec<Fact>, Error> {
         let (group, _) = group_and_version(api_version);
         let custom = schema::resource(group, kind).is_none();
-        let read = async |place: &Place| {
-            let namespaces = wanted.scoped(place);
-            let reads =
-                namespaces.iter().map(|(namespace, of)| self.read_collection(place.within(*namespace), of, one_wave));
+        let read = async |resource: &ApiResource| {
+            let namespaces = wanted.scoped(resource);
+            let reads = namespaces
+                .iter()
+                .map(|(namespace, of)| self.read_collection(resource.within(*namespace), of, one_wave));
             let definition =
-                async { if custom && wanted.in_stream { self.definition(place, live).await } else { Ok(None) } };
+                async { if custom && wanted.in_stream { self.definition(resource, live).await } else { Ok(None) } };
             let (facts, definition) = try_join!(try_join_all(reads), definition)?;
             Ok(facts.into_iter().flatten().chain(definition).collect::<Vec<Fact>>())
         };
         let unserved = Fact::Unserved(api_version.into(), kind.into());
-        match self.at_place(api_version, kind, read).await {
-            Ok(Some((place, mut facts))) => {
-                facts.extend((place.api_version != api_version).then_some(unserved));
-                facts.extend((custom && !place.namespaced).then(|| Fact::ClusterScoped(group.into(), kind.into())));
+        match self.with_resource(api_version, kind, read).await {
+            Ok(Some((resource, mut facts))) => {
+                facts.extend((resource.api_version != api_version).then_some(unserved));
+                facts.extend((custom && !resource.namespaced).then(|| Fact::ClusterScoped(group.into(), kind.into())));
                 Ok(facts)
             }
             Ok(None) => {
@@ -138,24 +139,24 @@ impl Cluster {
     }
 
     /// The CustomResourceDefinition behind a place. An aggregated API has none.
-    async fn definition(&self, of: &Place, live: &Live) -> Result<Option<Fact>, Error> {
-        let place = Place::built_in(&format!("{DEFINITION_GROUP}/v1"), DEFINITION_KIND)
+    async fn definition(&self, of: &ApiResource, live: &Live) -> Result<Option<Fact>, Error> {
+        let resource = ApiResource::built_in(&format!("{DEFINITION_GROUP}/v1"), DEFINITION_KIND)
             .expect("CustomResourceDefinition is built in");
-        let id = place.within(None).id(&of.resource());
+        let id = resource.within(None).id(&of.qualified_name());
         if live.covers(&id) {
             return Ok(None);
         }
-        let answer = self.get_json(place.within(None), &id.name).await;
+        let answer = self.get_json(resource.within(None), &id.name).await;
         fact(id, answer, false).map(Some)
     }
 }
 
 impl<'a> Wanted<'a> {
     /// Before discovery, the objects of a cluster-scoped custom kind are wanted in a namespace.
-    fn scoped(&self, place: &Place) -> BTreeMap<Option<&'a str>, Names<'a>> {
+    fn scoped(&self, resource: &ApiResource) -> BTreeMap<Option<&'a str>, Names<'a>> {
         let mut scoped: BTreeMap<Option<&str>, Names<'_>> = BTreeMap::new();
         for (namespace, wanted) in &self.namespaces {
-            let into = scoped.entry(namespace.filter(|_| place.namespaced)).or_default();
+            let into = scoped.entry(namespace.filter(|_| resource.namespaced)).or_default();
             into.all |= wanted.all;
             wanted.names.iter().for_each(|(name, required)| *into.names.entry(name).or_default() |= required);
         }

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::Cluster;
 use super::error::Error;
-use super::path::{self, Collection, Place};
+use super::path::{self, ApiResource, Collection};
 use super::transport::{JSON, Request};
 use crate::model::object::ObjectId;
 
@@ -36,8 +36,8 @@ pub(super) struct Selection<'a> {
 
 impl Selection<'_> {
     /// Leaves out Helm's records, which can outweigh all else in a namespace.
-    pub(super) fn without_releases(place: &Place) -> Self {
-        let secrets = place.group().is_empty() && place.kind == "Secret";
+    pub(super) fn without_releases(resource: &ApiResource) -> Self {
+        let secrets = resource.group().is_empty() && resource.kind == "Secret";
         Self { fields: if secrets { "type!=helm.sh/release.v1" } else { "" }, ..Self::default() }
     }
 }
@@ -81,7 +81,7 @@ impl Cluster {
         match response.code {
             StatusCode::OK => {
                 let object: &RawValue = self.transport.parse(&request, &response.body)?;
-                Ok(Some(typed(object, &self.transport.parse(&request, &response.body)?, from.place)))
+                Ok(Some(typed(object, &self.transport.parse(&request, &response.body)?, from.resource)))
             }
             StatusCode::NOT_FOUND if serde_json::from_slice(&response.body).is_ok_and(is_own) => Ok(None),
             _ => Err(self.transport.refused(&request, &response, || from.right("get"))),
@@ -110,14 +110,14 @@ impl Cluster {
         Ok(answers)
     }
 
-    /// Moves the names that a list settles to `answers`.
+    /// Moves the names that a list answers to `answers`.
     async fn pick_from_list(
         &self,
         from: Collection<'_>,
         names: &mut BTreeSet<&str>,
         answers: &mut BTreeMap<String, Answer>,
     ) -> Result<(), Error> {
-        let selection = Selection::without_releases(from.place);
+        let selection = Selection::without_releases(from.resource);
         let mut token = String::new();
         loop {
             let limit = (names.len() * GET_COST).min(MAX_PAGE);
@@ -185,7 +185,7 @@ impl Cluster {
         for item in list.items.into_iter().flatten() {
             let head: Head = self.transport.parse(&request, item.get().as_bytes())?;
             if keep(&head.metadata.name) {
-                let json = typed(item, &head, from.place);
+                let json = typed(item, &head, from.resource);
                 found.push(Stored {
                     id: ObjectId { namespace: head.metadata.namespace, ..from.id(&head.metadata.name) },
                     json,
@@ -196,8 +196,9 @@ impl Cluster {
     }
 
     pub(super) async fn get_value(&self, api_version: &str, id: &ObjectId) -> Result<Option<Value>, Error> {
-        let get = async |place: &Place| self.get_json(place.within(id.namespace.as_deref()), &id.name).await;
-        let json = self.at_place(api_version, &id.kind, get).await?.and_then(|(_, json)| json);
+        let get =
+            async |resource: &ApiResource| self.get_json(resource.within(id.namespace.as_deref()), &id.name).await;
+        let json = self.with_resource(api_version, &id.kind, get).await?.and_then(|(_, json)| json);
         json.map(|json| self.decode(id, &json)).transpose()
     }
 
@@ -209,8 +210,8 @@ impl Cluster {
         labels: Option<&str>,
     ) -> Result<Vec<Value>, Error> {
         let selection = Selection { labels: labels.unwrap_or_default(), ..Selection::default() };
-        let list = async |place: &Place| self.list_json(place.within(namespace), selection).await;
-        let found = self.at_place(api_version, kind, list).await?.into_iter().flat_map(|(_, found)| found);
+        let list = async |resource: &ApiResource| self.list_json(resource.within(namespace), selection).await;
+        let found = self.with_resource(api_version, kind, list).await?.into_iter().flat_map(|(_, found)| found);
         found.map(|stored| self.decode(&stored.id, &stored.json)).collect()
     }
 
@@ -227,10 +228,11 @@ fn is_worth_getting(error: &Error) -> bool {
 }
 
 /// An object's text with `apiVersion` and `kind`, which the items of a built-in list lack.
-fn typed(object: &RawValue, head: &Head, place: &Place) -> Box<str> {
+fn typed(object: &RawValue, head: &Head, resource: &ApiResource) -> Box<str> {
     match object.get().strip_prefix('{').filter(|_| head.kind.is_none()) {
         Some(fields) => {
-            let (api_version, kind): (Value, Value) = (place.api_version.as_str().into(), place.kind.as_str().into());
+            let (api_version, kind): (Value, Value) =
+                (resource.api_version.as_str().into(), resource.kind.as_str().into());
             format!(r#"{{"apiVersion":{api_version},"kind":{kind},{fields}"#).into()
         }
         None => object.get().into(),

@@ -29,7 +29,7 @@ pub(super) fn with_query(path: &str, query: &[(&str, &str)]) -> String {
 
 /// A kind under one API version.
 #[derive(Clone, Debug)]
-pub(super) struct Place {
+pub(super) struct ApiResource {
     pub(super) api_version: String,
     pub(super) kind: String,
     pub(super) plural: String,
@@ -37,7 +37,7 @@ pub(super) struct Place {
     prefix: String,
 }
 
-impl Place {
+impl ApiResource {
     pub(super) fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Option<Self> {
         let (prefix, plural) = (of_version(api_version)?, segment(plural)?.to_string());
         Some(Self { api_version: api_version.into(), kind: kind.into(), plural, namespaced, prefix })
@@ -45,8 +45,8 @@ impl Place {
 
     /// The place of a built-in kind, if the server serves it under this version.
     pub(super) fn built_in(api_version: &str, kind: &str) -> Option<Self> {
-        let resource = schema::resource(group_and_version(api_version).0, kind)?;
-        Self::new(api_version, kind, resource.plural, resource.namespaced)
+        let known = schema::resource(group_and_version(api_version).0, kind)?;
+        Self::new(api_version, kind, known.plural, known.namespaced)
     }
 
     pub(super) fn group(&self) -> &str {
@@ -54,26 +54,26 @@ impl Place {
     }
 
     /// The name that RBAC, kubectl and a CustomResourceDefinition give it, such as `deployments.apps`.
-    pub(super) fn resource(&self) -> String {
+    pub(super) fn qualified_name(&self) -> String {
         format!("{}.{}", self.plural, self.group()).trim_end_matches('.').to_owned()
     }
 
     /// Its objects in a namespace, or with none in the whole cluster.
     pub(super) fn within<'a>(&'a self, namespace: Option<&'a str>) -> Collection<'a> {
-        Collection { place: self, namespace: namespace.filter(|_| self.namespaced) }
+        Collection { resource: self, namespace: namespace.filter(|_| self.namespaced) }
     }
 }
 
 /// The objects that one LIST reads.
 #[derive(Clone, Copy)]
 pub(super) struct Collection<'a> {
-    pub(super) place: &'a Place,
+    pub(super) resource: &'a ApiResource,
     pub(super) namespace: Option<&'a str>,
 }
 
 impl Collection<'_> {
     pub(super) fn path(&self) -> Result<String, Error> {
-        let Place { prefix, plural, .. } = self.place;
+        let ApiResource { prefix, plural, .. } = self.resource;
         Ok(match self.namespace {
             Some(name) => {
                 format!("{prefix}/namespaces/{}/{plural}", segment(name).ok_or_else(|| Error::Namespace(name.into()))?)
@@ -84,7 +84,7 @@ impl Collection<'_> {
 
     /// Whether a name is enough to tell its objects apart.
     pub(super) fn is_addressable(&self) -> bool {
-        self.namespace.is_some() == self.place.namespaced
+        self.namespace.is_some() == self.resource.namespaced
     }
 
     /// None if no object can have this name here.
@@ -94,7 +94,7 @@ impl Collection<'_> {
     }
 
     pub(super) fn id(&self, name: &str) -> ObjectId {
-        ObjectId::new(self.place.group(), &self.place.kind, self.namespace, name)
+        ObjectId::new(self.resource.group(), &self.resource.kind, self.namespace, name)
     }
 
     /// The RBAC rule that a verb needs, in words.
@@ -106,8 +106,8 @@ impl Collection<'_> {
 impl std::fmt::Display for Collection<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.namespace {
-            Some(namespace) => write!(f, "{} in namespace {namespace}", self.place.resource()),
-            None => f.write_str(&self.place.resource()),
+            Some(namespace) => write!(f, "{} in namespace {namespace}", self.resource.qualified_name()),
+            None => f.write_str(&self.resource.qualified_name()),
         }
     }
 }

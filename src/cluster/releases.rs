@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Cluster;
 use super::error::Error;
 use super::objects::{Selection, Stored};
-use super::path::{Collection, Place};
+use super::path::{ApiResource, Collection};
 use super::transport::gunzip;
 use crate::live::{Live, Release};
 use crate::manifest::Stream;
@@ -60,10 +60,10 @@ impl Cluster {
         if id.name.len() > MAX_NAME || !bounded || !id.name.chars().all(inner) {
             return Ok(History::Absent);
         }
-        let place = Place::built_in("v1", kind).expect("Secret and ConfigMap are built in");
+        let resource = ApiResource::built_in("v1", kind).expect("Secret and ConfigMap are built in");
         // A consistent list makes the server read every record in the namespace, so its cache is tried first.
         for cached in [true, false] {
-            match self.history(place.within(Some(&id.namespace)), &id.name, cached).await {
+            match self.history(resource.within(Some(&id.namespace)), &id.name, cached).await {
                 Ok(Some(history)) => return Ok(history),
                 Ok(None) => {}
                 Err(error @ (Error::Forbidden { .. } | Error::Namespace(_))) => {
@@ -101,7 +101,7 @@ impl Cluster {
             return Ok(None);
         }
 
-        let open = |revision: u32| unpack(stored.get(&revision)?.as_ref()?, from.place);
+        let open = |revision: u32| unpack(stored.get(&revision)?.as_ref()?, from.resource);
         let recorded = |start: u32| {
             let from = open(start)?;
             let server_side = if start == newest { from.is_server_side() } else { open(newest)?.is_server_side() };
@@ -129,9 +129,9 @@ fn starting_revision(statuses: &Statuses) -> Option<u32> {
 }
 
 /// Mirrors Helm's `decodeRelease`. A Secret adds a second layer of base64.
-fn unpack(stored: &Value, place: &Place) -> Option<Record> {
+fn unpack(stored: &Value, resource: &ApiResource) -> Option<Record> {
     let mut bytes = BASE64_STANDARD.decode(text(stored, "/data/release")).ok()?;
-    if place.kind == "Secret" {
+    if resource.kind == "Secret" {
         bytes = BASE64_STANDARD.decode(bytes).ok()?;
     }
     if bytes.starts_with(&[0x1f, 0x8b]) {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::error::Error;
-use super::path::Place;
+use super::path::ApiResource;
 use super::transport::Request;
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::{ServerError, User};
@@ -17,14 +17,14 @@ use crate::model::object::ObjectId;
 impl Cluster {
     /// Whether the user may use a verb on an object. Nobody may on a kind that is not served.
     pub(crate) fn may(&self, verb: &str, api_version: &str, id: &ObjectId) -> Result<bool, ServerError> {
-        let review = async |place: &Place| {
+        let review = async |resource: &ApiResource| {
             let attributes = ResourceAttributes {
                 verb: Some(verb.to_owned()),
-                group: Some(place.group().to_owned()),
-                resource: Some(place.plural.clone()),
+                group: Some(resource.group().to_owned()),
+                resource: Some(resource.plural.clone()),
                 // The authorizer does not see the name in a POST.
                 name: (verb != "create").then(|| id.name.clone()),
-                namespace: id.namespace.clone().filter(|_| place.namespaced),
+                namespace: id.namespace.clone().filter(|_| resource.namespaced),
                 ..Default::default()
             };
             let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
@@ -32,7 +32,7 @@ impl Cluster {
             let answer = self.review(format!("ask for the right to {verb} {id}"), &question).await?;
             Ok(answer.status.is_some_and(|status| status.allowed))
         };
-        Ok(RUNTIME.block_on(self.at_place(api_version, &id.kind, review))?.is_some_and(|(_, allowed)| allowed))
+        Ok(RUNTIME.block_on(self.with_resource(api_version, &id.kind, review))?.is_some_and(|(_, allowed)| allowed))
     }
 
     pub(super) async fn review_user(&self) -> Result<Option<User>, Error> {

@@ -141,7 +141,7 @@ impl<'a> DryRunner<'a> {
 }
 
 impl Probe<'_> {
-    /// Replaces the rules' causes with the server's.
+    /// Replaces the rules' problems with the server's.
     fn conclude(&mut self, problems: Vec<Problem>) {
         let mut kept = std::mem::replace(&mut self.found.problems, problems);
         kept.retain(|problem| {

@@ -13,7 +13,7 @@ use crate::model::path::FieldPath;
 use crate::policy::names_kind;
 use crate::schema::diff::shape_at;
 
-/// Adds a cause for each forbidden change, except under the paths that the server could not even decode.
+/// Adds a problem for each forbidden change, except under the paths that the server could not even decode.
 pub(super) fn find(request: &ApplyRequest, prediction: &Prediction, undecodable: &[FieldPath], found: &mut Judgement) {
     let id = &request.rendered.id;
     let class = (Kind::for_id(id).family == Family::Claim).then(|| storage_class(request, found)).flatten();
@@ -75,7 +75,7 @@ fn declared(request: &ApplyRequest) -> Vec<Rule> {
     declared.map(rule).collect()
 }
 
-/// The causes for one rule's hit: a conflict for what certainly differs, else a doubt.
+/// The problems for one rule's hit: a conflict for what certainly differs, else an unchecked field.
 fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
     let unchecked_at = |path: &FieldPath| unresolved::unchecked(request, &rule.id, path);
     let (certain, unsure): (Vec<_>, Vec<_>) = hit.differences.iter().partition(|path| unchecked_at(path).is_none());

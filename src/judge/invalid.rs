@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, unresolved};
 use crate::applier::Prediction;
 use crate::applier::normalize::DecodeError;
-use crate::kinds::validity::{Faults, Violation, faults};
+use crate::kinds::validity::{Errors, Violation, errors};
 use crate::model::version::KubeVersion;
 use crate::model::words::closest;
 use crate::schema::diff::shape_at;
@@ -56,14 +56,14 @@ pub(super) fn decoding(request: &ApplyRequest, decode_errors: &[DecodeError], fo
 
 /// A violation is a leftover if the manifest alone is valid, which it must also be for a conflict to be one.
 pub(super) fn validity(request: &ApplyRequest, prediction: &Prediction, found: &mut Judgement) {
-    let in_update = faults(&prediction.old, &prediction.new, request.decoder.shape, request.upgrade.version).violations;
+    let in_update = errors(&prediction.old, &prediction.new, request.decoder.shape, request.upgrade.version).violations;
     if in_update.is_empty() && !found.problems.iter().any(Problem::can_be_pinned) {
         return;
     }
     found.suspect = true;
     let (created, _) = request.decoder.as_created(&request.rendered.id, &request.sent);
-    let Faults { violations: as_created, misspelt } =
-        faults(&prediction.old, &created, request.decoder.shape, request.upgrade.version);
+    let Errors { violations: as_created, misspelt } =
+        errors(&prediction.old, &created, request.decoder.shape, request.upgrade.version);
     for Violation { check, node } in &as_created {
         let place = check.path(node);
         let under = if check.together { node.clone() } else { place.clone() };

@@ -10,7 +10,7 @@ use crate::schema::diff::translate;
 /// A longer patch is no help in a diagnostic.
 const MAX_PATCH_BYTES: usize = 600;
 
-/// The cause for a struct whose `keys` do not go together after the merge.
+/// The problem for a struct whose `keys` do not go together after the merge.
 pub(super) fn problem(request: &ApplyRequest, rule: &str, node: &FieldPath, keys: &[&str], why: &str) -> Problem {
     let own = request.own_path(node);
     let in_live =

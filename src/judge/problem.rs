@@ -77,7 +77,7 @@ impl Problem {
         Self { basis, ..self }
     }
 
-    /// A doubt about the whole object.
+    /// Leaves the whole object unchecked.
     pub(super) fn unchecked(rule: &str, reason: String) -> Self {
         let (live, desired) = Default::default();
         let finding = Finding { rule: rule.to_owned(), path: FieldPath::default(), live, desired, reason };

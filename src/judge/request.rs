@@ -29,7 +29,7 @@ pub(crate) struct ApplyRequest<'a> {
 }
 
 impl<'a> ApplyRequest<'a> {
-    /// `manifest` is the subject's own, or an edit of it. The error tells why its live state is unknown.
+    /// `manifest` is the object's own, or an edit of it. The error tells why its live state is unknown.
     pub(crate) fn new(upgrade: &'a Upgrade<'a>, rendered: &'a Rendered<'a>, manifest: &Value) -> Result<Self, String> {
         let id = &rendered.id;
         let decoder = upgrade.decoder(rendered);
@@ -45,7 +45,7 @@ impl<'a> ApplyRequest<'a> {
         Ok(Self::against(upgrade, rendered, manifest, found))
     }
 
-    /// The case against a given live object.
+    /// The request against a given live object.
     pub(super) fn against(
         upgrade: &'a Upgrade<'a>,
         rendered: &'a Rendered<'a>,
@@ -85,16 +85,16 @@ impl<'a> ApplyRequest<'a> {
 
     /// Whether an edit of the manifest could still create the object, as far as the rules tell.
     pub(crate) fn can_be_created(&self, manifest: &Value) -> bool {
-        let faults = |manifest: &Value| {
+        let errors = |manifest: &Value| {
             let (created, _) = self.decoder.as_created(&self.rendered.id, manifest);
             match self.decoder.schema {
                 Some(schema) => schema.validate(&created, None, false).len(),
                 None => {
-                    validity::faults(&Value::Null, &created, self.decoder.shape, self.upgrade.version).violations.len()
+                    validity::errors(&Value::Null, &created, self.decoder.shape, self.upgrade.version).violations.len()
                 }
             }
         };
-        faults(manifest) <= faults(self.rendered.manifest)
+        errors(manifest) <= errors(self.rendered.manifest)
     }
 
     /// The manifest's own path to a place in the merged object, where a list can have more items.
@@ -125,7 +125,7 @@ impl<'a> ApplyRequest<'a> {
         self.upgrade.redactor.server_text(&self.rendered.id, message, &[&self.live, &self.sent])
     }
 
-    /// A cause at a place in the merged object, with both values. The empty path is a cause without a field.
+    /// A problem at a place in the merged object, with both values. The empty path is a problem without a field.
     pub(crate) fn problem(
         &self,
         category: Category,

@@ -1,4 +1,4 @@
-//! Values that are not final yet, or not known: they cause doubts, never conflicts.
+//! Values that are not final yet, or not known: they leave an object unchecked, and are never conflicts.
 
 mod renames;
 
@@ -70,7 +70,7 @@ fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
     (!parts.is_empty()).then(|| parts.into_iter().chain([rest]).collect())
 }
 
-/// The doubt about an object whose own name or namespace is not final, so that there is nothing to look up.
+/// Leaves unchecked an object whose own name or namespace is not final, so that there is nothing to look up.
 pub(super) fn in_name(rendered: &Rendered, settings: &Settings) -> Option<Problem> {
     if settings.host == Host::Kustomize && annotation(rendered.manifest, NEEDS_HASH).is_some() {
         let why = "kustomize adds a hash to its name after every function has run.";
@@ -87,7 +87,7 @@ pub(super) fn in_name(rendered: &Rendered, settings: &Settings) -> Option<Proble
     Some(problem)
 }
 
-/// The doubt about a difference that may vanish once a value is final, or that rests on a withheld live value.
+/// Leaves unchecked a difference that may vanish once a value is final, or that rests on a withheld live value.
 pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) -> Option<Problem> {
     let (live, wanted) = request.values(path);
     if live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
@@ -121,7 +121,7 @@ fn not_final(request: &ApplyRequest, path: &FieldPath, why: impl Into<String>) -
     request.problem(Category::Unchecked, "unresolved-value", path, why).by(Basis::Placeholder).outlasts_dry_run()
 }
 
-/// The doubt about the first value at or under `path` that is not final.
+/// Leaves unchecked the first value at or under `path` that is not final.
 pub(super) fn unchecked_within(request: &ApplyRequest, path: &FieldPath) -> Option<Problem> {
     match path.get(request.merged())? {
         Value::Object(map) => map.keys().find_map(|key| unchecked_within(request, &path.key(key))),
@@ -135,7 +135,7 @@ pub(super) fn unchecked_within(request: &ApplyRequest, path: &FieldPath) -> Opti
     }
 }
 
-/// Turns a wrong type that is only a placeholder into a doubt. A dry run would judge the placeholder, not the value.
+/// Turns a wrong type that is only a placeholder into an unchecked value. A dry run would judge the placeholder, not the value.
 pub(super) fn allow_for_placeholders(request: &ApplyRequest, found: &mut Judgement) {
     for problem in found.problems.iter_mut().filter(|problem| problem.basis == Basis::Type) {
         if request.values(problem.path()).1.is_some_and(Value::is_string)

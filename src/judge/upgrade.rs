@@ -76,7 +76,7 @@ impl<'a> Upgrade<'a> {
         self.first.get(id).copied()
     }
 
-    /// Whether a CRD or StorageClass of the stream is in place by the time `subject` is applied.
+    /// Whether a CRD or StorageClass of the stream is in place by the time `rendered` is applied.
     /// Helm sorts them first; other appliers go by the stream's order.
     pub(super) fn comes_first(&self, other: &Rendered, rendered: &Rendered) -> bool {
         other.index < rendered.index || self.settings.applier.is_some_and(Applier::is_helm)

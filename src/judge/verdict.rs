@@ -49,7 +49,7 @@ impl Upgrade<'_> {
         all.into_iter().map(|(_, judgement)| judgement).collect()
     }
 
-    /// `manifest` is the subject's own, or an edit of it.
+    /// `manifest` is the object's own, or an edit of it.
     pub(crate) fn judge(&self, rendered: &Rendered, manifest: &Value) -> Judgement {
         let unknown =
             |problem: Problem| Judgement { problems: vec![problem], dry_run_misleads: true, ..Judgement::default() };

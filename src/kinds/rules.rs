@@ -64,7 +64,7 @@ pub(crate) enum Effect {
 
 pub(crate) static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| crate::manifest::embedded(include_str!("rules.yaml")));
 
-/// The two sides of an update, both settled.
+/// The two sides of an update, both normalized.
 pub(crate) struct Update<'a> {
     pub(crate) old: &'a Value,
     pub(crate) new: &'a Value,

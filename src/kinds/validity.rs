@@ -57,15 +57,15 @@ impl Check {
 
 /// What `new` gets wrong and `old` does not.
 #[derive(Default)]
-pub(crate) struct Faults {
+pub(crate) struct Errors {
     pub(crate) violations: Vec<Violation>,
     /// Fields set to a value that they do not take, each with the values that it does.
     pub(crate) misspelt: Vec<(FieldPath, &'static str)>,
 }
 
-/// Both objects are settled.
-pub(crate) fn faults(old: &Value, new: &Value, shape: Shape, version: KubeVersion) -> Faults {
-    let mut found = Faults::default();
+/// Both objects are normalized.
+pub(crate) fn errors(old: &Value, new: &Value, shape: Shape, version: KubeVersion) -> Errors {
+    let mut found = Errors::default();
     found.walk(old, new, shape, &FieldPath::default(), version);
     found
 }
@@ -79,7 +79,7 @@ fn is_taken_on_trust(parent: Shape, key: &str, version: KubeVersion) -> bool {
     }
 }
 
-impl Faults {
+impl Errors {
     fn walk(&mut self, old: &Value, new: &Value, shape: Shape, path: &FieldPath, version: KubeVersion) {
         match (shape.form(), new) {
             (Form::Struct, Value::Object(map)) => {

@@ -18,9 +18,9 @@ pub enum Verdict {
     New,
     /// Nothing was found that the server would refuse.
     Accepted,
-    /// The update is refused, but the object could be created afresh.
+    /// The update is refused, but the object could be created anew.
     Immutable,
-    /// The object is refused afresh too.
+    /// The object is refused anew too.
     Invalid,
     /// The update is refused for the cluster's state or the user's rights.
     Blocked,

@@ -73,7 +73,7 @@ pub enum OnError {
     Pass,
 }
 
-/// The operator's leave to recreate one object that holds data: `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+/// The operator's permission to recreate one object that holds data: `KIND/NAME` or `KIND/NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Consent {

@@ -21,7 +21,7 @@ pub(crate) struct Pin {
 
 struct PinnedField {
     problem: Problem,
-    /// Even steps restore what was sent, odd ones the live value; each pair is for one of the cause's places.
+    /// Even steps restore what was sent, odd ones the live value; each pair is for one of the problem's paths.
     step: usize,
 }
 

@@ -30,7 +30,7 @@ pub(super) fn check(request: &ApplyRequest, pinned: &Value) -> Result<(), String
     Ok(())
 }
 
-/// Whether the object belongs to the same release as the subject, and the stream no longer has it.
+/// Whether the object belongs to the same release as the object, and the stream no longer has it.
 fn is_removed(request: &ApplyRequest, id: &ObjectId) -> bool {
     let release = crate::model::helm::release_of;
     let in_release = request.upgrade.live.previous(id).is_some()

@@ -1,4 +1,4 @@
-//! Finds where two settled objects differ, and the same place in two versions of an object.
+//! Finds where two normalized objects differ, and the same place in two versions of an object.
 
 use serde_json::Value;
 

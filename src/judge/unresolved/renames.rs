@@ -72,7 +72,7 @@ impl Renames {
             && self.0.get(wanted).is_some_and(|targets| targets.iter().any(fits))
     }
 
-    /// Doubts the references that agree with the live object only until kustomize renames what they name, and keeps
+    /// Leaves unchecked the references that agree with the live object only until kustomize renames what they name, and keeps
     /// a dry run from judging those that the server looks up.
     pub(super) fn check_pending_renames(&self, request: &ApplyRequest, found: &mut Judgement) {
         if request.upgrade.settings.host != Host::Kustomize {
@@ -137,7 +137,7 @@ fn misleads_a_dry_run(request: &ApplyRequest, has_references: bool) -> bool {
     (has_references && is_looked_up) || binding::lacks_account_namespace(&request.sent)
 }
 
-/// The doubt about a reference that may become the live one.
+/// Leaves unchecked a reference that may become the live one.
 pub(super) fn unchecked(request: &ApplyRequest, path: &FieldPath) -> Problem {
     let why = "It names an object that kustomize renames after every function has run.";
     let mut problem = not_final(request, path, why);

@@ -159,19 +159,19 @@ impl<'b> Keywords<'b> {
                 _ => continue,
             };
             let mut passed = 0;
-            let mut doubts = Vec::new();
+            let mut unevaluated = Vec::new();
             for branch in branches {
                 let mut trial = Keywords::new(self.budget);
                 trial.check(&node.under(branch));
                 passed += usize::from(trial.violations.is_empty());
                 if trial.violations.iter().all(|violation| violation.kind == ViolationKind::Unevaluated) {
-                    doubts.extend(trial.violations.pop());
+                    unevaluated.extend(trial.violations.pop());
                 }
             }
-            match (allowed.contains(&passed), allowed.contains(&(passed + doubts.len()))) {
+            match (allowed.contains(&passed), allowed.contains(&(passed + unevaluated.len()))) {
                 (true, true) => {}
-                (false, false) if passed > 0 || doubts.is_empty() => self.refuse(node, message.to_owned()),
-                _ => self.violations.extend(doubts),
+                (false, false) if passed > 0 || unevaluated.is_empty() => self.refuse(node, message.to_owned()),
+                _ => self.violations.extend(unevaluated),
             }
         }
     }

@@ -71,7 +71,7 @@ impl<'a> Schema<'a> {
         defaulting::normalize(object, self.root)
     }
 
-    /// Judges an update, or a create if there is no `old`. Both objects must be settled. With `ratcheting`, as from
+    /// Judges an update, or a create if there is no `old`. Both objects must be normalized. With `ratcheting`, as from
     /// Kubernetes 1.30, a value that has not changed is forgiven all but its transition rules.
     pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, ratcheting: bool) -> Vec<Violation> {
         let budget = Budget::new();

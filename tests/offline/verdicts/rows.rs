@@ -6,7 +6,7 @@ use crate::support::verdicts::updates;
 use crate::support::{Run, root};
 
 /// The files that hold the rows.
-const TABLES: [&str; 2] = ["src/rules/builtin.yaml", "src/rules/validity.yaml"];
+const TABLES: [&str; 2] = ["src/kinds/rules.yaml", "src/kinds/validity.yaml"];
 
 #[test]
 fn every_row_that_refuses_has_an_update_to_play() {
