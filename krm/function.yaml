@@ -44,7 +44,6 @@ spec:
                   type: array
                   items:
                     type: object
-                    required: [onChange]
                     additionalProperties: false
                     properties:
                       match:
@@ -58,6 +57,7 @@ spec:
                           labels: {type: object, additionalProperties: {type: string}}
                           field: {type: string, description: "A path, such as spec.storageClassName."}
                       onChange: {type: string, enum: [pin, recreate, abort]}
+                      skip: {type: boolean, description: Whether to let the objects through unjudged and untouched.}
                       oldVolume: {type: string, enum: [keep, release, delete]}
                       clearFinalizers: {type: boolean}
                 immutable:
@@ -76,9 +76,13 @@ spec:
                   type: string
                   enum: [pin, recreate, abort]
                 consent:
-                  description: Objects that may be recreated although they hold data, as KIND/[NAMESPACE/]NAME.
+                  description: Objects that may be recreated or removed although they hold data, as KIND/[NAMESPACE/]NAME.
                   type: array
                   items: {type: string, example: pvc/shop/orders}
+                skip:
+                  description: Objects to let through unjudged and untouched, as KIND/[NAMESPACE/]NAME.
+                  type: array
+                  items: {type: string, example: sc/premium}
                 markFor:
                   description: Appliers whose own recreate marker is written too.
                   type: array
@@ -110,6 +114,9 @@ spec:
                 showEnv:
                   description: Whether diagnostics show the values of environment variables.
                   type: boolean
+                showValues:
+                  description: Whether diagnostics show free text, such as arguments and a ConfigMap's data.
+                  type: boolean
                 probe:
                   description: Which objects get a dry run. The WASM build takes only none.
                   type: string
@@ -138,8 +145,8 @@ spec:
                   description: A file to write the JSON report to. Native only.
                   type: string
                 verbose:
+                  description: Whether to show each request and decision on stderr. Native only.
                   type: boolean
-                  description: Native only. Shows each request and decision on stderr.
                 kustomization:
                   description: The folder to build, when kustomize runs holdfast as a generator. Native only.
                   type: string

@@ -102,9 +102,12 @@ pub(super) struct Shared {
     /// A policy file
     #[arg(long, global = true, value_name = "FILE", help_heading = "Policy")]
     pub(super) policy: Option<PathBuf>,
-    /// Allow recreating one object that holds data
+    /// Allow recreating or removing one object that holds data
     #[arg(long, global = true, value_name = "KIND/[NAMESPACE/]NAME", value_delimiter = ',', help_heading = "Policy")]
     pub(super) consent: Vec<Consent>,
+    /// Let one object through unjudged and untouched
+    #[arg(long, global = true, value_name = "KIND/[NAMESPACE/]NAME", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) skip: Vec<Consent>,
     /// Also write this applier's own recreate marker
     #[arg(long, global = true, value_name = "APPLIER", value_delimiter = ',', help_heading = "Policy")]
     pub(super) mark_for: Vec<Marker>,
@@ -130,7 +133,7 @@ pub(super) struct Shared {
     /// The kubeconfig file
     #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
     pub(super) kubeconfig: Option<PathBuf>,
-    /// Which objects get a dry run [default: suspects; all for check]
+    /// Which objects get a dry run [default: suspects; under Helm all that change; all for check]
     #[arg(long, global = true, value_name = "WHICH", help_heading = "Cluster")]
     pub(super) probe: Option<Probe>,
     /// The most time to spend on the cluster [default: 30s]
@@ -167,6 +170,9 @@ pub(super) struct Shared {
     /// Show the values of containers' environment variables
     #[arg(long, global = true, help_heading = "Report")]
     pub(super) show_env: bool,
+    /// Show free text, such as arguments and a ConfigMap's data; never a Secret's
+    #[arg(long, global = true, help_heading = "Report")]
+    pub(super) show_values: bool,
     /// Show each request and decision on stderr
     #[arg(long, global = true, help_heading = "Report")]
     pub(super) verbose: bool,
@@ -186,6 +192,8 @@ impl From<Shared> for Settings {
             kube_version: flags.kube_version,
             strict: flags.strict,
             show_env: flags.show_env,
+            show_values: flags.show_values,
+            skip: flags.skip,
             probe: flags.probe,
             on_error: flags.on_error,
             context: flags.context,

@@ -73,7 +73,7 @@ pub enum OnError {
     Pass,
 }
 
-/// The operator's permission to recreate one object that holds data: `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+/// One object that the operator names, for `--consent` or `--skip`: `KIND/NAME` or `KIND/NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Consent {
@@ -93,7 +93,7 @@ impl FromStr for Consent {
             [kind, namespace, name] if exact => {
                 Ok(Self { kind: kind.into(), namespace: Some(namespace.into()), name: name.into() })
             }
-            _ => Err("consent names one object, as KIND/NAME or KIND/NAMESPACE/NAME".to_owned()),
+            _ => Err("consent or a skip names one object, as KIND/NAME or KIND/NAMESPACE/NAME".to_owned()),
         }
     }
 }
@@ -131,7 +131,9 @@ pub struct Policy(Settings);
 pub(crate) struct Rule {
     #[serde(default, rename = "match")]
     pub(crate) matcher: Matcher,
-    pub(crate) on_change: OnChange,
+    pub(crate) on_change: Option<OnChange>,
+    #[serde(default)]
+    pub(crate) skip: bool,
     pub(crate) old_volume: Option<OldVolume>,
     pub(crate) clear_finalizers: Option<bool>,
 }
@@ -157,9 +159,21 @@ pub(crate) struct Declared {
 }
 
 impl Rule {
+    /// What keeps the rule from meaning one thing.
+    fn defect(&self) -> Option<&'static str> {
+        match (self.skip, self.on_change) {
+            (false, None) => Some("missing field `onChange`, or `skip: true`"),
+            (true, Some(_)) => Some("a rule has either `onChange` or `skip: true`"),
+            (true, None) if self.matcher.field.is_some() => {
+                Some("`skip` is for a whole object, so it takes no `field`")
+            }
+            (true, None) | (false, Some(_)) => None,
+        }
+    }
+
     /// A rule that recreates one object by its exact name is consent for that object.
     pub(crate) fn is_consent(&self) -> bool {
-        self.on_change == OnChange::Recreate && self.matcher.name.as_ref().is_some_and(|name| !name.contains('*'))
+        self.on_change == Some(OnChange::Recreate) && self.matcher.name.as_ref().is_some_and(|name| !name.contains('*'))
     }
 }
 

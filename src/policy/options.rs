@@ -82,6 +82,8 @@ pub struct Options {
     pub on_change: Option<OnChange>,
     /// `--consent`: objects that may be recreated although they hold data.
     pub consent: Vec<Consent>,
+    /// `--skip`: objects to let through unjudged and untouched.
+    pub skip: Vec<Consent>,
     /// `--mark-for`: appliers whose own recreate marker is written too.
     pub mark_for: Vec<Marker>,
     /// The namespace of manifests that name none. Without it, a snapshot's own, else `default`.
@@ -96,6 +98,8 @@ pub struct Options {
     pub strict: bool,
     /// Whether findings show the values of environment variables.
     pub show_env: bool,
+    /// Whether findings show free text, such as arguments and a ConfigMap's data.
+    pub show_values: bool,
     /// Where the manifests come from and go to.
     pub host: Host,
     /// The Helm release being upgraded. Without it, each live object's annotations tell.

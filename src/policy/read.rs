@@ -83,8 +83,8 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
     for (flag, value) in flags {
         let key = heck::AsLowerCamelCase(flag).to_string();
         let value = match (key.as_str(), value.as_str()) {
-            ("consent" | "markFor", Some(list)) => list.split(',').map(str::trim).collect(),
-            ("strict" | "showEnv" | "verbose" | "clearFinalizers", Some(word)) => {
+            ("consent" | "skip" | "markFor", Some(list)) => list.split(',').map(str::trim).collect(),
+            ("strict" | "showEnv" | "showValues" | "verbose" | "clearFinalizers", Some(word)) => {
                 crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null)
             }
             _ => value.clone(),
@@ -113,7 +113,7 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
     if let Some(keys) = spec.as_object_mut() {
         keys.retain(|_, value| !value.is_null());
     }
-    serde_path_to_error::deserialize(spec).map_err(|error| {
+    let policy: Policy = serde_path_to_error::deserialize(spec).map_err(|error| {
         let path: FieldPath = error.path().to_string().parse().unwrap_or_default();
         let message = error.into_inner().to_string();
         // serde names the unknown word and then the known ones, each in backticks.
@@ -128,7 +128,11 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
             _ => message.clone(),
         };
         (path, problem)
-    })
+    })?;
+    match policy.0.rules.iter().enumerate().find_map(|(index, rule)| Some((index, rule.defect()?))) {
+        Some((index, defect)) => Err((FieldPath::of(&["rules"]).index(index), defect.to_owned())),
+        None => Ok(policy),
+    }
 }
 
 fn wrong(path: FieldPath, problem: String) -> PolicyError {

@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     pub(crate) immutable: Vec<Declared>,
     pub(crate) on_change: Option<OnChange>,
     pub(crate) consent: Vec<Consent>,
+    pub(crate) skip: Vec<Consent>,
     pub(crate) mark_for: Vec<Marker>,
     pub(crate) old_volume: Option<OldVolume>,
     pub(crate) clear_finalizers: bool,
@@ -30,6 +31,7 @@ pub(crate) struct Settings {
     pub(crate) kube_version: Option<KubeVersion>,
     pub(crate) strict: bool,
     pub(crate) show_env: bool,
+    pub(crate) show_values: bool,
     pub(crate) probe: Option<Probe>,
     pub(crate) on_error: Option<OnError>,
     pub(crate) context: Option<String>,
@@ -56,6 +58,17 @@ pub(crate) struct Settings {
     /// A kustomization's local configuration, whose names its references follow like any others.
     #[serde(skip)]
     pub(crate) unapplied: Vec<Value>,
+    /// Whether Helm installs the release, so that it runs other hooks. Otherwise its record tells.
+    #[serde(skip)]
+    pub(crate) installs: bool,
+    #[serde(skip)]
+    pub(crate) no_hooks: bool,
+    /// Whether Helm adopts objects that are not the release's.
+    #[serde(skip)]
+    pub(crate) takes_ownership: bool,
+    /// Whether Helm rendered the chart with nothing for its `lookup` to find.
+    #[serde(skip)]
+    pub(crate) no_lookup: bool,
     /// Whether the run goes on to plan the replacement of what it marks.
     #[serde(skip)]
     pub(crate) plans: bool,
@@ -71,6 +84,7 @@ impl Settings {
             kustomization: file.kustomization,
             on_change: self.on_change.or(file.on_change),
             consent: if self.consent.is_empty() { file.consent } else { self.consent },
+            skip: if self.skip.is_empty() { file.skip } else { self.skip },
             mark_for: if self.mark_for.is_empty() { file.mark_for } else { self.mark_for },
             old_volume: self.old_volume.or(file.old_volume),
             clear_finalizers: self.clear_finalizers || file.clear_finalizers,
@@ -80,6 +94,7 @@ impl Settings {
             kube_version: self.kube_version.or(file.kube_version),
             strict: self.strict || file.strict,
             show_env: self.show_env || file.show_env,
+            show_values: self.show_values || file.show_values,
             probe: self.probe.or(file.probe),
             on_error: self.on_error.or(file.on_error),
             context: name(self.context, file.context),
@@ -95,13 +110,13 @@ impl Settings {
 
     /// The first rule that matches a conflict at `field` of this object.
     fn rule_for(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> Option<&Rule> {
-        self.rules.iter().find(|rule| rule.matcher.matches(id, manifest, field))
+        self.rules.iter().find(|rule| rule.on_change.is_some() && rule.matcher.matches(id, manifest, field))
     }
 
     /// The first matching rule, then the object's mark or annotation, then the flag. An explicit abort beats the
     /// object's own word, since a chart may be a stranger's.
     pub(crate) fn on_change_for(&self, id: &ObjectId, manifest: &Value, live: &Value, field: &FieldPath) -> OnChange {
-        let by_rule = self.rule_for(id, manifest, field).map(|rule| rule.on_change);
+        let by_rule = self.rule_for(id, manifest, field).and_then(|rule| rule.on_change);
         let sources = [
             (by_rule, "a rule of the policy"),
             (self.on_change.filter(|flag| *flag == OnChange::Abort), "--on-change"),
@@ -115,9 +130,19 @@ impl Settings {
         action
     }
 
+    /// Whether the operator lets this object through unjudged. No annotation can.
+    pub(crate) fn skips(&self, id: &ObjectId, manifest: &Value) -> bool {
+        self.skip.iter().any(|name| name.covers(id))
+            || self.rules.iter().any(|rule| rule.skip && rule.matcher.matches(id, manifest, &FieldPath::default()))
+    }
+
     /// Whether a flag or a rule asks for any recreation.
     pub(crate) fn may_recreate(&self) -> bool {
-        self.rules.iter().map(|rule| rule.on_change).chain(self.on_change).any(|action| action == OnChange::Recreate)
+        self.rules
+            .iter()
+            .filter_map(|rule| rule.on_change)
+            .chain(self.on_change)
+            .any(|action| action == OnChange::Recreate)
     }
 
     /// Whether the operator has named this object, by flag or in a rule for one of these fields.
@@ -137,7 +162,7 @@ impl Settings {
 
 impl From<&Options> for Settings {
     fn from(options: &Options) -> Self {
-        let Options { policy, mut consent, mark_for, namespace, field_manager, release, .. } = options.clone();
+        let Options { policy, mut consent, skip, mark_for, namespace, field_manager, release, .. } = options.clone();
         // Unlike the flag, a library call's consent adds to the policy's.
         consent.extend_from_slice(&policy.0.consent);
         let flags = Self {
@@ -149,6 +174,8 @@ impl From<&Options> for Settings {
             field_manager,
             strict: options.strict,
             show_env: options.show_env,
+            show_values: options.show_values,
+            skip,
             host: options.host,
             release,
             server_side: options.server_side,
