@@ -1,5 +1,7 @@
 //! `holdfast pins`: the pins that live objects record.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
@@ -8,9 +10,11 @@ use super::args::Shared;
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::live::Origin;
-use crate::model::object::{ObjectId, items, text};
+use crate::live::server::Server;
+use crate::model::lookup::Query;
+use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, items, text};
 use crate::model::path::FieldPath;
-use crate::model::redact::printable;
+use crate::model::redact::{HIDDEN, Redactor, printable};
 use crate::resolve::record;
 
 /// The version of the JSON list's format.
@@ -55,11 +59,12 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let mut pinned: Vec<_> = objects.iter().filter(|object| !is_derived(object)).filter_map(pins_of).collect();
     pinned.retain(|object| namespace.is_none() || object.id.namespace.as_deref() == namespace);
     pinned.sort_by(|a, b| (&a.id.namespace, &a.id.kind, &a.id.name).cmp(&(&b.id.namespace, &b.id.kind, &b.id.name)));
+    let scope = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
+    redact(&mut pinned, &mut session);
     if !unreadable.is_empty() {
         let warning = format!("pins on these kinds could not be read: {}", unreadable.join(", "));
         console::tell(&console::warning_line(&warning, session.style.colour));
     }
-    let scope = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
     let listing = match flags.output {
         Format::Text => as_text(&pinned, &scope),
         Format::Json => as_json(&pinned, &unreadable),
@@ -70,6 +75,33 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         (true, true, false) => FAILED,
         (true, true, true) | (false, _, _) => 0,
     })
+}
+
+/// A record that an earlier release wrote can hold free text, and copies of Secrets in it.
+fn redact(pinned: &mut [Pinned], session: &mut Session) {
+    let Session { cluster, live, settings, .. } = session;
+    let mut queries = BTreeSet::new();
+    for Pinned { id, api_version, .. } in pinned.iter() {
+        if (settings.show_values || settings.show_env) && id.namespace.is_some() {
+            queries.insert(Query::all("v1", "Secret", id.namespace.as_deref()));
+        }
+        // Its CRD comes with it.
+        if crate::schema::resource(&id.group, &id.kind).is_none() {
+            queries.insert(Query::Object { api_version: api_version.clone(), id: id.clone() });
+        }
+    }
+    if let Some(cluster) = cluster.as_ref().filter(|_| !queries.is_empty()) {
+        // Listing pins takes no right to read more than metadata. With no CRD, more is hidden.
+        let answered = cluster.look_up(&Vec::from_iter(queries), live).is_ok();
+        settings.show_values &= answered;
+        settings.show_env &= answered;
+    }
+    let redactor = Redactor::new(settings.show_env, || live.known("", "Secret", None).collect())
+        .showing_values(settings.show_values)
+        .with_definitions(|| live.known(DEFINITION_GROUP, DEFINITION_KIND, None).collect());
+    for Pinned { id, fields, .. } in pinned {
+        fields.iter_mut().for_each(|(path, wanted)| *wanted = redactor.show(id, path, Some(wanted)).value().clone());
+    }
 }
 
 /// Controllers copy a workload's annotations to its ReplicaSets and revisions, which outlive the pin.
@@ -93,6 +125,7 @@ fn as_text(pinned: &[Pinned], scope: &str) -> Vec<String> {
         lines.push(object.id.to_string());
         lines.extend(object.fields.iter().map(|(path, wanted)| match wanted {
             Value::Null => format!("  {path}: the manifest wants it unset"),
+            wanted if wanted == HIDDEN => format!("  {path}: the manifest wants another value"),
             wanted => format!("  {path}: the manifest wants {wanted}"),
         }));
     }

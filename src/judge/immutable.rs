@@ -1,5 +1,7 @@
 //! Applies the rules on immutable fields, built-in and declared, to an update.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::{ApplyRequest, Category, Judgement, Problem, unresolved};
@@ -9,7 +11,7 @@ use crate::kinds::rules::{Effect, Hit, RULES, Report, Rule, Update};
 use crate::kinds::{Family, Kind, claim};
 use crate::live::Origin;
 use crate::model::lookup::Lookup;
-use crate::model::path::FieldPath;
+use crate::model::path::{FieldPath, Step};
 use crate::policy::names_kind;
 use crate::schema::diff::shape_at;
 
@@ -39,6 +41,8 @@ pub(super) fn find(request: &ApplyRequest, prediction: &Prediction, undecodable:
         if !problems.iter().all(derived) {
             problems.retain(|problem| !derived(problem));
         }
+        // The differences of one rule do not cover each other.
+        let earlier = found.problems.len();
         for problem in problems {
             let covered =
                 |other: &Problem| other.category == problem.category && problem.path().is_within(other.path());
@@ -47,7 +51,7 @@ pub(super) fn find(request: &ApplyRequest, prediction: &Prediction, undecodable:
                     "{}: the change is accepted and has no effect. {}",
                     problem.finding.path, rule.reason
                 ));
-            } else if !found.problems.iter().any(covered) {
+            } else if !found.problems[..earlier].iter().any(covered) {
                 found.problems.push(problem);
             }
         }
@@ -121,7 +125,8 @@ fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
 fn narrow(request: &ApplyRequest, problem: &mut Problem, differences: &[&FieldPath]) {
     let Some(Prediction { old, new, .. }) = &request.prediction else { return };
     let place = problem.path().clone();
-    let differs = |key: &str| differences.iter().any(|path| path.overlaps(&place.key(key)));
+    let steps: HashSet<_> = differences.iter().map(|path| path.steps().get(place.steps().len())).collect();
+    let differs = |key: &str| steps.contains(&None) || steps.contains(&Some(&Step::Key(key.to_owned())));
     let narrowed = |object: &Value| match place.get(object)? {
         Value::Object(map) => {
             Some(map.iter().filter(|(key, _)| differs(key)).map(|(k, v)| (k.clone(), v.clone())).collect())
@@ -129,8 +134,12 @@ fn narrow(request: &ApplyRequest, problem: &mut Problem, differences: &[&FieldPa
         Value::Array(list) => Some(list.iter().map(|item| item["name"].clone()).collect::<Value>()),
         _ => None,
     };
-    let show = |object: &Value| request.upgrade.redactor.show(&request.rendered.id, &place, narrowed(object).as_ref());
-    (problem.finding.live, problem.finding.desired) = (show(old), show(new));
+    (problem.finding.live, problem.finding.desired) = request.upgrade.redactor.show_change(
+        &request.rendered.id,
+        &place,
+        narrowed(old).as_ref(),
+        narrowed(new).as_ref(),
+    );
     if request.sent["stringData"].as_object().is_some_and(|strings| strings.keys().any(|key| differs(key))) {
         problem.finding.path = FieldPath::of(&["stringData"]);
     }

@@ -10,7 +10,7 @@ use crate::applier::Decoder;
 use crate::kinds::definition;
 use crate::live::Live;
 use crate::model::lookup::Lookup;
-use crate::model::object::{ObjectId, group_and_version};
+use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, group_and_version};
 use crate::model::redact::Redactor;
 use crate::model::version::KubeVersion;
 use crate::policy::Settings;
@@ -63,7 +63,12 @@ impl<'a> Upgrade<'a> {
             live,
             settings,
             version: live.version.unwrap_or(KubeVersion::NEWEST),
-            redactor: Redactor::new(settings.show_env, find_secrets),
+            redactor: Redactor::new(settings.show_env, find_secrets)
+                .showing_values(settings.show_values)
+                .with_definitions(move || {
+                    let rendered = objects.iter().filter(|own| own.id.is_definition()).map(|own| own.manifest.clone());
+                    live.known(DEFINITION_GROUP, DEFINITION_KIND, None).chain(rendered).collect()
+                }),
             placeholders: Placeholders::new(objects, settings),
             namespaces,
             first: objects.iter().rev().map(|rendered| (&rendered.id, rendered)).collect(),

@@ -1,5 +1,7 @@
 //! Plain data that every layer shares.
 
+pub(crate) mod copies;
+pub(crate) mod free_text;
 pub(crate) mod helm;
 pub(crate) mod labels;
 pub(crate) mod lookup;

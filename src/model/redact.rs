@@ -1,22 +1,27 @@
-//! Keeps Secret values, environment values and control characters out of everything that is shown.
+//! Keeps Secret values, free text and control characters out of everything that is shown.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::OnceLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::model::object::{LAST_APPLIED, ObjectId, items};
-use crate::model::path::{FieldPath, Step};
+use super::copies::{Copies, MIN_SUBSTRING};
+pub(crate) use super::free_text::is_secret_value;
+use super::free_text::{Class, classify, is_env_value, is_name, scalars, spelling};
+use super::object::{ObjectId, text};
+use super::path::FieldPath;
 
 /// Stands in for a value that is not shown.
 pub(crate) const HIDDEN: &str = "(hidden)";
+/// Stands in for a part of a change that is not shown, and is the same on both sides.
+const UNCHANGED: &str = "(unchanged)";
+/// Stands in, in the record of pins, for a value that would not fit.
+pub(crate) const TOO_LONG: &str = "(too long to record)";
 /// Stands for a live value of which nothing is known, such as one that a snapshot withholds. Digests start with it.
 pub(crate) const WITHHELD: &str = "holdfast-withheld";
 /// A value or a server's message is cut after this many characters.
 const MAX_SHOWN: usize = 400;
-/// A shorter secret is masked only as a whole word, or every `1` and `a` in a message would go.
-const MIN_SUBSTRING: usize = 6;
 
 /// A value that is safe to show. Only a [`Redactor`] makes one that holds anything.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,159 +64,197 @@ impl fmt::Display for Shown {
     }
 }
 
-/// Knows what must not be shown in one run.
+/// Which free text the operator has asked to see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Requested {
+    env: bool,
+    values: bool,
+}
+
+/// Objects that are found only when they are first needed.
+type Find<'a> = Box<dyn Fn() -> Vec<Value> + Sync + 'a>;
+
+/// Knows what may be shown in one run.
 pub(crate) struct Redactor<'a> {
-    show_env: bool,
-    find_secrets: Box<dyn Fn() -> Vec<Value> + Sync + 'a>,
-    values: OnceLock<Vec<String>>,
+    requested: Requested,
+    find_secrets: Find<'a>,
+    find_definitions: Find<'a>,
+    secrets: OnceLock<Copies>,
+    definitions: OnceLock<Vec<Value>>,
 }
 
 impl<'a> Redactor<'a> {
     /// `find_secrets` gives the run's Secret objects, rendered and live. Most runs never call it.
     pub(crate) fn new(show_env: bool, find_secrets: impl Fn() -> Vec<Value> + Sync + 'a) -> Self {
-        Self { show_env, find_secrets: Box::new(find_secrets), values: OnceLock::new() }
+        Self {
+            requested: Requested { env: show_env, values: false },
+            find_secrets: Box::new(find_secrets),
+            find_definitions: Box::new(Vec::new),
+            secrets: OnceLock::new(),
+            definitions: OnceLock::new(),
+        }
+    }
+
+    /// Shows all free text, if that was asked for.
+    pub(crate) fn showing_values(self, values: bool) -> Self {
+        Self { requested: Requested { values, ..self.requested }, ..self }
+    }
+
+    /// Shows the strings of custom resources that these CRDs confine.
+    pub(crate) fn with_definitions(self, find: impl Fn() -> Vec<Value> + Sync + 'a) -> Self {
+        Self { find_definitions: Box::new(find), ..self }
     }
 
     /// The value at `path` of an object, as it may be shown.
     pub(crate) fn show(&self, id: &ObjectId, path: &FieldPath, value: Option<&Value>) -> Shown {
-        self.shown(id, path, value, self.show_env)
+        self.shown(id, path, value, None, self.requested)
     }
 
-    /// The value as it may be stored in an annotation or a committed file, which `--show-env` does not extend to.
+    /// The live and the desired value, in which the hidden keys and items that stay the same say so.
+    pub(crate) fn show_change(
+        &self,
+        id: &ObjectId,
+        path: &FieldPath,
+        live: Option<&Value>,
+        desired: Option<&Value>,
+    ) -> (Shown, Shown) {
+        let show = |value, other: Option<&Value>| {
+            self.shown(id, path, value, other.filter(|_| live != desired), self.requested)
+        };
+        (show(live, desired), show(desired, live))
+    }
+
+    /// The value as it may be stored in an annotation or a committed file, which no request extends to.
     pub(crate) fn keep(&self, id: &ObjectId, path: &FieldPath, value: Option<&Value>) -> Shown {
-        self.shown(id, path, value, false)
+        self.shown(id, path, value, None, Requested::default())
     }
 
-    fn shown(&self, id: &ObjectId, path: &FieldPath, value: Option<&Value>, show_env: bool) -> Shown {
+    fn shown(
+        &self,
+        id: &ObjectId,
+        path: &FieldPath,
+        value: Option<&Value>,
+        other: Option<&Value>,
+        requested: Requested,
+    ) -> Shown {
         let whole = value.unwrap_or(&Value::Null);
-        let value = self.mask(id, path, whole, show_env);
+        let value = mask(path, whole, other, &|path, scalar| self.shows(id, path, scalar, requested));
         Shown { masked: value != *whole, value }
     }
 
-    fn mask(&self, id: &ObjectId, path: &FieldPath, value: &Value, show_env: bool) -> Value {
-        match value {
-            Value::Null => Value::Null,
-            Value::Object(map) => {
-                map.iter().map(|(key, item)| (key.clone(), self.mask(id, &path.key(key), item, show_env))).collect()
-            }
-            Value::Array(list) => {
-                list.iter().enumerate().map(|(index, item)| self.mask(id, &path.index(index), item, show_env)).collect()
-            }
-            _ if is_secret_value(id, path) || path.passes(LAST_APPLIED) => HIDDEN.into(),
-            _ if !show_env && is_env_value(path) => HIDDEN.into(),
-            Value::String(text) if is_withheld(text) => HIDDEN.into(),
-            Value::String(text) if self.leaks(path, value) => scrub(text, self.secret_values().iter()).into(),
-            _ => value.clone(),
+    fn shows(&self, id: &ObjectId, path: &FieldPath, scalar: &Value, requested: Requested) -> bool {
+        match self.class(id, path, scalar) {
+            _ if scalar.as_str().is_some_and(is_withheld) => false,
+            _ if scalar == TOO_LONG => true,
+            Class::Name | Class::Plain => true,
+            Class::Env => requested.env || requested.values,
+            Class::FreeText => requested.values,
+            Class::Secret => false,
         }
     }
 
-    /// Text that the server or a webhook wrote about `objects`. Nothing that it says of a Secret is shown, since a
-    /// webhook can print a value in any encoding.
+    /// The class of a scalar. One that holds a copy of a Secret's value is that Secret's.
+    pub(crate) fn class(&self, id: &ObjectId, path: &FieldPath, scalar: &Value) -> Class {
+        let defines = |own: &&Value| id.is(text(own, "/spec/group"), text(own, "/spec/names/kind"));
+        let definitions = id.group.contains('.').then(|| self.definitions.get_or_init(&self.find_definitions));
+        let definition = definitions.into_iter().flatten().find(defines).unwrap_or(&Value::Null);
+        match classify(id, definition, path, scalar) {
+            Class::Plain if !scalar.is_string() => Class::Plain,
+            Class::Plain | Class::Env | Class::FreeText if self.is_copy(path, scalar) => Class::Secret,
+            class => class,
+        }
+    }
+
+    fn is_copy(&self, path: &FieldPath, scalar: &Value) -> bool {
+        let text = spelling(scalar);
+        self.secrets().are_in(&text) || (is_env_value(path) && self.secrets().contains(&text))
+    }
+
+    /// Text that the server or a webhook wrote about `objects`, without the words that only their hidden values have.
+    /// Nothing that it says of a Secret is shown, since a webhook can print a value in any encoding.
     pub(crate) fn server_text(&self, id: &ObjectId, message: &str, objects: &[&Value]) -> String {
         if id.is_secret() {
             return "its message is not shown, since it can hold the Secret's values".to_owned();
         }
-        let mut values = self.secret_values().to_vec();
-        if !self.show_env {
-            objects.iter().for_each(|object| env_values(object, &FieldPath::default(), &mut values));
+        let (mut open, mut hidden) = (HashSet::new(), Vec::new());
+        for object in objects {
+            scalars(&FieldPath::default(), object, &mut |path, scalar| {
+                let text = spelling(scalar);
+                open.extend(words(&path.to_string()).map(str::to_owned));
+                if self.shows(id, path, scalar, self.requested) {
+                    open.extend(words(&text).chain([text.as_str()]).map(str::to_owned));
+                } else {
+                    hidden.push(text);
+                }
+            });
         }
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        shorten(scrub(message, values.iter()).lines().next().unwrap_or_default())
+        let mut echoes = Copies::default();
+        let parts = hidden.iter().flat_map(|text| words(text).chain([text.as_str()]));
+        parts.filter(|part| !open.contains(*part)).for_each(|part| echoes.add(part));
+        // A mask that is no word, so that the second pass leaves it alone.
+        let scrubbed = echoes.scrub(&self.secrets().scrub(message, "\0"), "\0");
+        let line = scrubbed.lines().next().unwrap_or_default();
+        if self.secrets().are_in(line) {
+            return "its message is not shown, since it holds a Secret's value".to_owned();
+        }
+        shorten(&line.replace('\0', HIDDEN))
     }
 
-    /// Whether a Secret's value is in the part of this value that is free text, and not a name or a label.
+    /// Whether a Secret's value is in a part of this value that is not a name or a label.
     pub(crate) fn leaks(&self, path: &FieldPath, value: &Value) -> bool {
-        let names =
-            ["labels", "matchLabels", "selector", "image", "apiVersion", "kind"].iter().any(|key| path.passes(key))
-                || path.last_key().is_some_and(|key| key == "name" || key == "namespace" || key.ends_with("Name"));
-        match value {
-            Value::Object(map) => map.iter().any(|(key, item)| self.leaks(&path.key(key), item)),
-            Value::Array(list) => list.iter().any(|item| self.leaks(&path.index(0), item)),
-            Value::String(text) if !names => self.secret_values().iter().any(|secret| match secret.len() {
-                MIN_SUBSTRING.. => text.contains(secret),
-                _ => is_env_value(path) && !secret.is_empty() && text == secret,
-            }),
-            _ => false,
-        }
+        let mut found = false;
+        scalars(path, value, &mut |path, scalar| {
+            found |= scalar.is_string() && !is_name(path) && self.is_copy(path, scalar);
+        });
+        found
     }
 
     pub(crate) fn shows_env(&self) -> bool {
-        self.show_env
+        self.requested.env
     }
 
     pub(crate) fn knows_secrets(&self) -> bool {
-        !self.secret_values().is_empty()
+        !self.secrets().is_empty()
     }
 
-    fn secret_values(&self) -> &[String] {
-        self.values.get_or_init(|| {
-            let secrets = (self.find_secrets)();
-            let maps = secrets.iter().flat_map(|secret| [&secret["data"], &secret["stringData"]]);
-            let mut values = Vec::new();
-            for value in maps.filter_map(Value::as_object).flat_map(|map| map.values().filter_map(Value::as_str)) {
-                let decoded = BASE64_STANDARD.decode(value).unwrap_or_default();
-                values.extend([value.to_owned(), BASE64_STANDARD.encode(value)]);
-                values.extend(String::from_utf8(decoded).map(|text| text.trim().to_owned()));
-            }
-            values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-            values
-        })
+    fn secrets(&self) -> &Copies {
+        self.secrets.get_or_init(|| Copies::of_secrets((self.find_secrets)().iter()))
     }
+}
+
+/// The value with each scalar hidden that `shows` does not pass. `other` is its counterpart in a change.
+fn mask(path: &FieldPath, value: &Value, other: Option<&Value>, shows: &dyn Fn(&FieldPath, &Value) -> bool) -> Value {
+    match value {
+        Value::Null => Value::Null,
+        Value::Object(map) => {
+            let inner = |key: &String, item| mask(&path.key(key), item, other.and_then(|own| own.get(key)), shows);
+            map.iter().map(|(key, item)| (key.clone(), inner(key, item))).collect::<Map<_, _>>().into()
+        }
+        Value::Array(list) => {
+            let others = other.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            let identity = |item: &Value| item.get("name").unwrap_or(item).to_string();
+            let twins: HashMap<_, _> = others.iter().map(|item| (identity(item), item)).collect();
+            // An item that comes or goes shifts the rest.
+            let twin = |at: usize, item: &Value| {
+                let moved = (others.len() != list.len() || item.is_object()).then(|| twins.get(&identity(item)));
+                moved.flatten().copied().or_else(|| others.get(at).filter(|_| item.get("name").is_none()))
+            };
+            list.iter().enumerate().map(|(at, item)| mask(&path.index(at), item, twin(at, item), shows)).collect()
+        }
+        _ if shows(path, value) => value.clone(),
+        _ if other == Some(value) => UNCHANGED.into(),
+        _ => HIDDEN.into(),
+    }
+}
+
+/// The runs of letters and digits that are long enough to be told from chance.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() >= MIN_SUBSTRING)
 }
 
 /// Whether this text stands for a value that was withheld.
 pub(crate) fn is_withheld(text: &str) -> bool {
     text.starts_with(WITHHELD)
-}
-
-/// Everything in a Secret is taken for its value, except the fields that are known to hold none.
-pub(crate) fn is_secret_value(id: &ObjectId, path: &FieldPath) -> bool {
-    let open = match path.steps() {
-        [Step::Key(key)] => ["apiVersion", "kind", "type", "immutable"].contains(&key.as_str()),
-        [Step::Key(key), ..] => key == "metadata" && !path.passes("annotations"),
-        _ => false,
-    };
-    id.is_secret() && !open
-}
-
-/// Whether the path is in `env`, and is not a variable's name or a reference.
-pub(crate) fn is_env_value(path: &FieldPath) -> bool {
-    let is_env = |step: &Step| matches!(step, Step::Key(key) if ["env", "extraEnv", "envVars"].contains(&key.as_str()));
-    let in_metadata = path.passes("labels") || path.passes("matchLabels") || path.passes("annotations");
-    let selects = path.passes("selector") || path.passes("nodeSelector") || path.passes("parameters");
-    path.steps().iter().any(is_env)
-        && !(in_metadata || selects || path.passes("valueFrom") || path.last_key() == Some("name"))
-}
-
-fn env_values(value: &Value, path: &FieldPath, found: &mut Vec<String>) {
-    match value {
-        Value::Object(map) => map.iter().for_each(|(key, item)| env_values(item, &path.key(key), found)),
-        Value::Array(_) => items(value, "").iter().for_each(|item| env_values(item, &path.index(0), found)),
-        Value::String(text) if is_env_value(path) => found.push(text.clone()),
-        Value::Number(number) if is_env_value(path) => found.push(number.to_string()),
-        _ => {}
-    }
-}
-
-/// The text with each of the values masked, as written or as JSON and Go quote them.
-fn scrub<'v>(text: &str, values: impl Iterator<Item = &'v String>) -> String {
-    let mut text = text.to_owned();
-    for value in values.filter(|value| !value.is_empty()) {
-        let json = Value::from(value.as_str()).to_string();
-        let quoted = &json[1..json.len() - 1];
-        let go = quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-        for spelling in [value, quoted, &go] {
-            let in_word = |c: Option<char>| spelling.len() < MIN_SUBSTRING && c.is_some_and(char::is_alphanumeric);
-            let mut pieces = text.split(spelling);
-            let mut masked = pieces.next().unwrap_or_default().to_owned();
-            for piece in pieces {
-                let keep = in_word(masked.chars().next_back()) || in_word(piece.chars().next());
-                masked.extend([if keep { spelling } else { HIDDEN }, piece]);
-            }
-            text = masked;
-        }
-    }
-    text
 }
 
 fn shorten(text: &str) -> String {

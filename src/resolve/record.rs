@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value};
 
+pub(crate) use crate::live::withheld::PINNED;
 use crate::model::object::{ObjectId, annotation, remove_annotation, set_annotation};
 use crate::model::path::FieldPath;
-use crate::model::redact::Redactor;
+use crate::model::redact::{Redactor, TOO_LONG};
 
-pub(crate) const PINNED: &str = "holdfast/pinned";
 /// All annotations of an object share 256 KiB, and kubectl stores them twice.
 const MAX_VALUE_BYTES: usize = 2048;
 
@@ -34,7 +34,7 @@ fn write(manifest: &mut Value, entries: Map<String, Value>) {
 pub(crate) fn add(manifest: &mut Value, redactor: &Redactor, id: &ObjectId, path: &FieldPath, wanted: Option<&Value>) {
     let mut wanted = redactor.keep(id, path, wanted).value().clone();
     if wanted.to_string().len() > MAX_VALUE_BYTES {
-        wanted = "(too long to record)".into();
+        wanted = TOO_LONG.into();
     }
     let mut entries = entries(manifest);
     entries.insert(path.to_string(), wanted);

@@ -25,7 +25,7 @@ use crate::live::{Origin, Release};
 use crate::manifest::{Manifest, Stream};
 use crate::model::helm;
 use crate::model::lookup::{Lookup, Query};
-use crate::model::object::ObjectId;
+use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId};
 use crate::model::redact::Redactor;
 use crate::policy::OnChange;
 use crate::policy::options::{Applier, Host, Probe};
@@ -205,7 +205,8 @@ fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Sessi
 fn redactor(manifests: &[Manifest], session: &Session) -> Redactor<'static> {
     let rendered = manifests.iter().map(|manifest| &manifest.value).filter(|value| ObjectId::of(value).is_secret());
     let secrets: Vec<_> = rendered.cloned().chain(session.live.known("", "Secret", None)).collect();
-    Redactor::new(false, move || secrets.clone())
+    let definitions: Vec<_> = session.live.known(DEFINITION_GROUP, DEFINITION_KIND, None).collect();
+    Redactor::new(false, move || secrets.clone()).with_definitions(move || definitions.clone())
 }
 
 fn tell(report: &Report, session: &Session, flags: &Flags, file: Option<&Path>) -> Result<()> {

@@ -117,7 +117,7 @@ mod tests {
         ];
         for (old, new) in lists.iter().flat_map(|old| lists.iter().map(move |new| (old, new))) {
             let (mut rendered, pinned) = (json!({"a/b~": old, "gone": 1}), json!({"a/b~": new, "new": {"x": 1}}));
-            let text = crate::host::flux::patch::write(&between(&rendered, &pinned));
+            let text = crate::host::flux::patch::write(&between(&rendered, &pinned), true);
             let patch: json_patch::Patch =
                 serde_json::from_value(crate::manifest::parse(&text).unwrap().remove(0)).unwrap();
             json_patch::patch(&mut rendered, &patch).unwrap();

@@ -10,6 +10,7 @@ use crate::model::redact::printable;
 use crate::resolve::record::PINNED;
 
 const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
+const FREE_TEXT: &str = "# It carries free text from the live object.\n";
 /// An empty pattern would match every group.
 const CORE_GROUP: &str = "^$";
 
@@ -82,7 +83,7 @@ fn pattern(text: &str) -> String {
 }
 
 /// The text of a patch.
-pub(super) fn write(operations: &[Operation]) -> String {
+pub(super) fn write(operations: &[Operation], has_free_text: bool) -> String {
     let item = |operation: &Operation| {
         let (name, path, value) = match operation {
             Operation::Test { path, value } => ("test", path, Some(value)),
@@ -95,7 +96,7 @@ pub(super) fn write(operations: &[Operation]) -> String {
         let value = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
         format!("- op: {name}\n  path: {pointer}\n{value}")
     };
-    HEADER.to_owned() + &operations.iter().map(item).collect::<String>()
+    HEADER.to_owned() + if has_free_text { FREE_TEXT } else { "" } + &operations.iter().map(item).collect::<String>()
 }
 
 /// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build

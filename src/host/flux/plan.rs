@@ -13,6 +13,9 @@ use crate::model::outcome::{Action, Judged, Outcome, Remedy, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
 
+/// A warning names this many fields.
+const MAX_NAMED: usize = 5;
+
 /// How the file's patch for one object compares with the one that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,7 +89,7 @@ impl Planner<'_> {
         plan
     }
 
-    fn patch(&self, object: &Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, State), String> {
+    fn patch(&self, object: &mut Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, State), String> {
         let mut rendered = self.manifests[object.index].value.clone();
         let mut pinned = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
         // kustomize has put annotations of its own on an object by the time it patches it. Adding the map would wipe
@@ -103,8 +106,12 @@ impl Planner<'_> {
         if let Some(why) = self.secrecy.objection(&operations, &whole, &self.redactor) {
             return Err(why);
         }
+        let free_text = self.free_text(&object.id, &operations);
         operations.push(Operation::Add { path: patch::record_path(), value: record, rendered: None });
-        let patch = Patch { target, text: patch::write(&operations) };
+        let patch = Patch { target, text: patch::write(&operations, free_text.is_some()) };
+        let warning = free_text.map(|fields| {
+            format!("its patch carries the live free text of {fields}, which is committed as it is; read it first")
+        });
         let state = match committed {
             [] => State::Missing,
             [same] if same.is_like(&patch) => {
@@ -112,7 +119,27 @@ impl Planner<'_> {
             }
             _ => State::Stale,
         };
-        self.secrecy.objection_to_text(&object.id, &patch.text).map_or(Ok((patch, state)), Err)
+        if let Some(why) = self.secrecy.objection_to_text(&object.id, &patch.text) {
+            return Err(why);
+        }
+        object.warnings.extend(warning);
+        Ok((patch, state))
+    }
+
+    /// The fields at which the operations spell out free text, if they do.
+    fn free_text(&self, id: &ObjectId, operations: &[Operation]) -> Option<String> {
+        let field = |operation: &Operation| match operation {
+            Operation::Add { path, value, .. } => {
+                self.redactor.keep(id, path, Some(value)).is_masked().then(|| path.to_string())
+            }
+            Operation::Test { .. } | Operation::Remove { .. } => None,
+        };
+        let fields = Vec::from_iter(operations.iter().filter_map(field));
+        match fields.len() {
+            0 => None,
+            1..=MAX_NAMED => Some(fields.join(", ")),
+            count => Some(format!("{} and {} more fields", fields[..MAX_NAMED].join(", "), count - MAX_NAMED)),
+        }
     }
 
     /// A judged manifest without what helm-controller adds after the patches.

@@ -7,14 +7,14 @@ use serde_json::{Map, Value, json};
 
 use super::operations::Operation;
 use super::values::Source;
+use crate::model::copies::MIN_SUBSTRING;
+use crate::model::free_text::{Class, classify, scalars, spelling};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Judged;
 use crate::model::path::FieldPath;
-use crate::model::redact::{Redactor, is_env_value};
+use crate::model::redact::Redactor;
 use crate::resolve::record;
 
-/// A shorter value counts only where it is a whole string, since any text may happen to hold it.
-const MIN_SUBSTRING: usize = 6;
 /// A shorter value in a name or a key is taken for chance: a database's user is often named like its chart.
 const MIN_IN_NAME: usize = 12;
 
@@ -73,7 +73,8 @@ impl Secrecy {
             if let Some(id) = rendered.as_ref().and_then(|rendered| self.origin(rendered)) {
                 return Some(format!("{path} comes from {id} of valuesFrom, and the HelmRelease is committed"));
             }
-            let untraced = has_dropped_text(path, value, rendered.as_ref().unwrap_or(&Value::Null));
+            let untraced =
+                has_dropped_text(&ObjectId::of(pinned), path, value, rendered.as_ref().unwrap_or(&Value::Null));
             if let Some((_, id)) = self.values.first().filter(|_| untraced) {
                 return Some(format!("the live {path} may have come from {id}, and the HelmRelease is committed"));
             }
@@ -108,9 +109,9 @@ impl Secrecy {
             let shown = [finding.live.value(), finding.desired.value()];
             let is_known =
                 shown.into_iter().chain(finding.path.get(rendered)).any(|value| self.origin(value).is_some());
-            let has_text = |value: &&Value| has_dropped_text(&finding.path, value, &Value::Null);
+            let has_text = |value: &&Value| has_dropped_text(&object.id, &finding.path, value, &Value::Null);
             let is_untraced = (self.unread.is_some() && shown.iter().any(has_text))
-                || (!self.values.is_empty() && has_dropped_text(&finding.path, shown[0], shown[1]));
+                || (!self.values.is_empty() && has_dropped_text(&object.id, &finding.path, shown[0], shown[1]));
             if !finding.path.steps().is_empty() && (is_known || is_untraced) {
                 finding.live.hide();
                 finding.desired.hide();
@@ -127,23 +128,19 @@ impl Secrecy {
 }
 
 /// Whether the live value has free text where the rendered one has nothing, so that nothing tells its origin.
-fn has_dropped_text(path: &FieldPath, live: &Value, rendered: &Value) -> bool {
+fn has_dropped_text(id: &ObjectId, path: &FieldPath, live: &Value, rendered: &Value) -> bool {
     let kept: HashSet<_> = leaves(path, rendered).into_iter().map(|(path, _)| path).collect();
-    leaves(path, live).iter().any(|(path, _)| is_free_text(path) && !kept.contains(path))
-}
-
-/// Whether charts put passwords in such a field.
-fn is_free_text(path: &FieldPath) -> bool {
-    is_env_value(path) || ["args", "command", "data", "binaryData", "parameters"].iter().any(|key| path.passes(key))
+    let mut found = false;
+    scalars(path, live, &mut |path, scalar| {
+        found |=
+            !kept.contains(path) && !matches!(classify(id, &Value::Null, path, scalar), Class::Name | Class::Plain);
+    });
+    found
 }
 
 /// Every string and number in a value, as text, with its path.
 fn leaves(path: &FieldPath, value: &Value) -> Vec<(FieldPath, String)> {
-    match value {
-        Value::Object(map) => map.iter().flat_map(|(key, item)| leaves(&path.key(key), item)).collect(),
-        Value::Array(list) => list.iter().enumerate().flat_map(|(at, item)| leaves(&path.index(at), item)).collect(),
-        Value::String(text) => vec![(path.clone(), text.clone())],
-        Value::Number(number) => vec![(path.clone(), number.to_string())],
-        Value::Null | Value::Bool(_) => Vec::new(),
-    }
+    let mut found = Vec::new();
+    scalars(path, value, &mut |path, own| found.extend((!own.is_boolean()).then(|| (path.clone(), spelling(own)))));
+    found
 }
