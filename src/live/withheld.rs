@@ -57,6 +57,7 @@ pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: 
             Class::Name | Class::Plain => return None,
             Class::Env if redactor.shows_env() => return None,
             Class::Env => judged_by_env && !is_derived,
+            Class::FreeText if family != Family::Custom && path.passes("status") => false,
             Class::FreeText => !is_derived && !is_manifest,
         };
         Some(if is_compared { digest(salt, text) } else { WITHHELD.to_owned() })

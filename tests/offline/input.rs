@@ -38,7 +38,10 @@ fn mode(stream: &str) -> Value {
 fn every_form_of_manifest_passes_untouched_or_is_pinned() {
     for (form, text) in forms(&frozen("größe")) {
         assert_eq!(against(&frozen("größe"), &text).ok().stdout, text, "{form}");
-        against(&frozen("大小"), &text).exits(1).stderr_has(r#"live {"mode":"大小"}, rendered {"mode":"größe"}"#);
+        against(&frozen("大小"), &text)
+            .arg("--show-values")
+            .exits(1)
+            .stderr_has(r#"live {"mode":"大小"}, rendered {"mode":"größe"}"#);
         assert_eq!(mode(&with_policy(&frozen("大小"), POLICY, &text).ok().stdout), "大小", "{form}");
     }
 }

@@ -1,9 +1,9 @@
-//! Secret values and environment values stay out of what is shown.
+//! Secret values and free text stay out of what is shown.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::support::ControlPlane;
-use crate::support::verdicts::{checked, job};
+use crate::support::verdicts::{checked, definition, gist, job, store};
+use crate::support::{ControlPlane, eventually};
 
 fn secret(fields: &str) -> String {
     format!("---\napiVersion: v1\nkind: Secret\nmetadata: {{name: keys}}\n{fields}\n")
@@ -34,7 +34,7 @@ fn no_refusal_of_a_secret_shows_its_values_in_any_form() {
         for flags in
             ["--applier client", "--applier server --output json", "--applier helm3 --output markdown --probe none"]
         {
-            let words = format!("check -n {namespace} --show-env --report report.json {flags}");
+            let words = format!("check -n {namespace} --show-values --report report.json {flags}");
             let output = sandbox.holdfast().words(&words).stdin(secret(fields)).exits(1);
             assert_hidden(
                 &(output.stdout + &output.stderr + &sandbox.read("report.json")),
@@ -103,4 +103,75 @@ fn a_snapshot_holds_nothing_that_depends_on_a_secrets_value() {
 
     sandbox.write("live.yaml", take("--include-secrets"));
     assert_eq!(verdicts("quiet-mode", 0), ["accepted", "accepted"]);
+}
+
+#[test]
+fn a_snapshot_holds_no_free_text_and_still_tells_what_changed() {
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("snapshot-text"), plane.sandbox());
+    let schema = "note: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]}, \
+        tags: {type: array, x-kubernetes-list-type: set, items: {type: string}, \
+               x-kubernetes-validations: [{rule: size(self) >= size(oldSelf)}]}";
+    plane.apply(&namespace, &definition("text.test", schema));
+    plane.kubectl("wait --for condition=Established crd/stores.text.test").ok();
+    let annotations = r#"annotations: {helm.sh/resource-policy: keep, about: hush-about,
+        kapp.k14s.io/original: '{"apiVersion": "batch/v1", "metadata": {}, "env": "hush-copy"}',
+        holdfast/pinned: '{"spec.template.spec.containers[0].args": ["hush-wanted"]}'}"#;
+    let release = |text: &str, tags: &str| {
+        job(&format!("image: shop, args: [hush-same, {text}]"))
+            .replace("{name: migrate}", &format!("{{name: migrate, {annotations}}}"))
+            + &format!(
+                "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, immutable: true, data: {{a: {text}}}, \
+                 binaryData: {{b: \"aHVzaC1i\\neXRlcw==\"}}}}\n"
+            )
+            + &store("text.test", "", &format!("note: {text}, tags: [{tags}]"))
+    };
+    let before = release("hush-old", "hush-a, hush-b");
+    for apply in ["apply", "apply --server-side --force-conflicts"] {
+        plane.kubectl(&format!("{apply} -n {namespace} -f -")).stdin(&before).ok();
+        let snapshot = sandbox.holdfast().words(&format!("snapshot -n {namespace} --show-values")).stdin(&before).ok();
+        snapshot.never_shows("hush").never_shows("aHVzaC1i").stdout_has("keep");
+        sandbox.write("live.yaml", snapshot.stdout);
+        let gists = |manifests: &str, status| {
+            Vec::from_iter(checked(&sandbox, "--live live.yaml", manifests, status).iter().map(gist))
+        };
+        assert_eq!(gists(&before, 0), ["accepted"; 3]);
+        let changed = ["immutable spec.template.spec.containers[0].args", "immutable data", "immutable spec.note"];
+        assert_eq!(gists(&release("hush-new", "hush-a, hush-b"), 1), changed);
+        assert_eq!(gists(&release("hush-old", "hush-a"), 1)[2], "immutable spec.tags");
+    }
+}
+
+#[test]
+fn what_admission_echoes_of_free_text_is_shown_only_on_request() {
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("echoed-text"), plane.sandbox());
+    plane.apply(
+        &namespace,
+        &format!(
+            "apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{name: {namespace}}}
+spec:
+  matchConstraints:
+    namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {namespace}}}}}
+    resourceRules: [{{apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}}]
+  validations:
+  - expression: 'false'
+    messageExpression: \"'too weak: ' + object.spec.template.spec.containers[0].args[0].split('=')[1]\"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{name: {namespace}}}
+spec: {{policyName: {namespace}, validationActions: [Deny]}}
+"
+        ),
+    );
+    let check = |flag: &str| {
+        let words = format!("check -n {namespace} --probe all --verbose {flag}");
+        sandbox.holdfast().words(&words).stdin(job("image: shop, args: [--password=swordfish]")).output()
+    };
+    eventually("the policy is in force", || check("").code == 1);
+    check("").stdout_has("too weak: (hidden)").never_shows("swordfish");
+    check("--show-values").stdout_has("too weak: swordfish");
 }

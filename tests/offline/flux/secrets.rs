@@ -8,7 +8,7 @@ use crate::support::flux::{FROM_SECRET, VALUES, claim, flux, job, offline, relea
 #[track_caller]
 fn assert_refused(spec: &str, live: &str, rendered: &str, reason: &str) {
     let sandbox = offline(&release("shop", spec), live);
-    let output = flux(&sandbox, "--in-place --show-env --report report.json").stdin(rendered).exits(1);
+    let output = flux(&sandbox, "--in-place --show-values --report report.json").stdin(rendered).exits(1);
     output.stderr_has(reason).never_shows("s3cr3t");
     assert_eq!(sandbox.read("release.yaml"), release("shop", spec));
     assert!(!sandbox.read("report.json").contains("s3cr3t"));
@@ -42,7 +42,16 @@ fn a_copy_of_the_charts_own_secret_is_not_recorded_as_wanted() {
     let own = "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: s3cr3t-own}}\n";
     let sandbox = offline(&release("shop", ""), &settings(&json!({"url": "db://db"})));
     let output = flux(&sandbox, "").stdin(settings(&json!({"url": "db://app:s3cr3t-own@db"})) + own).ok();
-    output.stdout_has("db://app:(hidden)@db").never_shows("s3cr3t-own");
+    output.stdout_has(r#"{"data":{"url":"(hidden)"}}"#).never_shows("s3cr3t-own");
+}
+
+#[test]
+fn a_patch_that_carries_free_text_says_so() {
+    let sandbox = offline(&release("shop", ""), &(settings(&json!({"mode": "quiet"})) + &claim("data", "slow")));
+    let output = flux(&sandbox, "").stdin(settings(&json!({"mode": "loud"})) + &claim("data", "fast")).ok();
+    output.stderr_has("carries the live free text of data.mode").stdout_has("quiet").never_shows("loud");
+    assert_eq!(output.stdout.matches("# It carries free text").count(), 1);
+    assert_eq!(output.stderr.matches("free text of").count(), 1);
 }
 
 #[test]
