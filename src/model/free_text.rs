@@ -60,6 +60,8 @@ const ANNOTATIONS: &str = "helm.sh/hook helm.sh/resource-policy meta.helm.sh/ he
     kubernetes.io/service-account. deployment.kubernetes.io/ container.apparmor.security.beta.kubernetes.io/";
 /// The formats of a CRD's strings that leave no room for other text.
 const FORMATS: &str = "date date-time datetime duration ipv4 ipv6 cidr mac hostname k8s-short-name k8s-long-name";
+/// The CEL functions that take only an amount, a time, an address or a version.
+const PARSERS: &str = "quantity int double duration timestamp ip cidr semver";
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|own| own == word)
@@ -148,7 +150,7 @@ fn built_in(keys: &[&str], text: &str) -> Option<Class> {
         return Some(Class::Name);
     }
     let is_plain = match key {
-        _ if keys[0] == "status" => !is_in("message certificate", key),
+        _ if outer.contains(&"status") => !is_in("message certificate", key),
         "value" if outer.iter().any(|outer| is_in(PLAIN_VALUES, outer)) => true,
         "expression" => false,
         _ if is_in(PLACES, key) || key.ends_with("Path") => !text.contains(['?', '=', '@']),
@@ -168,6 +170,14 @@ fn by_schema(schema: &Value, steps: &[Step], value: &Value) -> Option<Class> {
     let default = steps.iter().cloned().collect::<FieldPath>().get(&schema["default"]);
     if default == Some(value) || items(schema, "/x-kubernetes-validations").iter().any(spells) {
         return Some(Class::Name);
+    }
+    let field = keys(&steps.iter().cloned().collect()).iter().map(|key| format!(".{key}")).collect::<String>();
+    let parses = |entry: &Value| {
+        let rule = entry["rule"].as_str().unwrap_or_default();
+        PARSERS.split(' ').any(|parser| rule.contains(&format!("{parser}(oldSelf{field})")))
+    };
+    if items(schema, "/x-kubernetes-validations").iter().any(parses) {
+        return Some(Class::Plain);
     }
     match steps {
         [] if items(schema, "/enum").contains(value) => Some(Class::Name),

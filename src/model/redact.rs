@@ -28,6 +28,7 @@ const MAX_SHOWN: usize = 400;
 pub struct Shown {
     value: Value,
     masked: bool,
+    on_request: bool,
 }
 
 impl Shown {
@@ -46,10 +47,15 @@ impl Shown {
         self.masked
     }
 
+    /// Whether `--show-values` would show more of it.
+    pub(crate) fn has_more_on_request(&self) -> bool {
+        self.on_request
+    }
+
     /// Hides all of a value that is set.
     pub(crate) fn hide(&mut self) {
         if !self.is_absent() {
-            *self = Self { value: HIDDEN.into(), masked: true };
+            *self = Self { value: HIDDEN.into(), masked: true, on_request: false };
         }
     }
 }
@@ -138,8 +144,10 @@ impl<'a> Redactor<'a> {
         requested: Requested,
     ) -> Shown {
         let whole = value.unwrap_or(&Value::Null);
-        let value = mask(path, whole, other, &|path, scalar| self.shows(id, path, scalar, requested));
-        Shown { masked: value != *whole, value }
+        let with = |requested| mask(path, whole, other, &|path, scalar| self.shows(id, path, scalar, requested));
+        let value = with(requested);
+        let masked = value != *whole;
+        Shown { on_request: masked && value != with(Requested { values: true, ..requested }), masked, value }
     }
 
     fn shows(&self, id: &ObjectId, path: &FieldPath, scalar: &Value, requested: Requested) -> bool {

@@ -31,7 +31,8 @@ fn with_a_cluster(version: KubeVersion) {
         let run = |words: &str| sandbox.holdfast().words(&format!("--applier {applier} --timeout 20m {words}"));
         let folder = format!("staged/{applier}");
         sandbox.write("snapshot.yaml", run(&format!("snapshot --include-secrets {folder}")).ok().stdout);
-        let [probed, from_snapshot] = ["", "--live snapshot.yaml"].map(|live| {
+        sandbox.write("withheld.yaml", run(&format!("snapshot {folder}")).ok().stdout);
+        let [probed, from_snapshot, withheld] = ["", "--live snapshot.yaml", "--live withheld.yaml"].map(|live| {
             let report = run(&format!("check --on-change pin --output json {live} {folder}")).exits(1).json();
             let by_file = |object: &Value| (object["source"].as_str().unwrap().to_owned(), object.clone());
             report["objects"].as_array().unwrap().iter().map(by_file).collect::<BTreeMap<_, _>>()
@@ -45,6 +46,11 @@ fn with_a_cluster(version: KubeVersion) {
                 if object["verdict"] != *expected && (how == "probed" || files_can_tell) {
                     wrong.push(format!("{applier} {} {how}: expected {expected}, got {object}", name(case)));
                 }
+            }
+            let (whole, object) = (&from_snapshot[&file]["verdict"], &withheld[&file]);
+            let needs_text = object["kind"] == "Secret" || object["fields"][0]["rule"] == "crd-rule";
+            if object["verdict"] != *whole && !(object["verdict"] == "unchecked" && needs_text) {
+                wrong.push(format!("{applier} {} without free text: expected {whole}, got {object}", name(case)));
             }
             match probed[&file]["action"].as_str() {
                 Some("pin") => pinnable.push(sandbox.read(&file)),
