@@ -57,7 +57,7 @@ spec:
                           labels: {type: object, additionalProperties: {type: string}}
                           field: {type: string, description: "A path, such as spec.storageClassName."}
                       onChange: {type: string, enum: [pin, recreate, abort]}
-                      skip: {type: boolean, description: Whether to let the objects through unjudged and untouched.}
+                      skip: {type: boolean, example: false, description: Whether to let the objects through unjudged and untouched.}
                       oldVolume: {type: string, enum: [keep, release, delete]}
                       clearFinalizers: {type: boolean}
                 immutable:

@@ -4,17 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::judge::{CheckError, DryRunner, Judgement, Rendered, Upgrade, lookup, newline};
+use crate::judge::{
+    CheckError, Contents, DryRunner, Judgement, Phase, Rendered, Upgrade, hooks, lookup, newline, together,
+};
+use crate::kinds::Family;
 use crate::live::reader::Cached;
 use crate::live::server::Server;
-use crate::live::{Live, Origin};
+use crate::live::{Live, Origin, Release};
 use crate::manifest::Manifest;
 use crate::model::lookup::{Query, Reader};
-use crate::model::outcome::Outcome;
+use crate::model::outcome::{Outcome, Verdict};
 use crate::model::version::KubeVersion;
 use crate::policy::Settings;
 use crate::policy::options::{Options, Probe};
-use crate::resolve;
+use crate::resolve::removal::Removal;
+use crate::resolve::{self, removal};
 
 /// Judges manifests against live state, with no network, and applies the policy.
 pub fn check(manifests: &[Manifest], live: &mut Live, options: &Options) -> Result<Outcome, CheckError> {
@@ -28,40 +32,55 @@ pub(crate) fn check_with(
     settings: &Settings,
     server: Option<&dyn Server>,
 ) -> Result<Outcome, CheckError> {
-    let mut restored = BTreeMap::new();
-    let mut objects = lookup::objects(manifests, live, settings, server)?;
-    let upgrade = Upgrade::new(&objects, live, settings);
+    let (mut restored, removals);
+    let mut contents = lookup::contents(manifests, live, settings, server)?;
+    let cluster = server.map(|server| server as &dyn Reader);
+    removals =
+        removal::assess(&Upgrade::new(&contents, live, settings), &contents.dropped, &Cached::new(live, cluster))?;
+    let rendered = contents.objects.len();
+    for (index, (id, manifest)) in (manifests.len()..).zip(removals.iter().filter_map(Removal::manifest)) {
+        contents.objects.push(Rendered { id: id.clone(), ..Rendered::new(index, manifest, None) });
+    }
+    let upgrade = Upgrade::new(&contents, live, settings);
     let mut judgements = upgrade.judge_all();
 
     // What only bears on a problem is looked up once there is one, and only what it bears on is judged again.
-    let (mut queries, mut outdated) = (BTreeSet::new(), Vec::new());
-    for (at, found) in judgements.iter().enumerate().filter(|(_, found)| !found.problems.is_empty()) {
-        let related = if server.is_some() { lookup::related(&upgrade, &objects[at]) } else { Vec::new() };
-        restored.extend(newline::restore(&upgrade, &objects[at], found).map(|restored| (at, restored)));
-        outdated.extend((!related.is_empty() || restored.contains_key(&at)).then_some(at));
-        queries.extend(related);
+    let quotas = together::queries(&upgrade, &judgements);
+    let (mut queries, mut outdated) = (quotas.clone(), Vec::new());
+    restored = BTreeMap::new();
+    for (at, (object, found)) in upgrade.objects.iter().zip(&judgements).enumerate() {
+        if !found.problems.is_empty() && !object.skipped {
+            let related = if server.is_some() { lookup::related(&upgrade, object) } else { Vec::new() };
+            restored.extend(newline::restore(&upgrade, object, found).map(|restored| (at, restored)));
+            outdated.extend((!related.is_empty() || restored.contains_key(&at)).then_some(at));
+            queries.extend(related);
+        }
     }
     drop(upgrade);
-    restored.iter().for_each(|(at, restored)| objects[*at].manifest = &restored.manifest);
+    restored.iter().for_each(|(at, restored)| contents.objects[*at].manifest = &restored.manifest);
     if let Some(server) = server {
         server.look_up(&Vec::from_iter(queries), live)?;
     }
-    let upgrade = Upgrade::new(&objects, live, settings);
-    outdated.into_iter().for_each(|at| judgements[at] = upgrade.judge(&objects[at], objects[at].manifest));
+    let (upgrade, reader) = (Upgrade::new(&contents, live, settings), Cached::new(live, cluster));
+    outdated.into_iter().for_each(|at| judgements[at] = upgrade.judge_object(&upgrade.objects[at]));
 
-    let probe = settings.probe.unwrap_or_default();
-    let mut dry_runner = DryRunner::new(&upgrade, server.filter(|_| probe != Probe::None));
-    let judged = objects.iter().map(|rendered| (rendered, rendered.manifest)).zip(&mut judgements);
-    dry_runner.probe(judged.filter(|(_, found)| probe == Probe::All || found.is_suspect()))?;
+    let mut dry_runner = DryRunner::new(&upgrade, server.filter(|_| settings.probe != Some(Probe::None)));
+    dry_runner.probe_chosen(&mut judgements)?;
+    let hooks = hooks::judge(&upgrade, &mut dry_runner)?;
+    let mut unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
+    unknown.extend(unknown_release(&upgrade));
     let mut notes = notes(&upgrade, &judgements);
-    let reader = Cached::new(live, server.map(|server| server as &dyn Reader));
     let mut objects = resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
     for (at, newline::Restored { manifest, warning }) in &restored {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
         objects[*at].warnings.push(warning.clone());
     }
-    notes.extend(dry_runner.note());
-    Ok(Outcome { objects, notes, strict: settings.strict })
+    let incomplete = unknown_release(&upgrade).is_some() || removals.iter().any(|removal| removal.unchecked);
+    let removed = removal::conclude(&removals, objects.split_off(rendered));
+    objects.extend(hooks.into_iter().map(|(hook, found)| resolve::hook(&upgrade, hook, found)));
+    objects.sort_by_key(|object| object.index);
+    notes.extend(unknown.into_iter().chain(dry_runner.note()));
+    Ok(Outcome { objects, removed, notes, strict: settings.strict, incomplete, manifests: manifests.len() })
 }
 
 /// Looks up the live state that these manifests need, as a `Snapshot` object.
@@ -72,33 +91,45 @@ pub(crate) fn snapshot(
     include_secrets: bool,
 ) -> Result<Value, CheckError> {
     let mut live = Live::default();
-    let objects = lookup::objects(manifests, &mut live, settings, Some(server))?;
-    let upgrade = Upgrade::new(&objects, &live, settings);
-    let mut queries = BTreeSet::from_iter(objects.iter().flat_map(|rendered| lookup::related(&upgrade, rendered)));
+    let contents = lookup::contents(manifests, &mut live, settings, Some(server))?;
+    let upgrade = Upgrade::new(&contents, &live, settings);
+    let mut queries =
+        BTreeSet::from_iter(upgrade.objects.iter().flat_map(|rendered| lookup::related(&upgrade, rendered)));
     drop(upgrade);
     // A list across namespaces would put strangers' objects in the file.
     queries.retain(|query| !matches!(query, Query::All { namespace: None, .. }));
     server.look_up(&Vec::from_iter(queries), &mut live)?;
-    if !settings.mark_for.is_empty() {
-        record_deletions(&objects, &mut live, settings, server)?;
-    }
+    record_deletions(&contents, &mut live, settings, server)?;
     live.namespace.clone_from(&settings.namespace);
-    let upgrade = Upgrade::new(&objects, &live, settings);
+    let upgrade = Upgrade::new(&contents, &live, settings);
     Ok(live.to_snapshot((!include_secrets).then_some(&upgrade.redactor)))
 }
 
-/// Adds what it takes to assess the deletion of any of the objects.
+/// Adds what it takes to assess what the upgrade removes and, for `--mark-for`, the replacement of any object.
 fn record_deletions(
-    objects: &[Rendered],
+    contents: &Contents,
     live: &mut Live,
     settings: &Settings,
     server: &dyn Server,
 ) -> Result<(), CheckError> {
-    let reader = Cached::new(live, Some(server));
-    let existing = Vec::from_iter(objects.iter().filter_map(|own| Some((live.get(&own.id).present()?, own.manifest))));
-    resolve::recreation::assess(&Upgrade::new(objects, live, settings), &existing, &reader)?;
+    let (upgrade, reader) = (Upgrade::new(contents, live, settings), Cached::new(live, Some(server)));
+    removal::assess(&upgrade, &contents.dropped, &reader)?;
+    let marked = contents.objects.iter().filter(|_| !settings.mark_for.is_empty());
+    let existing = Vec::from_iter(marked.filter_map(|own| Some((live.get(&own.id).present()?, own.manifest))));
+    resolve::recreation::assess(&upgrade, &existing, &reader)?;
+    drop(upgrade);
     reader.into_answers().record(live, |list| list.namespace.is_some() || list.kind == "StorageClass");
     Ok(())
+}
+
+/// Why what the upgrade of a named release removes is not known.
+fn unknown_release(upgrade: &Upgrade) -> Option<String> {
+    match upgrade.live.releases.get(upgrade.settings.release.as_ref()?)? {
+        Release::Unknown(why) if upgrade.settings.previous.is_none() => Some(format!(
+            "What the upgrade removes is not known without Helm's record ({why}). --previous can stand in."
+        )),
+        Release::Unknown(_) | Release::Recorded { .. } | Release::Absent => None,
+    }
 }
 
 /// What limits the whole run.
@@ -120,6 +151,21 @@ fn notes(upgrade: &Upgrade, judgements: &[Judgement]) -> Vec<String> {
     }
     if upgrade.live.from_blank_file && !upgrade.objects.is_empty() {
         notes.push("The file of live state is empty, so every object counts as new. Did its export fail?".to_owned());
+    }
+    let conflicts = judgements.iter().any(|judgement| judgement.verdict() == Verdict::Immutable);
+    if conflicts && upgrade.settings.no_lookup {
+        notes.push(
+            "Helm's `lookup` finds nothing in this run, so a value that the chart would reuse can look changed. With \
+             --dry-run=server, the verdict is the real upgrade's."
+                .to_owned(),
+        );
+    }
+    if conflicts && upgrade.hooks.iter().any(|hook| hook.phase < Phase::Main && Family::of(hook.manifest).runs_once()) {
+        notes.push(
+            "A hook runs before these objects are applied. If it replaces one of them itself, let that one through \
+             with --skip KIND/NAME."
+                .to_owned(),
+        );
     }
     if upgrade.version < KubeVersion::OLDEST {
         notes.push(format!(

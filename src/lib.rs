@@ -32,7 +32,7 @@ pub use live::file::LiveError;
 pub use model::helm::ReleaseId;
 pub use model::lookup::{Lookup, ServerError};
 pub use model::object::ObjectId;
-pub use model::outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
+pub use model::outcome::{Action, Finding, Judged, Outcome, Remedy, Removed, Verdict};
 pub use model::path;
 pub use model::version::{KubeVersion, VersionError};
 pub use policy::options::{Applier, Host, Options, Probe};

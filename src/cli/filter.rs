@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{console, input, krm};
 use crate::host::krm::Call;
 use crate::judge::CheckError;
-use crate::manifest::Stream;
+use crate::manifest::{Manifest, Stream};
 use crate::model::outcome::Outcome;
 
 /// Filters stdin to stdout.
@@ -18,7 +18,7 @@ pub(super) fn run(shared: &Shared) -> Result<u8> {
         return krm::run(shared, call);
     }
     let mut session = Session::new(shared)?;
-    let (outcome, output) = apply_to(&mut session, &stream)?;
+    let (outcome, output) = apply_to(&mut session, &stream, stream.manifests())?;
     console::tell(&session.diagnostics(&outcome));
     if let Some(output) = output {
         console::print(&output)?;
@@ -27,15 +27,17 @@ pub(super) fn run(shared: &Shared) -> Result<u8> {
 }
 
 /// Judges a stream, and gives it back with its pins and marks if it may be applied.
-pub(super) fn apply(session: &mut Session, text: &str) -> Result<(Outcome, Option<String>)> {
-    apply_to(session, &Stream::read(text).context(input::STDIN)?)
+pub(super) fn apply(session: &mut Session, text: &str, hooks: Vec<Manifest>) -> Result<(Outcome, Option<String>)> {
+    let stream = Stream::read(text).context(input::STDIN)?;
+    apply_to(session, &stream, &[stream.manifests(), &hooks].concat())
 }
 
-fn apply_to(session: &mut Session, stream: &Stream) -> Result<(Outcome, Option<String>)> {
+/// `manifests` are the stream's, and then any that are only to be judged.
+fn apply_to(session: &mut Session, stream: &Stream, manifests: &[Manifest]) -> Result<(Outcome, Option<String>)> {
     session.style.filtering = true;
-    let outcome = session.check(stream.manifests()).map_err(|error| match error.downcast_ref() {
+    let outcome = session.check(manifests).map_err(|error| match error.downcast_ref() {
         Some(&CheckError::Input { index, .. }) => {
-            let source = stream.manifests()[index].source.as_ref();
+            let source = manifests[index].source.as_ref();
             error.context(source.map_or(input::STDIN.to_owned(), |source| format!("{} ({source})", input::STDIN)))
         }
         _ => error,

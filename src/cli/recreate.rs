@@ -16,7 +16,7 @@ use super::{FAILED, REFUSED, console};
 use crate::cluster::Cluster;
 use crate::manifest::Manifest;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Outcome, Verdict};
+use crate::model::outcome::{Action, Judged, Outcome};
 use crate::model::words::shell_word;
 use crate::policy::options::Probe;
 use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Revision, Started, State, Store};
@@ -233,7 +233,7 @@ impl<'a> Recreation<'a> {
 
     /// Verifies the replacements and shows the plan.
     pub(super) fn plan(&mut self, outcome: &Outcome, unstable: &BTreeSet<usize>) -> Result<ControlFlow<u8, Plan>> {
-        let unchecked = outcome.objects.iter().any(|object| object.verdict == Verdict::Unchecked);
+        let unchecked = outcome.objects.iter().any(Judged::is_unchecked);
         if outcome.exit_code() != 0 || (unchecked && self.has_work(outcome)) {
             tell("Nothing is replaced until every object has been checked and would be accepted.", 0);
             for journal in &self.journals {

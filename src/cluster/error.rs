@@ -56,7 +56,7 @@ impl Error {
     /// The right that the user lacks, in words; any other error stays one.
     pub(super) fn missing_right(self) -> Result<String, ServerError> {
         match self {
-            Self::Forbidden { right, .. } => Ok(format!("this user lacks {right}")),
+            Self::Forbidden { right, .. } => Ok(format!("a right is missing; grant {right}")),
             other => Err(other.into()),
         }
     }

@@ -62,6 +62,10 @@ pub(crate) struct Invocation {
     pub(crate) replace: bool,
     pub(crate) kube_version: Option<String>,
     pub(crate) has_output_dir: bool,
+    pub(crate) no_hooks: bool,
+    pub(crate) takes_ownership: bool,
+    /// Whether the chart's `lookup` reaches the cluster.
+    pub(crate) looks_up: bool,
     pub(crate) target: Target,
 }
 
@@ -137,7 +141,17 @@ impl CommandLine {
         self.flags.iter().rfind(|flag| flag.name == name)
     }
 
-    fn switch(&self, name: &str) -> Option<bool> {
+    /// The words of this command line without some of its flags. The added ones come right after the first word,
+    /// where no flag can take them for its value.
+    pub(crate) fn edit(&self, words: &[String], added: &[&str], removed: &[&str]) -> Vec<String> {
+        let is_removed =
+            |at: usize| self.flags.iter().any(|flag| removed.contains(&&*flag.name) && flag.words.contains(&at));
+        let mut kept = Vec::from_iter((0..words.len()).filter(|at| !is_removed(*at)).map(|at| words[at].clone()));
+        kept.splice(1..1, added.iter().map(|word| (*word).to_owned()));
+        kept
+    }
+
+    pub(crate) fn switch(&self, name: &str) -> Option<bool> {
         self.last(name)?.value.as_deref().map_or(Some(true), boolean)
     }
 
@@ -157,6 +171,10 @@ impl CommandLine {
             replace: self.switch("force") == Some(true) || self.switch("force-replace") == Some(true),
             kube_version: self.values("kube-version").pop(),
             has_output_dir: self.last("output-dir").is_some(),
+            no_hooks: self.switch("no-hooks") == Some(true),
+            takes_ownership: self.switch("take-ownership") == Some(true),
+            looks_up: (verb != Verb::Template && !is_dry)
+                || self.values("dry-run").pop().is_some_and(|mode| mode == "server"),
             target: self.target(variable),
         })
     }

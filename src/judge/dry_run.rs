@@ -11,10 +11,10 @@ use crate::applier::{Strategy, merge_patch};
 use crate::kinds::service::without_ports_of;
 use crate::live::server::{Server, Verb, Write};
 use crate::live::status::Status;
-use crate::model::lookup::ServerError;
+use crate::model::lookup::{Lookup, ServerError};
 use crate::model::object::LAST_APPLIED;
 use crate::model::path::FieldPath;
-use crate::policy::options::Applier;
+use crate::policy::options::{self, Applier, Host};
 use crate::schema::diff::differences;
 
 /// How many objects are held, parsed, while their dry runs are under way.
@@ -46,6 +46,20 @@ impl<'a> DryRunner<'a> {
         })
     }
 
+    /// Dry-runs the objects that `--probe` chooses. Whoever runs Helm has the rights, so there the default is all
+    /// that change.
+    pub(crate) fn probe_chosen(&mut self, judgements: &mut [Judgement]) -> Result<(), ServerError> {
+        let upgrade = self.upgrade;
+        let differs = |request: ApplyRequest| request.prediction.is_none_or(|update| update.old != update.new);
+        let is_chosen = |rendered: &Rendered, found: &Judgement| match (upgrade.settings.probe, upgrade.settings.host) {
+            _ if found.is_suspect() => true,
+            (None, Host::Helm) => upgrade.request(rendered, rendered.manifest).is_ok_and(differs),
+            (probe, _) => probe == Some(options::Probe::All),
+        };
+        let chosen = upgrade.objects.iter().zip(judgements).filter(|(rendered, found)| is_chosen(rendered, found));
+        self.probe(chosen.map(|(rendered, found)| ((rendered, rendered.manifest), found)))
+    }
+
     /// Corrects each judgement of a manifest by the server's answer.
     pub(crate) fn probe<'b>(
         &mut self,
@@ -59,7 +73,7 @@ impl<'a> DryRunner<'a> {
         let mut probes = judged
             .filter(|(_, found)| !found.dry_run_misleads)
             .filter_map(|((rendered, manifest), found)| {
-                Some(Probe { request: ApplyRequest::new(upgrade, rendered, manifest).ok()?, found })
+                Some(Probe { request: upgrade.request(rendered, manifest).ok()?, found })
             })
             .peekable();
         while probes.peek().is_some() {
@@ -71,7 +85,7 @@ impl<'a> DryRunner<'a> {
     fn batch(&mut self, server: &dyn Server, probes: Vec<Probe>) -> Result<(), ServerError> {
         let mut conflicts = Vec::new();
         let mut refused = Vec::new();
-        let writes: Vec<_> = probes.iter().map(|probe| as_applier(&probe.request, false)).collect();
+        let writes: Vec<_> = probes.iter().map(|probe| first_write(&probe.request, false)).collect();
         for (probe, reply) in probes.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.request, &reply) {
                 Answer::FieldConflicts(problems) => conflicts.push((probe, problems)),
@@ -82,7 +96,7 @@ impl<'a> DryRunner<'a> {
         }
 
         // A conflict between managers hides validation, so those go again with force.
-        let writes: Vec<_> = conflicts.iter().map(|(probe, _)| as_applier(&probe.request, true)).collect();
+        let writes: Vec<_> = conflicts.iter().map(|(probe, _)| first_write(&probe.request, true)).collect();
         for ((probe, problems), reply) in conflicts.into_iter().zip(server.dry_run(&writes)?) {
             if !probe.found.has(Category::FieldConflict) {
                 probe.found.problems.extend(problems);
@@ -126,6 +140,10 @@ impl<'a> DryRunner<'a> {
         match answer {
             Answer::Passed => probe.conclude(Vec::new()),
             Answer::NoRights => self.without_rights += 1,
+            // The hook that is deleted first still has its name, and its share of a quota.
+            Answer::Exists | Answer::OverQuota(_) if probe.request.rendered.is_replaced_hook() && probe.replaces() => {
+                probe.conclude(Vec::new());
+            }
             Answer::Exists | Answer::Waits(_) if probe.found.exists => {}
             Answer::Exists => probe
                 .found
@@ -141,6 +159,10 @@ impl<'a> DryRunner<'a> {
 }
 
 impl Probe<'_> {
+    fn replaces(&self) -> bool {
+        self.request.upgrade.live.get(&self.request.rendered.id) != Lookup::Absent
+    }
+
     /// Replaces the rules' problems with the server's.
     fn conclude(&mut self, problems: Vec<Problem>) {
         let mut kept = std::mem::replace(&mut self.found.problems, problems);
@@ -164,7 +186,8 @@ impl Probe<'_> {
 
     fn invalid(&mut self, reply: &Status) {
         let mut problems = self.of_categories(&[Category::Invalid]);
-        let undecodable = problems.iter().any(|problem| matches!(problem.basis, Basis::Type | Basis::UnknownField));
+        let undecodable =
+            problems.iter().any(|problem| matches!(problem.basis, Basis::Type | Basis::UnknownField | Basis::Apply));
         for (path, reason) in refusal::reasons(&self.request, reply).into_iter().filter(|_| !undecodable) {
             let unchecked =
                 if path.steps().is_empty() { None } else { unresolved::unchecked_within(&self.request, &path) };
@@ -273,6 +296,13 @@ fn write(request: &ApplyRequest, verb: Verb, body: Value) -> Write {
     }
 }
 
+fn first_write(request: &ApplyRequest, force: bool) -> Write {
+    let ApplyRequest { upgrade, rendered, .. } = request;
+    let mut write = if rendered.is_replaced_hook() { as_replacement(request) } else { as_applier(request, force) };
+    upgrade.leave_out_freed_ports(rendered, &mut write.body);
+    write
+}
+
 /// What the applier would send. A client's patch is sent as the merge patch with the same result.
 fn as_applier(request: &ApplyRequest, force: bool) -> Write {
     let mut merged = request.merged().clone();
@@ -294,7 +324,9 @@ fn as_applier(request: &ApplyRequest, force: bool) -> Write {
 
 /// The manifest as a create, without the node ports that the live Service would free first.
 fn as_replacement(request: &ApplyRequest) -> Write {
-    let mut body = without_ports_of(&request.sent, &request.live);
+    let ApplyRequest { upgrade, rendered, .. } = request;
+    let mut body = without_ports_of(&request.sent, &upgrade.live_object(&rendered.id).unwrap_or_default());
+    upgrade.leave_out_freed_ports(rendered, &mut body);
     FieldPath::of(&["metadata", "resourceVersion"]).remove(&mut body);
     write(request, Verb::Create, body)
 }

@@ -1,9 +1,11 @@
 //! Works out what a run needs to know of the cluster, in as few rounds as it can.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value;
 
 use super::rendered::{self, Rendered};
-use super::{CheckError, Upgrade, unresolved};
+use super::{CheckError, Upgrade, hooks, unresolved};
 use crate::applier::Method;
 use crate::kinds::Kind;
 use crate::live::server::Server;
@@ -11,61 +13,103 @@ use crate::live::{Live, Origin};
 use crate::manifest::Manifest;
 use crate::model::helm;
 use crate::model::lookup::Query;
-use crate::model::object::{LAST_APPLIED, ObjectId, annotation, is_terminating};
+use crate::model::object::{LAST_APPLIED, ObjectId, annotation, is_terminating, text};
 use crate::policy::Settings;
-use crate::policy::options::Applier;
+use crate::policy::options::{Applier, Host};
 use crate::schema::Shape;
 
-/// The objects to judge, each with its final namespace, after looking them up.
-pub(crate) fn objects<'a>(
+/// What an upgrade consists of, each object with its final namespace.
+pub(crate) struct Contents<'a> {
+    pub(crate) objects: Vec<Rendered<'a>>,
+    /// The hooks that Helm will run.
+    pub(crate) hooks: Vec<Rendered<'a>>,
+    /// The objects of the last release that the manifests no longer have, each with its last manifest.
+    pub(crate) dropped: Vec<(ObjectId, Value)>,
+}
+
+/// Sorts the manifests, and looks up the live state of all that the upgrade touches.
+pub(crate) fn contents<'a>(
     manifests: &'a [Manifest],
     live: &mut Live,
     settings: &Settings,
     server: Option<&dyn Server>,
-) -> Result<Vec<Rendered<'a>>, CheckError> {
-    let mut objects = rendered::read(manifests, settings)?;
+) -> Result<Contents<'a>, CheckError> {
+    let [mut objects, mut hooks] = rendered::read(manifests, settings)?;
+    hooks.retain(|hook| hooks::may_run(hook.manifest, settings));
     let namespace = settings.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned());
     live.version = live.version.or(settings.kube_version);
-    for definition in objects.iter().filter(|rendered| rendered.id.is_definition()).map(|rendered| rendered.manifest) {
-        live.add_scope(definition);
+    for definition in objects.iter().filter(|rendered| rendered.id.is_definition()) {
+        live.add_scope(definition.manifest);
     }
-    let locate = |objects: &mut [Rendered], live: &Live| {
-        objects.iter_mut().for_each(|rendered| rendered.id = live.locate(std::mem::take(&mut rendered.id), &namespace));
+    // The releases that the live objects lead to may have more than this stream was ever meant to hold.
+    let is_whole = live.origin != Origin::Snapshot || settings.previous.is_some();
+    let given = Vec::from_iter(live.previous_ids().filter(|_| is_whole).cloned());
+    let locate = |all: [&mut Vec<Rendered>; 2], live: &Live| {
+        for rendered in all.into_iter().flatten() {
+            rendered.id = live.locate(std::mem::take(&mut rendered.id), &namespace);
+            rendered.skipped = settings.skips(&rendered.id, rendered.manifest);
+        }
     };
-    locate(&mut objects, live);
-    let named =
-        |rendered: &&Rendered| !rendered.id.name.is_empty() && unresolved::in_name(rendered, settings).is_none();
-    if let Some(server) = server.filter(|_| !objects.is_empty()) {
-        let wanted =
-            |rendered: &Rendered| Query::Object { api_version: rendered.api_version.into(), id: rendered.id.clone() };
-        let namespaces: BTreeSet<_> = objects.iter().filter(named).filter_map(|s| s.id.namespace.as_deref()).collect();
-        let mut queries: Vec<_> = objects.iter().filter(named).map(wanted).collect();
-        queries.extend(
-            namespaces.into_iter().filter_map(|name| Query::related("v1", ObjectId::new("", "Namespace", None, name))),
-        );
-        queries.extend(settings.release.clone().map(Query::Release));
-        server.look_up(&queries, live)?;
-        locate(&mut objects, live);
-
+    locate([&mut objects, &mut hooks], live);
+    if let Some(server) = server {
+        server.look_up(&first_queries(&objects, &hooks, settings), live)?;
+        locate([&mut objects, &mut hooks], live);
         if settings.release.is_none() && settings.applier.is_none_or(Applier::is_helm) {
             let releases = objects.iter().filter_map(|rendered| live.client_side_release(&rendered.id));
-            let queries: BTreeSet<_> = releases.map(Query::Release).collect();
-            if !queries.is_empty() {
-                server.look_up(&Vec::from_iter(queries), live)?;
-            }
+            server.look_up(&Vec::from_iter(BTreeSet::from_iter(releases.map(Query::Release))), live)?;
         }
     }
     live.locate_all(&namespace);
+
+    let last = if settings.release.is_some() { live.previous_ids().cloned().collect() } else { given };
+    let dropped = dropped(last.into_iter().map(|id| live.locate(id, &namespace)), &objects, live, settings);
+    if let Some(server) = server {
+        let query = |(id, last): &(ObjectId, Value)| Query::related(text(last, "/apiVersion"), id.clone());
+        server.look_up(&Vec::from_iter(dropped.iter().filter_map(query)), live)?;
+    }
     if settings.applier.is_none() {
         objects.retain(|rendered| !helm::is_hook(rendered.manifest) || is_applied_plainly(rendered, live, settings));
     }
-    let mut covered = objects.iter().filter(named).map(|rendered| live.covers(&rendered.id)).peekable();
+    let mut covered = objects.iter().filter(|own| is_sought(own, settings)).map(|own| live.covers(&own.id)).peekable();
     if live.origin == Origin::Snapshot && covered.peek().is_some() && !covered.any(|covered| covered) {
         return Err(CheckError::Live(format!(
             "the snapshot covers none of the objects (looked for in namespace {namespace}); take it from these manifests"
         )));
     }
-    Ok(objects)
+    let dropped = dropped.into_iter().map(|(id, last)| (live.locate(id, &namespace), last)).collect();
+    Ok(Contents { hooks: hooks::that_run(hooks, live, settings), objects, dropped })
+}
+
+/// Whether there is a live object to look for.
+fn is_sought(rendered: &Rendered, settings: &Settings) -> bool {
+    !rendered.skipped && !rendered.id.name.is_empty() && unresolved::in_name(rendered, settings).is_none()
+}
+
+fn first_queries(objects: &[Rendered], hooks: &[Rendered], settings: &Settings) -> Vec<Query> {
+    let object = |own: &Rendered| Query::Object { api_version: own.api_version.into(), id: own.id.clone() };
+    let [objects, hooks] = [objects, hooks].map(|all| all.iter().filter(|own| is_sought(own, settings)));
+    let namespaces = BTreeSet::from_iter(objects.clone().filter_map(|own| own.id.namespace.as_deref()));
+    let namespaces =
+        namespaces.into_iter().map(|name| Query::related("v1", ObjectId::new("", "Namespace", None, name)));
+    // Whoever only previews an upgrade may lack the rights to its hooks.
+    let hooks = hooks.map(|own| match settings.host {
+        Host::Helm => Some(object(own)),
+        _ => Query::related(own.api_version, own.id.clone()),
+    });
+    let release = settings.release.clone().map(Query::Release);
+    objects.map(object).chain(hooks.chain(namespaces).flatten()).chain(release).collect()
+}
+
+fn dropped(
+    last: impl Iterator<Item = ObjectId>,
+    objects: &[Rendered],
+    live: &Live,
+    settings: &Settings,
+) -> Vec<(ObjectId, Value)> {
+    let rendered = HashSet::<_>::from_iter(objects.iter().map(|rendered| &rendered.id));
+    let gone = last.filter(|id| !settings.partial && !id.name.is_empty() && !rendered.contains(id));
+    let was_applied = |last: &Value| !helm::is_hook(last) && (settings.release.is_some() || !rendered::is_local(last));
+    gone.filter_map(|id| live.previous(&id).filter(was_applied).map(|last| (id, last))).collect()
 }
 
 /// Helm replaces its hooks, but `helm template | kubectl apply` updates them like any other object.

@@ -2,16 +2,19 @@
 
 mod custom;
 mod dry_run;
+pub(crate) mod hooks;
 mod immutable;
 mod invalid;
 mod leftover;
 pub(crate) mod lookup;
 pub(crate) mod newline;
+mod order;
 mod preconditions;
 mod problem;
 mod refusal;
 mod rendered;
 mod request;
+pub(crate) mod together;
 pub(crate) mod unresolved;
 mod upgrade;
 mod verdict;
@@ -19,8 +22,9 @@ mod verdict;
 use crate::model::lookup::ServerError;
 
 pub(crate) use dry_run::DryRunner;
+pub(crate) use lookup::Contents;
 pub(crate) use problem::{Basis, Category, Judgement, Problem};
-pub(crate) use rendered::Rendered;
+pub(crate) use rendered::{Phase, Rendered};
 pub(crate) use request::ApplyRequest;
 pub(crate) use upgrade::Upgrade;
 

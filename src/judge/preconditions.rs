@@ -1,14 +1,21 @@
 //! What the cluster's state means for an object: what blocks it, and where a success would be false.
 
-use super::{ApplyRequest, Basis, Category, Judgement, Problem};
+use super::{ApplyRequest, Basis, Category, Judgement, Phase, Problem};
 use crate::kinds::{Family, Kind, service};
+use crate::live::Release;
+use crate::model::helm;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, finalizers, held_by, is_terminating, items, text};
 use crate::model::path::FieldPath;
 use crate::model::words::{first_few, shell_word};
+use crate::policy::options::Host;
 
 pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     let ApplyRequest { upgrade, rendered, live, .. } = request;
+    if let Some(problem) = foreign(request) {
+        (found.problems, found.dry_run_misleads) = (vec![problem], true);
+        return;
+    }
     let must_be_created = !found.exists || found.has(Category::Immutable);
     let namespace = rendered.id.namespace.as_deref().and_then(|name| upgrade.namespaces.get(name));
     let definition = upgrade.definitions(rendered).and_then(|known| known.live.as_ref());
@@ -50,6 +57,27 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     {
         found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
     }
+}
+
+/// Helm refuses to add an object to a release if another has it, or none does. Flux adopts it.
+fn foreign(request: &ApplyRequest) -> Option<Problem> {
+    let ApplyRequest { upgrade, rendered, live, method, .. } = request;
+    let (settings, owner) = (upgrade.settings, helm::release_of(live));
+    let release = settings.release.as_ref().filter(|_| method.applier.is_helm() && live.is_object())?;
+    // Without the record, an object with no owner may be one of the release's that has lost its metadata.
+    let is_known = matches!(upgrade.live.releases.get(release), Some(Release::Recorded { .. } | Release::Absent));
+    let is_added =
+        upgrade.live.previous(&rendered.id).is_none() && (is_known || owner.as_ref().is_some_and(|own| own != release));
+    let adopts = settings.takes_ownership || settings.host == Host::Flux || rendered.phase != Phase::Main;
+    if adopts || !is_added || helm::belongs_to(live, release) {
+        return None;
+    }
+    let reason = match owner.filter(|owner| owner != release) {
+        Some(owner) => format!("It belongs to the release {} in namespace {}.", owner.name, owner.namespace),
+        None => "It exists, and lacks the label and annotations by which Helm knows the release's objects.".to_owned(),
+    };
+    let means = "give it another name, or pass --take-ownership to Helm if this release is to have it";
+    Some(Problem::of_object(Category::Blocked, "ownership", reason).with_remedy("decide who owns it", means))
 }
 
 /// A Service's new node ports and addresses.

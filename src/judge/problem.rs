@@ -77,11 +77,21 @@ impl Problem {
         Self { basis, ..self }
     }
 
-    /// Leaves the whole object unchecked.
-    pub(super) fn unchecked(rule: &str, reason: String) -> Self {
+    /// A problem of the whole object.
+    pub(super) fn of_object(category: Category, rule: &str, reason: String) -> Self {
         let (live, desired) = Default::default();
         let finding = Finding { rule: rule.to_owned(), path: FieldPath::default(), live, desired, reason };
-        Self::new(Category::Unchecked, finding, FieldPath::default())
+        Self::new(category, finding, FieldPath::default())
+    }
+
+    /// Leaves the whole object unchecked.
+    pub(super) fn unchecked(rule: &str, reason: String) -> Self {
+        Self::of_object(Category::Unchecked, rule, reason)
+    }
+
+    /// Whether the live object is at fault, and the manifest alone would do.
+    pub(super) fn is_conflict(&self) -> bool {
+        self.can_be_pinned() || self.category == Category::Leftover
     }
 
     pub(super) fn with_remedy(self, goal: &str, means: impl Into<String>) -> Self {

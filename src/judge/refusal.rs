@@ -2,11 +2,10 @@
 
 use serde_json::Value;
 
-use super::{ApplyRequest, Category, Problem, preconditions};
+use super::{ApplyRequest, Category, Problem, order, preconditions};
 use crate::kinds::{Family, Kind};
 use crate::live::server::Reply;
 use crate::live::status::{Refusal, Status};
-use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, group_and_version, owner_references, text};
 use crate::model::path::FieldPath;
 use crate::schema;
@@ -33,7 +32,11 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
     let Err(status) = reply else { return Answer::Passed };
     let blocked = |rule: &str, reason: &str| request.problem(Category::Blocked, rule, &FieldPath::default(), reason);
     let shown = || request.show_server_text(&status.message);
-    let problem = match status.refusal() {
+    let refusal = status.refusal();
+    if let Some(answer) = order::lifted(request, &refusal) {
+        return answer;
+    }
+    let problem = match refusal {
         Refusal::AlreadyExists => return Answer::Exists,
         Refusal::FieldConflicts(fields) => {
             let conflict = |(path, manager): &(_, String)| preconditions::field_conflict(request, path, manager);
@@ -41,9 +44,7 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
         }
         Refusal::NamespaceMissing => return missing_namespace(request),
         Refusal::NamespaceTerminating => preconditions::namespace_terminating(request),
-        _ if [400, 403, 404, 500].contains(&status.code) && awaits_stream(request, &status.message) => {
-            return Answer::Waits(None);
-        }
+
         Refusal::DryRunUnsupported => return Answer::Unsure(format!("A webhook takes no dry runs: {}", shown())),
         Refusal::DefinitionTerminating => preconditions::definition_terminating(request),
         refusal @ (Refusal::BlocksOwner { .. } | Refusal::ChangesOwners) => owner_reference(request, &refusal),
@@ -60,21 +61,16 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
         }
         Refusal::NotFound => return Answer::Unsure("The server found no such object or kind at the dry run.".into()),
         Refusal::Failed => return Answer::Unsure(format!("The dry run failed: {}", shown())),
-        Refusal::Denied
+        Refusal::Denied { .. }
+        | Refusal::MissingReference(_)
+        | Refusal::OutsideLimits
+        | Refusal::PodSecurity
         | Refusal::NotExpandable
         | Refusal::AlreadyAllocated
         | Refusal::Undecodable
         | Refusal::Invalid => return Answer::Refused,
     };
     Answer::Blocked(problem.into())
-}
-
-/// Whether the refusal is for want of an object that the same stream creates, such as a role or a PriorityClass.
-fn awaits_stream(request: &ApplyRequest, message: &str) -> bool {
-    let lacks = ["not found", "was found", "does not exist"].iter().any(|words| message.contains(words));
-    let words: Vec<_> = message.split(|c: char| c.is_whitespace() || "\"'/,".contains(c)).collect();
-    let creates = |id: &ObjectId| words.contains(&id.name.as_str()) && request.upgrade.live.get(id) == Lookup::Absent;
-    lacks && request.upgrade.objects.iter().any(|other| other.id != request.rendered.id && creates(&other.id))
 }
 
 fn missing_namespace(request: &ApplyRequest) -> Answer {

@@ -19,7 +19,17 @@ const HOSTS_OWN: [&str; 5] = [
     "config.kubernetes.io/index",
 ];
 
+/// When an object is applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    /// A hook that runs first, with its weight.
+    PreHook(i64),
+    Main,
+    PostHook(i64),
+}
+
 /// One object of the stream.
+#[derive(Clone)]
 pub(crate) struct Rendered<'a> {
     /// Its position among all manifests.
     pub(crate) index: usize,
@@ -27,33 +37,40 @@ pub(crate) struct Rendered<'a> {
     pub(crate) api_version: &'a str,
     pub(crate) manifest: &'a Value,
     pub(crate) source: Option<&'a str>,
+    pub(crate) phase: Phase,
+    /// Whether the operator lets it through unjudged and untouched.
+    pub(crate) skipped: bool,
 }
 
-/// The objects to judge, with the ids that they state.
-pub(super) fn read<'a>(manifests: &'a [Manifest], settings: &Settings) -> Result<Vec<Rendered<'a>>, CheckError> {
-    let under_helm = settings.applier.is_some_and(Applier::is_helm) || matches!(settings.host, Host::Helm | Host::Flux);
-    let mut objects = Vec::new();
-    for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
-        // Helm knows nothing of local configuration, and applies it.
-        let local = is_local(value) && !matches!(settings.host, Host::Helm | Host::Flux);
-        if local || (under_helm && helm::is_hook(value)) {
-            continue;
-        }
-        let wrong = |problem: String| CheckError::Input { index, line: *line, problem };
-        identify(value).and_then(|()| annotated(value)).map_err(wrong)?;
-        objects.push(Rendered {
-            index,
-            id: ObjectId::of(value),
-            api_version: text(value, "/apiVersion"),
-            manifest: value,
-            source: source.as_deref(),
-        });
+impl<'a> Rendered<'a> {
+    /// With the id that the manifest states.
+    pub(crate) fn new(index: usize, manifest: &'a Value, source: Option<&'a str>) -> Self {
+        let (id, api_version) = (ObjectId::of(manifest), text(manifest, "/apiVersion"));
+        Self { index, id, api_version, manifest, source, phase: Phase::Main, skipped: false }
     }
-    Ok(objects)
+}
+
+/// The objects to judge, and the hooks if Helm applies them.
+pub(super) fn read<'a>(manifests: &'a [Manifest], settings: &Settings) -> Result<[Vec<Rendered<'a>>; 2], CheckError> {
+    let by_helm = matches!(settings.host, Host::Helm | Host::Flux);
+    let (mut objects, mut hooks) = (Vec::new(), Vec::new());
+    for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
+        let rendered = Rendered::new(index, value, source.as_deref());
+        if helm::is_hook(value) && (by_helm || settings.applier.is_some_and(Applier::is_helm)) {
+            // Helm reads no more of a hook than its annotations until it runs it.
+            hooks.extend(identify(value).is_ok().then_some(rendered));
+        // Helm knows nothing of local configuration, and applies it.
+        } else if by_helm || !is_local(value) {
+            let wrong = |problem: String| CheckError::Input { index, line: *line, problem };
+            identify(value).and_then(|()| annotated(value)).map_err(wrong)?;
+            objects.push(rendered);
+        }
+    }
+    Ok([objects, hooks])
 }
 
 /// Whether the object configures a tool and is never applied.
-fn is_local(object: &Value) -> bool {
+pub(super) fn is_local(object: &Value) -> bool {
     let tools = ["holdfast/", "kustomize.config.k8s.io/", "kpt.dev/v1"];
     let local = &object["metadata"]["annotations"]["config.kubernetes.io/local-config"];
     (!local.is_null() && local != "false" && *local != false)

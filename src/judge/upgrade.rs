@@ -1,25 +1,27 @@
 //! What the stages of one run share: the stream, the live state and the CRDs.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::Rendered;
 use super::unresolved::Placeholders;
+use super::{ApplyRequest, Contents, Judgement, Problem, Rendered};
 use crate::applier::Decoder;
 use crate::kinds::definition;
-use crate::live::Live;
+use crate::live::{Live, Origin};
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, group_and_version};
 use crate::model::redact::Redactor;
 use crate::model::version::KubeVersion;
 use crate::policy::Settings;
-use crate::policy::options::Applier;
 use crate::schema::crd::Schema;
 use crate::schema::{self, Shape};
 
 pub(crate) struct Upgrade<'a> {
     pub(crate) objects: &'a [Rendered<'a>],
+    /// The hooks that Helm will run. They are never edited.
+    pub(crate) hooks: &'a [Rendered<'a>],
     pub(crate) live: &'a Live,
     pub(crate) settings: &'a Settings,
     pub(crate) version: KubeVersion,
@@ -27,6 +29,8 @@ pub(crate) struct Upgrade<'a> {
     pub(super) placeholders: Placeholders,
     /// The live namespaces of the stream's objects, where they are known.
     pub(super) namespaces: HashMap<&'a str, Lookup>,
+    /// Each node port that a Service of the stream gives up, with that Service's place in `objects`.
+    pub(super) freed_ports: OnceLock<HashMap<u64, usize>>,
     first: HashMap<&'a ObjectId, &'a Rendered<'a>>,
     definitions: BTreeMap<(&'a str, &'a str), Definitions<'a>>,
 }
@@ -38,10 +42,14 @@ pub(super) struct Definitions<'a> {
 }
 
 impl<'a> Upgrade<'a> {
-    pub(crate) fn new(objects: &'a [Rendered<'a>], live: &'a Live, settings: &'a Settings) -> Self {
+    pub(crate) fn new(
+        Contents { objects, hooks, .. }: &'a Contents<'a>,
+        live: &'a Live,
+        settings: &'a Settings,
+    ) -> Self {
         let mut definitions: BTreeMap<(&str, &str), Definitions> = BTreeMap::new();
         let mut namespaces: HashMap<&str, Lookup> = HashMap::new();
-        for Rendered { id, .. } in objects {
+        for Rendered { id, .. } in objects.iter().chain(hooks) {
             if let Some(name) = &id.namespace {
                 namespaces.entry(name).or_insert_with(|| live.get(&ObjectId::new("", "Namespace", None, name)));
             }
@@ -54,12 +62,14 @@ impl<'a> Upgrade<'a> {
             }
         }
         let find_secrets = move || {
-            let secrets = objects.iter().filter(|rendered| rendered.id.is_secret());
+            let secrets = objects.iter().chain(hooks).filter(|rendered| rendered.id.is_secret());
             let earlier = secrets.clone().filter_map(|secret| live.previous(&secret.id));
             secrets.map(|secret| secret.manifest.clone()).chain(earlier).chain(live.known("", "Secret", None)).collect()
         };
         Self {
             objects,
+            hooks,
+            freed_ports: OnceLock::new(),
             live,
             settings,
             version: live.version.unwrap_or(KubeVersion::NEWEST),
@@ -71,15 +81,37 @@ impl<'a> Upgrade<'a> {
         }
     }
 
+    /// A manifest beside the object that it will meet. The error tells why that is unknown.
+    pub(super) fn request(&'a self, rendered: &'a Rendered, manifest: &Value) -> Result<ApplyRequest<'a>, String> {
+        if rendered.is_replaced_hook() {
+            return Ok(ApplyRequest::against(self, rendered, manifest, None));
+        }
+        ApplyRequest::new(self, rendered, manifest)
+    }
+
+    /// The live object or, where only renders are compared, its last manifest; null if there is none.
+    pub(crate) fn live_object(&self, id: &ObjectId) -> Result<Value, String> {
+        match self.live.get(id) {
+            Lookup::Present(object) => Ok(object),
+            Lookup::Absent => {
+                Ok(self.live.previous(id).filter(|_| self.live.origin == Origin::Render).unwrap_or_default())
+            }
+            Lookup::Unknown(why) => Err(why),
+        }
+    }
+
+    /// Judges an object as it came in, unless the operator has it skipped.
+    pub(crate) fn judge_object(&self, rendered: &Rendered) -> Judgement {
+        if !rendered.skipped {
+            return self.judge(rendered, rendered.manifest);
+        }
+        let problem = Problem::unchecked("skipped", "It passes unjudged and untouched, as the operator asked.".into());
+        Judgement { problems: vec![problem], dry_run_misleads: true, ..Judgement::default() }
+    }
+
     /// The first object of the stream with this id.
     pub(crate) fn rendered(&self, id: &ObjectId) -> Option<&'a Rendered<'a>> {
         self.first.get(id).copied()
-    }
-
-    /// Whether a CRD or StorageClass of the stream is in place by the time `rendered` is applied.
-    /// Helm sorts them first; other appliers go by the stream's order.
-    pub(super) fn comes_first(&self, other: &Rendered, rendered: &Rendered) -> bool {
-        other.index < rendered.index || self.settings.applier.is_some_and(Applier::is_helm)
     }
 
     pub(super) fn definitions(&self, rendered: &Rendered) -> Option<&Definitions<'a>> {

@@ -30,9 +30,7 @@ impl Upgrade<'_> {
         let next = AtomicUsize::new(0);
         let work = || {
             let taken = std::iter::from_fn(|| self.objects.get(next.fetch_add(1, Ordering::Relaxed)));
-            taken
-                .map(|rendered| (rendered.index, self.judge(rendered, rendered.manifest)))
-                .collect::<Vec<(usize, Judgement)>>()
+            taken.map(|rendered| (rendered.index, self.judge_object(rendered))).collect::<Vec<(usize, Judgement)>>()
         };
         let threads =
             thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(self.objects.len() / MIN_SHARE);

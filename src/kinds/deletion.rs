@@ -68,6 +68,8 @@ impl Hazard {
 #[derive(Debug, Default)]
 pub(crate) struct Assessment {
     pub(crate) hazards: Vec<Hazard>,
+    /// Why the claims, pods, Services or volume that every such deletion reads are unknown. It is a hazard too.
+    pub(crate) unread: Option<String>,
     /// The verbs that the deletion takes on other objects.
     pub(crate) rights: Vec<(&'static str, Value)>,
     /// A claim's volume, which outlives it.
@@ -206,6 +208,11 @@ impl<'a> Assessor<'a> {
         self.add(Severity::Unknown, format!("holdfast cannot see what the deletion would affect: {why}."));
     }
 
+    pub(super) fn unread(&mut self, why: &str) {
+        self.unknown(why);
+        self.result.unread = Some(why.to_owned());
+    }
+
     /// The objects of a list that the assessment cannot do without. If it is unknown, that is a hazard.
     pub(super) fn known(&mut self, list: List) -> Option<Rc<[Value]>> {
         match list {
@@ -217,14 +224,18 @@ impl<'a> Assessor<'a> {
 
     /// The objects of a core kind that the assessment cannot do without.
     pub(super) fn list(&mut self, kind: &str, namespace: Option<&str>) -> Read<Option<Rc<[Value]>>> {
-        Ok(self.known(self.reader().list("v1", kind, namespace)?))
+        let list = self.reader().list("v1", kind, namespace)?;
+        if let List::Unknown(why) = &list {
+            self.unread(why);
+        }
+        Ok(self.known(list))
     }
 
     /// An object of a core kind. If it is unknown, that is a hazard.
     pub(super) fn get(&mut self, id: &ObjectId) -> Read<Lookup> {
         let found = self.reader().get("v1", id)?;
         if let Lookup::Unknown(why) = &found {
-            self.unknown(why);
+            self.unread(why);
         }
         Ok(found)
     }

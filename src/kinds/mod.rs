@@ -9,10 +9,11 @@ pub(crate) mod claim;
 mod config;
 pub(crate) mod definition;
 pub(crate) mod deletion;
-mod namespace;
+pub(crate) mod namespace;
 mod other;
 mod owners;
 pub(crate) mod pod;
+pub(crate) mod quota;
 pub(crate) mod rules;
 pub(crate) mod service;
 pub(crate) mod stateful_set;
@@ -97,8 +98,8 @@ pub(crate) struct Kind {
     pub(crate) related: fn(&Value, &Value) -> Vec<Query>,
     /// Why an accepted update would not do what it seems to, given the live object and the manifest.
     pub(crate) warnings: fn(&Value, &Value) -> Vec<String>,
-    /// How much of a ResourceQuota's resource an object takes up, unless that is one.
-    pub(crate) quota_usage: fn(&Value, &str) -> Option<Quantity>,
+    /// How much of a ResourceQuota's resource an object takes up, for those that do not just count it.
+    quota_usage: fn(&Value, &str) -> Option<Quantity>,
 
     /// The JSON pointer to the template of the pods that it runs.
     pub(crate) pod_template: Option<&'static str>,
@@ -151,11 +152,8 @@ impl Kind {
     }
 }
 
+pub(crate) use quota::usage as quota_usage;
+
 pub(crate) fn holds_data(id: &ObjectId) -> bool {
     Kind::for_id(id).data.is_some()
-}
-
-/// How much of a ResourceQuota's resource an object takes up, if the quota counts it under that name.
-pub(crate) fn quota_usage(object: &Value, resource: &str) -> Quantity {
-    (Kind::of(object).quota_usage)(object, resource).unwrap_or(Quantity::count(1))
 }

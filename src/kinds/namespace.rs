@@ -1,5 +1,7 @@
 //! Namespaces.
 
+use serde_json::Value;
+
 use super::deletion::{Assessor, Propagation, Severity};
 use super::{Family, Kind, Read};
 use crate::model::lookup::{List, Reader};
@@ -18,6 +20,15 @@ pub(super) const KINDS: &[Kind] = &[Kind {
     ..Kind::PLAIN
 }];
 
+/// The Pod Security level that a namespace enforces: 0 for privileged, 1 for baseline and 2 for restricted.
+pub(crate) fn pod_security_level(namespace: &Value) -> u8 {
+    match namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"].as_str() {
+        None | Some("privileged") => 0,
+        Some("baseline") => 1,
+        Some(_) => 2,
+    }
+}
+
 /// What users have put into a namespace.
 pub(super) fn contents(namespace: &str, reader: &dyn Reader) -> Read<List> {
     Ok(match reader.contents(namespace)? {
@@ -33,6 +44,9 @@ fn hazards(deletion: &mut Assessor) -> Read {
     match deletion.known(contents(name(deletion.object), deletion.reader())?).as_deref() {
         None => {}
         Some([]) => deletion.note("It is empty."),
+        Some(objects) if !deletion.is_replaced() => {
+            deletion.add(Severity::Loss, format!("It holds {}.", listing(objects)))
+        }
         Some(objects) => deletion.add(
             Severity::Loss,
             format!("No backup could bring back all that is in it. Move or delete these first: {}.", listing(objects)),

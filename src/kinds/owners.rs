@@ -27,7 +27,9 @@ pub(super) struct Ancestry {
 #[derive(Default)]
 struct Dependents {
     below: HashMap<String, Vec<(Rc<Value>, Rc<Ancestry>)>>,
-    /// Why objects may be missing.
+    /// Why the list itself is unknown.
+    unread: Option<String>,
+    /// The chains that break off, and why.
     unknown: Vec<(String, Rc<Ancestry>)>,
 }
 
@@ -90,7 +92,7 @@ impl<'a> Owners<'a> {
         }
         let mut found = Dependents::default();
         match self.reader.list(api_version, kind, namespace)? {
-            List::Unknown(why) => found.unknown.push((why, Rc::default())),
+            List::Unknown(why) => found.unread = Some(why),
             List::Known(objects) => {
                 for object in objects.iter().filter(|object| !owner_references(object).is_empty()) {
                     let (ancestry, object) = (Rc::new(self.ancestry(object)?), Rc::new(object.clone()));
@@ -112,6 +114,7 @@ pub(super) fn below(
     (api_version, kind, namespace): (&str, &str, Option<&str>),
 ) -> Read<Vec<(Value, Vec<Value>)>> {
     let dependents = deletion.owners().dependents(api_version, kind, namespace)?;
+    dependents.unread.iter().for_each(|why| deletion.unread(why));
     let is_below = |ancestry: &Ancestry| owners.iter().any(|owner| ancestry.uids.iter().any(|own| own == uid(owner)));
     if let Some((why, _)) = dependents.unknown.iter().find(|(_, ancestry)| !is_below(ancestry)) {
         deletion.unknown(why);

@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::deletion::Propagation;
 use super::{Family, Kind, claim, workload};
-use crate::model::object::{ObjectId, at, carry_spec, items, items_mut, name, namespace, set_default, text};
+use crate::model::object::{at, carry_spec, items, items_mut, name, namespace, set_default, text};
 use crate::model::path::FieldPath;
 use crate::model::quantity::Quantity;
 
 pub(crate) const KIND: &str = "Pod";
 
 /// The fields by which a pod spec names other objects: their kind, and the last two keys of each path.
-pub(crate) const REFERENCES: [(&str, &[(&str, &str)]); 5] = [
+pub(crate) const REFERENCES: [(&str, &[(&str, &str)]); 6] = [
     ("ConfigMap", &[("configMap", "name"), ("configMapRef", "name"), ("configMapKeyRef", "name")]),
     (
         "Secret",
@@ -25,6 +25,7 @@ pub(crate) const REFERENCES: [(&str, &[(&str, &str)]); 5] = [
     ),
     ("ServiceAccount", &[("spec", "serviceAccountName")]),
     ("PriorityClass", &[("spec", "priorityClassName")]),
+    ("RuntimeClass", &[("spec", "runtimeClassName")]),
     (claim::KIND, &[("persistentVolumeClaim", "claimName")]),
 ];
 
@@ -61,10 +62,14 @@ pub(crate) fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
 
 /// Whether a pod, or the pods of a workload, mount, read or run as the other object.
 pub(crate) fn uses(workload: &Value, other: &Value) -> bool {
-    let id = ObjectId::of(other);
-    let Some((_, fields)) = REFERENCES.iter().find(|(kind, _)| *kind == id.kind) else { return false };
-    (id.namespace.is_none() || namespace(workload) == namespace(other))
-        && refers("spec", &workload::pod_template(workload)["spec"], fields, &id.name)
+    (namespace(other).is_none() || namespace(workload) == namespace(other))
+        && names(workload, text(other, "/kind"), name(other))
+}
+
+/// Whether a pod's spec, or that of a workload's pods, names an object of this kind and name.
+pub(crate) fn names(workload: &Value, kind: &str, name: &str) -> bool {
+    let fields = REFERENCES.iter().find(|(own, _)| *own == kind);
+    fields.is_some_and(|(_, fields)| refers("spec", &workload::pod_template(workload)["spec"], fields, name))
 }
 
 fn refers(parent: &str, value: &Value, fields: &[(&str, &str)], wanted: &str) -> bool {
@@ -108,7 +113,13 @@ fn update(new: &mut Value, old: &Value) {
 }
 
 fn quota_usage(pod: &Value, resource: &str) -> Option<Quantity> {
-    let (side, name) = resource.split_once('.').unwrap_or(("requests", resource));
-    let amounts = items(pod, "/spec/containers").iter().filter_map(|own| Quantity::of(&own["resources"][side][name]));
-    (!resource.ends_with("pods")).then(|| Quantity(amounts.map(|amount| amount.0).sum()))
+    let (side, name) = match resource.split_once('.') {
+        Some((side @ ("requests" | "limits"), name)) => (side, name),
+        _ => ("requests", resource),
+    };
+    // A limit stands in for a request that is not given.
+    let amount = |own: &Value| [side, "limits"].iter().find_map(|side| Quantity::of(&own["resources"][side][name]));
+    let running: Option<i128> =
+        items(pod, "/spec/containers").iter().filter_map(amount).map(|own| own.0).reduce(i128::saturating_add);
+    items(pod, "/spec/initContainers").iter().filter_map(amount).chain(running.map(Quantity)).max()
 }

@@ -36,7 +36,8 @@ pub(super) const KINDS: &[Kind] = &[Kind {
     quota_usage: |service, resource| match resource {
         "services.loadbalancers" => Some(Quantity::count(usize::from(service["spec"]["type"] == "LoadBalancer"))),
         "services.nodeports" => {
-            Some(Quantity::count(items(service, "/spec/ports").iter().filter(|own| own["nodePort"].is_u64()).count()))
+            let takes = |port: &&Value| allocates_node_ports(service) || port["nodePort"].is_u64();
+            Some(Quantity::count(items(service, "/spec/ports").iter().filter(takes).count()))
         }
         _ => None,
     },
@@ -52,7 +53,7 @@ fn addresses(service: &Value) -> Vec<&str> {
     all.filter_map(Value::as_str).filter(|address| !["", "None"].contains(address)).collect()
 }
 
-fn new_addresses<'a>(service: &'a Value, live: &Value) -> Vec<&'a str> {
+pub(crate) fn new_addresses<'a>(service: &'a Value, live: &Value) -> Vec<&'a str> {
     addresses(service).into_iter().filter(|address| !addresses(live).contains(address)).collect()
 }
 
@@ -87,6 +88,18 @@ pub(crate) fn new_node_ports(manifest: &Value, live: &Value) -> Vec<(FieldPath, 
     node_ports(manifest).into_iter().filter(|(_, port)| !held.contains(port)).collect()
 }
 
+/// The node ports that the live Service gives up when the manifest is applied.
+pub(crate) fn freed_node_ports(manifest: &Value, live: &Value) -> Vec<u64> {
+    let mut next = manifest.clone();
+    keep_node_ports(&mut next, live);
+    new_node_ports(live, &next).into_iter().map(|(_, port)| port).collect()
+}
+
+fn allocates_node_ports(service: &Value) -> bool {
+    let spec = &service["spec"];
+    spec["type"] == "NodePort" || (spec["type"] == "LoadBalancer" && spec["allocateLoadBalancerNodePorts"] != false)
+}
+
 /// Where a port is, if that is outside the default range.
 pub(crate) fn outside_usual_range(port: u64) -> Option<String> {
     let (low, high) = USUAL_NODE_PORTS.into_inner();
@@ -119,7 +132,7 @@ pub(crate) fn keep_addresses(spec: &mut Value, old: &Value) -> bool {
 /// The same for the node ports that a new Service leaves to the server.
 pub(crate) fn keep_node_ports(service: &mut Value, old: &Value) {
     let balanced = service["spec"]["type"] == "LoadBalancer";
-    let allocates = balanced && service["spec"]["allocateLoadBalancerNodePorts"] != false;
+
     let chosen = node_ports(service);
     let keep = |service: &mut Value, place: FieldPath, port: &Value| {
         let free = |port: u64| chosen.iter().all(|(at, own)| *at != place && *own != port);
@@ -127,7 +140,7 @@ pub(crate) fn keep_node_ports(service: &mut Value, old: &Value) {
             place.put(service, Some(port.clone()));
         }
     };
-    if allocates || service["spec"]["type"] == "NodePort" {
+    if allocates_node_ports(service) {
         let protocol = |port: &Value| port["protocol"].as_str().unwrap_or("TCP").to_owned();
         let mut spare: Vec<_> = items(old, "/spec/ports").iter().collect();
         for (index, port) in items(service, "/spec/ports").to_vec().iter().enumerate() {

@@ -167,6 +167,11 @@ impl Live {
         serde_json::from_str(self.previous.get(id)?).ok()
     }
 
+    /// The objects whose last manifest is known.
+    pub(crate) fn previous_ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.previous.keys()
+    }
+
     /// The Helm release of an object that Helm updates client-side, whose record tells what it last sent.
     pub(crate) fn client_side_release(&self, id: &ObjectId) -> Option<ReleaseId> {
         #[derive(Deserialize)]

@@ -52,7 +52,10 @@ impl Answers {
 impl Reader for Cached<'_> {
     fn get(&self, api_version: &str, id: &ObjectId) -> Result<Lookup, ServerError> {
         let Some(cluster) = self.cluster.filter(|_| !self.live.covers(id)) else {
-            return Ok(self.live.get(&self.live.locate(id.clone(), "")));
+            return Ok(match self.live.origin {
+                Origin::Render => Lookup::Unknown(format!("a comparison of two renders does not show a {}", id.kind)),
+                _ => self.live.get(&self.live.locate(id.clone(), "")),
+            });
         };
         if !self.answers.borrow().objects.contains_key(id) {
             self.answers.borrow_mut().objects.insert(id.clone(), cluster.get(api_version, id)?);

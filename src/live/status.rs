@@ -34,8 +34,15 @@ pub(crate) enum Refusal {
     DefinitionTerminating,
     /// A webhook that takes no dry runs.
     DryRunUnsupported,
-    /// A webhook or an admission policy.
-    Denied,
+    /// A webhook, or an admission policy and the binding that applies it.
+    Denied {
+        policy: Option<[String; 2]>,
+    },
+    /// A pod names an object of this kind that does not exist.
+    MissingReference(&'static str),
+    /// A LimitRange.
+    OutsideLimits,
+    PodSecurity,
     /// The user may not block an owner's deletion.
     BlocksOwner {
         kind_is_known: bool,
@@ -83,7 +90,12 @@ impl Status {
             403 if caused_by("NamespaceTerminating") => Refusal::NamespaceTerminating,
             404 if self.resource == "namespaces" => Refusal::NamespaceMissing,
             _ if denied && says("does not support dry run") => Refusal::DryRunUnsupported,
-            _ if denied => Refusal::Denied,
+            _ if denied => Refusal::Denied { policy: self.policy() },
+            403 if says("forbidden: no PriorityClass with name") => Refusal::MissingReference("PriorityClass"),
+            403 if says("forbidden: error looking up service account") => Refusal::MissingReference("ServiceAccount"),
+            403 if says("forbidden: pod rejected: RuntimeClass") => Refusal::MissingReference("RuntimeClass"),
+            403 if says("forbidden: violates PodSecurity") => Refusal::PodSecurity,
+            403 if says(" usage per ") => Refusal::OutsideLimits,
             403 | 405 if says("custom resource definition is terminating") => Refusal::DefinitionTerminating,
             403 if says("blockOwnerDeletion") => {
                 Refusal::BlocksOwner { kind_is_known: !says("cannot find RESTMapping") }
@@ -99,6 +111,14 @@ impl Status {
             500.. => Refusal::Failed,
             _ => Refusal::Invalid,
         }
+    }
+
+    /// Reads `forbidden: ValidatingAdmissionPolicy 'NAME' with binding 'NAME' denied request`.
+    fn policy(&self) -> Option<[String; 2]> {
+        let (opening, _) = self.message.split_once("' denied request")?;
+        let (policy, binding) =
+            opening.split_once("forbidden: ValidatingAdmissionPolicy '")?.1.split_once("' with binding '")?;
+        Some([policy, binding].map(str::to_owned))
     }
 
     /// Reads `exceeded quota: NAME, requested: K=V,…, used: K=V,…, limited: K=V,…`, which has no structured form.
@@ -167,7 +187,10 @@ mod tests {
     #[test]
     fn a_webhook_cannot_pass_for_the_server() {
         let forged = status(403, r#"admission webhook "a.test" denied the request: exceeded quota: q"#);
-        assert_eq!((forged.refusal(), forged.author().as_str()), (Refusal::Denied, "The webhook a.test"));
+        assert_eq!(
+            (forged.refusal(), forged.author().as_str()),
+            (Refusal::Denied { policy: None }, "The webhook a.test")
+        );
     }
 
     #[test]

@@ -75,11 +75,18 @@ impl<'a> Stream<'a> {
         self.manifests
     }
 
-    /// The stream with the manifests at these indexes replaced.
+    /// The stream with the manifests at these indexes replaced, and those past its end added.
     ///
     /// A document that holds a change is written afresh below its leading comments. All other bytes stay.
     pub fn write(&self, changed: &BTreeMap<usize, Value>) -> String {
-        self.replace(changed, |document, _, new| document.rewrite(new))
+        let mut output = self.replace(changed, |document, _, new| document.rewrite(new));
+        let start = output.trim_start_matches('\u{feff}').trim_start();
+        let is_json = start.starts_with('{') && !output.contains("\n---");
+        for added in changed.range(self.manifests.len()..).map(|(_, value)| value) {
+            output += if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
+            output += &if is_json { format!("{added}\n") } else { format!("---\n{}", to_yaml(added)) };
+        }
+        output
     }
 
     /// Like [`Stream::write`], but edits only the nodes that differ, for files that people keep.

@@ -2,13 +2,24 @@
 
 use serde_json::{Value, json};
 
-use super::object::{annotation, text};
+use super::object::{ObjectId, annotation, text};
 
 /// Helm 4 names the template in this annotation for its post-renderer, and strips it before applying.
 pub(crate) const FILENAME: &str = "postrenderer.helm.sh/postrender-filename";
 pub(crate) const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+const HOOK: &str = "helm.sh/hook";
+pub(crate) const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+/// The delete policy of a hook that states none.
+pub(crate) const BEFORE_CREATION: &str = "before-hook-creation";
+const INSTALL_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy \
+    PodDisruptionBudget ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim \
+    CustomResourceDefinition ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod \
+    ReplicationController ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress \
+    APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
 
 /// A Helm release, by the place of its records.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +46,41 @@ pub(crate) fn stamp(manifest: &mut Value, live: &Value, release: Option<&Release
     }
 }
 
+/// Whether Helm takes a live object for one of this release's. Mirrors `checkOwnership`.
+pub(crate) fn belongs_to(object: &Value, release: &ReleaseId) -> bool {
+    object["metadata"]["labels"][MANAGED_BY] == "Helm"
+        && annotation(object, RELEASE_NAME) == Some(&release.name)
+        && annotation(object, RELEASE_NAMESPACE) == Some(&release.namespace)
+}
+
+/// Whether Helm leaves a live object behind when the release drops it.
+pub(crate) fn is_kept(object: &Value) -> bool {
+    annotation(object, RESOURCE_POLICY) == Some("keep")
+}
+
 pub(crate) fn is_hook(manifest: &Value) -> bool {
-    annotation(manifest, "helm.sh/hook").is_some()
+    annotation(manifest, HOOK).is_some()
+}
+
+/// Whether a hook runs on an event such as `pre-upgrade`.
+pub(crate) fn runs_on(hook: &Value, event: &str) -> bool {
+    lists(annotation(hook, HOOK).unwrap_or_default(), event)
+}
+
+/// Whether Helm deletes a hook at a moment such as `hook-succeeded`. It never deletes a CRD.
+pub(crate) fn deletes_hook(hook: &Value, moment: &str) -> bool {
+    lists(annotation(hook, DELETE_POLICY).unwrap_or(BEFORE_CREATION), moment) && !ObjectId::of(hook).is_definition()
+}
+
+pub(crate) fn hook_weight(hook: &Value) -> i64 {
+    annotation(hook, "helm.sh/hook-weight").and_then(|weight| weight.parse().ok()).unwrap_or(0)
+}
+
+fn lists(list: &str, word: &str) -> bool {
+    list.split(',').any(|own| own.trim().eq_ignore_ascii_case(word))
+}
+
+/// Where a kind comes in Helm's order. Kinds that it does not know come last, by name.
+pub(crate) fn install_order(kind: &str) -> (usize, &str) {
+    (INSTALL_ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind)
 }

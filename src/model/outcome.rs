@@ -131,19 +131,54 @@ pub struct Judged {
     pub warnings: Vec<String>,
     /// Whether a dry run confirmed the verdict.
     pub probed: bool,
+    /// Whether the operator let it through unjudged. Its verdict is then `Unchecked`.
+    pub skipped: bool,
     /// The manifest to apply, if it differs from the input. It can hold Secret values.
     pub edited: Option<Value>,
 }
 
-/// The result of a run, in input order. Hooks and local configuration are not in it.
+impl Judged {
+    /// Whether holdfast could not check it, and was meant to.
+    pub(crate) fn is_unchecked(&self) -> bool {
+        self.verdict == Verdict::Unchecked && !self.skipped
+    }
+}
+
+/// An object of the last release that the manifests no longer have, and that the applier would delete.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Removed {
+    /// Its `apiVersion`.
+    pub api_version: String,
+    /// Its id.
+    pub id: ObjectId,
+    /// The data that would go with it, if any would.
+    pub holds: Option<String>,
+    /// `Abort` if it stops the run, `Pin` if it stays in the release, else `None`.
+    pub action: Action,
+    /// The ways out.
+    pub remedies: Vec<Remedy>,
+    /// Costs, and what could not be checked.
+    pub warnings: Vec<String>,
+    /// For a pin, the manifest that keeps it in the release. It can hold Secret values.
+    pub kept: Option<Value>,
+}
+
+/// The result of a run, in input order. Local configuration is not in it, nor is a hook with nothing to tell.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Outcome {
     /// Each object's result.
     pub objects: Vec<Judged>,
+    /// What the upgrade removes.
+    pub removed: Vec<Removed>,
     /// What limits the whole run, such as missing rights for dry runs.
     pub notes: Vec<String>,
     pub(crate) strict: bool,
+    /// Whether something other than an object of the stream could not be checked.
+    pub(crate) incomplete: bool,
+    /// How many manifests came in.
+    pub(crate) manifests: usize,
 }
 
 impl Outcome {
@@ -152,16 +187,21 @@ impl Outcome {
         self.objects.iter().filter(move |object| object.action == action)
     }
 
-    /// 0 if the output may be applied, 1 if something would be refused, 2 if a strict run could not check it all.
+    /// 0 if the output may be applied, 1 if something would be refused or data would go without consent, 2 if a
+    /// strict run could not check it all.
     pub fn exit_code(&self) -> u8 {
-        if self.with_action(Action::Abort).any(|object| object.verdict != Verdict::Unchecked) {
+        if self.with_action(Action::Abort).any(|object| object.verdict != Verdict::Unchecked)
+            || self.removed.iter().any(|object| object.action == Action::Abort)
+        {
             return 1;
         }
-        2 * u8::from(self.strict && self.objects.iter().any(|object| object.verdict == Verdict::Unchecked))
+        2 * u8::from(self.strict && (self.incomplete || self.objects.iter().any(Judged::is_unchecked)))
     }
 
-    /// The edited manifests by position, for [`Stream::write`](crate::manifest::Stream::write).
+    /// The edited manifests by position, for [`Stream::write`](crate::manifest::Stream::write). Those that keep a
+    /// removed object in the release come after the last position.
     pub fn edits(&self) -> BTreeMap<usize, Value> {
-        self.objects.iter().filter_map(|object| Some((object.index, object.edited.clone()?))).collect()
+        let edited = self.objects.iter().filter_map(|object| Some((object.index, object.edited.clone()?)));
+        edited.chain((self.manifests..).zip(self.removed.iter().filter_map(|object| object.kept.clone()))).collect()
     }
 }

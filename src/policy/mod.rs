@@ -163,11 +163,9 @@ impl Rule {
     fn defect(&self) -> Option<&'static str> {
         match (self.skip, self.on_change) {
             (false, None) => Some("missing field `onChange`, or `skip: true`"),
-            (true, Some(_)) => Some("a rule has either `onChange` or `skip: true`"),
-            (true, None) if self.matcher.field.is_some() => {
-                Some("`skip` is for a whole object, so it takes no `field`")
-            }
-            (true, None) | (false, Some(_)) => None,
+
+            (true, _) if self.matcher.field.is_some() => Some("`skip` is for a whole object, so it takes no `field`"),
+            (true, _) | (false, Some(_)) => None,
         }
     }
 

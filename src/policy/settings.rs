@@ -69,6 +69,9 @@ pub(crate) struct Settings {
     /// Whether Helm rendered the chart with nothing for its `lookup` to find.
     #[serde(skip)]
     pub(crate) no_lookup: bool,
+    /// Whether the stream is known to leave out objects that stay.
+    #[serde(skip)]
+    pub(crate) partial: bool,
     /// Whether the run goes on to plan the replacement of what it marks.
     #[serde(skip)]
     pub(crate) plans: bool,

@@ -1,6 +1,6 @@
 //! Gives permission to delete an object: its deletion is assessed, and this user can create it or its successor.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -61,6 +61,9 @@ pub(super) fn verify(api: &Api, all: &[Replace], deleter: Deleter, stream: &[Val
     let deletions = Vec::from_iter(all.iter().map(|own| Deletion { object: &own.current, successor: &own.next.body }));
     let assessments = Batch::new(&deletions, deleter, &stream, &reader).for_plan().assess()?;
     let review = |(replace, mut assessment): (&Replace, Assessment)| {
+        if let Some(why) = &assessment.unread {
+            bail!("cannot see what deleting {} would affect: {why}", ObjectId::of(&replace.current));
+        }
         let mut hazards = creation(api, replace, deleter)?;
         hazards.append(&mut assessment.hazards);
         for (verb, object) in &assessment.rights {

@@ -2,14 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::model::outcome::{Finding, Judged, Outcome};
+use crate::model::outcome::{Finding, Judged, Outcome, Remedy, Removed};
 
 /// The version of the report's format.
 pub const VERSION: u32 = 1;
 
 /// The report as a value.
 pub fn value(outcome: &Outcome) -> Value {
-    json!({"version": VERSION, "objects": outcome.objects.iter().map(object).collect::<Value>(), "notes": outcome.notes})
+    json!({
+        "version": VERSION,
+        "objects": outcome.objects.iter().map(object).collect::<Value>(),
+        "removed": outcome.removed.iter().map(removed).collect::<Value>(),
+        "notes": outcome.notes,
+    })
 }
 
 /// The report as indented text, with nothing in it that a terminal would act on.
@@ -18,7 +23,6 @@ pub fn render(outcome: &Outcome) -> String {
 }
 
 fn object(object: &Judged) -> Value {
-    let remedies = object.remedies.iter().map(|remedy| json!({"goal": remedy.goal, "means": remedy.means}));
     json!({
         "apiVersion": object.api_version,
         "kind": object.id.kind,
@@ -28,10 +32,28 @@ fn object(object: &Judged) -> Value {
         "verdict": object.verdict,
         "action": object.action,
         "probed": object.probed,
+        "skipped": object.skipped,
         "fields": object.findings.iter().map(field).collect::<Value>(),
         "warnings": object.warnings,
-        "remedies": remedies.collect::<Value>(),
+        "remedies": remedies(&object.remedies),
     })
+}
+
+fn removed(object: &Removed) -> Value {
+    json!({
+        "apiVersion": object.api_version,
+        "kind": object.id.kind,
+        "namespace": object.id.namespace,
+        "name": object.id.name,
+        "holds": object.holds,
+        "action": object.action,
+        "warnings": object.warnings,
+        "remedies": remedies(&object.remedies),
+    })
+}
+
+fn remedies(all: &[Remedy]) -> Value {
+    all.iter().map(|remedy| json!({"goal": remedy.goal, "means": remedy.means})).collect()
 }
 
 fn field(finding: &Finding) -> Value {

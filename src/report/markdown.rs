@@ -1,7 +1,7 @@
 //! A summary fit for a pull request's comment. Text from manifests never becomes markup.
 
-use super::{Setting, headline, summary};
-use crate::model::outcome::{Action, Judged, Outcome};
+use super::{Entry, Setting, entries, summary};
+use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 
 /// GitHub refuses a comment over 65,536 characters, so objects past this size are only counted.
@@ -17,8 +17,7 @@ pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setti
     let state = if status == 0 { "passed" } else { "failed" };
     let mut page = format!("### {command}: {state}\n\n{}\n", prose(&summary(outcome, setting)));
     page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
-    let mut objects: Vec<_> =
-        outcome.objects.iter().filter(|object| headline(object).is_some() || !object.warnings.is_empty()).collect();
+    let mut objects = Vec::from_iter(entries(outcome));
     objects.sort_by_key(|object| object.action != Action::Abort);
     let mut left_out = 0;
     for section in objects.into_iter().map(section) {
@@ -34,10 +33,11 @@ pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setti
     page
 }
 
-fn section(object: &Judged) -> String {
-    let headline = headline(object).unwrap_or("has a warning");
+fn section(object: Entry) -> String {
+    let headline = object.headline.unwrap_or("has a warning");
     let mut lines = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
     lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));
+    lines.extend(object.holds.map(|holds| prose(holds) + "\n"));
     if !object.findings.is_empty() {
         lines.push("| Field | Live | Rendered | Why |\n| --- | --- | --- | --- |".to_owned());
         lines.extend(object.findings.iter().map(|finding| {

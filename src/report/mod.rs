@@ -10,7 +10,8 @@ pub mod redact {
     pub use crate::model::redact::{Shown, printable};
 }
 
-use crate::model::outcome::{Action, Judged, Outcome, Verdict};
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Removed, Verdict};
 
 /// What a report says of the run around the findings.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,54 @@ pub struct Setting {
     pub colour: bool,
 }
 
+/// What there is to tell of one object, whether the stream has it or the upgrade removes it.
+pub(crate) struct Entry<'a> {
+    pub(crate) id: &'a ObjectId,
+    pub(crate) source: Option<&'a str>,
+    pub(crate) action: Action,
+    /// None if there are only warnings.
+    pub(crate) headline: Option<&'static str>,
+    pub(crate) findings: &'a [Finding],
+    /// The data that goes with a removed object.
+    pub(crate) holds: Option<&'a str>,
+    pub(crate) warnings: &'a [String],
+    pub(crate) remedies: &'a [Remedy],
+}
+
+/// The objects that have something to tell.
+pub(crate) fn entries(outcome: &Outcome) -> impl Iterator<Item = Entry<'_>> {
+    let judged = outcome.objects.iter().map(|object| Entry {
+        id: &object.id,
+        source: object.source.as_deref(),
+        action: object.action,
+        headline: headline(object),
+        findings: &object.findings,
+        holds: None,
+        warnings: &object.warnings,
+        remedies: &object.remedies,
+    });
+    judged.filter(Entry::is_eventful).chain(outcome.removed.iter().map(Entry::of_removed).filter(Entry::is_eventful))
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn of_removed(object: &'a Removed) -> Self {
+        let Removed { id, action, holds, warnings, remedies, .. } = object;
+        let headline = match action {
+            Action::Abort => Some("is no longer in the manifests, and would be deleted"),
+            Action::Pin => Some("is no longer in the manifests, and stays in the release"),
+            Action::None | Action::Recreate => {
+                (holds.is_some() || !warnings.is_empty()).then_some("is no longer in the manifests")
+            }
+        };
+        let holds = holds.as_deref().filter(|_| *action != Action::Pin);
+        Self { id, source: None, action: *action, headline, findings: &[], holds, warnings, remedies }
+    }
+
+    fn is_eventful(&self) -> bool {
+        self.headline.is_some() || !self.warnings.is_empty()
+    }
+}
+
 /// What happened to an object, to follow its name; none if there is nothing to tell.
 pub(crate) fn headline(object: &Judged) -> Option<&'static str> {
     match (object.action, object.verdict) {
@@ -35,6 +84,7 @@ pub(crate) fn headline(object: &Judged) -> Option<&'static str> {
         (_, Verdict::Immutable) => Some("cannot be updated"),
         (_, Verdict::Invalid) => Some("is invalid, and recreating it would not help"),
         (_, Verdict::Blocked) => Some("is blocked"),
+        (_, Verdict::Unchecked) if object.skipped => Some("is skipped"),
         (_, Verdict::Unchecked) => Some("could not be checked"),
         (_, Verdict::New | Verdict::Accepted) => None,
     }
@@ -42,25 +92,40 @@ pub(crate) fn headline(object: &Judged) -> Option<&'static str> {
 
 /// The closing sentence.
 pub(crate) fn summary(outcome: &Outcome, setting: &Setting) -> String {
-    let total = outcome.objects.len();
     let count = |test: &dyn Fn(&Judged) -> bool| outcome.objects.iter().filter(|object| test(object)).count();
     let refused = count(&|object| object.action == Action::Abort && object.verdict != Verdict::Unchecked);
-    let objects = format!("{total} object{}", if total == 1 { "" } else { "s" });
+    let total = objects(outcome.objects.len());
     let place = if setting.place.is_empty() { String::new() } else { format!(" in {}", setting.place) };
     let others: Vec<_> = [
         (count(&|object| object.action == Action::Pin), "pinned"),
         (count(&|object| object.action == Action::Recreate), "marked for recreation"),
-        (count(&|object| object.verdict == Verdict::Unchecked), "unchecked"),
+        (count(&Judged::is_unchecked), "unchecked"),
+        (count(&|object| object.skipped), "skipped"),
     ]
     .into_iter()
     .filter(|(count, _)| *count > 0)
     .map(|(count, what)| format!("{count} {what}"))
     .collect();
     let sentence = match (refused, others.join(", ")) {
-        (0, others) if others.is_empty() => format!("No conflict in {objects}{place}."),
-        (0, others) => format!("Of {objects}{place}: {others}."),
-        (_, others) if others.is_empty() => format!("{refused} of {objects} would be refused{place}."),
-        (_, others) => format!("{refused} of {objects} would be refused{place}; {others}."),
+        (0, others) if others.is_empty() => format!("No conflict in {total}{place}."),
+        (0, others) => format!("Of {total}{place}: {others}."),
+        (_, others) if others.is_empty() => format!("{refused} of {total} would be refused{place}."),
+        (_, others) => format!("{refused} of {total} would be refused{place}; {others}."),
     };
-    if setting.filtering && outcome.exit_code() != 0 { format!("{sentence} Nothing was applied.") } else { sentence }
+    let removed = |action: Action| outcome.removed.iter().filter(|object| object.action == action).count();
+    let more = [
+        (removed(Action::Abort) > 0)
+            .then(|| format!("Data would go with {} that the upgrade removes.", objects(removed(Action::Abort)))),
+        (removed(Action::Pin) > 0)
+            .then(|| format!("The release keeps {} that the manifests drop.", objects(removed(Action::Pin)))),
+        (setting.filtering && outcome.exit_code() != 0).then(|| "Nothing was applied.".to_owned()),
+    ];
+    let passes = refused == 0 && outcome.objects.iter().all(|object| headline(object).is_none());
+    // "No conflict" must not open the report of an upgrade that is stopped.
+    let opening = (removed(Action::Abort) == 0 || !passes).then_some(sentence);
+    Vec::from_iter(opening.into_iter().chain(more.into_iter().flatten())).join(" ")
+}
+
+fn objects(count: usize) -> String {
+    format!("{count} object{}", if count == 1 { "" } else { "s" })
 }

@@ -1,7 +1,7 @@
 //! The diagnostics that people read in a terminal or a log.
 
-use super::{Setting, headline, summary};
-use crate::model::outcome::{Action, Finding, Judged, Outcome};
+use super::{Entry, Setting, entries, summary};
+use crate::model::outcome::{Action, Finding, Outcome};
 use crate::model::redact::printable;
 
 /// An object with more findings than this has the rest counted; the JSON report has them all.
@@ -9,12 +9,12 @@ const MAX_FINDINGS: usize = 20;
 
 /// Whether the run has anything to tell. The filter is silent otherwise.
 pub fn is_eventful(outcome: &Outcome) -> bool {
-    !outcome.notes.is_empty() || outcome.objects.iter().any(|o| headline(o).is_some() || !o.warnings.is_empty())
+    !outcome.notes.is_empty() || entries(outcome).next().is_some()
 }
 
 /// Every finding, then the notes and a closing sentence.
 pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    let mut blocks: Vec<_> = outcome.objects.iter().map(block).collect();
+    let mut blocks: Vec<_> = entries(outcome).map(block).collect();
     blocks.push(outcome.notes.iter().map(|note| (Tone::Note, note.clone())).collect());
     let mut closing = vec![(Tone::Plain, summary(outcome, setting))];
     let marked = outcome.with_action(Action::Recreate).next().is_some();
@@ -53,9 +53,9 @@ impl Tone {
     }
 }
 
-fn block(object: &Judged) -> Vec<(Tone, String)> {
-    let source = object.source.as_ref().map(|source| format!(" ({source})")).unwrap_or_default();
-    let Some(headline) = headline(object) else {
+fn block(object: Entry) -> Vec<(Tone, String)> {
+    let source = object.source.map(|source| format!(" ({source})")).unwrap_or_default();
+    let Some(headline) = object.headline else {
         return object.warnings.iter().map(|text| (Tone::Warning, format!("{}{source}: {text}", object.id))).collect();
     };
     let tone = match object.action {
@@ -63,7 +63,7 @@ fn block(object: &Judged) -> Vec<(Tone, String)> {
         Action::Pin => Tone::Pinned,
         Action::Recreate | Action::None => Tone::Warning,
     };
-    let mut details = Vec::new();
+    let mut details = Vec::from_iter(object.holds.map(str::to_owned));
     let shown = &object.findings[..object.findings.len().min(MAX_FINDINGS)];
     for group in shown.chunk_by(|a, b| a.reason == b.reason) {
         details.extend(group.iter().filter_map(values));

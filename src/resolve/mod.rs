@@ -3,6 +3,7 @@
 mod pin;
 pub(crate) mod record;
 pub(crate) mod recreation;
+pub(crate) mod removal;
 mod selectors;
 mod soundness;
 
@@ -79,6 +80,11 @@ pub(crate) fn resolve(
     Ok(all.into_iter().map(|resolution| resolution.finish(upgrade)).collect())
 }
 
+/// A hook passes or stops the run.
+pub(crate) fn hook(upgrade: &Upgrade, hook: &Rendered, found: Judgement) -> Judged {
+    Resolution::new(upgrade, hook, found).judged
+}
+
 /// Judges the edited manifests as they would be applied.
 fn verify(
     upgrade: &Upgrade,
@@ -139,7 +145,8 @@ impl<'a> Resolution<'a> {
         found.problems.retain(|problem| verdict != Verdict::Invalid || !problem.can_be_pinned());
         let mut remedies: Vec<_> = found.problems.iter().filter_map(|problem| problem.remedy.clone()).collect();
         remedies.dedup();
-        let stops = verdict.is_refused() || (upgrade.settings.strict && verdict == Verdict::Unchecked);
+        let stops =
+            verdict.is_refused() || (upgrade.settings.strict && verdict == Verdict::Unchecked && !rendered.skipped);
         let judged = Judged {
             index: rendered.index,
             api_version: rendered.api_version.to_owned(),
@@ -151,6 +158,7 @@ impl<'a> Resolution<'a> {
             remedies,
             warnings: std::mem::take(&mut found.warnings),
             probed: found.probed,
+            skipped: rendered.skipped,
             edited: None,
         };
         Self { rendered, found, judged, pin: None }
@@ -259,7 +267,10 @@ impl<'a> Resolution<'a> {
         let unmarks = self.judged.action != Action::Recreate
             && self.judged.verdict != Verdict::Unchecked
             && mark::is_on(self.manifest());
-        if self.judged.action != Action::Abort && (unmarks || record::is_on(self.rendered.manifest)) {
+        if self.judged.action != Action::Abort
+            && !self.rendered.skipped
+            && (unmarks || record::is_on(self.rendered.manifest))
+        {
             let mut edited = self.manifest().clone();
             if unmarks {
                 mark::remove(&mut edited);

@@ -67,7 +67,8 @@ impl Recreation {
             }
             None => "--on-change recreate".to_owned(),
         };
-        self.of(Severity::Obstacle).fold(flags, |flags, first| format!("{}. But: {first}", flags.trim_end_matches('.')))
+        self.of(Severity::Obstacle)
+            .fold(flags, |flags, first| format!("{}. First see to this: {first}", flags.trim_end_matches('.')))
     }
 
     /// What a mark that only `holdfast recreate` acts on leaves for that command to refuse.

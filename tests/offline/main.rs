@@ -10,6 +10,7 @@ mod cli;
 mod flux;
 mod input;
 mod krm;
+mod layers;
 mod limits;
 mod released_api;
 mod tables;

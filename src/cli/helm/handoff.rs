@@ -9,11 +9,13 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 
-use super::Flags;
 use super::render::{Rendered, render};
+use super::wrapper::Run;
+use super::{Flags, hooks};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
 use crate::host::helm::Invocation;
+use crate::manifest::Stream;
 use crate::policy::options::Applier;
 
 /// Holds a [`Handoff`] as JSON. It can hold a token, which an argument would show to every user of the machine.
@@ -21,16 +23,47 @@ pub(super) const VARIABLE: &str = "HOLDFAST_HELM_HANDOFF";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Handoff {
-    pub(super) invocation: Invocation,
+    invocation: Invocation,
     /// holdfast's own flags.
-    pub(super) flags: Vec<String>,
+    flags: Vec<String>,
     /// The user's own post-renderer and its arguments; empty if there is none.
-    pub(super) chained: Vec<String>,
-    pub(super) colour: bool,
-    /// Whether the manifests go back unjudged, for a dry run that plans a recreation.
-    pub(super) captures: bool,
+    chained: Vec<String>,
+    colour: bool,
+    job: Job,
     /// A private file for the [`Answer`].
     pub(super) answer: PathBuf,
+    /// The file that gets Helm 3's hooks.
+    pub(super) hooks: Option<PathBuf>,
+}
+
+/// What the post-renderer does with the manifests.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Job {
+    Filter,
+    /// They go back unjudged, for a dry run that plans a recreation.
+    Capture,
+    /// They are dropped, for a dry run that lists hooks.
+    Discard,
+}
+
+impl Handoff {
+    pub(super) fn new(run: &Run, job: Job) -> Self {
+        let Run { invocation, flags, chained, .. } = run.clone();
+        Self {
+            invocation,
+            flags,
+            chained,
+            colour: console::stderr_has_colour(),
+            job,
+            answer: PathBuf::new(),
+            hooks: None,
+        }
+    }
+
+    pub(super) fn hand_to(&self, helm: &mut Command) -> Result<()> {
+        helm.env(VARIABLE, serde_json::to_string(self)?);
+        Ok(())
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -45,16 +78,28 @@ pub(super) struct Answer {
 pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
     let handoff: Handoff =
         serde_json::from_slice(handed.as_encoded_bytes()).ok().with_context(|| format!("{VARIABLE} is malformed"))?;
+    if handoff.job == Job::Discard {
+        return input::stdin().map(|_| 0);
+    }
+    let mut rendered = None;
     let Rendered { status, manifests, diagnostics } = Rendered::catching(handoff.colour, || {
         let text = through_chained(&handoff.chained, input::stdin()?)?;
-        if handoff.captures {
+        let listed = handoff.hooks.as_deref().map(hooks::receive).transpose()?;
+        let hooks = listed.clone().flatten().unwrap_or_default();
+        if handoff.job == Job::Capture {
+            rendered = Some(format!("{text}\n{hooks}"));
             return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
         }
         let mut session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
         session.style.colour = handoff.colour;
-        render(session, if is_plugin { Applier::Helm4 } else { Applier::Helm3 }, Some(&handoff.invocation), &text)
+        let unlisted = "the chart's hooks were not checked: the dry run that lists them has failed";
+        ensure!(listed != Some(None) || !session.settings.strict, unlisted);
+        let hooks = Stream::read(&hooks).context("the chart's hooks")?.into_manifests();
+        let helm = if is_plugin { Applier::Helm4 } else { Applier::Helm3 };
+        let mut rendered = render(session, helm, Some(&handoff.invocation), &text, hooks)?;
+        rendered.diagnostics.extend((listed == Some(None)).then(|| console::warning_line(unlisted, handoff.colour)));
+        Ok(rendered)
     });
-    let rendered = manifests.clone().filter(|_| handoff.captures);
     std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics, rendered })?)
         .context("cannot answer `helm holdfast`")?;
     console::print(&manifests.unwrap_or_default())?;

@@ -1,12 +1,14 @@
 //! Helm's two ways to run holdfast: as `helm holdfast`, and as a plain post-renderer.
 
 mod handoff;
+mod hooks;
 pub(super) mod install;
 mod parent;
 mod pending;
 mod plain;
 mod recreate;
 mod render;
+mod values;
 mod wrapper;
 
 use std::ffi::OsString;

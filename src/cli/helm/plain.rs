@@ -28,7 +28,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         let text = input::stdin()?;
         let mut session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
         session.style.colour = false;
-        render(session, helm, invocation, &text)
+        render(session, helm, invocation, &text, Vec::new())
     });
     let Rendered { status, manifests, diagnostics } = rendered;
     let helm4_reads_stdout = is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));

@@ -8,7 +8,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use crate::cli::session::Session;
 use crate::cli::{FAILED, REFUSED, console, filter, verbose};
 use crate::cluster::{Access, Cluster};
-use crate::host::helm::{Invocation, Target};
+use crate::host::helm::{Invocation, Target, Verb};
+use crate::manifest::Manifest;
 use crate::model::outcome::Action;
 use crate::policy::options::{Applier, Host};
 
@@ -33,12 +34,13 @@ impl Rendered {
     }
 }
 
-/// Filters what Helm rendered. `invocation` is None if Helm's command line is not known.
+/// Filters what Helm rendered, with the hooks that it does not show. `invocation` is None if Helm's command line is not known.
 pub(super) fn render(
     mut session: Session,
     helm: Applier,
     invocation: Option<&Invocation>,
     text: &str,
+    hooks: Vec<Manifest>,
 ) -> Result<Rendered> {
     // A policy file may be shared with other hosts, and Helm knows best what it is.
     session.settings.applier = Some(helm);
@@ -53,7 +55,7 @@ pub(super) fn render(
     }
     let writes = invocation.is_none_or(|invocation| invocation.writes);
     session.style.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
-    let (outcome, manifests) = filter::apply(&mut session, text)?;
+    let (outcome, manifests) = filter::apply(&mut session, text, hooks)?;
     let colour = session.style.colour;
     let mut diagnostics = session.diagnostics(&outcome);
     if text.trim().is_empty() && invocation.is_some_and(|invocation| invocation.has_output_dir) {
@@ -80,6 +82,12 @@ pub(super) fn follow_helm(session: &mut Session, invocation: &Invocation) -> Res
     session.settings.server_side = invocation.server_side;
     session.settings.force_conflicts = invocation.force_conflicts;
     session.settings.replace = invocation.replace;
+    session.settings.installs = invocation.verb == Verb::Install;
+    // To `template` every revision is the first, and so are the hook names that a chart makes from it.
+    session.settings.no_hooks = invocation.no_hooks || invocation.verb == Verb::Template;
+    session.settings.takes_ownership = invocation.takes_ownership;
+    session.settings.no_lookup = !invocation.looks_up && !session.is_offline();
+    session.settings.partial = invocation.has_output_dir;
     agree("release", session.release.as_deref(), invocation.release.as_deref())?;
     session.release = invocation.release.clone().or(session.release.take());
     if session.is_offline() {

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
 use tempfile::NamedTempFile;
 
-use super::handoff::{self, Answer, Handoff};
-use super::{Flags, helm_program, parent, variable};
+use super::handoff::{Answer, Handoff, Job};
+use super::{Flags, helm_program, hooks, parent, values, variable};
 use crate::cli::{FAILED, console};
 use crate::host::helm::{CommandLine, Flag, Invocation, owns_flag};
 use crate::host::helm_plugin::{HELM4_FOLDER, NAME};
@@ -37,7 +37,7 @@ pub(super) struct Run {
     pub(super) flags: Vec<String>,
     /// The user's own post-renderer and its arguments.
     pub(super) chained: Vec<String>,
-    /// See [`Handoff::captures`].
+    /// See [`Job::Capture`].
     pub(super) captures: bool,
 }
 
@@ -50,8 +50,9 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
     if words.is_empty() || line.last("help").is_some() {
         return crate::cli::print(&help(own));
     }
-    let run = Run::read(&words, &line, &own)?;
+    let mut run = Run::read(&words, &line, &own)?;
     let flags = Flags::try_parse_from(&run.flags)?;
+    let _values = values::spool(&mut run.words)?;
     super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
 }
 
@@ -108,16 +109,13 @@ impl Run {
     /// Runs Helm to its end. The status is holdfast's if holdfast stopped Helm, else Helm's.
     pub(super) fn execute(&self, mut command: Command) -> Result<Answer> {
         let file = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
-        let handoff = Handoff {
-            invocation: self.invocation.clone(),
-            flags: self.flags.clone(),
-            chained: self.chained.clone(),
-            colour: console::stderr_has_colour(),
-            captures: self.captures,
-            answer: file.path().to_owned(),
+        let mut helm = |hooks: Option<&Path>| {
+            let mut handoff = Handoff::new(self, if self.captures { Job::Capture } else { Job::Filter });
+            (handoff.answer, handoff.hooks) = (file.path().to_owned(), hooks.map(Path::to_owned));
+            handoff.hand_to(&mut command)?;
+            command.status().context("cannot run helm")
         };
-        let ended =
-            command.env(handoff::VARIABLE, serde_json::to_string(&handoff)?).status().context("cannot run helm")?;
+        let ended = if helm_version()? == Applier::Helm3 { hooks::beside(self, helm) } else { helm(None) }?;
         let written = std::fs::read(file.path())?;
         // Helm can fail before it starts its post-renderer.
         let mut answer: Answer = if written.is_empty() { Answer::default() } else { serde_json::from_slice(&written)? };

@@ -169,7 +169,10 @@ impl<'a> Call<'a> {
         }
         let edits = if status == 0 { self.edits(outcome) } else { BTreeMap::new() };
         for (index, item) in edits {
-            self.places[index].put(&mut list, Some(item));
+            match self.places.get(index) {
+                Some(place) => drop(place.put(&mut list, Some(item))),
+                None => list["items"] = items(&list, "/items").iter().cloned().chain([item]).collect(),
+            }
         }
         let found = results::of(outcome, &self.items);
         if !found.is_empty() {

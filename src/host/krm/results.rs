@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::manifest::Manifest;
 use crate::model::object::{annotation, text};
-use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
+use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
 use crate::model::redact::{Shown, printable};
-use crate::report::headline;
+use crate::report::{Entry, headline};
 
 /// One result for each finding, warning and note. Orchestrators print them, so all text is made printable.
 pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
@@ -14,8 +14,7 @@ pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
     for object in &outcome.objects {
         let about = |severity: &str, message: &str| about(object, &items[object.index], severity, message);
         if let Some(headline) = headline(object) {
-            let severity = if object.action == Action::Abort { "error" } else { "warning" };
-            let ways: String = object.remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.means)).collect();
+            let (severity, ways) = (severity(object.action), ways(&object.remedies));
             let opening = format!("{} {headline}", object.id);
             if object.findings.is_empty() {
                 results.push(about(severity, &format!("{opening}.{ways}")));
@@ -27,8 +26,25 @@ pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
         }
         results.extend(object.warnings.iter().map(|warning| about("warning", warning)));
     }
+    for Entry { id, action, headline, holds, warnings, remedies, .. } in outcome.removed.iter().map(Entry::of_removed) {
+        let Some(headline) = headline else { continue };
+        let details = holds
+            .into_iter()
+            .map(|text| format!(" {text}"))
+            .chain(warnings.iter().map(|text| format!(" Warning: {text}.")));
+        let message = format!("{id} {headline}.{}{}", String::from_iter(details), ways(remedies));
+        results.push(json!({"message": printable(&message), "severity": severity(action), "tags": {"action": action}}));
+    }
     results.extend(outcome.notes.iter().map(|note| json!({"message": printable(note), "severity": "warning"})));
     results
+}
+
+fn severity(action: Action) -> &'static str {
+    if action == Action::Abort { "error" } else { "warning" }
+}
+
+fn ways(remedies: &[Remedy]) -> String {
+    remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.means)).collect()
 }
 
 /// The `path` or `index` by which an orchestrator remembers an item's file.

@@ -1,0 +1,97 @@
+//! Helm's hooks. One that is refused fails the upgrade halfway, and no pin or mark can reach it.
+
+use super::dry_run::DryRunner;
+use super::{Category, Judgement, Phase, Problem, Rendered, Upgrade, unresolved, verdict};
+use crate::applier::Strategy;
+use crate::live::{Live, Origin, Release};
+use crate::model::helm;
+use crate::model::lookup::ServerError;
+use crate::model::object::is_terminating;
+use crate::policy::Settings;
+use crate::policy::options::{Host, Probe};
+
+const EVENTS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+
+/// Flux's manifests come from `helm template`, whose revision is always 1, and so are the hook names made from it.
+pub(super) fn may_run(hook: &serde_json::Value, settings: &Settings) -> bool {
+    !settings.no_hooks && settings.host != Host::Flux && EVENTS.iter().any(|event| helm::runs_on(hook, event))
+}
+
+/// Each run of a hook. One that runs both before and after is there twice.
+pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, settings: &Settings) -> Vec<Rendered<'a>> {
+    let is_new = settings.release.as_ref().and_then(|id| live.releases.get(id)) == Some(&Release::Absent);
+    let events = if settings.installs || is_new { &EVENTS[..2] } else { &EVENTS[2..] };
+    let mut runs = Vec::new();
+    for hook in hooks.into_iter().filter(|_| live.origin != Origin::Render) {
+        let weight = helm::hook_weight(hook.manifest);
+        for (event, phase) in events.iter().zip([Phase::PreHook(weight), Phase::PostHook(weight)]) {
+            runs.extend(helm::runs_on(hook.manifest, event).then(|| Rendered { phase, ..hook.clone() }));
+        }
+    }
+    runs
+}
+
+impl Rendered<'_> {
+    /// Whether Helm deletes what has its name before it creates it.
+    pub(super) fn is_replaced_hook(&self) -> bool {
+        self.phase != Phase::Main && helm::deletes_hook(self.manifest, helm::BEFORE_CREATION)
+    }
+}
+
+/// The judgement of each hook that has something to tell. All get a dry run, since Helm creates them each time.
+pub(crate) fn judge<'a>(
+    upgrade: &'a Upgrade<'a>,
+    dry_runner: &mut DryRunner<'a>,
+) -> Result<Vec<(&'a Rendered<'a>, Judgement)>, ServerError> {
+    let mut judgements = Vec::from_iter(upgrade.hooks.iter().map(|hook| by_rules(upgrade, hook)));
+    let asks = upgrade.settings.probe != Some(Probe::Suspects);
+    let judged = upgrade.hooks.iter().map(|hook| (hook, hook.manifest)).zip(&mut judgements);
+    dry_runner.probe(judged.filter(|(_, found)| asks || found.is_suspect()))?;
+    let mut judged = Vec::from_iter(upgrade.hooks.iter().zip(judgements));
+    for (hook, found) in &mut judged {
+        // What could be pinned in another object is here the fault of the hook that is still there.
+        for problem in found.problems.iter_mut().filter(|problem| problem.is_conflict()) {
+            *problem = still_there(hook, Problem { category: Category::Blocked, ..problem.clone() });
+        }
+    }
+    judged.retain(|(hook, found)| hook.skipped || !found.problems.is_empty());
+    judged.dedup_by_key(|(hook, _)| hook.index);
+    Ok(judged)
+}
+
+fn by_rules(upgrade: &Upgrade, hook: &Rendered) -> Judgement {
+    let request = match upgrade.request(hook, hook.manifest) {
+        Ok(request) if !hook.skipped => request,
+        _ => return upgrade.judge_object(hook),
+    };
+    let mut found = verdict::by_rules(&request);
+    unresolved::allow_for_placeholders(&request, &mut found);
+    // Server-side apply updates a hook that exists. Any other way, Helm creates it or fails.
+    let updates = matches!(request.method.strategy, Strategy::Apply { .. });
+    let ran = |other: &Rendered| other.index == hook.index && other.phase < hook.phase;
+    let stays = upgrade.hooks.iter().any(ran) && !helm::deletes_hook(hook.manifest, "hook-succeeded");
+    let exists = found.exists && !is_terminating(&request.live);
+    if !updates && !hook.is_replaced_hook() && (exists || stays) {
+        let when =
+            if exists { "is still there from an earlier run" } else { "stays after its first run in this upgrade" };
+        let reason =
+            format!("This hook {when}, and its delete policy does not remove it before Helm creates it again.");
+        let problem = Problem::of_object(Category::Blocked, "hook-exists", reason);
+        found.problems = vec![if stays { change_policy(problem) } else { still_there(hook, problem) }];
+        found.dry_run_misleads = true;
+    }
+    found
+}
+
+fn change_policy(problem: Problem) -> Problem {
+    problem.with_remedy("have Helm replace it", format!("add {} to its {}", helm::BEFORE_CREATION, helm::DELETE_POLICY))
+}
+
+/// A command that deletes data is no remedy.
+fn still_there(hook: &Rendered, problem: Problem) -> Problem {
+    if crate::kinds::holds_data(&hook.id) {
+        return problem.with_remedy("keep its data", "run the hook on install only, or pass --no-hooks");
+    }
+    let (policy, annotation, object) = (helm::BEFORE_CREATION, helm::DELETE_POLICY, hook.id.kubectl_arguments());
+    problem.with_remedy("clear the hook", format!("add {policy} to its {annotation}, or run `kubectl delete {object}`"))
+}
