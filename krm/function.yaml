@@ -44,6 +44,7 @@ spec:
                   type: array
                   items:
                     type: object
+                    anyOf: [{required: [onChange]}, {required: [skip]}]
                     additionalProperties: false
                     properties:
                       match:

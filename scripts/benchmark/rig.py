@@ -27,6 +27,7 @@ Word = str | Path
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    processor_seconds: float
 
 
 def medians(runs: int, commands: dict[str, Callable[[], Cost]]) -> dict[str, Cost]:
@@ -66,12 +67,13 @@ class Rig:
         with open(stdin) as source, open(stdout, "w") as sink:
             start = time.perf_counter()
             # A child of this process would inherit its peak memory; one of GNU time starts small.
-            child = subprocess.run(["time", "--format", "%M", *command], stdin=source, stdout=sink,
+            child = subprocess.run(["time", "--format", "%M %U %S", *command], stdin=source, stdout=sink,
                                    stderr=subprocess.PIPE, text=True, env=environment, cwd=self.dir)
             seconds = time.perf_counter() - start
         if child.returncode:
             sys.exit(f"bench: {' '.join(map(str, command))} failed:\n{child.stderr[-2000:]}")
-        return Cost(seconds, int(child.stderr.split()[-1]) * 1024 / 1e6)
+        kibibytes, user, system = map(float, child.stderr.split()[-3:])
+        return Cost(seconds, kibibytes * 1024 / 1e6, user + system)
 
     def manifests(self, count: int, version: int) -> Path:
         path = self.dir / f"{count}-v{version}.yaml"

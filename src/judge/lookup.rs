@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::rendered::{self, Rendered};
 use super::{CheckError, Upgrade, hooks, unresolved};
 use crate::applier::Method;
-use crate::kinds::Kind;
+use crate::kinds::{Family, Kind};
 use crate::live::server::Server;
 use crate::live::{Live, Origin};
 use crate::manifest::Manifest;
@@ -91,9 +91,9 @@ fn first_queries(objects: &[Rendered], hooks: &[Rendered], settings: &Settings) 
     let namespaces = BTreeSet::from_iter(objects.clone().filter_map(|own| own.id.namespace.as_deref()));
     let namespaces =
         namespaces.into_iter().map(|name| Query::related("v1", ObjectId::new("", "Namespace", None, name)));
-    // Whoever only previews an upgrade may lack the rights to its hooks.
-    let hooks = hooks.map(|own| match settings.host {
-        Host::Helm => Some(object(own)),
+    // Helm can run a hook that its user may not get. A custom kind's scope and definition take the stricter query.
+    let hooks = hooks.map(|own| match Kind::for_id(&own.id).family {
+        Family::Custom if settings.host == Host::Helm => Some(object(own)),
         _ => Query::related(own.api_version, own.id.clone()),
     });
     let release = settings.release.clone().map(Query::Release);

@@ -88,7 +88,8 @@ fn share_allocations(upgrade: &Upgrade, consumers: &[(usize, &Rendered)], judgem
 
 /// Counts the objects against a quota, as it will be when each is applied. What they free comes back only later.
 fn fill(upgrade: &Upgrade, live: &Value, consumers: &[(usize, &Rendered)], judgements: &mut [Judgement]) {
-    let next = upgrade.rendered(&ObjectId::of(live));
+    let home = consumers.first().and_then(|(_, own)| own.id.namespace.as_deref());
+    let next = upgrade.rendered(&ObjectId::new("", quota::KIND, home, name(live)));
     let mut taken = HashMap::new();
     for (at, own) in consumers {
         let quota = next.filter(|next| upgrade.comes_first(next, own)).map_or(live, |next| next.manifest);

@@ -7,6 +7,7 @@
 pub mod support;
 
 mod cli;
+mod deleting;
 mod faults;
 mod flux;
 mod harness;
@@ -15,5 +16,6 @@ mod input;
 mod krm;
 mod recreate;
 mod rights;
+mod stream;
 mod verdicts;
 mod wasm;

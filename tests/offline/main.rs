@@ -14,4 +14,5 @@ mod layers;
 mod limits;
 mod released_api;
 mod tables;
+mod upgrade;
 mod verdicts;

@@ -117,3 +117,25 @@ pub fn service(name: &str, selector: &str) -> String {
 pub fn updates() -> Vec<Value> {
     fixture("updates.yaml").remove(0).as_array().unwrap().clone()
 }
+
+/// A claim of this name, class and size.
+pub fn named_claim(name: &str, class: &str, size: &str) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: {name}}}\nspec:\n  accessModes: [ReadWriteOnce]\n  \
+         storageClassName: {class}\n  resources: {{requests: {{storage: {size}}}}}\n"
+    )
+}
+
+/// A Service with one node port.
+pub fn node_port(name: &str, port: u16) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: Service\nmetadata: {{name: {name}}}\nspec: {{type: NodePort, ports: [{{port: 80, nodePort: {port}}}]}}\n"
+    )
+}
+
+/// A ConfigMap with these annotations, and one value.
+pub fn config_map(name: &str, annotations: &str, value: &str) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\n  annotations: {{{annotations}}}\ndata: {{mode: {value}}}\n"
+    )
+}

@@ -2,7 +2,9 @@
 
 mod cases;
 mod helmfile;
+mod hooks;
 mod plugin;
+mod removal;
 mod rescue;
 mod target;
 mod wrapper;

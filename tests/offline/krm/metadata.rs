@@ -19,7 +19,7 @@ fn sample(schema: &Value) -> Value {
             Value::Object(keys.map(|(key, schema)| (key.clone(), sample(schema))).collect())
         }
         "array" => json!([sample(&schema["items"])]),
-        "boolean" => json!(true),
+        "boolean" => schema.get("example").cloned().unwrap_or(json!(true)),
         _ => schema["enum"].get(0).or(schema.get("example")).cloned().unwrap_or(json!("text")),
     }
 }
@@ -40,7 +40,9 @@ fn compare(schema: &Value, path: &FieldPath, policy: &Value) {
     if let Some(properties) = schema["properties"].as_object() {
         assert_eq!(json!(properties.keys().collect::<Vec<_>>()), known(&path.key("0")), "the keys of {path}");
         for (key, inner) in properties {
-            let required = schema["required"].as_array().is_some_and(|keys| keys.contains(&json!(key)));
+            // Of the alternatives, the sample takes the first.
+            let lists = [&schema["required"], &schema["anyOf"][0]["required"]];
+            let required = lists.iter().any(|keys| keys.as_array().is_some_and(|keys| keys.contains(&json!(key))));
             assert_eq!(read_with(&path.key(key), None).is_err(), required, "whether {path}.{key} is required");
             compare(inner, &path.key(key), policy);
         }
