@@ -124,6 +124,9 @@ fn as_text(pinned: &[Pinned], scope: &str) -> Vec<String> {
     for object in pinned {
         lines.push(object.id.to_string());
         lines.extend(object.fields.iter().map(|(path, wanted)| match wanted {
+            Value::Null if *path == FieldPath::of(&["metadata", "name"]) => {
+                "  the manifests drop it, and it stays in the release".to_owned()
+            }
             Value::Null => format!("  {path}: the manifest wants it unset"),
             wanted if wanted == HIDDEN => format!("  {path}: the manifest wants another value"),
             wanted => format!("  {path}: the manifest wants {wanted}"),

@@ -108,6 +108,10 @@ fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
         let mut problem = request.problem(category, &rule.id, place, &rule.reason);
         if rule.report == Report::Keys {
             narrow(request, &mut problem, &certain);
+        } else if problem.finding.desired.is_masked() || problem.finding.live.is_masked() {
+            let (live, desired) = request.values(place);
+            (problem.finding.live, problem.finding.desired) =
+                request.upgrade.redactor.show_change(&request.rendered.id, place, live, desired);
         }
         problem.paths.extend((*place != hit.root).then(|| hit.root.clone()));
         problems.push(Problem {

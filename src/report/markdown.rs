@@ -17,6 +17,7 @@ pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setti
     let state = if status == 0 { "passed" } else { "failed" };
     let mut page = format!("### {command}: {state}\n\n{}\n", prose(&summary(outcome, setting)));
     page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
+    page.extend(super::text::hint(outcome).map(|hint| format!("\n> {hint}\n")));
     let mut objects = Vec::from_iter(entries(outcome));
     objects.sort_by_key(|object| object.action != Action::Abort);
     let mut left_out = 0;

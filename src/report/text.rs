@@ -24,10 +24,18 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
             format!("A mark deletes nothing. To replace what is marked: {}", setting.recreate_command),
         ));
     }
+    closing.extend(hint(outcome).map(|hint| (Tone::Plain, hint.to_owned())));
     blocks.push(closing);
     let lines =
         |block: &Vec<(Tone, String)>| block.iter().map(|(tone, text)| tone.line(text, setting.colour)).collect();
     blocks.iter().filter(|block| !block.is_empty()).map(lines).collect::<Vec<String>>().join("\n")
+}
+
+/// How to see what the findings hide, if it can be seen.
+pub(super) fn hint(outcome: &Outcome) -> Option<&'static str> {
+    let hides = |finding: &Finding| finding.live.has_more_on_request() || finding.desired.has_more_on_request();
+    let mut findings = outcome.objects.iter().flat_map(|object| &object.findings);
+    findings.any(hides).then_some("Free text is hidden; --show-values shows it.")
 }
 
 #[derive(Clone, Copy)]

@@ -55,6 +55,7 @@ fn free_text_is_shown_only_on_request_and_never_recorded() {
         let (sandbox, rendered) = (with_live(&upgrade("hush-old")), upgrade("hush-new"));
         let (shown, record) = everything_shown(&sandbox, &rendered, "");
         assert!(!shown.contains("hush") && record.contains("(hidden)"), "{shown}{record}");
+        assert_eq!(shown.matches("--show-values shows it").count(), 2, "{shown}");
         let (shown, record) = everything_shown(&sandbox, &rendered, "--show-values");
         assert!(
             shown.contains("hush-old") && shown.contains("hush-new") && !record.contains("hush"),
@@ -104,11 +105,12 @@ fn a_custom_resource_shows_what_its_crd_confines() {
 
 #[test]
 fn pins_hides_the_free_text_in_a_record_of_an_earlier_release() {
-    let record = json!({"spec.template.spec.containers[0].args": ["hush-plain", "hush-secret"], "spec.completions": 2});
+    let record = json!({"spec.template.spec.containers[0].args": ["hush-plain", "hush-secret"], "spec.completions": 2, "metadata.name": null});
     let metadata = format!("{{name: migrate, annotations: {{holdfast/pinned: {}}}}}", Value::from(record.to_string()));
     let sandbox = with_live(&(job("image: shop").replace("{name: migrate}", &metadata) + &secret("a", "hush-secret")));
     let pins = |words: &str| sandbox.holdfast().words(&format!("pins --live live.yaml {words}")).ok();
     pins("").stdout_has("spec.completions: the manifest wants 2").never_shows("hush");
+    pins("").stdout_has("the manifests drop it");
     pins("-o json").never_shows("hush");
     pins("--show-values").stdout_has("hush-plain").never_shows("hush-secret");
 }
@@ -139,4 +141,16 @@ fn control_characters_and_markup_from_manifests_stay_text() {
         }
     }
     assert_eq!(gist(&checked(&sandbox, "--live live.yaml", &claim(""), 0)[0]), "new");
+}
+
+#[test]
+fn a_hidden_list_shows_which_items_changed() {
+    let sandbox = with_live(&job("image: shop, args: [a, b, c]"));
+    let desired = |args: &str| {
+        let objects = checked(&sandbox, "--live live.yaml", &job(&format!("image: shop, args: [{args}]")), 1);
+        objects[0]["fields"][0]["desired"].clone()
+    };
+    assert_eq!(desired("a, x, c"), json!(["(unchanged)", "(hidden)", "(unchanged)"]));
+    assert_eq!(desired("b, a, c"), json!(["(hidden)", "(hidden)", "(unchanged)"]));
+    assert_eq!(desired("x, a, b, c"), json!(["(hidden)", "(unchanged)", "(unchanged)", "(unchanged)"]));
 }
