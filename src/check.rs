@@ -30,6 +30,11 @@ pub(crate) fn check_with(
 ) -> Result<Outcome, CheckError> {
     let mut restored = BTreeMap::new();
     let mut objects = lookup::objects(manifests, live, settings, server)?;
+    if settings.strict && live.from_blank_file && !objects.is_empty() {
+        let why = "the file of live state is empty; did its export fail? For a cluster that has none of the objects, \
+                   give a snapshot or a List without items";
+        return Err(CheckError::Live(why.to_owned()));
+    }
     let upgrade = Upgrade::new(&objects, live, settings);
     let mut judgements = upgrade.judge_all();
 

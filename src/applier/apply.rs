@@ -1,6 +1,8 @@
 //! Server-side apply: merges a manifest into the live object and prunes what only the applier owned.
 //! Mirrors `Updater.Apply` of structured-merge-diff.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use super::managed_fields::{FieldSets, ManagedFields, identity};
@@ -24,6 +26,34 @@ pub(super) fn apply(
 ) -> Value {
     let place = Place { shape, mine: managed_fields.field_sets(true), others: managed_fields.field_sets(false) };
     Walk { path: Vec::new(), conflicts }.merge(manifest, live, &place)
+}
+
+/// The items of a manifest that have the identity of an earlier one. Server-side apply cannot decode such a list.
+pub(crate) fn repeated_items(value: &Value, shape: Shape) -> Vec<FieldPath> {
+    let mut found = Vec::new();
+    let mut look = |step: &dyn Fn() -> Step, item: &Value, shape: Shape| {
+        found.extend(repeated_items(item, shape).iter().map(|path| FieldPath::from_iter([step()]).join(path)));
+    };
+    let nests = |value: &Value| value.is_object() || value.is_array();
+    match value {
+        _ if shape.form() == Form::Any => {}
+        Value::Object(map) => {
+            for (key, item) in map.iter().filter(|(_, item)| nests(item)) {
+                look(&|| Step::Key(key.clone()), item, shape.under(key));
+            }
+        }
+        Value::Array(list) => {
+            list.iter().enumerate().for_each(|(at, item)| look(&|| Step::Index(at), item, shape.item()));
+            let list_type = if list.len() > 1 { shape.apply_list_type() } else { ListType::Atomic };
+            if list_type != ListType::Atomic {
+                let mut seen = HashSet::new();
+                let again = (0..list.len()).filter(|at| !seen.insert(identity(&list[*at], shape, &list_type)));
+                found.extend(again.map(|at| FieldPath::default().index(at)));
+            }
+        }
+        _ => {}
+    }
+    found
 }
 
 /// A node's type and owners.
@@ -139,7 +169,9 @@ impl Walk<'_> {
                 next_live += 1;
             }
             let Some(id) = wanted_ids.get(index) else { break };
-            merged.push(match live_ids.iter().position(|other| other == id) {
+            // Live items that share an identity are replaced together, and not merged.
+            let only = |found: &usize| !live_ids[found + 1..].contains(id);
+            merged.push(match live_ids.iter().position(|other| other == id).filter(only) {
                 Some(found) => self.inside(Step::Index(index), &wanted[index], &live[found], &place.item(id)),
                 None => wanted[index].clone(),
             });

@@ -1,25 +1,27 @@
 //! Who owns which fields, as `metadata.managedFields` records it.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::model::object::text;
-use crate::model::path::FieldPath;
+use crate::model::object::{LAST_APPLIED, text};
+use crate::model::path::{FieldPath, Step};
 use crate::schema::{Form, ListType, Shape};
 
 /// One entry of `managedFields`.
+#[derive(Clone)]
 struct Entry {
     manager: String,
     applied: bool,
     on_subresource: bool,
     mine: bool,
+    /// Whether it records the applier's client-side updates, whose fields pass to its first server-side apply.
+    inherited: bool,
     fields: Value,
 }
 
 /// Every manager of an object.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ManagedFields {
     entries: Vec<Entry>,
-    pub(super) migrates: bool,
 }
 
 /// The same place in the field sets of several managers.
@@ -36,9 +38,10 @@ impl ManagedFields {
             applied: entry["operation"] == "Apply",
             on_subresource: entry["subresource"].is_string(),
             mine: false,
+            inherited: false,
             fields: entry.get_mut("fieldsV1").map(Value::take).unwrap_or_default(),
         };
-        Self { entries: entries.into_iter().map(entry).collect(), migrates: false }
+        Self { entries: entries.into_iter().map(entry).collect() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -64,18 +67,91 @@ impl ManagedFields {
     }
 
     /// Marks the applier's own entries. To server-side apply, an update under the same name is another manager's.
-    pub(super) fn claim(&mut self, manager: &str, server_side: bool, inherits: Option<&str>) {
+    pub(super) fn claim(&mut self, manager: &str, server_side: bool) {
         for entry in self.entries.iter_mut().filter(|entry| !entry.on_subresource) {
-            let inherited = !entry.applied && inherits == Some(&entry.manager);
-            entry.mine = inherited || (entry.manager == manager && (entry.applied || !server_side));
-            self.migrates |= inherited && server_side;
+            entry.mine = entry.manager == manager && (entry.applied || !server_side);
         }
+    }
+
+    /// Marks the updates of this manager as the applier's to inherit, and with `by_annotation` those of whoever wrote
+    /// kubectl's annotation.
+    pub(super) fn inherit(&mut self, manager: &str, by_annotation: bool) {
+        let annotation = format!("f:{LAST_APPLIED}");
+        for entry in self.entries.iter_mut().filter(|entry| !entry.on_subresource && !entry.applied) {
+            let annotated = entry.fields["f:metadata"]["f:annotations"].get(&annotation).is_some();
+            entry.inherited = entry.manager == manager || (by_annotation && annotated);
+        }
+    }
+
+    /// Whether the applier has inherited entries that are, or are not yet, its own.
+    pub(super) fn inherits(&self, migrated: bool) -> bool {
+        self.entries.iter().any(|entry| entry.inherited && entry.mine == migrated)
+    }
+
+    /// Makes the inherited entries the applier's own (`csaupgrade.UpgradeManagedFields`).
+    pub(super) fn migrate(&mut self) {
+        self.entries.iter_mut().for_each(|entry| entry.mine |= entry.inherited);
+    }
+
+    /// The JSON patch that makes `manager` the only owner of these places of `live`, so that its next apply removes
+    /// them. None if the object's own entries are not known.
+    pub(super) fn hand_over(
+        &self,
+        manager: &str,
+        live: &Value,
+        shape: Shape,
+        places: &[FieldPath],
+    ) -> Option<Vec<Value>> {
+        if self.entries.iter().all(|entry| entry.manager.is_empty()) {
+            return None;
+        }
+        let root = FieldPath::of(&["metadata", "managedFields"]);
+        let own = self.entries.iter().position(|entry| entry.mine && entry.applied);
+        let mut fields = own.map_or_else(|| json!({}), |at| self.entries[at].fields.clone());
+        let (mut tests, mut changes) = (Vec::new(), Vec::new());
+        let mut change = |at: usize, path: &FieldPath, value: Option<Value>| {
+            let test = json!({"op": "test", "path": root.index(at).key("manager").pointer(), "value": self.entries[at].manager});
+            tests.extend((!tests.contains(&test)).then_some(test));
+            let path = root.index(at).key("fieldsV1").join(path).pointer();
+            changes.push(match value {
+                Some(value) => json!({"op": "add", "path": path, "value": value}),
+                None => json!({"op": "remove", "path": path}),
+            });
+        };
+        for place in places {
+            let member = member(place, live, shape)?;
+            for (at, entry) in self.entries.iter().enumerate() {
+                if Some(at) != own && member.get(&entry.fields).is_some() {
+                    change(at, &member, None);
+                }
+            }
+            let mut prefixes = (1..=member.steps().len()).map(|n| FieldPath::from_iter(member.steps()[..n].to_vec()));
+            let Some(missing) = prefixes.find(|prefix| prefix.get(&fields).is_none()) else { continue };
+            member.put(&mut fields, Some(json!({})));
+            own.into_iter().for_each(|at| change(at, &missing, missing.get(&fields).cloned()));
+        }
+        if own.is_none() {
+            let entry = json!({
+                "manager": manager, "operation": "Apply", "apiVersion": live["apiVersion"],
+                "fieldsType": "FieldsV1", "fieldsV1": fields,
+            });
+            changes.push(json!({"op": "add", "path": root.key("-").pointer(), "value": entry}));
+        }
+        Some([tests, changes].concat())
     }
 
     /// Takes the applier for the sole owner of what it last sent.
     pub(super) fn assume(&mut self, previous: &Value, shape: Shape) {
         let fields = fields_of(previous, shape);
-        self.entries.push(Entry { manager: String::new(), applied: true, on_subresource: false, mine: true, fields });
+        let manager = String::new();
+        self.entries.push(Entry {
+            manager,
+            applied: true,
+            on_subresource: false,
+            mine: true,
+            inherited: false,
+            fields,
+        });
     }
 
     /// The applier's own field sets, or those of all others.
@@ -86,7 +162,8 @@ impl ManagedFields {
 
     /// The part of the live object that the applier owns, which stands in for its last manifest.
     pub(super) fn sent(&self, object: &Value, shape: Shape) -> Option<Value> {
-        let mine = self.field_sets(true);
+        let entries = self.entries.iter().filter(|entry| entry.mine || entry.inherited);
+        let mine = FieldSets(entries.map(|entry| (entry.manager.as_str(), &entry.fields)).collect());
         (!mine.is_empty()).then(|| extract(object, shape, &mine))
     }
 }
@@ -135,6 +212,26 @@ pub(super) fn identity(item: &Value, list: Shape, list_type: &ListType) -> Value
     Value::Object(keys.iter().filter_map(part).collect())
 }
 
+/// How a field set names this place of an object. None inside something that is owned whole.
+fn member(place: &FieldPath, mut value: &Value, mut shape: Shape) -> Option<FieldPath> {
+    let mut member = FieldPath::default();
+    for step in place.steps() {
+        let name;
+        (name, value, shape) = match (step, shape.apply_list_type()) {
+            (Step::Key(key), _) if !shape.is_atomic() => (format!("f:{key}"), &value[key], shape.under(key)),
+            (Step::Index(at), ListType::Set) => (format!("v:{}", value[at]), &value[at], shape.item()),
+            (Step::Index(at), list_type @ ListType::Keyed(_)) => {
+                let mut keys = identity(&value[at], shape, &list_type);
+                keys.sort_all_objects();
+                (format!("k:{keys}"), &value[at], shape.item())
+            }
+            _ => return None,
+        };
+        member = member.key(&name);
+    }
+    Some(member)
+}
+
 fn extract(value: &Value, shape: Shape, field_sets: &FieldSets) -> Value {
     match value {
         Value::Object(map) if field_sets.go_deeper() => {
@@ -147,7 +244,11 @@ fn extract(value: &Value, shape: Shape, field_sets: &FieldSets) -> Value {
         Value::Array(list) if field_sets.go_deeper() && shape.apply_list_type() != ListType::Atomic => {
             let list_type = shape.apply_list_type();
             let owned = list.iter().map(|item| (item, field_sets.on_item(&identity(item, shape, &list_type))));
-            owned.filter(|(_, on)| !on.is_empty()).map(|(item, on)| extract(item, shape.item(), &on)).collect()
+            // Items that share an identity are owned whole.
+            let part = |(item, on): (&Value, FieldSets)| {
+                if on.go_deeper() { extract(item, shape.item(), &on) } else { item.clone() }
+            };
+            owned.filter(|(_, on)| !on.is_empty()).map(part).collect()
         }
         Value::Object(_) if matches!(shape.form(), Form::Struct | Form::Map) && !shape.is_atomic() => Map::new().into(),
         _ => value.clone(),

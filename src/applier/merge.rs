@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::path::FieldPath;
+use super::repeated::{ListFault, Lists, merge_key};
+use crate::model::path::{FieldPath, Step};
 use crate::schema::{ListType, Shape};
 
 /// The result of `strategicpatch.CreateThreeWayMergePatch`, applied to the live object.
@@ -16,11 +17,55 @@ pub(super) fn strategic(previous: &Value, manifest: &Value, live: &Value, shape:
             })
         }
         (Value::Array(wanted), Value::Array(list)) if shape.patch_list_type() != ListType::Atomic => {
-            merge_lists(previous.as_array().map_or(&[], Vec::as_slice), wanted, list, shape)
+            let previous = as_list(previous);
+            let lists = merge_key(shape).map(|key| Lists { previous, wanted, live: list, key, shape });
+            match lists.filter(Lists::repeat_a_key) {
+                Some(lists) => lists.merge().into(),
+                None => merge_lists(previous, wanted, list, shape),
+            }
         }
         (_, Value::Null) => without_nulls(manifest),
         _ => manifest.clone(),
     }
+}
+
+/// Where [`strategic`] fails or loses an item, since a merge key is used twice.
+pub(super) fn list_faults(previous: &Value, manifest: &Value, live: &Value, shape: Shape) -> Vec<ListFault> {
+    let inside = |step: Step, faults: Vec<ListFault>| {
+        let outer = FieldPath::from_iter([step]);
+        faults.into_iter().map(move |fault| ListFault { item: outer.join(&fault.item), ..fault })
+    };
+    let mut faults = Vec::new();
+    match (manifest, live) {
+        (Value::Object(wanted), Value::Object(_)) => {
+            for (key, value) in wanted.iter().filter(|(_, value)| value.is_object() || value.is_array()) {
+                let found = list_faults(&previous[key], value, &live[key], shape.under(key));
+                if !found.is_empty() {
+                    faults.extend(inside(Step::Key(key.clone()), found));
+                }
+            }
+        }
+        (Value::Array(wanted), Value::Array(live)) => {
+            let Some(key) = merge_key(shape) else { return faults };
+            let lists = Lists { previous: as_list(previous), wanted, live, key, shape };
+            if lists.repeat_a_key() {
+                let fault = |(at, effect)| ListFault { item: FieldPath::default().index(at), key, effect };
+                return lists.faults().into_iter().map(fault).collect();
+            }
+            let nests = |item: &Value| item.as_object().is_some_and(|map| map.values().any(Value::is_array));
+            for (at, item) in wanted.iter().enumerate().filter(|(_, item)| nests(item)) {
+                let [previous, live] = [lists.previous, live]
+                    .map(|list| list.iter().find(|other| other[key] == item[key]).unwrap_or(&Value::Null));
+                faults.extend(inside(Step::Index(at), list_faults(previous, item, live, shape.item())));
+            }
+        }
+        _ => {}
+    }
+    faults
+}
+
+fn as_list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The result of `jsonmergepatch.CreateThreeWayJSONMergePatch`: a null deletes only when it is new.
@@ -98,23 +143,17 @@ fn combine(
 }
 
 /// The manifest's items come in its order; one that only the live list has goes before the first of them that
-/// followed it there (`mergeSortedSlice`). Items that share a key, as a TCP and a UDP port do, pair in turn.
+/// followed it there (`mergeSortedSlice`).
 fn merge_lists(previous: &[Value], wanted: &[Value], live: &[Value], shape: Shape) -> Value {
     let list_type = shape.patch_list_type();
     let key = |item: &Value| if let ListType::Keyed(keys) = &list_type { item[keys[0]].clone() } else { item.clone() };
-    let keyed = |list: &[Value]| -> Vec<(Value, usize)> {
-        let keys: Vec<_> = list.iter().map(key).collect();
-        keys.iter()
-            .enumerate()
-            .map(|(at, own)| (own.clone(), keys[..at].iter().filter(|k| *k == own).count()))
-            .collect()
-    };
+    let keyed = |list: &[Value]| Vec::from_iter(list.iter().map(key));
     let (previous_keys, wanted_keys, live_keys) = (keyed(previous), keyed(wanted), keyed(live));
     let foreign = |at: &usize| !wanted_keys.contains(&live_keys[*at]) && !previous_keys.contains(&live_keys[*at]);
     let mut others = (0..live.len()).filter(foreign).peekable();
     let mut merged = Vec::new();
     for (item, key) in wanted.iter().zip(&wanted_keys) {
-        let position = |keys: &[(Value, usize)]| keys.iter().position(|other| other == key);
+        let position = |keys: &[Value]| keys.iter().position(|other| other == key);
         let in_live = position(&live_keys);
         while let Some(other) = others.next_if(|other| in_live.is_some_and(|at| *other < at)) {
             merged.push(live[other].clone());

@@ -6,12 +6,14 @@ use super::managed_fields::ManagedFields;
 use crate::live::{Live, Origin, Release};
 use crate::model::helm;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation};
+use crate::model::path::FieldPath;
 use crate::policy::Settings;
 use crate::policy::options::Applier;
 use crate::schema::{self, Shape};
 
-/// The field managers of programs that apply whole manifests server-side and force conflicts.
-const DEPLOYERS: [&str; 3] = ["kubectl", "kustomize-controller", "argocd-controller"];
+/// The field managers of programs that apply whole manifests server-side. All but kubectl always force conflicts.
+const DEPLOYERS: [&str; 3] = [KUBECTL, "kustomize-controller", "argocd-controller"];
+const KUBECTL: &str = "kubectl";
 const KUBECTL_CLIENT: &str = "kubectl-client-side-apply";
 const FLUX_HELM: &str = "helm-controller";
 
@@ -31,6 +33,7 @@ pub(crate) enum Strategy {
 }
 
 /// How one object will be updated.
+#[derive(Clone)]
 pub(crate) struct Method {
     pub(crate) applier: Applier,
     pub(crate) strategy: Strategy,
@@ -75,16 +78,14 @@ impl Method {
             Applier::Helm4 => !settings.replace && settings.server_side.unwrap_or(was_server_side),
             Applier::Client | Applier::Helm3 => false,
         };
-        // Both kubectl and Helm hand the fields of their own client-side updates to their first apply.
-        managed_fields.claim(
-            &manager,
-            server_side,
-            match applier {
-                Applier::Server if manager == "kubectl" => Some(KUBECTL_CLIENT),
-                Applier::Helm4 if !was_server_side => Some(&manager),
-                Applier::Server | Applier::Helm4 | Applier::Client | Applier::Helm3 => None,
-            },
-        );
+        managed_fields.claim(&manager, server_side);
+        // kubectl takes over the fields of its client-side updates after its first apply, and Helm before it.
+        if applier == Applier::Server && manager == KUBECTL {
+            managed_fields.inherit(KUBECTL_CLIENT, true);
+        } else if applier == Applier::Helm4 && server_side && !was_server_side {
+            managed_fields.inherit(&manager, false);
+            managed_fields.migrate();
+        }
 
         let last_applied = || serde_json::from_str::<Value>(annotation(object, LAST_APPLIED)?).ok();
         let recorded = matches!(release, Some(Release::Recorded { .. } | Release::Absent));
@@ -100,7 +101,9 @@ impl Method {
             managed_fields.assume(previous, shape);
         }
 
-        let custom = id.is_definition() || schema::resource(&id.group, &id.kind).is_none();
+        // Helm knows the types of client-go and of CRDs, and takes an APIService for a custom resource.
+        let custom = schema::resource(&id.group, &id.kind).is_none()
+            || if applier.is_helm() { id.group == "apiregistration.k8s.io" } else { id.is_definition() };
         let strategy = match applier {
             Applier::Server => Strategy::Apply { force: true },
             Applier::Helm4 if server_side => {
@@ -122,7 +125,31 @@ impl Method {
 
     /// Whether the applier first takes over fields from its own earlier updates, which a dry run does not.
     pub(crate) fn migrates(&self) -> bool {
-        self.managed_fields.migrates
+        self.managed_fields.inherits(true)
+    }
+
+    /// The second apply that kubectl sends once it has taken over the fields of its client-side updates, if any.
+    pub(crate) fn after_migration(&self) -> Option<Self> {
+        let mut second = self.managed_fields.inherits(false).then(|| self.clone())?;
+        second.managed_fields.migrate();
+        Some(second)
+    }
+
+    /// Whether conflicts are taken to be forced although that takes a flag, of which nothing tells.
+    pub(crate) fn may_not_force(&self, settings: &Settings) -> bool {
+        let always_forces = self.manager != KUBECTL && DEPLOYERS.contains(&self.manager.as_str());
+        self.applier == Applier::Server && settings.applier.is_none() && !settings.force_conflicts && !always_forces
+    }
+
+    /// Whether the server lets the apply take a field that still has the value of kubectl's annotation.
+    pub(crate) fn is_kubectl(&self) -> bool {
+        self.manager == KUBECTL
+    }
+
+    /// The JSON patch of `managedFields` after which a server-side apply removes these places of the live object.
+    pub(crate) fn hand_over(&self, live: &Value, shape: Shape, places: &[FieldPath]) -> Option<Vec<Value>> {
+        let applies = matches!(self.strategy, Strategy::Apply { .. });
+        applies.then(|| self.managed_fields.hand_over(&self.manager, live, shape, places))?
     }
 
     /// Whether the applier refuses a field that the server does not know.
@@ -152,7 +179,7 @@ fn usual_manager(applier: Applier, inferred: bool, managed_fields: &ManagedField
             .into_iter()
             .find(|manager| managed_fields.applies(manager))
             .or_else(|| managed_fields.sole_applier().filter(|_| inferred))
-            .unwrap_or("kubectl"),
+            .unwrap_or(KUBECTL),
         Applier::Helm3 | Applier::Helm4 if managed_fields.applies(FLUX_HELM) || managed_fields.updates(FLUX_HELM) => {
             FLUX_HELM
         }

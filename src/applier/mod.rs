@@ -2,9 +2,11 @@
 
 mod apply;
 mod defaults;
+mod go_sort;
 mod managed_fields;
 mod merge;
 mod method;
+mod repeated;
 
 pub(crate) mod normalize;
 
@@ -17,10 +19,11 @@ use crate::model::version::KubeVersion;
 use crate::schema::Shape;
 use crate::schema::crd::Schema;
 
-pub(crate) use apply::FieldConflict;
+pub(crate) use apply::{FieldConflict, repeated_items};
 pub(crate) use merge::merge_patch;
 pub(crate) use method::{Method, Strategy};
 use normalize::DecodeError;
+pub(crate) use repeated::{ListEffect, ListFault};
 
 /// How the server reads the objects of one kind.
 #[derive(Clone, Copy)]
@@ -43,6 +46,8 @@ pub(crate) struct Prediction {
     pub(crate) decode_errors: Vec<DecodeError>,
     /// Fields that the update would take from other managers.
     pub(crate) conflicts: Vec<FieldConflict>,
+    /// What a client's patch gets wrong in lists that use a merge key twice.
+    pub(crate) list_faults: Vec<ListFault>,
 }
 
 impl Decoder<'_> {
@@ -76,7 +81,11 @@ impl Decoder<'_> {
 
     /// The object that creating this manifest would store, as far as the manifest tells.
     pub(crate) fn as_created(&self, id: &ObjectId, manifest: &Value) -> (Value, Vec<DecodeError>) {
-        let (mut created, decode_errors) = self.normalize(&merge::without_nulls(manifest));
+        let (mut created, decode_errors) = match self.schema {
+            // The schema tells which nulls stay.
+            Some(_) => self.normalize(manifest),
+            None => self.normalize(&merge::without_nulls(manifest)),
+        };
         (Kind::for_id(id).decode)(&mut created);
         (created, decode_errors)
     }
@@ -104,6 +113,10 @@ impl Decoder<'_> {
             Some(update) => update(&mut new, &old),
             None => (kind.decode)(&mut new),
         }
-        Prediction { merged, old, new, decode_errors, conflicts }
+        let list_faults = match method.strategy {
+            Strategy::Strategic => merge::list_faults(previous, manifest, live, self.shape),
+            Strategy::ThreeWay | Strategy::TwoWay | Strategy::Apply { .. } | Strategy::Replace => Vec::new(),
+        };
+        Prediction { merged, old, new, decode_errors, conflicts, list_faults }
     }
 }

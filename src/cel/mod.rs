@@ -2,6 +2,7 @@
 
 mod budget;
 mod cache;
+mod classes;
 mod compare;
 mod eval;
 mod library;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regex_lite::{Regex, RegexBuilder};
 
 use super::cache::Cache;
-use super::{Budget, Fault, Unevaluated};
+use super::{Budget, Fault, Unevaluated, classes};
 
 const MAX_PATTERN_BYTES: usize = 8192;
 const MAX_CACHED_PATTERNS: usize = 128;
@@ -18,6 +18,8 @@ const MAX_SIZE_TIMES_GROUPS: usize = 8 << 20;
 pub(crate) struct Pattern {
     regex: Regex,
     steps_per_byte: usize,
+    /// Whether it has Unicode classes, of which only the ASCII part is known.
+    ascii_only: bool,
 }
 
 impl Pattern {
@@ -33,24 +35,35 @@ impl Pattern {
     }
 
     fn compile(source: &str) -> Result<Self, Unevaluated> {
+        let narrowed = classes::in_ascii(source);
+        let (source, ascii_only) = (narrowed.as_deref().unwrap_or(source), narrowed.is_some());
         let groups = source.matches('(').count();
         let build = |size: usize| {
             let regex = RegexBuilder::new(source).size_limit(size).build().ok()?;
-            Some(Self { regex, steps_per_byte: size / COMPILED_BYTES_PER_STEP })
+            Some(Self { regex, steps_per_byte: size / COMPILED_BYTES_PER_STEP, ascii_only })
         };
         let mut sizes = COMPILED_SIZES.into_iter().filter(|size| size.saturating_mul(groups) <= MAX_SIZE_TIMES_GROUPS);
-        sizes.find_map(build).ok_or_else(|| {
-            Unevaluated(r"a regular expression is too large, or uses syntax that holdfast lacks, such as \p{L}".into())
-        })
+        sizes
+            .find_map(build)
+            .ok_or_else(|| Unevaluated("a regular expression is too large, or uses syntax that holdfast lacks".into()))
+    }
+
+    fn covers(&self, text: &str) -> Result<(), Fault> {
+        if self.ascii_only && !text.is_ascii() {
+            return Err(Fault::unevaluated(r"holdfast matches a class such as \p{L} only against ASCII text"));
+        }
+        Ok(())
     }
 
     pub(crate) fn is_match(&self, text: &str, budget: &Budget) -> Result<bool, Fault> {
+        self.covers(text)?;
         budget.spend(text.len().saturating_mul(self.steps_per_byte))?;
         Ok(self.regex.is_match(text))
     }
 
     /// The first `limit` matches.
     pub(super) fn find<'t>(&self, text: &'t str, limit: usize, budget: &Budget) -> Result<Vec<&'t str>, Fault> {
+        self.covers(text)?;
         // Each search may scan to the end of the text.
         let pay = |from: usize| budget.spend((text.len() - from + 1).saturating_mul(self.steps_per_byte));
         pay(0)?;

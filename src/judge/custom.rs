@@ -149,12 +149,17 @@ fn validate(request: &ApplyRequest, schema: Schema, prediction: &Prediction, fou
             ViolationKind::Type | ViolationKind::Value => {
                 let inside = violation.node.get(&prediction.new);
                 let keys = inside.and_then(Value::as_object).into_iter().flat_map(|map| map.keys().map(String::as_str));
+                let is_broken = |object: &Value| {
+                    let again = schema.validate(object, Some(&prediction.old), request.upgrade.version >= RATCHETING);
+                    again.iter().any(|other| other.node == violation.node && other.message == violation.message)
+                };
                 found.problems.push(leftover::problem(
                     request,
                     "crd-schema",
                     &violation.node,
                     &Vec::from_iter(keys),
                     &sentence(violation),
+                    is_broken,
                 ));
             }
         }

@@ -10,7 +10,7 @@ use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered, Upgrade
 use crate::applier::{Strategy, merge_patch};
 use crate::kinds::service::without_ports_of;
 use crate::live::server::{Server, Verb, Write};
-use crate::live::status::Status;
+use crate::live::status::{Refusal, Status};
 use crate::model::lookup::ServerError;
 use crate::model::object::LAST_APPLIED;
 use crate::model::path::FieldPath;
@@ -196,7 +196,10 @@ impl Probe<'_> {
 
     fn immutable(&mut self, server: &dyn Server, reply: &Status) -> Result<(), ServerError> {
         let request = &self.request;
-        let Some(prediction) = &request.prediction else {
+        // A create shows nothing of what only the applier's own kind of write is refused for.
+        let is_invalid = reply.refusal() == Refusal::Undecodable
+            || self.found.problems.iter().any(|own| own.category == Category::Invalid && own.outlasts_dry_run);
+        let Some(prediction) = request.prediction.as_ref().filter(|_| !is_invalid) else {
             self.invalid(reply);
             return Ok(());
         };
@@ -220,7 +223,9 @@ impl Probe<'_> {
                         .filter(|path| path.parent().as_ref() == Some(&node))
                         .filter_map(FieldPath::last_key),
                 );
-                problems.push(leftover::problem(request, "server", &node, &Vec::from_iter(keys), &reason));
+                let is_broken = |object: &Value| field.get(object).is_some();
+                problems.push(leftover::problem(request, "server", &node, &Vec::from_iter(keys), &reason, is_broken));
+                leftover::advise(request, &mut problems);
                 continue;
             } else if suspects.is_empty() {
                 suspects = changed(&FieldPath::default());

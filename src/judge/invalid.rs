@@ -90,7 +90,8 @@ pub(super) fn validity(request: &ApplyRequest, prediction: &Prediction, found: &
     {
         if check.exclusive && !found.problems.iter().any(|problem| problem.path().is_within(node)) {
             let keys = check.keys(node.get(&prediction.new).unwrap_or(&Value::Null));
-            found.problems.push(leftover::problem(request, &check.id, node, &keys, &check.reason));
+            let is_broken = |object: &Value| node.get(object).is_some_and(|node| check.is_broken_by(node));
+            found.problems.push(leftover::problem(request, &check.id, node, &keys, &check.reason, is_broken));
         }
     }
 }

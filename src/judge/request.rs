@@ -78,6 +78,12 @@ impl<'a> ApplyRequest<'a> {
         Self { upgrade, rendered, decoder, method, sent, live, prediction }
     }
 
+    /// The same manifest sent in another way, or to another live object, which has no `managedFields`.
+    pub(super) fn retried(&self, method: Method, live: Value) -> Self {
+        let prediction = Some(self.decoder.predict(&self.rendered.id, &self.sent, &live, &method));
+        Self { method, live, prediction, sent: self.sent.clone(), ..*self }
+    }
+
     /// The object that the server would validate, as it is spelt.
     pub(crate) fn merged(&self) -> &Value {
         self.prediction.as_ref().map_or(&self.sent, |prediction| &prediction.merged)

@@ -7,8 +7,8 @@ use std::thread::{self, ScopedJoinHandle};
 use serde_json::Value;
 
 use super::{
-    ApplyRequest, Category, Judgement, Problem, Rendered, Upgrade, custom, immutable, invalid, preconditions,
-    unresolved,
+    ApplyRequest, Category, Judgement, Problem, Rendered, Upgrade, custom, immutable, invalid, keys, leftover,
+    managers, preconditions, size, unresolved,
 };
 use crate::applier::{Method, Prediction, Strategy};
 use crate::kinds::rules::RULES;
@@ -70,6 +70,8 @@ fn judge(request: &ApplyRequest) -> Judgement {
     log::debug!("{}: the applier is {applier}, by {strategy:?}, as {manager}", request.rendered.id);
     let mut found = by_rules(request);
     unresolved::allow_for_placeholders(request, &mut found);
+    managers::second_apply(request, &mut found);
+    leftover::advise(request, &mut found.problems);
     found
 }
 
@@ -86,6 +88,8 @@ pub(super) fn by_rules(request: &ApplyRequest) -> Judgement {
         let reason = "Server-side apply refuses a manifest that has managed fields; remove them.";
         found.problems.push(request.problem(Category::Invalid, "managed-fields", &managed, reason).outlasts_dry_run());
     }
+    keys::check(request, &mut found);
+    size::check(request, &mut found);
     preconditions::check(request, &mut found);
     found
 }
@@ -146,12 +150,5 @@ fn update(request: &ApplyRequest, prediction: &Prediction, found: &mut Judgement
         Shape::Builtin(..) => {}
         Shape::Custom(_) | Shape::Unknown => custom::update(request, prediction, found),
     }
-    if request.method.strategy == (Strategy::Apply { force: false }) {
-        found.problems.extend(
-            prediction
-                .conflicts
-                .iter()
-                .map(|field| preconditions::field_conflict(request, &field.path, &field.manager)),
-        );
-    }
+    managers::conflicts(request, prediction, found);
 }

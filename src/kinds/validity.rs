@@ -50,7 +50,7 @@ impl Check {
     }
 
     /// A row that cannot be evaluated has met a mistyped value, which is reported as such.
-    fn is_broken_by(&self, node: &Value) -> bool {
+    pub(crate) fn is_broken_by(&self, node: &Value) -> bool {
         node.is_object() && matches!(cel::holds(&self.holds, &[("self", node)]), Ok(false))
     }
 }

@@ -181,6 +181,13 @@
       (self.clusterIP == 'None' ? self.type == 'ClusterIP' : isIP(self.clusterIP)))
   reason: The address is an IP, or None for the type ClusterIP; an ExternalName has none.
 
+- id: ports-required
+  types: [core.ServiceSpec]
+  fields: [ports]
+  holds: has(self.ports) || self.type == 'ExternalName' || self.?clusterIP.orValue('') == 'None' || 'None' in self.?clusterIPs.orValue([])
+  exclusive: true
+  reason: A Service needs a port, unless it is headless or an ExternalName.
+
 - id: port-range
   types: [core.ServicePort]
   fields: [port]

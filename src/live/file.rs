@@ -23,7 +23,14 @@ impl Live {
     pub fn read(file: &str) -> Result<Self, LiveError> {
         let stream = Stream::read(file)?;
         let live = Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))?;
-        Ok(Self { from_blank_file: file.trim().is_empty(), ..live })
+        // An empty List says that there is nothing; a file without any document says nothing.
+        let is_filler = |line: &str| {
+            let text = line.split('#').next().unwrap_or_default();
+            text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}-.~".contains(c))
+                .trim_end_matches("null")
+                .is_empty()
+        };
+        Ok(Self { from_blank_file: file.lines().all(is_filler), ..live })
     }
 
     /// Takes snapshots, or plain objects.

@@ -1,0 +1,77 @@
+//! The server's limit on annotations, which client-side kubectl passes by copying the whole manifest into one.
+
+use serde_json::Value;
+
+use super::{ApplyRequest, Category, Judgement, Rendered};
+use crate::model::object::{LAST_APPLIED, annotation};
+use crate::model::path::FieldPath;
+use crate::policy::options::Applier;
+
+/// `TotalAnnotationSizeLimitB`, for all keys and values together.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
+    let annotations = request.merged()["metadata"]["annotations"].as_object().into_iter().flatten();
+    let size = |(key, value): (&String, &Value)| key.len() + value.as_str().map_or(0, str::len);
+    let own: usize = annotations.filter(|(key, _)| *key != LAST_APPLIED).map(size).sum();
+    let problem = |reason: String| {
+        let path = FieldPath::of(&["metadata", "annotations"]);
+        let mut problem = request.problem(Category::Invalid, "annotations-size", &FieldPath::default(), reason);
+        (problem.finding.path, problem.paths) = (path.clone(), vec![path]);
+        problem.outlasts_dry_run()
+    };
+    if own > MAX_ANNOTATION_BYTES {
+        let reason = format!("The annotations take {own} bytes, and the server allows {MAX_ANNOTATION_BYTES}.");
+        return found.problems.push(problem(reason));
+    } else if request.method.applier != Applier::Client {
+        return;
+    }
+    // kubectl leaves an earlier copy out of the new one, and ends it with a line break.
+    let earlier = request.sent["metadata"]["annotations"].get(LAST_APPLIED);
+    let earlier = earlier.map_or(0, |copy| text_size(LAST_APPLIED) + 1 + json_size(copy));
+    let total = own + LAST_APPLIED.len() + json_size(&request.sent) - earlier + 1;
+    if total <= MAX_ANNOTATION_BYTES {
+        return;
+    }
+    let reason = format!(
+        "Client-side kubectl apply copies the manifest into an annotation. The annotations would take {total} bytes, \
+         and the server allows {MAX_ANNOTATION_BYTES}."
+    );
+    if is_surely_client(request) {
+        found.problems.push(problem(reason).with_remedy("apply server-side", "kubectl apply --server-side"));
+    } else {
+        found.warnings.push(format!("it is too large unless it is applied with --server-side. {reason}"));
+    }
+}
+
+/// Whether the operator, this object or, for a new one, another of the stream tells that the applier is kubectl.
+fn is_surely_client(request: &ApplyRequest) -> bool {
+    let upgrade = request.upgrade;
+    let tells =
+        |own: &ApplyRequest| own.method.applier == Applier::Client && annotation(&own.live, LAST_APPLIED).is_some();
+    let other_tells = |other: &Rendered| ApplyRequest::new(upgrade, other, other.manifest).is_ok_and(|own| tells(&own));
+    upgrade.settings.applier.is_some()
+        || tells(request)
+        || (request.prediction.is_none() && upgrade.objects.iter().any(other_tells))
+}
+
+/// The length of a value as Go writes it in JSON.
+fn json_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text_size(text),
+        Value::Array(list) => 1 + list.len().max(1) + list.iter().map(json_size).sum::<usize>(),
+        Value::Object(map) => {
+            1 + map.len().max(1) + map.iter().map(|(key, item)| text_size(key) + 1 + json_size(item)).sum::<usize>()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => value.to_string().len(),
+    }
+}
+
+fn text_size(text: &str) -> usize {
+    let size = |c: char| match c {
+        '"' | '\\' | '\n' | '\r' | '\t' | '\u{8}' | '\u{c}' => 2,
+        ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => 6,
+        _ => c.len_utf8(),
+    };
+    2 + text.chars().map(size).sum::<usize>()
+}
