@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::repeated::{ListFault, Lists, merge_key};
+use super::repeated::{ListEffect, ListFault, Lists, merge_key};
 use crate::model::path::{FieldPath, Step};
 use crate::schema::{ListType, Shape};
 
@@ -29,7 +29,7 @@ pub(super) fn strategic(previous: &Value, manifest: &Value, live: &Value, shape:
     }
 }
 
-/// Where [`strategic`] fails or loses an item, since a merge key is used twice.
+/// Where [`strategic`] fails or loses an item, since a merge key is used twice or is missing.
 pub(super) fn list_faults(previous: &Value, manifest: &Value, live: &Value, shape: Shape) -> Vec<ListFault> {
     let inside = |step: Step, faults: Vec<ListFault>| {
         let outer = FieldPath::from_iter([step]);
@@ -48,7 +48,9 @@ pub(super) fn list_faults(previous: &Value, manifest: &Value, live: &Value, shap
         (Value::Array(wanted), Value::Array(live)) => {
             let Some(key) = merge_key(shape) else { return faults };
             let lists = Lists { previous: as_list(previous), wanted, live, key, shape };
-            if lists.repeat_a_key() {
+            if lists.lack_a_key() {
+                return vec![ListFault { item: FieldPath::default(), key, effect: ListEffect::Keyless }];
+            } else if lists.repeat_a_key() {
                 let fault = |(at, effect)| ListFault { item: FieldPath::default().index(at), key, effect };
                 return lists.faults().into_iter().map(fault).collect();
             }

@@ -67,7 +67,7 @@ impl Method {
             .unwrap_or_else(|| usual_manager(applier, settings.applier.is_none(), &managed_fields).into());
 
         let was_server_side = match release {
-            Some(Release::Recorded { server_side }) => *server_side,
+            Some(Release::Recorded { server_side, .. }) => *server_side,
             Some(Release::Absent) if settings.release.is_some() => true,
             Some(Release::Absent | Release::Unknown(_)) | None => {
                 managed_fields.applies(&manager) || !managed_fields.updates(&manager)
@@ -78,11 +78,15 @@ impl Method {
             Applier::Helm4 => !settings.replace && settings.server_side.unwrap_or(was_server_side),
             Applier::Client | Applier::Helm3 => false,
         };
+        let from_server_side = match release {
+            Some(Release::Recorded { from_server_side, .. }) => *from_server_side,
+            Some(Release::Absent | Release::Unknown(_)) | None => was_server_side,
+        };
         managed_fields.claim(&manager, server_side);
         // kubectl takes over the fields of its client-side updates after its first apply, and Helm before it.
         if applier == Applier::Server && manager == KUBECTL {
             managed_fields.inherit(KUBECTL_CLIENT, true);
-        } else if applier == Applier::Helm4 && server_side && !was_server_side {
+        } else if applier == Applier::Helm4 && server_side && !from_server_side {
             managed_fields.inherit(&manager, false);
             managed_fields.migrate();
         }
@@ -161,8 +165,8 @@ impl Method {
 fn infer(object: &Value, managed_fields: &ManagedFields, release: Option<&Release>) -> Applier {
     let by_helm = managed_fields.applies("helm") || managed_fields.applies(FLUX_HELM);
     match release {
-        Some(Release::Recorded { server_side: true }) => Applier::Helm4,
-        Some(Release::Recorded { server_side: false }) => Applier::Helm3,
+        Some(Release::Recorded { server_side: true, .. }) => Applier::Helm4,
+        Some(Release::Recorded { server_side: false, .. }) => Applier::Helm3,
         _ if DEPLOYERS.iter().any(|manager| managed_fields.applies(manager)) => Applier::Server,
         _ if annotation(object, LAST_APPLIED).is_some() => Applier::Client,
         _ if by_helm => Applier::Helm4,

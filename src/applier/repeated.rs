@@ -15,7 +15,7 @@ use crate::schema::{ListType, Shape};
 /// A list of the manifest that the patch does not bring about.
 #[derive(Clone, Debug)]
 pub(crate) struct ListFault {
-    /// The item's path in the manifest.
+    /// The item's path in the manifest; the list's if it is keyless.
     pub(crate) item: FieldPath,
     pub(crate) key: &'static str,
     pub(crate) effect: ListEffect,
@@ -25,6 +25,8 @@ pub(crate) struct ListFault {
 pub(crate) enum ListEffect {
     /// The patch is refused, since the changed items are not in the order of the manifest.
     Refused,
+    /// The patch cannot be made, since an item of one of the three lists lacks the key.
+    Keyless,
     /// The patch passes, and the item is missing or has other values.
     Lost { until_next_apply: bool },
 }
@@ -50,6 +52,12 @@ impl<'a> Lists<'a> {
         !self.live.is_empty() && [self.previous, self.wanted, self.live].into_iter().any(repeats)
     }
 
+    /// The server drops an empty key, so a manifest's `name: ""` is enough for the next patch to fail.
+    pub(super) fn lack_a_key(&self) -> bool {
+        let mut items = [self.previous, self.wanted, self.live].into_iter().flatten();
+        !self.live.is_empty() && items.any(|item| item.is_object() && item.get(self.key).is_none())
+    }
+
     /// The list that the server stores; the manifest's own if the patch is refused.
     pub(super) fn merge(&self) -> Vec<Value> {
         self.patched().unwrap_or_else(|_| self.wanted.iter().map(without_nulls).collect())
@@ -70,15 +78,19 @@ impl<'a> Lists<'a> {
     /// Of the items that mean the same thing, such as two variables of one name, only the last counts.
     fn lost(&self, merged: &[Value]) -> Vec<usize> {
         let list_type = self.shape.apply_list_type();
-        let last = |list: &[Value], item: &Value| {
-            let own = identity(item, self.shape, &list_type);
-            list.iter().rposition(|other| identity(other, self.shape, &list_type) == own)
-        };
+        let is_like = |a: &Value, b: &Value| identity(a, self.shape, &list_type) == identity(b, self.shape, &list_type);
         let is_lost = |at: &usize| {
             let item = &self.wanted[*at];
-            self.is_repeated(&item[self.key])
-                && last(self.wanted, item) == Some(*at)
-                && !last(merged, item).is_some_and(|found| has_values_of(&merged[found], item))
+            if !self.is_repeated(&item[self.key]) || self.wanted[at + 1..].iter().any(|later| is_like(later, item)) {
+                return false;
+            }
+            let Some(stored) = merged.iter().rfind(|other| is_like(other, item)) else { return true };
+            let others = self.wanted.iter().chain(self.previous).filter(|other| is_like(other, item));
+            let mut fields = others.filter_map(Value::as_object).flatten();
+            !has_values_of(stored, item)
+                || fields.any(|(key, value)| {
+                    item[key].is_null() && stored.get(key) == Some(value) && self.shape.key_default(key).is_null()
+                })
         };
         (0..self.wanted.len()).filter(is_lost).collect()
     }
@@ -113,7 +125,10 @@ impl<'a> Lists<'a> {
         // A change that finds only the directive to delete its key is folded into that, and so has no effect.
         changes.retain(|(key, _)| !deleted.contains(key) || removals.iter().any(|(other, _)| other == key));
         let is_idle = changes.is_empty() && removals.is_empty() && deleted.is_empty();
-        for (key, patch) in removals.iter().chain(&changes) {
+        // The changes to a key are folded into its first removal, so its other removals come after them.
+        let (first, later): (Vec<_>, Vec<_>) =
+            removals.chunk_by(|a, b| a.0 == b.0).map(|of_key| (&of_key[0], &of_key[1..])).unzip();
+        for (key, patch) in first.into_iter().chain(&changes).chain(later.into_iter().flatten()) {
             let at = self.position(&merged, key).unwrap_or_else(|| {
                 merged.push(Map::from_iter([(self.key.to_owned(), (*key).clone())]).into());
                 merged.len() - 1

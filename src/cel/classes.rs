@@ -78,3 +78,38 @@ fn ranges(name: &str, negated: bool) -> Option<String> {
     // No ASCII text has the last range, which keeps the class from being empty.
     Some(runs.chain([r"\x80-\x80".to_owned()]).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(pattern: &str, text: &str) -> bool {
+        regex_lite::Regex::new(&in_ascii(pattern).unwrap()).unwrap().is_match(text)
+    }
+
+    #[test]
+    fn every_ascii_character_is_in_one_category() {
+        for text in (0..0x80u8).map(|code| char::from(code).to_string()) {
+            let has = |(name, _): &&(&str, _)| matches(&format!(r"\p{{{name}}}"), &text);
+            assert_eq!(CATEGORIES.iter().filter(has).count(), 1, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_class_works_in_each_spelling_and_place() {
+        for (pattern, good, bad) in [
+            (r"^[\p{L}.]+$", "a.Example", "a1"),
+            (r"^([\p{L}\p{Z}\p{N}_.:/=+\-@]*)$", "team = a/1", "a,b"),
+            (r"^\pL\PL$", "a1", "ab"),
+            (r"^[^\p{Lu}]\p{^N}$", "aa", "a1"),
+            (r"^[]\pN[:upper:]]\pS$", "]$", "a$"),
+            (r"^[\p{Han}a]\P{Greek}\\p$", r"a!\p", r"b!\p"),
+            (r"^[\p{N}-]+$", "1-2", "1.2"),
+        ] {
+            assert!(matches(pattern, good) && !matches(pattern, bad), "{pattern}");
+        }
+        for other in [r"\\p{L}", r"\p{Ogham}", r"\p{", r"(?i)\P{Lu}"] {
+            assert_eq!(in_ascii(other), None, "{other}");
+        }
+    }
+}

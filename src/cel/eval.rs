@@ -7,6 +7,10 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExp
 
 use super::value::{Outcome, Val};
 use super::{Budget, Fault, library, macros, operators};
+use crate::model::redact::is_withheld;
+
+/// The functions that do not look into their arguments.
+const PASS_ON: [&str; 5] = ["dyn", "type", "of", "or", "orValue"];
 
 const TYPES: [&str; 13] = [
     "bool",
@@ -151,6 +155,9 @@ impl<'a> Scope<'a> {
             _ => self.eval(a)?,
         };
         let right = self.eval(b)?;
+        if ![op::EQUALS, op::NOT_EQUALS, op::IN].contains(&name) {
+            [&left, &right].into_iter().try_for_each(|operand| self.readable(operand, false))?;
+        }
         operators::binary(name, left, &right, self.budget)
     }
 
@@ -161,10 +168,30 @@ impl<'a> Scope<'a> {
         for arg in target.filter(|_| namespace.is_none()).into_iter().chain(&call.args) {
             args.push(self.eval(arg)?);
         }
+        if !PASS_ON.contains(&call.func_name.as_str()) {
+            args.iter().try_for_each(|arg| self.readable(arg, call.func_name != "size"))?;
+        }
         match namespace {
             Some(namespace) => library::call(&format!("{namespace}.{}", call.func_name), &args, self.budget),
             None => library::call(&call.func_name, &args, self.budget),
         }
+    }
+
+    /// A snapshot's digest of a string tells only whether it equals another.
+    fn readable(&self, value: &Val, with_items: bool) -> Result<(), Fault> {
+        let is_digest = |value: &Val| matches!(value, Val::Str(text) if is_withheld(text));
+        let withheld = match value {
+            Val::List(items, _) if with_items => {
+                self.budget.spend(items.len()).map(|()| items.iter().any(is_digest))?
+            }
+            Val::Array(list) if with_items => {
+                let items = list.json.as_array().map_or(&[][..], Vec::as_slice);
+                self.budget.spend(items.len())?;
+                items.iter().any(|item| item.as_str().is_some_and(is_withheld))
+            }
+            _ => is_digest(value),
+        };
+        if withheld { Err(Fault::unevaluated("it reads a value that the snapshot withholds")) } else { Ok(()) }
     }
 }
 

@@ -187,7 +187,7 @@ fn what_holdfast_lacks_is_never_a_verdict() {
         r"self.text.shout() || self.map.c == 'x'
         self.map.c == 'x' && self.text.shout()
         self.list.exists(x, x.shout())
-        self.text.matches('\\p{L}')
+        'é'.matches('\\p{L}')
         timestamp('2024-03-01T00:00:00Z').getHours('Europe/Paris') == 1
         quantity('1e40').isGreaterThan(quantity('1e39'))
         stranger == 1

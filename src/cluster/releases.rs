@@ -158,7 +158,7 @@ impl History {
     pub(super) fn record(self, id: &ReleaseId, live: &mut Live) {
         let release = match self {
             Self::Recorded { from, server_side } => match from.add_manifests(id, live) {
-                Some(()) => Release::Recorded { server_side },
+                Some(()) => Release::Recorded { server_side, from_server_side: from.is_server_side() },
                 None => Release::Unknown("the manifests in its record cannot be read".to_owned()),
             },
             Self::Absent => Release::Absent,

@@ -1,4 +1,4 @@
-//! Lists in which two items have one key. Server-side apply refuses them, and a client's patch can fail or lose items.
+//! Lists whose keys do not tell the items apart. Server-side apply refuses them, and a client's patch can fail or lose items.
 
 use serde_json::Value;
 
@@ -9,12 +9,13 @@ use crate::schema::ListType;
 use crate::schema::diff::shape_at;
 
 const RULE: &str = "repeated-key";
+const KEEP_ONE: &str = "keep only one of the items";
 
 pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     if matches!(request.method.strategy, Strategy::Apply { .. }) {
         for item in repeated_items(&request.sent, request.decoder.shape) {
             let reason = format!("{}, which server-side apply refuses.", repetition(request, &item));
-            let problem = problem(request, Category::Invalid, &item, reason).by(Basis::Apply);
+            let problem = problem(request, Category::Invalid, RULE, &item, reason).by(Basis::Apply);
             let unchecked = unresolved::unchecked_within(request, &key_of(request, &item));
             found.problems.push(unchecked.unwrap_or_else(|| problem.with_remedy("fix the manifest", KEEP_ONE)));
         }
@@ -22,6 +23,7 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     for ListFault { item, key, effect } in request.prediction.iter().flat_map(|prediction| &prediction.list_faults) {
         match effect {
             ListEffect::Refused => found.problems.push(refused(request, item, key)),
+            ListEffect::Keyless => found.problems.push(keyless(request, item, key)),
             ListEffect::Lost { until_next_apply } => {
                 let repair = match until_next_apply {
                     true => "Applying the same manifest again puts it right".to_owned(),
@@ -41,8 +43,6 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     }
 }
 
-const KEEP_ONE: &str = "keep only one of the items";
-
 /// Neither a pin nor a replacement is called for, so it counts as a leftover.
 fn refused(request: &ApplyRequest, item: &FieldPath, key: &str) -> Problem {
     let reason = format!(
@@ -52,13 +52,21 @@ fn refused(request: &ApplyRequest, item: &FieldPath, key: &str) -> Problem {
     let is_twin = !repeated_items(&request.sent, request.decoder.shape).contains(item);
     let together = format!("put the items with this {key} next to each other");
     let means = if is_twin { together } else { format!("{KEEP_ONE}, or {together}") };
-    problem(request, Category::Leftover, item, reason).with_remedy("fix the manifest", means)
+    problem(request, Category::Leftover, RULE, item, reason).with_remedy("fix the manifest", means)
+}
+
+fn keyless(request: &ApplyRequest, list: &FieldPath, key: &str) -> Problem {
+    let reason = format!(
+        "An item of this list, in the manifest or as last applied, has no {key}, and the applier needs one for its patch."
+    );
+    let means = format!("give each item a {key}; if an applied one has none, first leave the whole list out once");
+    problem(request, Category::Leftover, "missing-key", list, reason).with_remedy("fix the manifest", means)
 }
 
 /// A problem at an item of the manifest, which has no one counterpart in the live object.
-fn problem(request: &ApplyRequest, category: Category, item: &FieldPath, reason: String) -> Problem {
-    let mut problem = request.problem(category, RULE, &FieldPath::default(), reason).outlasts_dry_run();
-    problem.paths = vec![item.parent().unwrap_or_default()];
+fn problem(request: &ApplyRequest, category: Category, rule: &str, item: &FieldPath, reason: String) -> Problem {
+    let mut problem = request.problem(category, rule, &FieldPath::default(), reason).outlasts_dry_run();
+    problem.paths = vec![item.clone()];
     problem.finding.path = item.clone();
     problem
 }

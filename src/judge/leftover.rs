@@ -132,8 +132,9 @@ fn worked_through(request: &ApplyRequest, operations: Vec<Value>) -> Option<Stri
 
 fn command(request: &ApplyRequest, operations: Vec<Value>) -> Option<String> {
     let patch = (!operations.is_empty()).then(|| Value::from(operations).to_string())?;
-    (patch.len() <= MAX_PATCH_BYTES)
-        .then(|| format!("kubectl patch {} --type json -p {}", object(request), shell_word(&patch)))
+    // `shell_word` would double every backslash of a field set's keys.
+    let word = if patch.contains('\'') { shell_word(&patch) } else { format!("'{patch}'") };
+    (patch.len() <= MAX_PATCH_BYTES).then(|| format!("kubectl patch {} --type json -p {word}", object(request)))
 }
 
 /// Each item on the way is tested by its key, so that the patch fails if the list has changed.

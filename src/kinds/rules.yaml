@@ -189,8 +189,10 @@
   change: set-once
   when: *has-address
   unless: &restacked >-
-    size(value) != size(oldValue) && value[0] == oldValue[0] &&
-    (size(value) == 1) == (self.spec.?ipFamilyPolicy.orValue('SingleStack') == 'SingleStack')
+    size(value) != size(oldValue) &&
+    (self.spec.?ipFamilyPolicy.orValue('SingleStack') == 'SingleStack'
+      ? size(value) == 1 && value[0] == oldValue[0]
+      : size(value) == 1 || value[0] == oldValue[0])
   condition: unless a second one comes or goes with ipFamilyPolicy
   also: [spec.clusterIP, spec.ipFamilies, spec.ipFamilyPolicy]
   report: path
@@ -200,12 +202,26 @@
   kinds: [Service]
   paths: [spec.ipFamilies]
   change: set-once
-  when: self.spec.type != 'ExternalName' && oldSelf.spec.type != 'ExternalName' && self.spec.?clusterIP.orValue('') != 'None'
+  when: &has-families >-
+    self.spec.type != 'ExternalName' && oldSelf.spec.type != 'ExternalName' && self.spec.?clusterIP.orValue('') != 'None'
   unless: *restacked
   condition: unless the Service is headless, or a second one comes or goes with ipFamilyPolicy
   also: [spec.clusterIPs, spec.ipFamilyPolicy]
   report: path
   reason: A Service's IP families are fixed once set; a second one comes or goes with ipFamilyPolicy.
+
+# A replacement would get two families as well, and the same manifest would then be refused again.
+- id: service-second-family
+  kinds: [Service]
+  paths: [spec.ipFamilies, spec.clusterIPs]
+  change: set-once
+  when: *has-families
+  unless: size(value) != 1 || size(oldValue) != 2 || self.spec.?ipFamilyPolicy.orValue('SingleStack') == 'SingleStack'
+  condition: only from two to one under a dual-stack policy
+  also: [spec.clusterIP, spec.clusterIPs, spec.ipFamilies, spec.ipFamilyPolicy]
+  report: path
+  effect: stale
+  reason: A dual-stack Service keeps both families; list both, leave the list out, or set ipFamilyPolicy to SingleStack.
 
 - id: service-headless-type
   kinds: [Service]

@@ -31,7 +31,10 @@ enum Entry {
 pub(crate) enum Release {
     /// The manifests that the next upgrade starts from were added with [`Live::add_previous`].
     Recorded {
+        /// How the newest revision was applied, which the next one follows.
         server_side: bool,
+        /// How the revision that the upgrade starts from was.
+        from_server_side: bool,
     },
     Absent,
     Unknown(String),

@@ -43,6 +43,9 @@ struct Record {
     name: String,
     /// None if the release has no record.
     server_side: Option<bool>,
+    /// Only where it differs from `server_side`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    from_server_side: Option<bool>,
 }
 
 impl Name {
@@ -91,10 +94,13 @@ impl Live {
         }
         for (ReleaseId { namespace, name }, release) in self.releases.clone() {
             match release {
-                Release::Recorded { server_side } => {
-                    spec.releases.push(Record { namespace, name, server_side: Some(server_side) })
+                Release::Recorded { server_side, from_server_side } => {
+                    let from_server_side = (from_server_side != server_side).then_some(from_server_side);
+                    spec.releases.push(Record { namespace, name, server_side: Some(server_side), from_server_side })
                 }
-                Release::Absent => spec.releases.push(Record { namespace, name, server_side: None }),
+                Release::Absent => {
+                    spec.releases.push(Record { namespace, name, server_side: None, from_server_side: None })
+                }
                 Release::Unknown(_) => {}
             }
         }
@@ -134,8 +140,11 @@ impl Live {
         for name in spec.listed {
             self.listed.insert(name.id()?);
         }
-        for Record { namespace, name, server_side } in spec.releases {
-            let release = server_side.map_or(Release::Absent, |server_side| Release::Recorded { server_side });
+        for Record { namespace, name, server_side, from_server_side } in spec.releases {
+            let release = server_side.map_or(Release::Absent, |server_side| Release::Recorded {
+                server_side,
+                from_server_side: from_server_side.unwrap_or(server_side),
+            });
             self.releases.insert(ReleaseId { namespace, name }, release);
         }
         Ok(())

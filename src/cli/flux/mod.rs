@@ -173,7 +173,7 @@ fn follow(release: &HelmRelease, session: &mut Session, flags: &Flags) -> Result
         cluster.look_up(&[Query::Release(release.id())], &mut session.live).ok();
     }
     let was_client_side =
-        matches!(session.live.releases.get(&release.id()), Some(Release::Recorded { server_side: false }));
+        matches!(session.live.releases.get(&release.id()), Some(Release::Recorded { server_side: false, .. }));
     session.settings.replace = release.replaces() && release.server_side().map_or(was_client_side, |on| !on);
     Ok(())
 }

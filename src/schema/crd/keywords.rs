@@ -8,6 +8,7 @@ use super::node::{Node, same_json};
 use super::{Violation, ViolationKind};
 use crate::cel::{Budget, Pattern, Unevaluated, fits_format};
 use crate::model::path::FieldPath;
+use crate::model::redact::is_withheld;
 
 pub(super) struct Keywords<'b> {
     budget: &'b Budget,
@@ -58,6 +59,9 @@ impl<'b> Keywords<'b> {
 
     fn check_value(&mut self, node: &Node) {
         let (value, schema) = (node.new.json, node.new.schema);
+        if value.as_str().is_some_and(is_withheld) {
+            return;
+        }
         if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.is_empty())
             && !allowed.iter().any(|choice| same_json(choice, value))
         {

@@ -260,7 +260,7 @@ fn only_some_keywords_stop_the_rules() {
 fn what_cannot_be_evaluated_never_passes() {
     assert_eq!(update(&ruled(text(), "self.shout() == oldSelf"), json!("a"), json!("a")), ["Unevaluated spec"]);
     assert_eq!(update(&ruled(text(), "self == oldSelf +"), json!("a"), json!("a")), ["Unevaluated spec"]);
-    let unknown = json!({"pattern": r"\p{L}"});
+    let unknown = json!({"pattern": r"\p{Ogham}"});
     assert_eq!(create(&with(text(), "not", unknown.clone()), json!("a")), ["Unevaluated spec"]);
     assert_eq!(create(&with(text(), "anyOf", json!([unknown, {"minLength": 1}])), json!("a")), NONE);
 }

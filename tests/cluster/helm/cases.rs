@@ -13,24 +13,26 @@ use super::{Release, Way};
 use crate::support::{ControlPlane, Helm, Run, Sandbox, Spec, cases};
 
 macro_rules! recorded {
-    ($($name:ident: $folder:literal, $helm:ident;)+) => {$(
+    ($($name:ident: $folder:literal, $helm:ident, $run:ident;)+) => {$(
         #[test]
         fn $name() {
-            run_all($folder, Helm::$helm);
+            run_all($folder, Helm::$helm, $run);
         }
     )+};
 }
 
 recorded! {
-    chart_pairs_under_helm3: "charts", V3;
-    chart_pairs_under_helm4: "charts", V4;
-    seeds_under_helm3: "seeds", V3;
-    seeds_under_helm4: "seeds", V4;
-    reports_under_helm3: "reports", V3;
-    reports_under_helm4: "reports", V4;
+    chart_pairs_under_helm3: "charts", V3, run;
+    chart_pairs_under_helm4: "charts", V4, run;
+    seeds_under_helm3: "seeds", V3, run;
+    seeds_under_helm4: "seeds", V4, run;
+    reports_under_helm3: "reports", V3, run;
+    reports_under_helm4: "reports", V4, run;
+    releases_under_helm3: "releases", V3, ends_well;
+    releases_under_helm4: "releases", V4, ends_well;
 }
 
-fn run_all(folder: &str, helm: Helm) {
+fn run_all(folder: &str, helm: Helm, run: fn(&Release, &Path)) {
     let only = std::env::var("HOLDFAST_CASE").unwrap_or_default();
     let mut all = cases::folders(folder);
     all.retain(|case| case.file_name().unwrap().to_string_lossy().contains(&only));
@@ -60,7 +62,8 @@ fn write_chart(sandbox: &Sandbox, name: &str, manifests: &str) {
     sandbox.write(format!("{name}/manifests"), manifests);
 }
 
-fn run(release: &Release, case: &Path) {
+/// Installs the case up to its upgrade, and gives what is expected of that.
+fn stage(release: &Release, case: &Path) -> Value {
     let expect: Value = serde_json::from_str(&read(release, case, "expect.json").unwrap()).unwrap();
     let as_user = |run: Run| run.args(expect["user"].as_str().map(|user| format!("--kube-as-user={user}")));
     if let Some(setup) = read(release, case, "setup.yaml") {
@@ -74,9 +77,15 @@ fn run(release: &Release, case: &Path) {
     }
     as_user(release.guarded(Way::Wrapper, "install app ./before", &[])).ok();
     if case.join("drift.sh").exists() {
-        release.sandbox.run("bash").arg(case.join("drift.sh")).env("NAMESPACE", &release.namespace).ok();
+        let drift = release.sandbox.run("bash").with_helm(release.helm).arg(case.join("drift.sh"));
+        drift.env("NAMESPACE", &release.namespace).ok();
     }
+    expect
+}
 
+fn run(release: &Release, case: &Path) {
+    let expect = stage(release, case);
+    let as_user = |run: Run| run.args(expect["user"].as_str().map(|user| format!("--kube-as-user={user}")));
     let upgrade = |flags: &[&str]| {
         let output = as_user(release.guarded(Way::Wrapper, "upgrade app ./after --report report.json", flags)).output();
         assert!(output.code == 0 || output.code == 1, "{output}");
@@ -110,6 +119,79 @@ fn run(release: &Release, case: &Path) {
         let reasons = object["remedies"].as_array().unwrap();
         assert!(!reasons.is_empty() && reasons.iter().all(|way| way["means"] != "--on-change pin"), "{output}");
     }
+}
+
+/// In each mode the upgrade goes through and touches only the cause, or stops before any write and names it.
+fn ends_well(first: &Release, case: &Path) {
+    let mut staged = Some(stage(first, case));
+    let mut second = None;
+    for mode in ["abort", "pin", "recreate"] {
+        let expect = staged.take().unwrap_or_else(|| {
+            clean_up(first, case);
+            stage(second.insert(Release::new(first.plane, first.helm, "demo")), case)
+        });
+        let release = second.as_ref().unwrap_or(first);
+        let (passed, report) = upgrade_release(release, &expect, mode);
+        if mode == "abort" && passed {
+            return;
+        } else if mode == "recreate" && !passed {
+            takes_the_printed_command(release, &expect, &report);
+        }
+        staged = (!passed).then_some(expect);
+    }
+    second.iter().for_each(|release| clean_up(release, case));
+}
+
+/// Whether the upgrade went through, and its report.
+fn upgrade_release(release: &Release, expect: &Value, mode: &str) -> (bool, Value) {
+    let list = |key: &str| expect[key].as_array().map_or(&[][..], Vec::as_slice);
+    let flags = Vec::from_iter(list("flags").iter().filter_map(Value::as_str).chain(["--on-change", mode]).chain((mode == "recreate").then_some("--yes")));
+    let mut history = release.history();
+    let output = release.guarded(Way::Wrapper, "upgrade app ./after --report report.json", &flags).output();
+    eprintln!("-- {mode}: {}", output.stderr);
+    let report: Value = serde_json::from_str(&release.sandbox.read("report.json")).unwrap();
+    let passed = output.code == 0;
+    if passed {
+        history.iter_mut().filter(|status| *status == "deployed").for_each(|status| *status = "superseded".into());
+        history.push("deployed".into());
+    }
+    assert!(output.code <= 1 && release.history() == history, "{:?}: {output}", release.history());
+    assert_eq!(release.get("configmap/settings")["data"]["release"], if passed { "two" } else { "one" }, "{output}");
+
+    let is_refused = expect["clients"][if release.helm == Helm::V3 { "helm3" } else { "helm4" }] != "accepted";
+    assert!(mode != "abort" || passed != (is_refused || !list("deleted").is_empty()), "{output}");
+    for kept in list("deleted") {
+        let object = release.get(&format!("{}/{}", kept["kind"].as_str().unwrap(), kept["name"].as_str().unwrap()));
+        assert!(object["metadata"]["deletionTimestamp"].is_null(), "{output}");
+    }
+    let path = |text: &Value| text.as_str().unwrap().parse::<FieldPath>().unwrap();
+    let is = |a: &Value, b: &Value| a["kind"] == b["kind"] && a["name"] == b["name"];
+    for object in objects(&report).iter().filter(|object| object["verdict"] != "new" && object["verdict"] != "accepted")
+    {
+        let cause = objects(expect).iter().find(|cause| is(cause, object)).unwrap_or_else(|| panic!("{output}"));
+        let is_cause = |named: &Value| path(&named["path"]).is_within(&path(&cause["fields"][0]));
+        assert!(object["fields"].as_array().unwrap().iter().all(is_cause), "{output}");
+        assert!(passed || !object["remedies"].as_array().unwrap().is_empty(), "{output}");
+    }
+    // What is recorded as ignored is what Helm 3 ignores.
+    for ignored in list("silently_ignored").iter().filter(|_| release.helm == Helm::V3) {
+        output.stderr_has(&format!("{}: the apply passes", path(&ignored["fields"][0])));
+    }
+    (passed, report)
+}
+
+/// The command that clears a leftover writes no value that a later upgrade would conflict with, and the upgrade passes.
+fn takes_the_printed_command(release: &Release, expect: &Value, report: &Value) {
+    let remedies = objects(report).iter().flat_map(|object| object["remedies"].as_array().unwrap());
+    let mut means = remedies.map(|remedy| remedy["means"].as_str().unwrap());
+    let Some(command) = means.find(|means| means.starts_with("kubectl patch")) else { return };
+    let written =
+        release.sandbox.run("sh").args(["-c", &format!("{command} -o json --show-managed-fields")]).ok().json();
+    let managers = written["metadata"]["managedFields"].as_array().unwrap();
+    assert!(managers.iter().all(|entry| entry["manager"] != "kubectl-patch"), "{written:#}");
+    let mut expect = expect.clone();
+    expect["clients"] = serde_json::json!({"helm3": "accepted", "helm4": "accepted"});
+    upgrade_release(release, &expect, "abort");
 }
 
 fn objects(list: &Value) -> &[Value] {

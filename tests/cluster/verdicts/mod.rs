@@ -1,6 +1,7 @@
 //! Verdicts, pins and snapshots, held against a real API server's.
 
 mod admission;
+mod appliers;
 mod custom;
 mod differential;
 mod files;

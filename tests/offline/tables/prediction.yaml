@@ -104,3 +104,44 @@
   before: {spec.tier: gold}
   after: {spec.tier: null}
   verdict: immutable
+
+- name: Helm 3 merges a CRD three ways, and so drops a version that was added by hand
+  of: store-definition
+  appliers: [helm3]
+  stored:
+    spec.versions: [{name: v1, served: true, storage: false}, {name: v2, served: true, storage: true}]
+    status.storedVersions: [v1, v2]
+  verdict: immutable
+
+- name: server-side apply refuses a key that is used twice
+  of: service
+  appliers: [server, helm4]
+  after: {spec.ports: [{name: a, port: 80}, {name: b, port: 80, protocol: TCP}]}
+  flag: pin
+  verdict: invalid
+  findings: ["repeated-key spec.ports[1]"]
+
+- name: a TCP and a UDP port have two keys for server-side apply
+  of: service
+  appliers: [server, helm4]
+  after: &twins
+    spec.ports: [{name: a, port: 53, protocol: TCP}, {name: b, port: 80}, {name: c, port: 53, protocol: UDP}]
+  verdict: accepted
+
+- name: a client cannot order their patch, and no replacement is made for that
+  of: service
+  appliers: [client, helm3]
+  after: *twins
+  flag: recreate
+  verdict: immutable
+  action: abort
+  findings: ["repeated-key spec.ports[2]"]
+
+- name: a dual-stack Service that lists one family is not replaced, since it would get the second again
+  of: service
+  before: {spec.ipFamilyPolicy: RequireDualStack, spec.ipFamilies: [IPv4]}
+  stored: {spec.ipFamilies: [IPv4, IPv6]}
+  flag: recreate
+  verdict: immutable
+  action: abort
+  findings: [service-second-family spec.ipFamilies]

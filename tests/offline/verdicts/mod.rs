@@ -1,5 +1,6 @@
 //! Verdicts, pins and policies, judged from files.
 
+mod appliers;
 mod custom;
 mod files;
 mod oracle;
