@@ -2,6 +2,7 @@
 
 mod custom;
 mod dry_run;
+pub(crate) mod hooks;
 mod immutable;
 mod invalid;
 mod keys;
@@ -9,12 +10,14 @@ mod leftover;
 pub(crate) mod lookup;
 mod managers;
 pub(crate) mod newline;
+mod order;
 mod preconditions;
 mod problem;
 mod refusal;
 mod rendered;
 mod request;
 mod size;
+pub(crate) mod together;
 pub(crate) mod unresolved;
 mod upgrade;
 mod verdict;
@@ -22,8 +25,9 @@ mod verdict;
 use crate::model::lookup::ServerError;
 
 pub(crate) use dry_run::DryRunner;
+pub(crate) use lookup::Contents;
 pub(crate) use problem::{Basis, Category, Judgement, Problem};
-pub(crate) use rendered::Rendered;
+pub(crate) use rendered::{Phase, Rendered};
 pub(crate) use request::ApplyRequest;
 pub(crate) use upgrade::Upgrade;
 

@@ -145,7 +145,13 @@ fn ends_well(first: &Release, case: &Path) {
 /// Whether the upgrade went through, and its report.
 fn upgrade_release(release: &Release, expect: &Value, mode: &str) -> (bool, Value) {
     let list = |key: &str| expect[key].as_array().map_or(&[][..], Vec::as_slice);
-    let flags = Vec::from_iter(list("flags").iter().filter_map(Value::as_str).chain(["--on-change", mode]).chain((mode == "recreate").then_some("--yes")));
+    let flags = Vec::from_iter(
+        list("flags")
+            .iter()
+            .filter_map(Value::as_str)
+            .chain(["--on-change", mode])
+            .chain((mode == "recreate").then_some("--yes")),
+    );
     let mut history = release.history();
     let output = release.guarded(Way::Wrapper, "upgrade app ./after --report report.json", &flags).output();
     eprintln!("-- {mode}: {}", output.stderr);
