@@ -34,6 +34,11 @@ pub(crate) fn check_with(
 ) -> Result<Outcome, CheckError> {
     let (mut restored, removals);
     let mut contents = lookup::contents(manifests, live, settings, server)?;
+    if settings.strict && live.from_blank_file && !contents.objects.is_empty() {
+        let why = "the file of live state is empty; did its export fail? For a cluster that has none of the objects, \
+                   give a snapshot or a List without items";
+        return Err(CheckError::Live(why.to_owned()));
+    }
     let cluster = server.map(|server| server as &dyn Reader);
     removals =
         removal::assess(&Upgrade::new(&contents, live, settings), &contents.dropped, &Cached::new(live, cluster))?;
