@@ -82,6 +82,9 @@ pub(crate) fn snapshot(
     if !settings.mark_for.is_empty() {
         record_deletions(&objects, &mut live, settings, server)?;
     }
+    let reader = Cached::new(&live, Some(server));
+    resolve::read_for_pins(&Upgrade::new(&objects, &live, settings), &reader)?;
+    reader.into_answers().record(&mut live, |list| list.namespace.is_some());
     live.namespace.clone_from(&settings.namespace);
     let upgrade = Upgrade::new(&objects, &live, settings);
     Ok(live.to_snapshot((!include_secrets).then_some(&upgrade.redactor)))

@@ -10,7 +10,7 @@ use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered};
 use crate::live::withheld;
 use crate::model::object::annotation;
 use crate::model::path::FieldPath;
-use crate::model::redact::is_secret_value;
+use crate::model::redact::{is_secret_value, is_withheld};
 use crate::policy::Settings;
 use crate::policy::options::Host;
 use renames::{NEEDS_HASH, Renames};
@@ -39,7 +39,7 @@ impl Placeholders {
     fn explain(&self, text: &str, live: Option<&Value>) -> Option<&'static str> {
         let fixed = fixed_parts(text, self.host)?;
         let live = match live {
-            Some(Value::String(live)) => live.clone(),
+            Some(Value::String(live)) if !is_withheld(live) => live.clone(),
             Some(other @ (Value::Number(_) | Value::Bool(_))) => other.to_string(),
             Some(_) | None => String::new(),
         };
@@ -115,6 +115,21 @@ pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) ->
         _ => return None,
     };
     Some(not_final(request, path, why))
+}
+
+/// An unchecked reference as a conflict, if the live, final name would make it certain whatever kustomize does.
+pub(crate) fn as_conflict(request: &ApplyRequest, problem: &Problem) -> Option<Problem> {
+    let (live, wanted) = request.values(problem.path());
+    let renames = &request.upgrade.placeholders.renames;
+    if problem.basis != Basis::Placeholder || !renames.may_become_live(request, problem.path(), wanted?.as_str()?) {
+        return None;
+    }
+    let mut conflict = Problem { category: Category::Immutable, ..problem.clone() };
+    // A name that is its list's key has no live value of its own.
+    if live.is_none() {
+        conflict.paths = vec![problem.path().parent()?.parent()?];
+    }
+    Some(conflict)
 }
 
 fn not_final(request: &ApplyRequest, path: &FieldPath, why: impl Into<String>) -> Problem {

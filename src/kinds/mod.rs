@@ -13,7 +13,9 @@ mod namespace;
 mod other;
 mod owners;
 pub(crate) mod pod;
+pub(crate) mod references;
 pub(crate) mod rules;
+pub(crate) mod selectors;
 pub(crate) mod service;
 pub(crate) mod stateful_set;
 #[cfg(test)]
@@ -102,8 +104,9 @@ pub(crate) struct Kind {
 
     /// The JSON pointer to the template of the pods that it runs.
     pub(crate) pod_template: Option<&'static str>,
-    /// The fields that select other objects' pods.
-    pub(crate) selectors: &'static [&'static str],
+    /// The fields that select other objects, or their pods.
+    selectors: &'static [&'static str],
+    selector_style: selectors::Style,
 
     /// Describes the data that an object holds. Deleting one of such a kind takes the operator's consent by name.
     pub(crate) data: Option<Describe>,
@@ -129,6 +132,7 @@ impl Kind {
         quota_usage: |_, _| None,
         pod_template: None,
         selectors: &[],
+        selector_style: selectors::Style::USUAL,
         data: None,
         propagation: |_| Propagation::Orphan,
         hazards: |deletion| {

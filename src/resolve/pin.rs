@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use super::{record, soundness};
+use super::record;
 use crate::judge::{ApplyRequest, Category, Problem};
 use crate::kinds::workload;
 use crate::live::withheld;
@@ -55,7 +55,6 @@ impl Pin {
                 {
                     continue;
                 }
-                soundness::check(request, &edited)?;
                 return Ok(edited);
             }
             if !self.widen(&again.problems) {
@@ -105,23 +104,25 @@ impl Pin {
         if self.fields.iter().any(|field| field.problem.selects_template) {
             workload::fit_template(&mut edited, &request.live);
         }
-        self.fields.iter().for_each(|field| note(request, &field.problem, &mut edited));
+        let recorded = record::read(&request.live);
+        self.fields.iter().for_each(|field| note(request, &recorded, &field.problem, &mut edited));
         Ok(edited)
     }
 
     /// What the pin gives up.
-    pub(crate) fn costs(&self, request: &ApplyRequest) -> Vec<String> {
+    pub(crate) fn costs(&self) -> Vec<String> {
         let mut costs = Vec::new();
-        for cost in self
-            .fields
-            .iter()
-            .flat_map(|field| field.problem.cost.clone().into_iter().chain(soundness::cost(request, &field.problem)))
-        {
-            if !costs.contains(&cost) {
-                costs.push(cost);
+        for cost in self.fields.iter().filter_map(|field| field.problem.cost.as_ref()) {
+            if !costs.contains(cost) {
+                costs.push(cost.clone());
             }
         }
         costs
+    }
+
+    /// Whether it keeps the live value at the place of this problem.
+    pub(crate) fn covers(&self, problem: &Problem) -> bool {
+        self.fields.iter().any(|field| field.problem.finding.path == problem.finding.path)
     }
 }
 
@@ -147,7 +148,9 @@ fn copy(request: &ApplyRequest, path: &FieldPath, source: &Value, edited: &mut V
     let Some(target) = find(edited).filter(|target| target.get(edited) != value) else { return Ok(()) };
     if let Some(value) = value {
         if withheld::is_in(value) {
-            return Err(format!("the live value of {target} is withheld from the snapshot; pin against the cluster"));
+            return Err(format!(
+                "the live value of {target} is withheld from the snapshot; pin against the cluster, or a snapshot taken with --include-secrets"
+            ));
         }
         let secret = is_secret_value(&request.rendered.id, path) || request.upgrade.redactor.leaks(path, value);
         if secret && request.upgrade.settings.host.commits_output() {
@@ -158,7 +161,10 @@ fn copy(request: &ApplyRequest, path: &FieldPath, source: &Value, edited: &mut V
     Ok(())
 }
 
-fn note(request: &ApplyRequest, problem: &Problem, edited: &mut Value) {
-    let path = &problem.finding.path;
+/// A selector that came to follow a pin is recorded as a whole, and stays so.
+fn note(request: &ApplyRequest, recorded: &[(FieldPath, Value)], problem: &Problem, edited: &mut Value) {
+    let own = &problem.finding.path;
+    let mut wider = recorded.iter().map(|(path, _)| path).filter(|path| path.last_key() == Some("labelSelector"));
+    let path = wider.find(|path| own.is_within(path)).unwrap_or(own);
     record::add(edited, &request.upgrade.redactor, &request.rendered.id, path, path.get(request.rendered.manifest));
 }

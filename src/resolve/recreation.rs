@@ -2,19 +2,26 @@
 
 use serde_json::Value;
 
+use super::Resolution;
+use super::proof::Draft;
 use crate::judge::{ApplyRequest, Basis, Category, Judgement, Problem, Upgrade, unresolved};
 use crate::kinds::deletion::{Assessment, Batch, Deleter, Deletion, Hazard, Severity};
 use crate::kinds::{Family, Kind};
 use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
+use crate::model::object::ObjectId;
+use crate::model::outcome::Action;
 use crate::policy::consent_flag;
 
 /// A conflict that is not pinned, and what replacing its object would take.
 pub(super) struct Recreation {
     /// What the object holds, if it is of a kind that holds data.
-    pub(super) data: Option<String>,
-    pub(super) consent: bool,
-    pub(super) hazards: Vec<Hazard>,
+    data: Option<String>,
+    consent: bool,
+    hazards: Vec<Hazard>,
+    /// Why the object must not be marked, whatever the policy says.
+    pub(super) refusal: Option<String>,
+    pub(super) live: Value,
 }
 
 /// Assesses the replacement of each live object by its manifest, as whoever acts on the marks would do it.
@@ -35,8 +42,33 @@ pub(crate) fn assess(
     Ok(assessed.into_iter().map(|(_, assessment)| assessment).collect())
 }
 
+/// Works out what replacing the `chosen` objects together would take, and puts each result at its object's position.
+pub(super) fn work_through(
+    upgrade: &Upgrade,
+    all: &[Resolution],
+    drafts: &[Draft],
+    chosen: impl Iterator<Item = usize>,
+    reader: &dyn Reader,
+    results: &mut [Option<Recreation>],
+) -> Result<(), ServerError> {
+    let requests = Vec::from_iter(chosen.filter_map(|at| Some((at, all[at].request(upgrade)?))));
+    let successor = |at: usize| {
+        drafts[at].manifest().filter(|_| drafts[at].action == Action::Recreate).unwrap_or(all[at].rendered.manifest)
+    };
+    let replaced = Vec::from_iter(requests.iter().map(|(at, request)| (request.live.clone(), successor(*at))));
+    // A plan assesses the deletions itself, and knows more. An abort has no plan to follow it.
+    let is_planned = upgrade.settings.plans && requests.iter().all(|(at, _)| drafts[*at].action == Action::Recreate);
+    let assessed = if is_planned { Vec::new() } else { assess(upgrade, &replaced, reader)? };
+    let mut hazards = assessed.into_iter().map(|assessment| assessment.hazards);
+    for (at, request) in &requests {
+        let own = hazards.next().filter(|_| !upgrade.settings.plans || drafts[*at].action != Action::Recreate);
+        results[*at] = Some(Recreation::new(request, &all[*at].found, own.unwrap_or_default(), reader)?);
+    }
+    Ok(())
+}
+
 impl Recreation {
-    pub(super) fn new(
+    fn new(
         request: &ApplyRequest,
         found: &Judgement,
         hazards: Vec<Hazard>,
@@ -45,11 +77,17 @@ impl Recreation {
         let ApplyRequest { upgrade, rendered, live, .. } = request;
         let fields = Vec::from_iter(found.problems.iter().map(|problem| problem.finding.path.clone()));
         let data = Kind::for_id(&rendered.id).data.map(|describe| describe(live, reader)).transpose()?;
-        Ok(Self { data, consent: upgrade.settings.has_consent(&rendered.id, rendered.manifest, &fields), hazards })
+        let consent = upgrade.settings.has_consent(&rendered.id, rendered.manifest, &fields);
+        let recreation = Self { data, consent, hazards, refusal: None, live: live.clone() };
+        Ok(Self { refusal: recreation.find_refusal(request, found), ..recreation })
+    }
+
+    pub(super) fn may_be_marked(&self, upgrade: &Upgrade) -> bool {
+        self.refusal.is_none() && !self.awaits_consent(upgrade)
     }
 
     /// Whether the operator has yet to name the object.
-    pub(super) fn awaits_consent(&self, upgrade: &Upgrade) -> bool {
+    fn awaits_consent(&self, upgrade: &Upgrade) -> bool {
         let by_applier = !upgrade.settings.mark_for.is_empty();
         !self.consent && (self.data.is_some() || (by_applier && self.of(Severity::Risk).next().is_some()))
     }
@@ -58,16 +96,20 @@ impl Recreation {
         self.hazards.iter().filter(move |hazard| hazard.severity == severity).map(|hazard| hazard.text.as_str())
     }
 
-    /// The flags that recreate the object, with what must be done first.
-    pub(super) fn flags(&self, request: &ApplyRequest) -> String {
-        let stake = self.data.as_deref().or_else(|| self.of(Severity::Risk).next());
-        let flags = match stake {
-            Some(stake) => {
-                format!("needs consent by name (--on-change recreate {}); {stake}", consent_flag(&request.rendered.id))
-            }
-            None => "--on-change recreate".to_owned(),
+    /// What the operator would consent to.
+    pub(super) fn stake(&self) -> Option<&str> {
+        self.data.as_deref().or_else(|| self.of(Severity::Risk).next())
+    }
+
+    /// How to recreate the object, given how to ask for that, with what must be done first.
+    pub(super) fn means(&self, upgrade: &Upgrade, id: &ObjectId, asking: &str) -> String {
+        let means = match self.stake() {
+            Some(stake) => format!("needs consent by name ({asking} {}); {stake}", consent_flag(id)),
+            None => asking.to_owned(),
         };
-        self.of(Severity::Obstacle).fold(flags, |flags, first| format!("{}. But: {first}", flags.trim_end_matches('.')))
+        let unread = self.of(Severity::Unknown).filter(|_| upgrade.live.origin == Origin::Cluster);
+        let first = self.of(Severity::Obstacle).chain(unread);
+        first.fold(means, |means, first| format!("{}. But: {first}", means.trim_end_matches('.')))
     }
 
     /// What a mark that only `holdfast recreate` acts on leaves for that command to refuse.
@@ -78,8 +120,7 @@ impl Recreation {
         self.data.clone().into_iter().chain(refused.map(|hazard| format!("it cannot be replaced yet. {}", hazard.text)))
     }
 
-    /// Why the object must not be marked, whatever the policy says.
-    pub(super) fn refusal(&self, request: &ApplyRequest, found: &Judgement) -> Option<String> {
+    fn find_refusal(&self, request: &ApplyRequest, found: &Judgement) -> Option<String> {
         let immutable = found.problems.iter().filter(|problem| problem.category == Category::Immutable);
         let placeholder = immutable.clone().find_map(|problem| unresolved::placeholder_in(request, problem.path()));
         let is_unchecked = |problem: &&Problem| {

@@ -1,63 +1,176 @@
-//! Pins that the server would accept, but that leave the release broken or short of something.
+//! Pins that the server would accept, but that give away a right, name what is gone, or leave data behind.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::judge::{ApplyRequest, Problem};
-use crate::kinds::{binding, definition, stateful_set};
+use crate::judge::{ApplyRequest, Upgrade};
+use crate::kinds::references::{self, Reference};
+use crate::kinds::workload::has_ended;
+use crate::kinds::{Family, Kind, binding, definition, stateful_set};
 use crate::live::Origin;
-use crate::model::lookup::Lookup;
-use crate::model::object::ObjectId;
+use crate::model::helm::release_of;
+use crate::model::lookup::{Lookup, Reader, ServerError};
+use crate::model::object::{ObjectId, annotation};
 use crate::policy::options::Host;
 
-/// Why the pinned manifest would not work.
-pub(super) fn check(request: &ApplyRequest, pinned: &Value) -> Result<(), String> {
-    let ApplyRequest { upgrade, rendered, live, .. } = request;
-    let changed = |pointer: &str| pinned.pointer(pointer) != rendered.manifest.pointer(pointer);
-    if changed("/roleRef") && is_removed(request, &binding::role_id(live)) {
-        return Err(format!("it would stay bound to {}, which this upgrade removes", binding::role_id(live)));
-    }
-    if rendered.id.is_definition() && (changed("/spec/names/kind") || changed("/spec/versions")) {
-        let mut users = upgrade.objects.iter().filter(|other| definition::defines(rendered.manifest, &other.id));
-        if let Some(user) =
-            users.find(|user| changed("/spec/names/kind") || !definition::serves(pinned, user.api_version))
-        {
-            return Err(format!("{} needs the CRD as it is rendered", user.id));
-        }
-    }
-    if let Some(mount) = stateful_set::mount_without_template(rendered.manifest, pinned) {
-        return Err(format!("the new pods mount {mount:?}, for which the live claim templates make no claim"));
-    }
-    Ok(())
+/// The warnings about a pin that works, or why it does not.
+pub(super) type Checked = Result<Vec<String>, String>;
+
+pub(super) struct Soundness<'a> {
+    upgrade: &'a Upgrade<'a>,
+    reader: &'a dyn Reader,
+    /// For each ConfigMap and Secret, the keys that the stream's objects ask of it, and who asks.
+    asked: OnceCell<HashMap<ObjectId, Vec<(String, &'a ObjectId)>>>,
 }
 
-/// Whether the object belongs to the same release as the object, and the stream no longer has it.
-fn is_removed(request: &ApplyRequest, id: &ObjectId) -> bool {
-    let release = crate::model::helm::release_of;
-    let in_release = request.upgrade.live.previous(id).is_some()
-        || request
-            .upgrade
-            .live
-            .get(id)
-            .present()
-            .is_some_and(|object| release(&object).is_some() && release(&object) == release(&request.live));
-    // A kustomize function does not see final names.
-    in_release && request.upgrade.rendered(id).is_none() && request.upgrade.settings.host != Host::Kustomize
+impl<'a> Soundness<'a> {
+    pub(super) fn new(upgrade: &'a Upgrade<'a>, reader: &'a dyn Reader) -> Self {
+        Self { upgrade, reader, asked: OnceCell::new() }
+    }
+
+    /// Checks a manifest with live values in it. `replaced` tells whether it makes a new object.
+    pub(super) fn check(&self, request: &ApplyRequest, pinned: &Value, replaced: bool) -> Result<Checked, ServerError> {
+        let (id, rendered) = (&request.rendered.id, request.rendered.manifest);
+        if pinned == rendered {
+            return Ok(Ok(Vec::new()));
+        }
+        let mut warnings = match self.references(request, pinned, replaced)? {
+            Ok(warnings) => warnings,
+            Err(why) => return Ok(Err(why)),
+        };
+        if pinned["spec"]["volumeClaimTemplates"] != rendered["spec"]["volumeClaimTemplates"] {
+            warnings.push("Its claims, new ones too, stay as the live templates make them.".to_owned());
+        }
+        let flaw = match Kind::for_id(id).family {
+            Family::Binding => self.rights(request, pinned)?,
+            Family::Config => self.missing_key(request, pinned),
+            Family::Definition => self.unserved(rendered, pinned),
+            Family::StatefulSet => volumes(&request.live, rendered, pinned),
+            _ => None,
+        };
+        Ok(flaw.map_or(Ok(warnings), Err))
+    }
+
+    /// Whether what only the pinned manifest names exists afterwards.
+    fn references(&self, request: &ApplyRequest, pinned: &Value, replaced: bool) -> Result<Checked, ServerError> {
+        let (upgrade, id) = (self.upgrade, &request.rendered.id);
+        let mut warnings = Vec::new();
+        if !replaced && has_ended(&request.live) {
+            return Ok(Ok(warnings));
+        }
+        let (wanted, kept) = (references::of(id, request.rendered.manifest), references::of(id, pinned));
+        let is_only_in = |own: &Reference, other: &[Reference]| other.iter().all(|other| other.id != own.id);
+        // Two renders do not tell whether a Job has ended, as most have by the next upgrade.
+        let may_have_ended = upgrade.live.origin == Origin::Render
+            && Kind::for_id(id).family == Family::Job
+            && !(replaced || pinned["spec"]["suspend"] == true);
+        for reference in kept.iter().filter(|own| is_only_in(own, &wanted) && upgrade.rendered(&own.id).is_none()) {
+            let named = &reference.id;
+            let goes_on = if *named == binding::role_id(&request.live) { "stay bound to" } else { "go on naming" };
+            // A reference that dangles already is the pin's fault only if the chart was about to repair it.
+            let repairs = |own: &Reference| {
+                own.id.kind == named.kind && is_only_in(own, &kept) && upgrade.rendered(&own.id).is_some()
+            };
+            let found = self.reader.get(reference.api_version, named)?;
+            let warning = match found {
+                _ if self.is_removed(request, named, &found) && may_have_ended => {
+                    format!("Unless it has ended, it needs {named}, which this upgrade removes.")
+                }
+                _ if self.is_removed(request, named, &found) => {
+                    return Ok(Err(format!("it would {goes_on} {named}, which this upgrade removes")));
+                }
+                Lookup::Present(_) => continue,
+                Lookup::Absent if upgrade.live.origin == Origin::Render => continue,
+                Lookup::Absent if !self.reader.is_export() && wanted.iter().any(repairs) => {
+                    return Ok(Err(format!("it would {goes_on} {named}, which does not exist")));
+                }
+                Lookup::Absent => format!("It goes on naming {named}, which will not exist."),
+                Lookup::Unknown(why) => {
+                    format!("Whether {named}, which it goes on naming, exists is not known: {why}.")
+                }
+            };
+            warnings.extend((!warnings.contains(&warning)).then_some(warning));
+        }
+        Ok(Ok(warnings))
+    }
+
+    /// Whether an object that the stream lacks belongs to the same release as the pinned one, and goes.
+    fn is_removed(&self, request: &ApplyRequest, id: &ObjectId, found: &Lookup) -> bool {
+        let previous = self.upgrade.live.previous(id);
+        let live = if let Lookup::Present(object) = found { Some(object) } else { None };
+        let release = live.and_then(release_of);
+        let in_release = previous.is_some() || (release.is_some() && release == release_of(&request.live));
+        let stays = live.or(previous.as_ref()).is_some_and(is_kept);
+        // A kustomize function does not see final names.
+        in_release && !stays && self.upgrade.settings.host != Host::Kustomize
+    }
+
+    /// Who would get a right from the live role that neither version of the release gives them.
+    fn rights(&self, request: &ApplyRequest, pinned: &Value) -> Result<Option<String>, ServerError> {
+        let (id, live) = (&request.rendered.id, &request.live);
+        let (old, new) = (binding::role_id(live), binding::role_id(&request.sent));
+        if old == new {
+            return Ok(None);
+        }
+        let newcomer = binding::subject_beyond(pinned, live, id.namespace.as_deref());
+        let rendered = |role: &ObjectId| self.upgrade.rendered(role).map(|own| own.manifest.clone());
+        if newcomer.is_none() && rendered(&old).is_none() {
+            return Ok(None);
+        }
+        let stored = |role: &ObjectId| -> Result<_, ServerError> {
+            let found = self.reader.get(request.rendered.api_version, role)?.present();
+            Ok(found.or_else(|| self.upgrade.live.previous(role)))
+        };
+        let before = stored(&old)?;
+        let after = rendered(&old).or_else(|| before.clone());
+        let meant = rendered(&new).map_or_else(|| stored(&new), |role| Ok(Some(role)))?;
+        let given = Vec::from_iter(meant.iter().chain(before.iter().filter(|_| newcomer.is_none())));
+        Ok(match newcomer {
+            _ if after.is_some_and(|after| binding::is_covered(&after, &given)) => None,
+            Some(subject) => Some(format!("{subject} would get the rights of {old}, which neither version gives it")),
+            None => Some(format!("its subjects would get the rights that this upgrade adds to {old}")),
+        })
+    }
+
+    /// A key that pods need, and that only the rendered ConfigMap or Secret has.
+    fn missing_key(&self, request: &ApplyRequest, pinned: &Value) -> Option<String> {
+        let asked = self.asked.get_or_init(|| {
+            let mut asked = HashMap::<_, Vec<_>>::new();
+            for user in self.upgrade.objects {
+                for Reference { id, keys, .. } in references::of(&user.id, user.manifest) {
+                    asked.entry(id).or_default().extend(keys.into_iter().map(|key| (key, &user.id)));
+                }
+            }
+            asked
+        });
+        let has =
+            |object: &Value, key| ["data", "stringData", "binaryData"].iter().any(|map| !object[map][key].is_null());
+        let is_lost = |key| has(request.rendered.manifest, key) && !has(pinned, key) && !has(&request.live, key);
+        let (key, user) = asked.get(&request.rendered.id)?.iter().find(|(key, _)| is_lost(key))?;
+        Some(format!("{user} needs the key {key:?}, which the live object lacks"))
+    }
+
+    /// A custom resource of the stream that the pinned CRD would not serve.
+    fn unserved(&self, rendered: &Value, pinned: &Value) -> Option<String> {
+        let changed = |pointer: &str| pinned.pointer(pointer) != rendered.pointer(pointer);
+        let (renamed, reversioned) = (changed("/spec/names/kind"), changed("/spec/versions"));
+        let mut users = self.upgrade.objects.iter().filter(|other| definition::defines(rendered, &other.id));
+        let user = users.find(|user| renamed || (reversioned && !definition::serves(pinned, user.api_version)))?;
+        Some(format!("{} needs the CRD as it is rendered", user.id))
+    }
 }
 
-/// What a pin costs because of the objects around it.
-pub(super) fn cost(request: &ApplyRequest, problem: &Problem) -> Option<String> {
-    let ApplyRequest { upgrade, live, .. } = request;
-    let id = match problem.path().to_string().as_str() {
-        "spec.serviceName" => stateful_set::service_id(live),
-        "roleRef" => binding::role_id(live),
-        place if place.starts_with("spec.volumeClaimTemplates") => {
-            return Some("Its claims, new ones too, stay as the live templates make them.".to_owned());
-        }
-        _ => return None,
-    };
-    let missing = upgrade.live.origin != Origin::Render
-        && upgrade.live.get(&id) == Lookup::Absent
-        && upgrade.rendered(&id).is_none();
-    (!id.name.is_empty() && (missing || is_removed(request, &id)))
-        .then(|| format!("It goes on naming {id}, which will not exist."))
+/// Whether Helm leaves the object in the cluster when the chart drops it.
+pub(super) fn is_kept(object: &Value) -> bool {
+    annotation(object, "helm.sh/resource-policy") == Some("keep")
+}
+
+/// Why a StatefulSet's pods would not find their data with the live claim templates.
+fn volumes(live: &Value, rendered: &Value, pinned: &Value) -> Option<String> {
+    if let Some(mount) = stateful_set::mount_without_template(rendered, pinned) {
+        return Some(format!("the new pods mount {mount:?}, for which the live claim templates make no claim"));
+    }
+    references::displaced_volume(live, rendered, pinned)
 }

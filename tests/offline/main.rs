@@ -12,5 +12,6 @@ mod input;
 mod krm;
 mod limits;
 mod released_api;
+mod selection;
 mod tables;
 mod verdicts;

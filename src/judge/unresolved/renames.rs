@@ -9,6 +9,7 @@ use crate::judge::{ApplyRequest, Category, Judgement, Problem};
 use crate::kinds::{Family, Kind, binding, pod};
 use crate::model::object::{annotation, text};
 use crate::model::path::FieldPath;
+use crate::model::redact::is_withheld;
 use crate::policy::options::Host;
 use crate::schema::Shape;
 
@@ -65,7 +66,9 @@ impl Renames {
         let refers = !matches!(request.decoder.shape, Shape::Builtin(..))
             || path.last_key().is_some_and(|key| ["name", "serviceAccount"].contains(&key) || key.ends_with("Name"));
         let live = live_name(request, path);
-        let fits = |target: &Target| live.and_then(Value::as_str).is_some_and(|live| target.may_be_called(live));
+        let fits = |target: &Target| {
+            live.and_then(Value::as_str).is_some_and(|live| is_withheld(live) || target.may_be_called(live))
+        };
         refers
             && !path.passes("labels")
             && !path.passes("matchLabels")

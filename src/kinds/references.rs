@@ -1,0 +1,82 @@
+//! The objects that an object names, and cannot work without.
+
+use serde_json::Value;
+
+use super::{Family, Kind, binding, claim, pod, stateful_set, workload};
+use crate::model::object::{ObjectId, items, name, text};
+
+#[derive(PartialEq)]
+pub(crate) struct Reference {
+    pub(crate) api_version: &'static str,
+    pub(crate) id: ObjectId,
+    /// The keys that are asked of a ConfigMap or a Secret.
+    pub(crate) keys: Vec<String>,
+}
+
+/// What the object with this id names, apart from what it calls optional.
+pub(crate) fn of(id: &ObjectId, object: &Value) -> Vec<Reference> {
+    let mut found = Vec::new();
+    let mut add = |api_version, id| found.push(Reference { api_version, id, keys: Vec::new() });
+    match Kind::for_id(id).family {
+        Family::Binding => add("rbac.authorization.k8s.io/v1", binding::role_id(object)),
+        Family::StatefulSet => {
+            add("v1", stateful_set::service_id(object));
+            let templates = items(object, "/spec/volumeClaimTemplates");
+            templates.iter().for_each(|template| add("storage.k8s.io/v1", claim::class_id(template)));
+        }
+        _ => {}
+    }
+    in_pod_spec("spec", &workload::pod_template(object)["spec"], &mut found);
+    found.retain(|reference| !reference.id.name.is_empty());
+    for Reference { id: named, .. } in &mut found {
+        let namespaced = crate::schema::resource(&named.group, &named.kind).is_some_and(|own| own.namespaced);
+        named.namespace = id.namespace.clone().filter(|_| namespaced);
+    }
+    found
+}
+
+fn in_pod_spec(parent: &str, value: &Value, found: &mut Vec<Reference>) {
+    // A pod starts without its pull secrets, if it can have its images.
+    if value["optional"] == true || parent == "imagePullSecrets" {
+        return;
+    }
+    for (kind, fields) in pod::REFERENCES {
+        for name in fields.iter().filter(|(outer, _)| *outer == parent).filter_map(|(_, key)| value[key].as_str()) {
+            let (api_version, group) =
+                if kind == "PriorityClass" { ("scheduling.k8s.io/v1", "scheduling.k8s.io") } else { ("v1", "") };
+            let keys = items(value, "/items").iter().chain([value]).map(|own| text(own, "/key"));
+            let keys = keys.filter(|key| !key.is_empty()).map(Into::into).collect();
+            found.push(Reference { api_version, id: ObjectId::new(group, kind, None, name), keys });
+        }
+    }
+    items(value, "").iter().for_each(|item| in_pod_spec(parent, item, found));
+    value.as_object().into_iter().flatten().for_each(|(key, inner)| in_pod_spec(key, inner, found));
+}
+
+/// Why a claim template that only `pinned` has and a volume of the rendered pods would stand in each other's way.
+pub(crate) fn displaced_volume(live: &Value, rendered: &Value, pinned: &Value) -> Option<String> {
+    let templates = |set| items(set, "/spec/volumeClaimTemplates").iter().map(name);
+    let mounts = |set| {
+        let containers = pod::containers(&workload::pod_template(set)["spec"]);
+        let mounts = containers.flat_map(|own| items(own, "/volumeMounts"));
+        Vec::from_iter(mounts.map(|mount| (text(mount, "/name"), text(mount, "/mountPath").trim_end_matches('/'))))
+    };
+    let (old, new) = (mounts(live), mounts(pinned));
+    templates(pinned).filter(|own| templates(rendered).all(|other| other != *own)).find_map(|template| {
+        // The set's controller puts a template's claim in the place of the volume of that name.
+        let volumes = items(workload::pod_template(pinned), "/spec/volumes").iter();
+        let mut claims =
+            volumes.filter(|own| own["name"] == template).map(|own| text(own, "/persistentVolumeClaim/claimName"));
+        if let Some(claim) = claims.find(|claim| !claim.is_empty() && *claim != format!("{template}-{}-0", name(live)))
+        {
+            return Some(format!("the live claim template {template:?} would take the place of the claim {claim}"));
+        }
+        let held_data = |path: &str| old.contains(&(template, path));
+        let (volume, path) = new
+            .iter()
+            .find(|(volume, path)| *volume != template && held_data(path) && !old.contains(&(volume, path)))?;
+        Some(format!(
+            "the new pods mount {volume:?} at {path}, and leave the data in the claims of {template:?} behind"
+        ))
+    })
+}

@@ -1,0 +1,128 @@
+//! The label selectors by which an object picks others: where they are, how they are written, and how far they reach.
+
+use serde_json::Value;
+
+use super::{Family, Kind};
+use crate::model::labels::Selector;
+use crate::model::object::{ObjectId, items};
+use crate::model::path::FieldPath;
+
+/// Where a pod selects others for its scheduling.
+const SCHEDULING: [&str; 3] = [
+    "spec.topologySpreadConstraints[*].labelSelector",
+    "spec.affinity[*].requiredDuringSchedulingIgnoredDuringExecution[*].labelSelector",
+    "spec.affinity[*].preferredDuringSchedulingIgnoredDuringExecution[*].podAffinityTerm.labelSelector",
+];
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    /// A plain map of labels.
+    Map,
+    /// A LabelSelector without `matchExpressions`.
+    MatchLabels,
+    LabelSelector,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Target {
+    Pods,
+    Services,
+}
+
+/// The namespaces that a selector reaches.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Scope {
+    Named(Vec<String>),
+    /// All of them, or those with some labels.
+    Any,
+}
+
+impl Scope {
+    pub(crate) fn reaches(&self, id: &ObjectId) -> bool {
+        match self {
+            Self::Named(names) => id.namespace.as_ref().is_some_and(|own| names.contains(own)),
+            Self::Any => true,
+        }
+    }
+
+    /// None for an empty list, which stands for the object's own namespace.
+    pub(super) fn named(names: &[Value]) -> Option<Self> {
+        (!names.is_empty()).then(|| Self::Named(names.iter().filter_map(Value::as_str).map(Into::into).collect()))
+    }
+
+    /// The scope of a network policy's peer or of an affinity term.
+    fn of_term(term: &Value) -> Option<Self> {
+        let listed = items(term, "/namespaces");
+        let Some(selector) = term.get("namespaceSelector").filter(|own| own.is_object()) else {
+            return Self::named(listed);
+        };
+        let by_name = Selector::read(selector).0.into_iter().find(|own| own.key == NAMESPACE_NAME && !own.negated);
+        by_name.and_then(|own| Self::named(&[&own.values?, listed].concat())).or(Some(Self::Any))
+    }
+}
+
+/// What the selectors of one kind have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Style {
+    pub(crate) form: Form,
+    pub(crate) target: Target,
+    /// Given the map that holds a selector; None for the object's own namespace.
+    pub(super) scope: fn(&Value) -> Option<Scope>,
+}
+
+impl Style {
+    pub(super) const USUAL: Self = Self { form: Form::LabelSelector, target: Target::Pods, scope: Scope::of_term };
+    pub(super) const MAP: Self = Self { form: Form::Map, ..Self::USUAL };
+
+    pub(crate) fn read(self, value: &Value) -> Selector {
+        if self.form == Form::Map { Selector::from_map(value) } else { Selector::read(value) }
+    }
+
+    /// None if this form cannot say it.
+    pub(crate) fn write(self, selector: &Selector) -> Option<Value> {
+        let mut written = selector.write();
+        let is_plain = !selector.0.is_empty() && written.get("matchExpressions").is_none();
+        match self.form {
+            Form::Map => is_plain.then(|| written["matchLabels"].take()),
+            Form::MatchLabels => is_plain.then_some(written),
+            Form::LabelSelector => Some(written),
+        }
+    }
+}
+
+/// One selector of one object.
+pub(crate) struct Field {
+    pub(crate) path: FieldPath,
+    /// The path with `[*]` for each list, which it shares with its like.
+    pub(crate) pattern: FieldPath,
+    pub(crate) selector: Selector,
+    pub(crate) scope: Scope,
+    pub(crate) style: Style,
+    /// Whether it only places pods, so that pods on their way out do not matter to it.
+    pub(crate) schedules: bool,
+}
+
+/// The selectors of an object, but for the one by which a workload finds its own pods.
+pub(crate) fn fields(id: &ObjectId, object: &Value) -> Vec<Field> {
+    let kind = Kind::for_id(id);
+    let style = if kind.family == Family::Service { Style::MAP } else { kind.selector_style };
+    let root = FieldPath::of(&Vec::from_iter(kind.pod_template.unwrap_or_default().split('/').skip(1)));
+    let schedules = kind.pod_template.is_some();
+    let patterns = if schedules { &SCHEDULING } else { kind.selectors };
+    let mut fields = Vec::new();
+    for pattern in patterns.iter().filter_map(|pattern| Some(root.join(&pattern.parse().ok()?))) {
+        for path in pattern.expand(&[object]) {
+            let Some(selector) = path.get(object).filter(|own| own.is_object()).map(|own| style.read(own)) else {
+                continue;
+            };
+            let scope = path.parent().and_then(|holder| (style.scope)(holder.get(object)?));
+            let scope = scope.unwrap_or_else(|| Scope::Named(Vec::from_iter(id.namespace.clone())));
+            // A Service with an empty selector selects nothing.
+            if style.form != Form::Map || !selector.0.is_empty() {
+                fields.push(Field { path, pattern: pattern.clone(), selector, scope, style, schedules });
+            }
+        }
+    }
+    fields
+}

@@ -1,0 +1,171 @@
+//! The pods and Services of the release, with the labels that they have, were to have, and will have.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Edit, State, live_or_previous};
+use crate::judge::Upgrade;
+use crate::kinds::selectors::{self, Field, Target};
+use crate::kinds::workload::{has_ended, pod_labels};
+use crate::kinds::{Family, Kind};
+use crate::model::labels::{Labels, Requirement, Selector, labels};
+use crate::model::object::ObjectId;
+use crate::model::path::FieldPath;
+
+/// A Service, or the pods of one workload.
+pub(super) struct Member<'a> {
+    /// Its position among the states.
+    pub(super) at: usize,
+    pub(super) id: &'a ObjectId,
+    pub(super) target: Target,
+    /// The labels that the chart gives it.
+    pub(super) wanted: Labels,
+    /// The labels that it will get.
+    pub(super) next: Labels,
+    /// The labels of the pods that run on until their successors are ready.
+    pub(super) running: Option<Labels>,
+    /// Whether its labels or its own selector are pinned.
+    pub(super) pinned: bool,
+    /// The labels that its own selector names, and that therefore last.
+    pub(super) lasting: Vec<String>,
+}
+
+impl Member<'_> {
+    /// The labels of its running pods that its successors would lose, and need in order to meet a selector.
+    pub(super) fn labels_to_keep(&self, selector: &Selector) -> Labels {
+        let rolls = self.pinned && !Kind::for_id(self.id).family.runs_once();
+        let lost = selector.0.iter().filter(|own| rolls && !own.negated && !self.next.contains_key(own.label()));
+        lost.filter_map(|own| Some((own.label().to_owned(), self.running.as_ref()?.get(own.label())?.clone())))
+            .collect()
+    }
+}
+
+pub(super) struct Members<'a> {
+    pub(super) all: Vec<Member<'a>>,
+    pub(super) index: Index,
+}
+
+/// How the labels that selectors see are read from an object of this kind.
+pub(super) fn labelled(id: &ObjectId) -> Option<(Target, fn(&Value) -> Labels)> {
+    match Kind::for_id(id) {
+        kind if kind.pod_template.is_some() => Some((Target::Pods, pod_labels)),
+        kind if kind.family == Family::Service => Some((Target::Services, labels)),
+        _ => None,
+    }
+}
+
+fn has_pinned_labels(state: State) -> bool {
+    let (rendered, manifest) = (state.rendered.manifest, state.manifest());
+    labelled(&state.rendered.id).is_some_and(|(target, read)| {
+        read(rendered) != read(manifest)
+            || (target == Target::Pods && rendered["spec"]["selector"] != manifest["spec"]["selector"])
+    })
+}
+
+/// Whether an object's pin changes a label or a selector.
+pub(super) fn bears_on_selection(state: State) -> bool {
+    let differs = |field: &Field| field.path.get(state.manifest()) != field.path.get(state.rendered.manifest);
+    has_pinned_labels(state) || selectors::fields(&state.rendered.id, state.rendered.manifest).iter().any(differs)
+}
+
+impl<'a> Members<'a> {
+    pub(super) fn new(upgrade: &Upgrade, states: &[State<'a>]) -> Self {
+        let mut members = Self { all: Vec::new(), index: Index::default() };
+        for (at, state) in states.iter().enumerate() {
+            let id = &state.rendered.id;
+            let Some((target, read)) = labelled(id) else { continue };
+            let live = if state.stays && target == Target::Pods { live_or_previous(upgrade, id) } else { Value::Null };
+            if has_ended(&live) {
+                continue;
+            }
+            let own_selector = Selector::read(&state.manifest()["spec"]["selector"]);
+            let member = Member {
+                at,
+                id,
+                target,
+                wanted: read(state.rendered.manifest),
+                next: read(state.manifest()),
+                running: live.is_object().then(|| read(&live)),
+                pinned: state.pinned.is_some() && has_pinned_labels(*state),
+                lasting: own_selector.0.into_iter().map(|own| own.key).collect(),
+            };
+            members.index.push([&member.wanted, &member.next].into_iter().chain(&member.running));
+            members.all.push(member);
+        }
+        members
+    }
+
+    /// The members within a field's reach that a selector may pick, by any of their labels.
+    pub(super) fn near(&self, field: &Field, selector: &Selector) -> Vec<(usize, &Member<'a>)> {
+        let found = self.index.find(selector).into_iter().map(|at| (at, &self.all[at]));
+        found.filter(|(_, member)| member.target == field.style.target && field.scope.reaches(member.id)).collect()
+    }
+
+    /// Gives a member's successors more labels of its running pods, and returns the edits of its template.
+    pub(super) fn keep_labels(
+        &mut self,
+        member: usize,
+        mut labels: Labels,
+        selecting: &ObjectId,
+    ) -> Vec<(usize, Edit)> {
+        let Member { at, id, next, .. } = &mut self.all[member];
+        labels.retain(|key, _| !next.contains_key(key));
+        next.extend(labels.clone());
+        let template = Kind::for_id(id).pod_template.unwrap_or_default().split('/').skip(1);
+        let place = FieldPath::of(&Vec::from_iter(template.chain(["metadata", "labels"])));
+        let reason = format!("Its pods keep this label, by which {selecting} goes on selecting them.");
+        let edit = |(key, value): (String, Value)| Edit {
+            path: place.key(&key),
+            value,
+            reason: reason.clone(),
+            pins: vec![*at],
+        };
+        labels.into_iter().map(|label| (*at, edit(label))).collect()
+    }
+}
+
+/// Finds the entries of a list by their labels, so that no selector is tried on them all.
+#[derive(Default)]
+pub(super) struct Index {
+    by_label: HashMap<String, HashMap<Value, Vec<usize>>>,
+    len: usize,
+}
+
+impl Index {
+    /// Adds the next entry, with each version of its labels.
+    pub(super) fn push<'a>(&mut self, versions: impl IntoIterator<Item = &'a Labels>) {
+        for (key, value) in HashSet::<(&String, &Value)>::from_iter(versions.into_iter().flatten()) {
+            self.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default().push(self.len);
+        }
+        self.len += 1;
+    }
+
+    /// The entries that have a label which the requirement names.
+    fn named_by(&self, requirement: &Requirement) -> Vec<&[usize]> {
+        let Some(by_value) = self.by_label.get(requirement.label()) else { return Vec::new() };
+        match &requirement.values {
+            Some(values) => values.iter().filter_map(|value| by_value.get(value)).map(Vec::as_slice).collect(),
+            None => by_value.values().map(Vec::as_slice).collect(),
+        }
+    }
+
+    /// Whether any entry has a label which the requirement names.
+    pub(super) fn has(&self, requirement: &Requirement) -> bool {
+        match requirement.values {
+            Some(_) => !self.named_by(requirement).is_empty(),
+            None => self.by_label.contains_key(requirement.label()),
+        }
+    }
+
+    /// The entries that a selector picks, in order, and maybe more.
+    pub(super) fn find(&self, selector: &Selector) -> Vec<usize> {
+        let narrowing = selector.0.iter().filter(|own| !own.negated && own.values.is_some());
+        let fewest =
+            narrowing.map(|own| self.named_by(own)).min_by_key(|all| all.iter().map(|own| own.len()).sum::<usize>());
+        let mut found = fewest.map_or_else(|| Vec::from_iter(0..self.len), |all| all.concat());
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+}

@@ -1,0 +1,98 @@
+//! The ways out of an abort. A flag is named only after the whole run has been worked through as it would go with it.
+
+use super::Resolution;
+use super::proof::{Draft, Prover};
+use super::recreation::{self, Recreation};
+use crate::judge::DryRunner;
+use crate::model::lookup::ServerError;
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Remedy};
+use crate::model::path::FieldPath;
+use crate::policy::{OnChange, Settings};
+
+/// The run as it would go with one value of `--on-change`.
+struct Flagged {
+    settings: Settings,
+    word: &'static str,
+    /// An object at which it would stop.
+    stops_at: Option<ObjectId>,
+}
+
+impl Flagged {
+    fn new(settings: &Settings, flag: OnChange, word: &'static str) -> Self {
+        Self { settings: Settings { on_change: Some(flag), ..settings.clone() }, word, stops_at: None }
+    }
+
+    /// Whether the flag decides for this object, rather than a rule or an annotation.
+    fn decides(&self, resolution: &Resolution, recreation: &Recreation) -> bool {
+        let policy = |field: &FieldPath| {
+            self.settings.on_change_for(&resolution.rendered.id, resolution.rendered.manifest, &recreation.live, field)
+        };
+        let conflicts = resolution.found.problems.iter().filter(|problem| problem.can_be_pinned());
+        conflicts.map(|problem| policy(&problem.finding.path)).max() == self.settings.on_change
+    }
+
+    /// The flag if it works, and else the rule that does the same for this object alone.
+    fn asking(&self, resolution: &Resolution, recreation: &Recreation) -> String {
+        let why = match &self.stops_at {
+            _ if !self.decides(resolution, recreation) => "a rule or an annotation beats the flag".to_owned(),
+            Some(other) => format!("the flag would stop at {other}"),
+            None => return format!("--on-change {}", self.word),
+        };
+        let (ObjectId { kind, name, namespace, .. }, word) = (&resolution.rendered.id, self.word);
+        let namespace = namespace.as_ref().map(|own| format!(", namespace: {own:?}")).unwrap_or_default();
+        format!(
+            "as {why}, make this the policy's first rule: {{match: {{kind: {kind}{namespace}, name: {name:?}}}, onChange: {word}}}"
+        )
+    }
+}
+
+/// Tells each conflict that stops the run how it can be pinned or replaced, or why it cannot.
+pub(super) fn add(
+    prover: &Prover,
+    all: &mut [Resolution],
+    drafts: &[Draft],
+    mut recreations: Vec<Option<Recreation>>,
+    dry_runner: &mut DryRunner,
+) -> Result<(), ServerError> {
+    let upgrade = prover.upgrade;
+    let stops = Vec::from_iter(all.iter().map(|own| own.is_conflict() && own.judged.action == Action::Abort));
+    if !stops.contains(&true) {
+        return Ok(());
+    }
+    let pinned = (0..all.len()).filter(|at| all[*at].is_conflict() && drafts[*at].action == Action::Pin);
+    recreation::work_through(upgrade, all, drafts, pinned, prover.reader, &mut recreations)?;
+    let conflicts = || recreations.iter().enumerate().filter_map(|(at, own)| Some((at, own.as_ref()?)));
+
+    let mut pin = Flagged::new(upgrade.settings, OnChange::Pin, "pin");
+    let is_tried = |at: usize| drafts[at].refusal.is_some() && upgrade.settings.on_change == Some(OnChange::Pin);
+    let trial = (0..all.len()).any(|at| stops[at] && !is_tried(at)).then(|| {
+        prover.prove(all, dry_runner, |at, request, field| match request.rendered {
+            _ if stops[at] => OnChange::Pin,
+            own => pin.settings.on_change_for(&own.id, own.manifest, &request.live, field),
+        })
+    });
+    let trial = trial.transpose()?;
+    let trial = trial.as_deref().unwrap_or(drafts);
+    let unpinnable = conflicts().find(|(at, _)| trial[*at].refusal.is_some());
+    pin.stops_at = unpinnable.map(|(at, _)| all[at].rendered.id.clone());
+
+    // The flag also replaces what is pinned now, and no line would ask for the consent that this takes.
+    let mut recreate = Flagged::new(upgrade.settings, OnChange::Recreate, "recreate");
+    let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.may_be_marked(upgrade));
+    let stuck = conflicts().find(|(at, own)| is_stuck(*at, own) && recreate.decides(&all[*at], own));
+    recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());
+
+    for (at, recreation) in conflicts().filter(|(at, _)| stops[*at]) {
+        let resolution = &mut all[at];
+        let by_pin = trial[at].refusal.clone().map_or_else(|| Ok(pin.asking(resolution, recreation)), Err);
+        let means = || recreation.means(upgrade, &resolution.rendered.id, &recreate.asking(resolution, recreation));
+        let by_recreation = recreation.refusal.clone().map_or_else(|| Ok(means()), Err);
+        let by_hand = (by_pin.is_err() && by_recreation.is_err() && resolution.judged.remedies.is_empty()).then(|| {
+            Remedy::new("undo the change", "edit the manifests or the chart's values until these fields are as live")
+        });
+        let ways = [Remedy::by(Action::Pin, by_pin), Remedy::by(Action::Recreate, by_recreation)];
+        resolution.judged.remedies.extend(ways.into_iter().chain(by_hand));
+    }
+    Ok(())
+}
