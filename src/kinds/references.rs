@@ -53,14 +53,16 @@ fn in_pod_spec(parent: &str, value: &Value, found: &mut Vec<Reference>) {
     value.as_object().into_iter().flatten().for_each(|(key, inner)| in_pod_spec(key, inner, found));
 }
 
+/// The name and the path of each volume that a workload's containers mount.
+pub(crate) fn mounts(workload: &Value) -> Vec<(&str, &str)> {
+    let containers = pod::containers(&workload::pod_template(workload)["spec"]);
+    let mounts = containers.flat_map(|own| items(own, "/volumeMounts"));
+    mounts.map(|mount| (text(mount, "/name"), text(mount, "/mountPath").trim_end_matches('/'))).collect()
+}
+
 /// Why a claim template that only `pinned` has and a volume of the rendered pods would stand in each other's way.
 pub(crate) fn displaced_volume(live: &Value, rendered: &Value, pinned: &Value) -> Option<String> {
     let templates = |set| items(set, "/spec/volumeClaimTemplates").iter().map(name);
-    let mounts = |set| {
-        let containers = pod::containers(&workload::pod_template(set)["spec"]);
-        let mounts = containers.flat_map(|own| items(own, "/volumeMounts"));
-        Vec::from_iter(mounts.map(|mount| (text(mount, "/name"), text(mount, "/mountPath").trim_end_matches('/'))))
-    };
     let (old, new) = (mounts(live), mounts(pinned));
     templates(pinned).filter(|own| templates(rendered).all(|other| other != *own)).find_map(|template| {
         // The set's controller puts a template's claim in the place of the volume of that name.

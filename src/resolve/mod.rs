@@ -1,9 +1,11 @@
 //! Turns judgements into actions: pins, marks or aborts, and the ways out of an abort.
 
+mod mounts;
 mod pin;
 mod proof;
 pub(crate) mod record;
 pub(crate) mod recreation;
+pub(crate) mod removal;
 mod selection;
 mod soundness;
 mod ways_out;
@@ -12,7 +14,7 @@ use serde_json::Value;
 
 use crate::judge::{ApplyRequest, Category, DryRunner, Judgement, Rendered, Upgrade};
 use crate::model::lookup::{Reader, ServerError};
-use crate::model::outcome::{Action, Judged, Verdict};
+use crate::model::outcome::{Action, Judged, Remedy, Verdict};
 use crate::policy::{OnChange, mark};
 use proof::{Draft, Prover};
 use recreation::Recreation;
@@ -46,6 +48,11 @@ pub(crate) fn resolve(
     Ok(all.into_iter().map(Resolution::finish).collect())
 }
 
+/// A hook passes or stops the run.
+pub(crate) fn hook(upgrade: &Upgrade, hook: &Rendered, found: Judgement) -> Judged {
+    Resolution::new(upgrade, hook, found).judged
+}
+
 /// Reads all that it takes to prove a pin of each conflict, so that a snapshot can hold it.
 pub(crate) fn read_for_pins(upgrade: &Upgrade, reader: &dyn Reader) -> Result<(), ServerError> {
     let all = Resolution::all(upgrade, upgrade.judge_all());
@@ -59,7 +66,8 @@ impl<'a> Resolution<'a> {
         found.problems.retain(|problem| verdict != Verdict::Invalid || !problem.can_be_pinned());
         let mut remedies: Vec<_> = found.problems.iter().filter_map(|problem| problem.remedy.clone()).collect();
         remedies.dedup();
-        let stops = verdict.is_refused() || (upgrade.settings.strict && verdict == Verdict::Unchecked);
+        let stops =
+            verdict.is_refused() || (upgrade.settings.strict && verdict == Verdict::Unchecked && !rendered.skipped);
         let judged = Judged {
             index: rendered.index,
             api_version: rendered.api_version.to_owned(),
@@ -71,6 +79,7 @@ impl<'a> Resolution<'a> {
             remedies,
             warnings: std::mem::take(&mut found.warnings),
             probed: found.probed,
+            skipped: rendered.skipped,
             edited: None,
         };
         Self { rendered, found, judged }
@@ -105,6 +114,11 @@ impl<'a> Resolution<'a> {
             (Action::Recreate, Some(recreation)) if recreation.may_be_marked(upgrade) => {
                 self.mark(upgrade, draft, recreation)
             }
+            // A claim that a pin was to keep has no conflict, and so gets no other way out.
+            _ if draft.refusal.is_some() && !self.is_conflict() => {
+                self.judged.action = Action::Abort;
+                return self.judged.remedies.extend(draft.refusal.clone().map(|why| Remedy::by(Action::Pin, Err(why))));
+            }
             _ => return,
         }
         self.judged.remedies.clear();
@@ -137,7 +151,10 @@ impl<'a> Resolution<'a> {
         let unmarks = self.judged.action != Action::Recreate
             && self.judged.verdict != Verdict::Unchecked
             && mark::is_on(self.manifest());
-        if self.judged.action != Action::Abort && (unmarks || record::is_on(self.rendered.manifest)) {
+        if self.judged.action != Action::Abort
+            && !self.rendered.skipped
+            && (unmarks || record::is_on(self.rendered.manifest))
+        {
             let mut edited = self.manifest().clone();
             if unmarks {
                 mark::remove(&mut edited);

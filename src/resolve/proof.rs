@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::pin::{self, Pin};
 use super::selection::{self, Edit, Outside, State};
 use super::soundness::Soundness;
-use super::{Resolution, record};
+use super::{Resolution, mounts, record, removal};
 use crate::judge::{ApplyRequest, Category, DryRunner, Judgement, Problem, Upgrade, unresolved};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::outcome::{Action, Finding};
@@ -98,7 +98,12 @@ impl<'a> Prover<'a> {
             }
         }
         // Each pin that is taken back changes the labels that the other selectors meet.
-        while !self.follow_pins(all, &mut drafts, dry_runner)? {}
+        let is_pinned = |request: ApplyRequest, at| policy(at, &request, &FieldPath::default()) == OnChange::Pin;
+        let mut kept = Vec::from_iter((0..all.len()).filter(|at| removal::is_kept_by_pin(all[*at].rendered.manifest)));
+        kept.retain(|at| all[*at].request(self.upgrade).is_some_and(|request| is_pinned(request, *at)));
+        while !self.follow_pins(all, &mut drafts, &kept, dry_runner)? {
+            kept.retain(|at| drafts[*at].refusal.is_none());
+        }
         Ok(drafts)
     }
 
@@ -191,11 +196,13 @@ impl<'a> Prover<'a> {
         Ok(draft.action == Action::Pin)
     }
 
-    /// Makes the release's selectors follow the pins, or takes back those that they cannot follow and returns false.
+    /// Makes the release's selectors follow the pins, and its volumes the `kept` claims. Returns false if it had to
+    /// take back a pin that they cannot follow.
     fn follow_pins(
         &self,
         all: &[Resolution],
         drafts: &mut [Draft],
+        kept: &[usize],
         dry_runner: &mut DryRunner,
     ) -> Result<bool, ServerError> {
         let states = Vec::from_iter(all.iter().zip(&*drafts).map(|(resolution, draft)| State {
@@ -203,8 +210,11 @@ impl<'a> Prover<'a> {
             pinned: draft.pinned.as_ref(),
             stays: matches!(draft.action, Action::None | Action::Pin),
         }));
-        let selection::Repairs { edits, warnings, mut impossible } =
+        let selection::Repairs { mut edits, warnings, mut impossible } =
             selection::repair(self.upgrade, &states, &self.outside)?;
+        for (at, edit) in mounts::keep(self.upgrade, &states, kept) {
+            edits.entry(at).or_default().push(edit);
+        }
         let mut followers = Vec::new();
         for (at, edits) in edits.iter().filter(|_| impossible.is_empty()) {
             followers.push((*at, edits, self.follow(&all[*at], &drafts[*at], edits)));
@@ -213,7 +223,7 @@ impl<'a> Prover<'a> {
         let verdicts = self.verify(all, &edited, dry_runner)?;
         for ((at, edits, _), again) in followers.iter().zip(&verdicts) {
             let rendered = all[*at].rendered;
-            let obstacle = if self.upgrade.settings.skips(&rendered.id, rendered.manifest) {
+            let obstacle = if rendered.skipped {
                 "it is skipped, and so never edited".to_owned()
             } else if again.verdict().is_refused() && states[*at].stays {
                 pin::obstacle(&again.problems)

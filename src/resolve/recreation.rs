@@ -109,7 +109,7 @@ impl Recreation {
         };
         let unread = self.of(Severity::Unknown).filter(|_| upgrade.live.origin == Origin::Cluster);
         let first = self.of(Severity::Obstacle).chain(unread);
-        first.fold(means, |means, first| format!("{}. But: {first}", means.trim_end_matches('.')))
+        first.fold(means, |means, first| format!("{}. First see to this: {first}", means.trim_end_matches('.')))
     }
 
     /// What a mark that only `holdfast recreate` acts on leaves for that command to refuse.

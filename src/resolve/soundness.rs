@@ -10,9 +10,9 @@ use crate::kinds::references::{self, Reference};
 use crate::kinds::workload::has_ended;
 use crate::kinds::{Family, Kind, binding, definition, stateful_set};
 use crate::live::Origin;
-use crate::model::helm::release_of;
+use crate::model::helm::{is_kept, release_of};
 use crate::model::lookup::{Lookup, Reader, ServerError};
-use crate::model::object::{ObjectId, annotation};
+use crate::model::object::ObjectId;
 use crate::policy::options::Host;
 
 /// The warnings about a pin that works, or why it does not.
@@ -66,6 +66,15 @@ impl<'a> Soundness<'a> {
         let may_have_ended = upgrade.live.origin == Origin::Render
             && Kind::for_id(id).family == Family::Job
             && !(replaced || pinned["spec"]["suspend"] == true);
+        for Reference { id: named, keys, .. } in kept.iter().filter(|own| !wanted.contains(own) && !may_have_ended) {
+            let Some(next) = upgrade.rendered(named).map(|own| own.manifest) else { continue };
+            let before = upgrade.live_object(named).unwrap_or_default();
+            if let Some(key) = keys.iter().find(|key| has(&before, key) && !has(next, key)) {
+                return Ok(Err(format!(
+                    "it would go on needing the key {key:?} of {named}, which this upgrade removes"
+                )));
+            }
+        }
         for reference in kept.iter().filter(|own| is_only_in(own, &wanted) && upgrade.rendered(&own.id).is_none()) {
             let named = &reference.id;
             let goes_on = if *named == binding::role_id(&request.live) { "stay bound to" } else { "go on naming" };
@@ -145,9 +154,7 @@ impl<'a> Soundness<'a> {
             }
             asked
         });
-        let has =
-            |object: &Value, key| ["data", "stringData", "binaryData"].iter().any(|map| !object[map][key].is_null());
-        let is_lost = |key| has(request.rendered.manifest, key) && !has(pinned, key) && !has(&request.live, key);
+        let is_lost = |key: &str| has(request.rendered.manifest, key) && !has(pinned, key) && !has(&request.live, key);
         let (key, user) = asked.get(&request.rendered.id)?.iter().find(|(key, _)| is_lost(key))?;
         Some(format!("{user} needs the key {key:?}, which the live object lacks"))
     }
@@ -162,9 +169,9 @@ impl<'a> Soundness<'a> {
     }
 }
 
-/// Whether Helm leaves the object in the cluster when the chart drops it.
-pub(super) fn is_kept(object: &Value) -> bool {
-    annotation(object, "helm.sh/resource-policy") == Some("keep")
+/// Whether a ConfigMap or a Secret has a key.
+fn has(object: &Value, key: &str) -> bool {
+    ["data", "stringData", "binaryData"].iter().any(|map| !object[map][key].is_null())
 }
 
 /// Why a StatefulSet's pods would not find their data with the live claim templates.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Edit, State, live_or_previous};
+use super::{Edit, State};
 use crate::judge::Upgrade;
 use crate::kinds::selectors::{self, Field, Target};
 use crate::kinds::workload::{has_ended, pod_labels};
@@ -44,6 +44,8 @@ impl Member<'_> {
 pub(super) struct Members<'a> {
     pub(super) all: Vec<Member<'a>>,
     pub(super) index: Index,
+    /// The same without the running pods, so that it is alike before the upgrade and after it.
+    pub(super) templates: Index,
 }
 
 /// How the labels that selectors see are read from an object of this kind.
@@ -71,11 +73,12 @@ pub(super) fn bears_on_selection(state: State) -> bool {
 
 impl<'a> Members<'a> {
     pub(super) fn new(upgrade: &Upgrade, states: &[State<'a>]) -> Self {
-        let mut members = Self { all: Vec::new(), index: Index::default() };
+        let mut members = Self { all: Vec::new(), index: Index::default(), templates: Index::default() };
         for (at, state) in states.iter().enumerate() {
             let id = &state.rendered.id;
             let Some((target, read)) = labelled(id) else { continue };
-            let live = if state.stays && target == Target::Pods { live_or_previous(upgrade, id) } else { Value::Null };
+            let live = (state.stays && target == Target::Pods).then(|| upgrade.live_object(id).ok());
+            let live = live.flatten().unwrap_or_default();
             if has_ended(&live) {
                 continue;
             }
@@ -91,6 +94,7 @@ impl<'a> Members<'a> {
                 lasting: own_selector.0.into_iter().map(|own| own.key).collect(),
             };
             members.index.push([&member.wanted, &member.next].into_iter().chain(&member.running));
+            members.templates.push([&member.wanted, &member.next]);
             members.all.push(member);
         }
         members

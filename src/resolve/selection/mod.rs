@@ -30,7 +30,7 @@ pub(super) struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    fn manifest(self) -> &'a Value {
+    pub(super) fn manifest(self) -> &'a Value {
         self.pinned.unwrap_or(self.rendered.manifest)
     }
 }
@@ -64,7 +64,7 @@ pub(super) fn repair(upgrade: &Upgrade, states: &[State], outside: &Outside) -> 
     loop {
         let (mut repairs, mut gained) = (Repairs::default(), Vec::<(usize, Labels, &ObjectId)>::new());
         for (at, (state, own)) in states.iter().zip(&fields).enumerate() {
-            let live = std::cell::LazyCell::new(|| live_or_previous(upgrade, &state.rendered.id));
+            let live = std::cell::LazyCell::new(|| upgrade.live_object(&state.rendered.id).unwrap_or_default());
             for field in own {
                 let Some(site) = Site::new(upgrade, &members, (at, *state), field, own, || &live) else { continue };
                 match site.solve(outside)? {
@@ -89,9 +89,4 @@ pub(super) fn repair(upgrade: &Upgrade, states: &[State], outside: &Outside) -> 
             kept.extend(members.keep_labels(member, labels, selecting));
         }
     }
-}
-
-/// The live object or, where only renders are compared, its last manifest.
-fn live_or_previous(upgrade: &Upgrade, id: &ObjectId) -> Value {
-    upgrade.live.get(id).present().or_else(|| upgrade.live.previous(id)).unwrap_or_default()
 }

@@ -12,11 +12,10 @@ use crate::judge::Upgrade;
 use crate::kinds::selectors::{self, Field, Scope, Target};
 use crate::kinds::workload::has_ended;
 use crate::live::Origin;
-use crate::model::helm::{ReleaseId, release_of};
+use crate::model::helm::{ReleaseId, is_kept, release_of};
 use crate::model::labels::{Labels, Selector};
 use crate::model::lookup::{List, Reader, ServerError};
 use crate::model::object::{ObjectId, owner_id, owner_references};
-use crate::resolve::soundness::is_kept;
 
 /// The pods are what a selector picks. The workloads add those that do not run just now.
 const PODS: [(&str, &str); 6] = [
@@ -85,11 +84,13 @@ impl<'a> Outside<'a> {
                 List::Unknown(_) => {}
             }
         }
+        // A file's objects may leave their namespace out.
+        let locate = |id| self.upgrade.live.locate(id, namespace.unwrap_or_default());
         let objects = || lists.iter().flat_map(|list| list.iter());
         let dropped = BTreeSet::from_iter(objects().filter(|own| self.is_dropped(own)).map(ObjectId::of));
-        let is_own = |id: &ObjectId| self.upgrade.rendered(id).is_some() || dropped.contains(id);
-        for object in objects().filter(|own| !has_ended(own) && !lineage(own).iter().any(is_own)) {
-            let id = ObjectId::of(object);
+        let is_own = |id: ObjectId| self.upgrade.rendered(&id).is_some() || dropped.contains(&id);
+        for object in objects().filter(|own| !has_ended(own) && !lineage(own).into_iter().map(locate).any(is_own)) {
+            let id = locate(ObjectId::of(object));
             let labels = labelled(&id).map(|(_, read)| read(object)).unwrap_or_default();
             strangers.index.push([&labels]);
             strangers.all.push((id, labels));
@@ -119,7 +120,8 @@ impl<'a> Outside<'a> {
                         continue;
                     }
                 };
-                for (id, object) in objects.iter().map(|object| (ObjectId::of(object), object)) {
+                for object in objects.iter() {
+                    let id = self.upgrade.live.locate(ObjectId::of(object), namespace.unwrap_or_default());
                     let is_stranger = self.upgrade.rendered(&id).is_none() && !self.is_dropped(object);
                     for field in if is_stranger { selectors::fields(&id, object) } else { Vec::new() } {
                         let picks = |labels: &Labels| field.selector.selects(labels);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::members::{Member, Members};
+use super::members::{Index, Member, Members};
 use super::outside::{Outside, Strangers};
 use super::{Edit, State, fit};
 use crate::judge::Upgrade;
@@ -81,7 +81,7 @@ impl<'a> Site<'a> {
             at,
             id,
             field,
-            at_run_time: at_run_time(rendered, members),
+            at_run_time: at_run_time(rendered, &members.templates),
             held,
             live: None,
             follows: false,
@@ -89,7 +89,7 @@ impl<'a> Site<'a> {
             pinned: Vec::new(),
         };
         for (position, member) in members.near(field, &site.templated(rendered)) {
-            let is_meant = site.picks(rendered, &member.wanted);
+            let is_meant = site.is_meant(member);
             site.meant.extend(is_meant.then_some((position, member)));
             if member.pinned && (is_meant || site.picks(rendered, &member.next)) {
                 site.pinned.push(member);
@@ -135,6 +135,12 @@ impl<'a> Site<'a> {
         selector.0.iter().all(|own| own.is_met(labels) || may_come(own))
     }
 
+    /// A label that only a pin gives the member is one that the chart took away, and none that comes at run time.
+    fn is_meant(&self, member: &Member) -> bool {
+        let by_pin = |own: &Requirement| own.is_met(&member.next) && !own.is_met(&member.wanted);
+        self.picks(&self.field.selector, &member.wanted) && !self.at_run_time.0.iter().any(by_pin)
+    }
+
     fn either_picks(&self, labels: &Labels) -> bool {
         self.picks(&self.field.selector, labels) || self.live().is_some_and(|live| live.selects(labels))
     }
@@ -143,7 +149,7 @@ impl<'a> Site<'a> {
     fn still_served<'m>(&self, member: &'m Member) -> Option<&'m Labels> {
         let running = member.running.as_ref().filter(|_| !self.field.schedules)?;
         let live = self.live()?;
-        let at_run_time = at_run_time(live, self.members);
+        let at_run_time = at_run_time(live, &self.members.index);
         let is_served = live.0.iter().all(|own| own.is_met(running) || at_run_time.0.contains(own));
         (is_served && (member.pinned || self.picks(&self.field.selector, running))).then_some(running)
     }
@@ -319,7 +325,7 @@ impl<'a> Site<'a> {
         let member = self.pinned.iter().find(|member| member.at == pins[0])?;
         let whom =
             if member.target == Target::Pods { format!("the pods of {}", member.id) } else { member.id.to_string() };
-        let aim = if self.picks(&self.field.selector, &member.wanted) { "go on selecting" } else { "leave out" };
+        let aim = if self.is_meant(member) { "go on selecting" } else { "leave out" };
         let reason = format!("It is set to {value}, to {aim} {whom}, whose labels are pinned.");
         Some(Solution::Write(Edit { path: self.field.path.clone(), value, reason, pins }, warning))
     }
@@ -328,7 +334,7 @@ impl<'a> Site<'a> {
     fn culprits(&self) -> Vec<usize> {
         let picks = |labels: &Labels| self.picks(&self.field.selector, labels);
         let misfits = |own: &Member| {
-            picks(&own.wanted) != picks(&own.next) || self.still_served(own).is_some_and(|pod| !picks(pod))
+            self.is_meant(own) != picks(&own.next) || self.still_served(own).is_some_and(|pod| !picks(pod))
         };
         let any = self.pinned.iter().any(|own| misfits(own));
         self.pinned.iter().filter(|own| !any || misfits(own)).map(|own| own.at).collect()
@@ -353,9 +359,9 @@ impl<'a> Site<'a> {
 }
 
 /// The requirements on labels that no member has. A selector that asks for nothing else is meant for strangers.
-fn at_run_time(selector: &Selector, members: &Members) -> Selector {
-    let (known, unknown): (Vec<_>, Vec<_>) = selector.0.iter().cloned().partition(|own| members.index.has(own));
+fn at_run_time(selector: &Selector, members: &Index) -> Selector {
+    let (known, unknown): (Vec<_>, Vec<_>) = selector.0.iter().cloned().partition(|own| members.has(own));
     let is_for_members = known.iter().any(|own| !own.negated);
-    let is_unset = |own: &Requirement| !members.index.has(&Requirement { values: None, ..own.clone() });
+    let is_unset = |own: &Requirement| !members.has(&Requirement { values: None, ..own.clone() });
     Selector(unknown.into_iter().filter(|own| if own.negated { is_unset(own) } else { is_for_members }).collect())
 }
