@@ -15,4 +15,5 @@ mod limits;
 mod released_api;
 mod selection;
 mod tables;
+mod upgrade;
 mod verdicts;
