@@ -13,6 +13,7 @@ use crate::model::path::FieldPath;
 use crate::model::redact::{is_secret_value, is_withheld};
 use crate::policy::Settings;
 use crate::policy::options::Host;
+pub(crate) use renames::with_final_subjects;
 use renames::{NEEDS_HASH, Renames};
 
 /// How placeholders open and close: envsubst and Flux, templates, argocd-vault-plugin, and Go's missing value.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::judge::{ApplyRequest, Upgrade};
+use crate::judge::{ApplyRequest, Upgrade, unresolved};
 use crate::kinds::references::{self, Reference};
 use crate::kinds::workload::has_ended;
 use crate::kinds::{Family, Kind, binding, definition, stateful_set};
@@ -123,7 +123,8 @@ impl<'a> Soundness<'a> {
         if old == new {
             return Ok(None);
         }
-        let newcomer = binding::subject_beyond(pinned, live, id.namespace.as_deref());
+        let pinned = unresolved::with_final_subjects(self.upgrade, pinned);
+        let newcomer = binding::subject_beyond(&pinned, live, id.namespace.as_deref());
         let rendered = |role: &ObjectId| self.upgrade.rendered(role).map(|own| own.manifest.clone());
         if newcomer.is_none() && rendered(&old).is_none() {
             return Ok(None);

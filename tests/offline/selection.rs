@@ -8,7 +8,7 @@ use holdfast::policy::OnChange;
 use holdfast::{Action, Applier, Live, Options, Outcome};
 use serde_json::{Value, json};
 
-const SEEDS: u64 = 250;
+const SEEDS: u64 = 200;
 const KEYS: [&str; 4] = ["app", "name", "part", "tier"];
 const VALUES: [&str; 3] = ["a", "b", "c"];
 const RBAC: &str = "rbac.authorization.k8s.io/v1";

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::not_final;
-use crate::judge::{ApplyRequest, Category, Judgement, Problem};
+use crate::judge::{ApplyRequest, Category, Judgement, Problem, Rendered, Upgrade};
 use crate::kinds::{Family, Kind, binding, pod};
-use crate::model::object::{annotation, text};
+use crate::model::object::{annotation, items_mut, text};
 use crate::model::path::FieldPath;
 use crate::model::redact::is_withheld;
 use crate::policy::options::Host;
@@ -15,6 +15,7 @@ use crate::schema::Shape;
 
 pub(super) const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
 const PREVIOUS_NAMES: &str = "internal.config.kubernetes.io/previousNames";
+const PREVIOUS_NAMESPACES: &str = "internal.config.kubernetes.io/previousNamespaces";
 const HASH_LENGTH: usize = 10;
 
 /// The references that can be immutable, beside a pod's: the kind that is named, and the last two keys of the path.
@@ -138,6 +139,27 @@ impl Renames {
 fn misleads_a_dry_run(request: &ApplyRequest, has_references: bool) -> bool {
     let is_looked_up = matches!(Kind::for_id(&request.rendered.id).family, Family::Pod | Family::Binding);
     (has_references && is_looked_up) || binding::lacks_account_namespace(&request.sent)
+}
+
+/// A binding with the names and namespaces that kustomize is about to give the ServiceAccounts among its subjects.
+pub(crate) fn with_final_subjects(upgrade: &Upgrade, binding: &Value) -> Value {
+    let mut binding = binding.clone();
+    for subject in items_mut(&mut binding, "/subjects").filter(|_| upgrade.settings.host == Host::Kustomize) {
+        let is_named = |Rendered { id, manifest, .. }: &&Rendered| {
+            let had = |key, now: &str, wanted| {
+                now == wanted || annotation(manifest, key).is_some_and(|all| all.split(',').any(|own| own == wanted))
+            };
+            let namespace = text(subject, "/namespace");
+            (id.is("", "ServiceAccount") && subject["kind"] == "ServiceAccount")
+                && had(PREVIOUS_NAMES, &id.name, text(subject, "/name"))
+                && (namespace.is_empty()
+                    || had(PREVIOUS_NAMESPACES, id.namespace.as_deref().unwrap_or_default(), namespace))
+        };
+        if let Some(Rendered { id, .. }) = upgrade.objects.iter().find(is_named) {
+            (subject["name"], subject["namespace"]) = (id.name.clone().into(), id.namespace.clone().into());
+        }
+    }
+    binding
 }
 
 /// Leaves unchecked a reference that may become the live one.

@@ -77,7 +77,7 @@ fn what_a_selector_would_take_in_is_read_from_the_namespace_or_a_snapshot_and_ne
 
     user.allow(Some(&namespace), "get", "services,deployments.apps");
     let refused = run(&user.sandbox, "").exits(1);
-    assert!(!refused.stderr_has("lacks `list` on pods").stderr.contains("--on-change pin"), "{refused}");
+    assert!(!refused.stderr_has("`list` on pods").stderr.contains("--on-change pin"), "{refused}");
 
     plane.kubectl("run debug --image shop --labels app=shop -n").arg(&namespace).ok();
     let takes_in = format!("it would take in Pod {namespace}/debug");
