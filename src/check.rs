@@ -122,6 +122,7 @@ fn record_deletions(
     let marked = contents.objects.iter().filter(|_| !settings.mark_for.is_empty());
     let existing = Vec::from_iter(marked.filter_map(|own| Some((live.get(&own.id).present()?, own.manifest))));
     resolve::recreation::assess(&upgrade, &existing, &reader)?;
+    resolve::read_for_pins(&upgrade, &reader)?;
     drop(upgrade);
     reader.into_answers().record(live, |list| list.namespace.is_some() || list.kind == "StorageClass");
     Ok(())

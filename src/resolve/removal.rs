@@ -17,6 +17,8 @@ use crate::policy::options::Host;
 use crate::policy::{OnChange, consent_flag};
 use crate::schema::Shape;
 
+const KEEP: &str = "keep it in the release";
+
 /// An object that the applier would delete.
 pub(crate) struct Removal {
     removed: Removed,
@@ -156,8 +158,13 @@ impl Removal {
     }
 }
 
+/// Whether a manifest is one that only a pin keeps in the release.
+pub(super) fn is_kept_by_pin(manifest: &Value) -> bool {
+    record::read(manifest).iter().any(|(path, _)| *path == FieldPath::of(&["metadata", "name"]))
+}
+
 fn keep_remedy(flags: Result<String, String>) -> Remedy {
-    Remedy { goal: "keep it in the release".to_owned(), ..Remedy::by(Action::Pin, flags) }
+    Remedy { goal: KEEP.to_owned(), ..Remedy::by(Action::Pin, flags) }
 }
 
 /// A workload that stays needs what it names.
@@ -195,7 +202,10 @@ pub(crate) fn conclude(all: &[Removal], judged: Vec<Judged>) -> Vec<Removed> {
                 judged.findings.first().map(|finding| format!("its last manifest is refused now. {}", finding.reason))
             };
             let works = passes || (can_be_pinned && !pins);
-            removed.remedies.push(keep_remedy(why().filter(|_| !works).map_or(Ok("--on-change pin".into()), Err)));
+            removed.remedies.push(match judged.remedies.first().filter(|_| !works && judged.findings.is_empty()) {
+                Some(refused) => Remedy { goal: KEEP.to_owned(), ..refused.clone() },
+                None => keep_remedy(why().filter(|_| !works).map_or(Ok("--on-change pin".into()), Err)),
+            });
         }
         if removed.action == Action::Abort {
             let keep = format!(

@@ -13,6 +13,7 @@ mod krm;
 mod layers;
 mod limits;
 mod released_api;
+mod selection;
 mod tables;
 mod upgrade;
 mod verdicts;

@@ -107,6 +107,16 @@ fn a_real_change_beside_half_made_names_is_pinned_to_final_ones() {
 }
 
 #[test]
+fn a_pinned_job_keeps_the_generated_name_that_it_has() {
+    let app = App::install("rehashed", |_| {});
+    edit(&app.sandbox, "app/objects.yaml", "migrate:1", "migrate:2");
+    edit(&app.sandbox, "app/kustomization.yaml", "mode=fast", "mode=safe");
+    let (pinned, _) = app.build("checked", "on-change: pin", 0);
+    let job = pinned.stdout.split("---\n").find(|text| text.contains("kind: Job")).unwrap();
+    app.plane.apply(&app.namespace, job);
+}
+
+#[test]
 fn a_reference_that_agrees_only_until_kustomize_renames_it_is_no_all_clear() {
     let plain_name = "literals: [mode=fast]\n    options: {disableNameSuffixHash: true}";
     let app = App::install("agrees", |sandbox| {
