@@ -15,11 +15,15 @@ use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::cluster::Cluster;
 use crate::manifest::Manifest;
-use crate::model::object::ObjectId;
+use crate::model::object::{ObjectId, namespace};
 use crate::model::outcome::{Action, Judged, Outcome};
+use crate::model::path::FieldPath;
 use crate::model::words::shell_word;
 use crate::policy::options::Probe;
-use crate::recreate::{self, Api, Journal, Plan, Request, Restoration, Revision, Started, State, Store};
+use crate::recreate::lease::Lease;
+use crate::recreate::{
+    self, Api, Extent, Journal, Plan, Request, Restoration, Revision, Started, State, Store, handover, interrupt,
+};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(120);
 const TERMINAL: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
@@ -64,17 +68,40 @@ pub(super) struct Recreation<'a> {
     store: Store,
     journals: Vec<Journal>,
     secrets: Vec<Value>,
+    /// Last, so that they are given up after the backups' locks.
+    leases: Leases,
+}
+
+/// The Leases that a run holds.
+#[derive(Default)]
+pub(super) struct Leases(Vec<Lease>);
+
+impl Leases {
+    /// Takes those that it does not hold yet, and tells whether it now has them all.
+    pub(super) fn take(&mut self, api: &Api, session: &Session, ids: BTreeSet<ObjectId>) -> Result<bool> {
+        for id in &ids {
+            if self.0.iter().all(|held| held.id != *id) {
+                self.0.extend(Lease::take(api, &session.access, id)?);
+            }
+        }
+        Ok(ids.iter().all(|id| self.0.iter().any(|held| held.id == *id)))
+    }
+}
+
+/// Whether the operator has named an object that a restore would remove.
+pub(super) fn has_consent(session: &Session, object: &Value) -> bool {
+    session.settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let inputs = Inputs::read(&flags.paths)?;
-    let mut run = Recreation::new(Session::new(shared)?, &flags.recreating, &inputs.manifests)?;
-    if let ControlFlow::Break(status) = run.complete_restores(flags.dry_run)? {
+    let mut run = Recreation::new(Session::new(shared)?, &flags.recreating, &inputs.manifests, flags.dry_run)?;
+    if let ControlFlow::Break(status) = run.complete_interrupted(flags.dry_run)? {
         return Ok(status);
     }
     let outcome = run.judge().map_err(|error| inputs.locate(error))?;
     run.tell(&outcome);
-    let plan = match run.plan(&outcome, &BTreeSet::new())? {
+    let plan = match run.plan(&outcome, &BTreeSet::new(), None)? {
         ControlFlow::Continue(plan) if plan.is_empty() => return Ok(tell("There is nothing to replace.", 0)),
         ControlFlow::Continue(plan) => plan,
         ControlFlow::Break(status) => return Ok(status),
@@ -82,7 +109,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     if flags.dry_run {
         return Ok(tell("This was a dry run. Nothing was changed.", 0));
     }
-    let mut started = match run.replace(plan, None)? {
+    let mut started = match run.replace(plan, None, None)? {
         ControlFlow::Continue(started) => started,
         ControlFlow::Break(status) => return Ok(status),
     };
@@ -145,7 +172,7 @@ pub(super) fn cluster_flags(session: &Session, context_flag: &str) -> Vec<String
     kubeconfig.chain(context).flatten().collect()
 }
 
-fn with_words(command: String, words: Vec<String>) -> String {
+pub(super) fn with_words(command: String, words: Vec<String>) -> String {
     words.iter().fold(command, |line, word| format!("{line} {}", shell_word(word)))
 }
 
@@ -157,7 +184,12 @@ pub(super) fn tell(text: &str, status: u8) -> u8 {
 
 impl<'a> Recreation<'a> {
     /// Connects, and takes over the interrupted runs that concern these manifests.
-    pub(super) fn new(mut session: Session, flags: &'a Recreating, manifests: &'a [Manifest]) -> Result<Self> {
+    pub(super) fn new(
+        mut session: Session,
+        flags: &'a Recreating,
+        manifests: &'a [Manifest],
+        dry_run: bool,
+    ) -> Result<Self> {
         (session.settings.probe, session.settings.plans) = (Some(Probe::All), true);
         session.settings.on_error = None;
         // Their refusal of a cascade is for appliers that take no precautions.
@@ -167,48 +199,86 @@ impl<'a> Recreation<'a> {
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let mut secrets: Vec<_> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
         let store = flags.store()?;
-        let mut journals = Vec::new();
-        for (path, backup) in store.unfinished(&flags.deleting.api(&session, Vec::new()))? {
-            if backup.concerns(values(), &session.namespace()) {
+        let (mut journals, mut leases) = (Vec::new(), Leases::default());
+        let (api, home) = (flags.deleting.api(&session, Vec::new()), session.namespace());
+        let named = values().filter_map(namespace).chain([home.as_str()]);
+        let has_unnamed = session.settings.release.is_none();
+        let namespaces = named.chain(has_unnamed.then_some("default")).map(str::to_owned).collect();
+        let mut found = store.unfinished(&api, &namespaces)?;
+        let wanted = found.iter().filter(|(_, backup)| backup.concerns(values(), &home));
+        let wanted = BTreeSet::from_iter(wanted.flat_map(|(_, backup)| backup.leases()));
+        let mut is_alone = true;
+        if !wanted.is_empty() && !dry_run {
+            is_alone = leases.take(&api, &session, wanted)?;
+            // The last holder may have gone on until now.
+            found = store.unfinished(&api, &namespaces)?;
+        }
+        for (path, backup) in found {
+            if backup.concerns(values(), &home) {
+                let topic = backup.topic();
+                ensure!(
+                    is_alone || path.exists(),
+                    "a run for {topic} may be under way, and this user cannot take its Lease"
+                );
                 secrets.extend(backup.secrets());
-                journals.push(Journal::open(&path)?);
-            } else {
+                journals.push(Journal::resume(&path, backup)?);
+            } else if path.exists() && !Journal::is_locked(&path) {
+                let (topic, path) = (backup.topic(), path.display());
                 let warning = format!(
-                    "an earlier recreation has not ended; see `holdfast restore --dry-run` for {}",
-                    path.display()
+                    "an earlier recreation has not ended, of {topic}; see `holdfast restore --dry-run` for {path}"
                 );
                 console::tell(&console::warning_line(&warning, session.style.colour));
             }
         }
+        drop(api);
         journals.retain(|journal| !journal.backup.is_closed());
-        Ok(Self { session, flags: &flags.deleting, manifests, store, journals, secrets })
+        Ok(Self { session, flags: &flags.deleting, manifests, store, journals, secrets, leases })
     }
 
-    fn api(&self) -> Api<'_> {
+    pub(super) fn api(&self) -> Api<'_> {
         self.flags.api(&self.session, self.secrets.clone())
+    }
+
+    pub(super) fn manifests(&self) -> &[Manifest] {
+        self.manifests
     }
 
     pub(super) fn session(&self) -> &Session {
         &self.session
     }
 
-    /// A run that was killed while it was putting objects back is first brought to that end.
-    pub(super) fn complete_restores(&mut self, dry_run: bool) -> Result<ControlFlow<u8>> {
+    /// A run that was killed while it was putting objects back, or handing pods over, is first brought to that end.
+    pub(super) fn complete_interrupted(&mut self, dry_run: bool) -> Result<ControlFlow<u8>> {
         for mut journal in std::mem::take(&mut self.journals) {
-            if journal.backup.state == State::Restoring {
-                let api = self.api();
+            let (api, path) = (self.api(), journal.path().display().to_string());
+            let restoration = if journal.backup.state == State::Restoring {
                 let agreed = |object: &Value| journal.backup.displaces(object);
-                let restoration = Restoration::new(&api, &journal.backup, &agreed)?;
-                tell(&format!("The restore of {} was interrupted, and comes first.", journal.path().display()), 0);
+                let restoration = Restoration::new(&api, &journal.backup, Extent::Backup, &agreed)?;
+                tell(&format!("The restore of {path} was interrupted, and comes first."), 0);
                 console::tell(&restoration.describe(&self.session.style.place));
-                if dry_run {
-                    return Ok(ControlFlow::Break(tell("This was a dry run. Nothing was changed.", 0)));
-                }
-                if let ControlFlow::Break(status) = self.flags.confirm()? {
-                    return Ok(ControlFlow::Break(status));
-                }
-                restoration.carry_out(&api, &mut journal, self.session.settings.clear_finalizers)?;
+                Some(restoration)
+            } else if journal.backup.handover.is_under_way() {
+                tell(&format!("The hand-over of pods in {path} was interrupted, and comes first."), 0);
+                None
+            } else {
+                drop(api);
+                self.journals.push(journal);
+                continue;
+            };
+            if dry_run {
+                return Ok(ControlFlow::Break(tell("This was a dry run. Nothing was changed.", 0)));
             }
+            if let ControlFlow::Break(status) = self.flags.confirm()? {
+                return Ok(ControlFlow::Break(status));
+            }
+            match restoration {
+                Some(restoration) => {
+                    restoration.carry_out(&api, &mut journal, self.session.settings.clear_finalizers)?
+                }
+                None => handover::run(&api, &mut journal)
+                    .with_context(|| format!("it has not ended; to go back:  {}", self.restore_command(&journal)))?,
+            }
+            drop(api);
             self.journals.extend((!journal.backup.is_closed()).then_some(journal));
         }
         Ok(ControlFlow::Continue(()))
@@ -232,7 +302,12 @@ impl<'a> Recreation<'a> {
     }
 
     /// Verifies the replacements and shows the plan.
-    pub(super) fn plan(&mut self, outcome: &Outcome, unstable: &BTreeSet<usize>) -> Result<ControlFlow<u8, Plan>> {
+    pub(super) fn plan(
+        &mut self,
+        outcome: &Outcome,
+        unstable: &BTreeSet<usize>,
+        back_to: Option<&Revision>,
+    ) -> Result<ControlFlow<u8, Plan>> {
         let unchecked = outcome.objects.iter().any(Judged::is_unchecked);
         if outcome.exit_code() != 0 || (unchecked && self.has_work(outcome)) {
             tell("Nothing is replaced until every object has been checked and would be accepted.", 0);
@@ -243,7 +318,7 @@ impl<'a> Recreation<'a> {
         }
         let journals = std::mem::take(&mut self.journals);
         let Session { live, settings, style, .. } = &self.session;
-        let request = Request { manifests: self.manifests, outcome, live, settings, unstable };
+        let request = Request { manifests: self.manifests, outcome, live, settings, unstable, back_to };
         let plan = Plan::new(&self.api(), &request, journals)?;
         if !plan.is_empty() {
             console::tell(&format!("\n{}\n", plan.describe(&style.place)));
@@ -255,52 +330,64 @@ impl<'a> Recreation<'a> {
     }
 
     /// Asks, saves the backup, and replaces. If that fails, it puts the old objects back.
-    pub(super) fn replace(&self, plan: Plan, rollback: Option<Revision>) -> Result<ControlFlow<u8, Started>> {
+    pub(super) fn replace(
+        &mut self,
+        plan: Plan,
+        rollback: Option<Revision>,
+        upgrade: Option<Revision>,
+    ) -> Result<ControlFlow<u8, Started>> {
         if let ControlFlow::Break(status) = self.flags.confirm()? {
             return Ok(ControlFlow::Break(status));
         }
-        let api = self.api();
-        let mut started = plan.start(&api, &self.store, rollback)?;
+        let api = self.flags.api(&self.session, self.secrets.clone());
+        self.leases.take(&api, &self.session, plan.leases())?;
+        interrupt::catch();
+        let mut started = plan.start(&api, &self.store, rollback, upgrade)?;
         if let Some(journal) = &started.journal {
             tell(&format!("saved the backup {}", journal.path().display()), 0);
         }
-        let Err(error) = recreate::replace(&api, &started) else { return Ok(ControlFlow::Continue(started)) };
+        let Err(error) = recreate::replace(&api, &mut started) else { return Ok(ControlFlow::Continue(started)) };
         console::tell(&console::error_text(&error, self.session.style.colour));
-        self.undo(&mut started);
+        self.undo(&mut started, Extent::Run);
         Ok(ControlFlow::Break(FAILED))
     }
 
-    /// Puts the old objects back after a failure, and tells whether they all are.
-    pub(super) fn undo(&self, started: &mut Started) -> bool {
-        let Some(journal) = &mut started.journal else { return false };
+    /// Puts old objects back after a failure, and tells whether all within the extent are.
+    pub(super) fn undo(&self, started: &mut Started, extent: Extent) -> bool {
+        let Some(journal) = &mut started.journal else { return true };
         let api = self.api();
-        let mut attempt = || -> Result<bool> {
-            // The replacements are this run's own, and a claim's volume is retained as ever.
-            let restoration = Restoration::new(&api, &journal.backup, &|_| true)?.without_waiting();
+        let mut attempt = || -> Result<Restoration> {
+            let restoration =
+                Restoration::new(&api, &journal.backup, extent, &|object| has_consent(&self.session, object))?;
             if !restoration.is_idle() {
                 let plan = restoration.describe(&self.session.style.place);
                 console::tell(&format!("\nPutting the old objects back. {plan}"));
             }
             restoration.carry_out(&api, journal, false)?;
-            Ok(restoration.is_complete())
+            Ok(restoration)
         };
-        let complete = attempt().unwrap_or_else(|error| {
-            console::tell(&console::error_text(&error, self.session.style.colour));
-            false
-        });
-        if complete {
-            tell("The old objects are in place.", 0);
-        } else {
-            let command = self.restore_command(journal);
-            tell(&format!("Not every old object is in place. To go on, run this again. To go back:  {command}"), 0);
+        let done = attempt().inspect_err(|error| console::tell(&console::error_text(error, self.session.style.colour)));
+        match done.ok().filter(Restoration::is_complete) {
+            Some(_) if extent == Extent::Missing => {}
+            Some(restoration) if restoration.leaves_others() => {
+                tell("What this run changed is back. What something else changed was left alone.", 0);
+                return false;
+            }
+            Some(_) => console::tell("The old objects are in place.\n"),
+            None => {
+                let command = self.restore_command(journal);
+                tell(&format!("Not every old object is in place. To go on, run this again. To go back:  {command}"), 0);
+                return false;
+            }
         }
-        complete
+        true
     }
 
     pub(super) fn finish(&self, started: &mut Started) -> Result<()> {
         let api = self.api();
         for journal in started.unfinished.iter_mut().chain(&mut started.journal) {
-            recreate::finish(&api, journal).context("the replacements stand, but run this again to finish")?;
+            api.to_the_end(|| recreate::finish(&api, journal))
+                .context("the replacements stand, but run this again to finish")?;
         }
         Ok(())
     }

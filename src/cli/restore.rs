@@ -7,12 +7,10 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::args::Shared;
-use super::recreate::{Deleting, connect, rollback_command, tell};
+use super::recreate::{Deleting, Leases, connect, has_consent, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
-use crate::model::object::ObjectId;
-use crate::model::path::FieldPath;
-use crate::recreate::{Journal, Restoration, Revision};
+use crate::recreate::{Extent, Journal, Restoration, Revision, interrupt};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Flags {
@@ -30,11 +28,8 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let mut session = Session::new(shared)?;
     connect(&mut session)?;
     let api = flags.deleting.api(&session, journal.backup.secrets());
-    let agreed = |object: &Value| {
-        journal.backup.displaces(object)
-            || session.settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
-    };
-    let restoration = Restoration::new(&api, &journal.backup, &agreed)?;
+    let agreed = |object: &Value| journal.backup.displaces(object) || has_consent(&session, object);
+    let restoration = Restoration::new(&api, &journal.backup, Extent::Backup, &agreed)?;
     console::tell(&format!("{}\n", restoration.describe(&api.place())));
     if restoration.is_refused() {
         return Ok(tell("Nothing was changed.", REFUSED));
@@ -45,6 +40,9 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     if let ControlFlow::Break(status) = flags.deleting.confirm()? {
         return Ok(status);
     }
+    let mut leases = Leases::default();
+    leases.take(&api, &session, journal.backup.leases())?;
+    interrupt::catch();
     restoration
         .carry_out(&api, &mut journal, session.settings.clear_finalizers)
         .context("the restore has not ended; it is safe to run again")?;

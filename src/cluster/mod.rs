@@ -6,6 +6,7 @@ mod discovery;
 mod dry_run;
 mod error;
 mod inventory;
+mod labelled;
 mod look_up;
 mod objects;
 mod path;

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// The flags of `upgrade`, `install` and `template` that take the next word as their value, in Helm 3 or 4.
+/// The flags of `upgrade`, `install`, `template` and `rollback` that take the next word as their value, in Helm 3 or 4.
+/// The last are klog's, which Helm hides, and takes with `_` for `-` too.
 const VALUED: &str = "api-versions burst-limit ca-file cert-file color colour content-cache description history-max \
     key-file keyring kube-apiserver kube-as-group kube-as-user kube-ca-file kube-context kube-tls-server-name \
     kube-token kube-version kubeconfig labels name-template namespace output output-dir password post-renderer \
     post-renderer-args qps registry-config repo repository-cache repository-config set set-file set-json set-literal \
-    set-string show-only timeout username values version";
+    set-string show-only timeout username values version \
+    log-backtrace-at log-dir log-file log-file-max-size stderrthreshold v vmodule";
 
 const SHORT: [(char, &str); 9] = [
     ('a', "api-versions"),
@@ -23,12 +25,13 @@ const SHORT: [(char, &str); 9] = [
     ('s', "show-only"),
 ];
 
-/// A Helm command that runs a post-renderer.
+/// A Helm command that holdfast judges. All but the last run a post-renderer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Verb {
     Upgrade,
     Install,
     Template,
+    Rollback,
 }
 
 /// One flag, however it was spelt.
@@ -90,7 +93,7 @@ pub(crate) fn owns_flag(name: &str) -> bool {
 }
 
 fn takes_value(name: &str) -> bool {
-    VALUED.split(' ').any(|valued| valued == name)
+    VALUED.split(' ').any(|valued| valued == name.replace('_', "-"))
 }
 
 impl CommandLine {
@@ -110,8 +113,8 @@ impl CommandLine {
                 line.operands.push((start, word.clone()));
             }
             for (name, mut value) in flags {
-                // `--server-side` is a switch for `install`, and takes `true`, `false` or `auto` for `upgrade`.
-                let is_method = name == "server-side" && line.verb() == Some(Verb::Upgrade);
+                // `--server-side` is a switch for `install`, and takes `true`, `false` or `auto` for the others.
+                let is_method = name == "server-side" && matches!(line.verb(), Some(Verb::Upgrade | Verb::Rollback));
                 if value.is_none() && next < words.len() && (takes_value(&name) || also_valued(&name) || is_method) {
                     value = Some(words[next].clone());
                     next += 1;
@@ -127,6 +130,7 @@ impl CommandLine {
             "upgrade" => Some(Verb::Upgrade),
             "install" => Some(Verb::Install),
             "template" => Some(Verb::Template),
+            "rollback" => Some(Verb::Rollback),
             _ => None,
         }
     }
@@ -164,7 +168,8 @@ impl CommandLine {
         Some(Invocation {
             verb,
             // With more operands, a flag of a newer Helm has a value, and any of them may be the name.
-            release: (self.operands.len() == 3).then(|| self.operands[1].1.clone()),
+            release: (self.operands.len() == 3 || (verb == Verb::Rollback && self.operands.len() == 2))
+                .then(|| self.operands[1].1.clone()),
             writes: verb != Verb::Template && !is_dry,
             server_side: self.switch("server-side"),
             force_conflicts: self.switch("force-conflicts") == Some(true),
@@ -300,6 +305,14 @@ mod tests {
         ] {
             let found = read(line, &[]);
             assert_eq!((found.server_side, found.release.as_deref()), (method, Some("app")), "{line}");
+        }
+    }
+
+    #[test]
+    fn the_hidden_logging_flags_take_values() {
+        for flag in ["-v 1", "-v=1", "-v1", "--v 1", "--vmodule a=1", "--log_dir /tmp", "--log-file x", "--logtostderr"]
+        {
+            assert_eq!(read(&format!("upgrade app c {flag}"), &[]).release.as_deref(), Some("app"), "{flag}");
         }
     }
 

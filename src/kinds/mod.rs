@@ -152,8 +152,6 @@ impl Kind {
     }
 }
 
-pub(crate) use quota::usage as quota_usage;
-
 pub(crate) fn holds_data(id: &ObjectId) -> bool {
     Kind::for_id(id).data.is_some()
 }

@@ -5,12 +5,15 @@ use serde_json::{Value, json};
 use super::deletion::{Assessor, Deleter, Severity};
 use super::{Family, Kind, Read, claim, pod, workload};
 use crate::model::labels::{labels, selects};
-use crate::model::lookup::Query;
+use crate::model::lookup::{List, Query};
 use crate::model::object::{ObjectId, items, items_mut, listing, name, namespace, owner_references, text, uid};
 
 pub(crate) const KIND: &str = "StatefulSet";
 /// The field of its spec that says when its claims are deleted.
 pub(crate) const RETENTION: &str = "persistentVolumeClaimRetentionPolicy";
+/// The fields of its spec that no update can change, in one version or another.
+pub(super) const FIXED: &[&str] =
+    &["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates", "revisionHistoryLimit"];
 
 pub(super) const KINDS: &[Kind] = &[Kind {
     group: "apps",
@@ -71,12 +74,57 @@ pub(crate) fn has_pod(set: &Value, pod: &Value) -> bool {
 /// Whether the set can take a pod over. Its controller gets stuck on one that lacks a volume for some template,
 /// since it tries to add the volume to the running pod.
 pub(crate) fn adopts(set: &Value, pod: &Value) -> bool {
+    let selector = &set["spec"]["selector"];
+    selector.is_object() && selects(selector, &labels(pod)) && has_volumes(set, pod)
+}
+
+pub(crate) fn has_volumes(set: &Value, pod: &Value) -> bool {
     let mounts = |template: &Value| {
         let claim = format!("{}-{}", name(template), name(pod));
         items(pod, "/spec/volumes").iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
     };
-    let selector = &set["spec"]["selector"];
-    selector.is_object() && selects(selector, &labels(pod)) && templates(set).iter().all(mounts)
+    templates(set).iter().all(mounts)
+}
+
+pub(crate) fn has_same_volumes(set: &Value, other: &Value) -> bool {
+    templates(set).len() == templates(other).len()
+        && templates(set).iter().all(|own| template_named(other, name(own)).is_some())
+}
+
+/// Whether the set runs a pod with this ordinal.
+fn runs(set: &Value, ordinal: u64) -> bool {
+    let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+    ordinal.checked_sub(start).is_some_and(|nth| nth < set["spec"]["replicas"].as_u64().unwrap_or(1))
+}
+
+pub(crate) fn wants(set: &Value, pod: &Value) -> bool {
+    ordinal(pod, name(set)).is_some_and(|ordinal| runs(set, ordinal))
+}
+
+/// Gives a pod the volumes that the set's controller would add. Any other workload has no templates.
+pub(crate) fn add_claim_volumes(set: &Value, pod: &mut Value) {
+    let own = items(pod, "/spec/volumes").iter().filter(|volume| template_named(set, text(volume, "/name")).is_none());
+    let claimed = templates(set).iter().map(|template| {
+        json!({"name": name(template), "persistentVolumeClaim": {"claimName": format!("{}-{}-0", name(template), name(set))}})
+    });
+    pod["spec"]["volumes"] = own.cloned().chain(claimed).collect();
+}
+
+/// Where the pods mount a volume, or with no name any volume.
+fn mount_paths<'a>(set: &'a Value, volume: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    let mounts = pod::containers(&workload::pod_template(set)["spec"]).flat_map(|own| items(own, "/volumeMounts"));
+    mounts.filter(move |mount| volume.is_none_or(|name| mount["name"] == name)).map(|mount| text(mount, "/mountPath"))
+}
+
+/// Whether the successor's pods have another volume in place of this template's claims.
+fn is_left_behind(set: &Value, template: &Value, successor: &Value) -> bool {
+    let prefix = format!("{}-{}-", name(template), name(set));
+    let volumes = items(workload::pod_template(successor), "/spec/volumes");
+    let has_new = templates(successor).iter().any(|own| template_named(set, name(own)).is_none());
+    let is_covered =
+        mount_paths(set, Some(name(template))).any(|path| mount_paths(successor, None).any(|own| own == path));
+    (has_new || is_covered)
+        && !volumes.iter().any(|own| text(own, "/persistentVolumeClaim/claimName").starts_with(&prefix))
 }
 
 /// A volume that the pods mount, and for which `rendered` has a claim template but `pinned` has none.
@@ -98,7 +146,13 @@ fn decode(set: &mut Value) {
 fn hazards(deletion: &mut Assessor) -> Read {
     let (set, successor) = (deletion.object, deletion.successor);
     if deletion.by(Deleter::Applier) && deletes_claims_when(set, "whenDeleted") {
-        deletion.add(Severity::Loss, "Its whenDeleted: Delete would delete its claims.");
+        let has_none = match deletion.reader().list("v1", claim::KIND, namespace(set))? {
+            List::Known(claims) => !deletion.reader().is_export() && !claims.iter().any(|own| has_claim(set, own)),
+            List::Unknown(_) => false,
+        };
+        if !has_none {
+            deletion.add(Severity::Loss, "Its whenDeleted: Delete would delete its claims.");
+        }
     }
     if !deletion.is_replaced() {
         return Ok(());
@@ -114,17 +168,27 @@ fn hazards(deletion: &mut Assessor) -> Read {
         deletion.note(format!("Its claims stay: {}.", listing(own)));
     }
     scale_down(deletion, &claims);
+    let restores = deletion.by(Deleter::Restore);
     for template in templates(set).iter().filter(|own| template_named(successor, name(own)).is_none()) {
-        if !made_by(template).is_empty() {
-            deletion.note(format!("The claims of the template {} are no longer mounted.", name(template)));
+        let text = format!("The claims of the template {} are no longer mounted", name(template));
+        if made_by(template).is_empty() {
+            continue;
+        }
+        if is_left_behind(set, template, successor) && !restores {
+            deletion.add(Severity::Risk, format!("{text}, and no data is copied to the volumes in their place."));
+        } else {
+            deletion.note(format!("{text}."));
         }
     }
-    let restores = deletion.by(Deleter::Restore);
     for template in templates(successor).iter().filter(|_| !restores) {
         let (earlier, size) = (template_named(set, name(template)).unwrap_or(&Value::Null), claim::size(template));
         claim::check_class(deletion, template, earlier)?;
         if claim::storage_class(template) != claim::storage_class(earlier) && !made_by(template).is_empty() {
             deletion.note(format!("The existing claims of the template {} keep their storage class.", name(template)));
+        }
+        let larger = listing(made_by(template).into_iter().filter(|own| claim::is_smaller(template, claim::size(own))));
+        if claim::is_smaller(template, claim::size(earlier)) && !larger.is_empty() {
+            deletion.note(format!("No claim can shrink, so these keep their size: {larger}."));
         }
         let growing = made_by(template).into_iter().filter(|own| claim::is_smaller(own, size));
         let growing = growing.filter(|_| claim::is_smaller(earlier, size));
@@ -136,10 +200,26 @@ fn hazards(deletion: &mut Assessor) -> Read {
 fn fate_of_pods(deletion: &mut Assessor) -> Read {
     let (set, goes_first) = (deletion.object, deletion.result.goes_first);
     let Some(pods) = deletion.list(pod::KIND, namespace(set))? else { return Ok(()) };
-    let (kept, stopped): (Vec<_>, Vec<_>) =
-        pods.iter().filter(|pod| has_pod(set, pod)).partition(|pod| !goes_first && adopts(deletion.successor, pod));
+    let successor = deletion.successor;
+    let fits = |pod: &&Value| !goes_first && (workload::takes_pods(successor) || adopts(successor, pod));
+    let own = pods.iter().filter(|pod| has_pod(set, pod));
+    let (wanted, surplus): (Vec<_>, Vec<_>) = own.partition(|pod| wants(successor, pod) || !fits(pod));
+    let (kept, stopped): (Vec<_>, Vec<_>) = wanted.into_iter().partition(fits);
     if !kept.is_empty() {
-        deletion.note(format!("These keep running, and its successor adopts them: {}.", listing(kept)));
+        deletion.note(format!("These keep running, and its successor adopts them: {}.", listing(kept.iter().copied())));
+    }
+    if let Some(&pod) = kept.iter().find(|pod| !has_volumes(successor, pod)) {
+        deletion.result.rights.push(("delete", pod.clone()));
+        deletion.note("A running pod cannot get a new template's volume, so holdfast restarts them one by one.");
+    }
+    if !kept.is_empty() && service_id(set).name != service_id(successor).name {
+        deletion.note(match text(successor, "/spec/updateStrategy/type") {
+            "OnDelete" => "They have no DNS names under the new serviceName until you restart them.",
+            _ => "It then restarts them one by one, which gives them their DNS names under the new serviceName.",
+        });
+    }
+    if !surplus.is_empty() {
+        deletion.note(format!("Its successor has fewer replicas, so these are stopped: {}.", listing(surplus)));
     }
     if let Some(&pod) = stopped.first() {
         deletion.result.rights.push(("delete", pod.clone()));
@@ -152,16 +232,13 @@ fn fate_of_pods(deletion: &mut Assessor) -> Read {
 /// A successor with `whenScaled: Delete` deletes the claims of the pods that it adopts but does not want.
 fn scale_down(deletion: &mut Assessor, claims: &[Value]) {
     let (set, successor) = (deletion.object, deletion.successor);
-    let runs = |set: &Value, ordinal: u64| {
-        let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
-        ordinal.checked_sub(start).is_some_and(|nth| nth < set["spec"]["replicas"].as_u64().unwrap_or(1))
-    };
     let is_dropped = |claim: &&Value| {
         let mut ordinals = templates(successor).iter().filter_map(|own| claim_ordinal(successor, own, claim));
         ordinals.any(|ordinal| runs(set, ordinal) && !runs(successor, ordinal))
     };
     let names = listing(claims.iter().filter(is_dropped));
-    if deletes_claims_when(successor, "whenScaled") && !names.is_empty() {
+    // A restore stops those pods before the successor can adopt them.
+    if deletes_claims_when(successor, "whenScaled") && !deletion.by(Deleter::Restore) && !names.is_empty() {
         let text = format!("Its successor has fewer replicas and whenScaled: Delete, so it deletes {names}.");
         deletion.add(Severity::Risk, text);
     }

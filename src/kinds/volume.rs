@@ -105,7 +105,13 @@ fn hazards(deletion: &mut Assessor) -> Read {
         && deletion.is_replaced()
         && deletion.get(&claim_id(volume))?.present().is_some_and(|claim| uid(&claim) == holder)
     {
-        deletion.add(Severity::Obstacle, format!("It cannot go while {} is bound to it.", claim_id(volume)));
+        let claim = claim_id(volume);
+        let retain = if is_retained(volume) { "" } else { "set the volume's reclaim policy to Retain, then " };
+        let text = format!(
+            "It cannot go while {claim} is bound to it. First {retain}stop the pods that use the claim, and delete the \
+             claim; the upgrade creates it again."
+        );
+        deletion.add(Severity::Obstacle, text);
     }
     Ok(())
 }

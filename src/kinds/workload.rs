@@ -3,10 +3,22 @@
 use serde_json::Value;
 
 use super::deletion::{Assessor, Deleter, Propagation};
-use super::{Family, Kind, Read, definition};
+use super::{Family, Kind, Read, definition, stateful_set};
 use crate::model::labels::{Labels, labels, labels_at, meets};
-use crate::model::object::{at, has_condition, items, text};
+use crate::model::object::{ObjectId, annotation, at, has_condition, items, set_annotation, text};
 use crate::model::path::FieldPath;
+
+pub(crate) const DEPLOYMENT: &str = "Deployment";
+pub(crate) const DAEMON_SET: &str = "DaemonSet";
+pub(crate) const REPLICA_SET: &str = "ReplicaSet";
+/// Tells a Deployment's ReplicaSets and their pods apart.
+pub(crate) const HASH_LABEL: &str = "pod-template-hash";
+/// The revision of a StatefulSet's or a DaemonSet's pod.
+pub(crate) const REVISION_LABEL: &str = "controller-revision-hash";
+/// The generation of the template that a DaemonSet's pod was made from.
+pub(crate) const GENERATION_LABEL: &str = "pod-template-generation";
+/// On a successor that is only assessed, never sent: it takes the running pods over.
+const TAKES_PODS: &str = "holdfast/takes-pods";
 
 /// The labels by which a Job's generated selector names its uid.
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -21,7 +33,13 @@ const CONTROLLER: Kind = Kind {
         _ => Propagation::Background,
     },
     hazards: |deletion| {
-        deletion.note("Downtime: all its pods are stopped, and it serves nothing until the new ones are ready.");
+        deletion.note(match (takes_pods(deletion.successor), text(deletion.successor, "/spec/strategy/type")) {
+            (true, "Recreate") => {
+                "Downtime: its successor takes its pods over, but its strategy, Recreate, stops them all."
+            }
+            (true, _) => "Its pods keep running, and its successor rolls them by its own strategy.",
+            (false, _) => "Downtime: all its pods are stopped, and it serves nothing until the new ones are ready.",
+        });
         note_replicas(deletion);
         Ok(())
     },
@@ -29,9 +47,9 @@ const CONTROLLER: Kind = Kind {
 };
 
 pub(super) const KINDS: &[Kind] = &[
-    Kind { name: "Deployment", ..CONTROLLER },
-    Kind { name: "DaemonSet", ..CONTROLLER },
-    Kind { name: "ReplicaSet", ..CONTROLLER },
+    Kind { name: DEPLOYMENT, ..CONTROLLER },
+    Kind { name: DAEMON_SET, ..CONTROLLER },
+    Kind { name: REPLICA_SET, ..CONTROLLER },
     Kind { group: "", name: "ReplicationController", ..CONTROLLER },
     Kind { group: "batch", name: "CronJob", pod_template: Some("/spec/jobTemplate/spec/template"), ..CONTROLLER },
     Kind {
@@ -79,11 +97,70 @@ pub(crate) fn fit_template(manifest: &mut Value, live: &Value) {
     }
 }
 
+/// Whether it is of a kind that replaces its pods one by one, and can adopt running ones.
+pub(crate) fn rolls(object: &Value) -> bool {
+    [DEPLOYMENT, DAEMON_SET, stateful_set::KIND].iter().any(|kind| ObjectId::of(object).is("apps", kind))
+}
+
+/// Whether its controller has yet to see its spec.
+pub(crate) fn is_behind(workload: &Value) -> bool {
+    workload["status"]["observedGeneration"] != workload["metadata"]["generation"]
+}
+
+/// A successor, for the assessment of a deletion.
+pub(crate) fn successor(manifest: &Value, takes_pods: bool) -> Value {
+    let mut successor = manifest.clone();
+    if takes_pods {
+        set_annotation(&mut successor, TAKES_PODS, "true");
+    }
+    successor
+}
+
+pub(super) fn takes_pods(successor: &Value) -> bool {
+    annotation(successor, TAKES_PODS).is_some()
+}
+
+pub(crate) fn has_same_selector(a: &Value, b: &Value) -> bool {
+    let requirements = |own: &Value| {
+        let expressions = items(own, "/spec/selector/matchExpressions").iter();
+        let expressions =
+            expressions.map(|own| (own["key"].clone(), own["operator"].clone(), items(own, "/values").to_vec()));
+        (labels_at(own, "/spec/selector/matchLabels"), Vec::from_iter(expressions))
+    };
+    requirements(a) == requirements(b)
+}
+
+/// The fields of its spec that no update can change.
+fn fixed_fields(workload: &Value) -> &'static [&'static str] {
+    if Family::of(workload) == Family::StatefulSet { stateful_set::FIXED } else { &["selector"] }
+}
+
+pub(crate) fn is_fixed(workload: &Value, field: &FieldPath) -> bool {
+    fixed_fields(workload).iter().any(|key| field.is_within(&FieldPath::of(&["spec", key])))
+}
+
+/// The live workload with only that much of `next` which no update can give it.
+pub(crate) fn stand_in(live: &Value, next: &Value) -> Value {
+    let mut stand_in = live.clone();
+    for path in fixed_fields(live).iter().map(|key| FieldPath::of(&["spec", key])) {
+        path.put(&mut stand_in, path.get(next).cloned());
+    }
+    if !has_same_selector(live, next) {
+        stand_in["spec"]["template"]["metadata"]["labels"] = pod_labels(next).into();
+    }
+    stand_in
+}
+
 /// An autoscaler's count survives an update, but not a create.
+pub(crate) fn unstated_replicas(live: &Value, manifest: &Value) -> Option<u64> {
+    let is_lost = Family::of(live).runs_pods() && manifest["spec"]["replicas"].is_null();
+    live["spec"]["replicas"].as_u64().filter(|running| is_lost && *running != 1)
+}
+
 pub(super) fn note_replicas(deletion: &mut Assessor) {
-    let running = deletion.object["spec"]["replicas"].as_u64().unwrap_or(1);
-    if deletion.successor["spec"]["replicas"].is_null() && running != 1 {
-        deletion.note(format!("The manifest sets no replicas, so it starts with 1 where it has {running}."));
+    if let Some(running) = unstated_replicas(deletion.object, deletion.successor) {
+        deletion
+            .note(format!("The manifest sets no replicas, so it has 1 until holdfast scales it back to {running}."));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The cluster as a recreation uses it: writes that name a uid, bounded waits, and progress.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::backup::Identity;
+use super::interrupt;
 use crate::cluster::Cluster;
 use crate::live::server::{Reply, Server, Verb, Write};
 use crate::live::status::{Refusal, Status};
@@ -30,12 +32,28 @@ pub(crate) struct Api<'a> {
     wait: Duration,
     redactor: Redactor<'a>,
     tell: fn(&str),
+    /// Whether a signal ends a wait.
+    interruptible: Cell<bool>,
 }
 
 impl<'a> Api<'a> {
     /// `wait` bounds each wait. The values of `secrets` are masked in what the server says.
     pub(crate) fn new(cluster: &'a Cluster, wait: Duration, secrets: Vec<Value>, tell: fn(&str)) -> Self {
-        Self { cluster, wait, redactor: Redactor::new(false, move || secrets.clone()), tell }
+        Self {
+            cluster,
+            wait,
+            redactor: Redactor::new(false, move || secrets.clone()),
+            tell,
+            interruptible: Cell::new(true),
+        }
+    }
+
+    /// Runs a step that would do more harm if it stopped halfway.
+    pub(crate) fn to_the_end<T>(&self, step: impl FnOnce() -> T) -> T {
+        let before = self.interruptible.replace(false);
+        let result = step();
+        self.interruptible.set(before);
+        result
     }
 
     pub(super) fn cluster(&self) -> &Cluster {
@@ -78,7 +96,11 @@ impl<'a> Api<'a> {
 
     /// The objects of a core kind, which a safe recreation cannot do without.
     pub(super) fn all(&self, kind: &str, namespace: Option<&str>) -> Result<Rc<[Value]>> {
-        match self.cluster().list("v1", kind, namespace)? {
+        self.list("v1", kind, namespace)
+    }
+
+    pub(super) fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Rc<[Value]>> {
+        match self.cluster().list(api_version, kind, namespace)? {
             List::Known(all) => Ok(all),
             List::Unknown(why) => bail!("cannot see what a deletion would affect: {why}"),
         }
@@ -150,6 +172,9 @@ impl<'a> Api<'a> {
         let started = Instant::now();
         let (mut pause, mut report_at) = (FIRST_POLL, FIRST_REPORT);
         while let Some(why) = pending()? {
+            if self.interruptible.get() {
+                interrupt::check()?;
+            }
             let waited = started.elapsed();
             if waited >= self.wait {
                 return Ok(Some(why));

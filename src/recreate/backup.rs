@@ -1,14 +1,19 @@
 //! The backup's format. Every later release must open version 1, so fields are only ever added, with defaults.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::Api;
+use super::handover::Handover;
+use super::lease;
 use super::replacement::Replacement;
 use super::saved::is_copy_of;
 use super::verify::Growth;
 use crate::model::object::{ObjectId, is_terminating, uid};
+use crate::model::words::first_few;
 use crate::policy::OldVolume;
 
 const API_VERSION: &str = "holdfast/v1";
@@ -30,6 +35,21 @@ pub(crate) struct Backup {
     pub(crate) upgrade: Option<Revision>,
     /// In the order in which they are created.
     pub(super) entries: Vec<Entry>,
+    /// What is left to do of handing pods over.
+    #[serde(default)]
+    pub(crate) handover: Handover,
+    /// The Services, policies and budgets of the manifests that selected those pods, as they were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) selecting: Vec<Value>,
+    /// The namespace that gets a copy while the run is unfinished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) home: Option<String>,
+    /// Whether that copy was written. If it is then missing, another machine has ended the run.
+    #[serde(default)]
+    pub(super) recorded: bool,
+    /// How often it was saved, which tells the later of two copies.
+    #[serde(default)]
+    pub(super) saves: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,6 +106,18 @@ pub(super) struct Entry {
     /// What a restore removed to make room for `old`, with its volume or contents.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) displaced: Vec<Value>,
+    /// The count of replicas that carries over, since the manifest has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) replicas: Option<u64>,
+    /// The volume that an earlier revision's claim had, and that the new claim is to bind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) earlier_volume: Option<Value>,
+    /// Whether this run has sent the delete.
+    #[serde(default)]
+    pub(super) deleted: bool,
+    /// The uid of what this run, or its Helm, created in the old object's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) successor: Option<String>,
 }
 
 /// What has an entry's name now.
@@ -110,6 +142,28 @@ impl Identity {
 }
 
 impl Entry {
+    pub(super) fn new(old: Value, replacement: Replacement) -> Self {
+        Self {
+            old,
+            replacement,
+            volume: None,
+            old_volume: OldVolume::Keep,
+            clear_finalizers: false,
+            goes_first: false,
+            growth: Vec::new(),
+            contents: Vec::new(),
+            displaced: Vec::new(),
+            replicas: None,
+            earlier_volume: None,
+            deleted: false,
+            successor: None,
+        }
+    }
+
+    pub(super) fn has_created(&self, object: &Value) -> bool {
+        self.successor.as_deref() == Some(uid(object))
+    }
+
     pub(super) fn id(&self) -> ObjectId {
         ObjectId::of(&self.old)
     }
@@ -126,8 +180,43 @@ impl Entry {
 }
 
 impl Backup {
-    pub(super) fn new(cluster: Identity, rollback: Option<Revision>, entries: Vec<Entry>) -> Self {
-        Self { version: VERSION, cluster, state: State::Replacing, rollback, upgrade: None, entries }
+    pub(super) fn new(cluster: Identity, rollback: Option<Revision>) -> Self {
+        Self {
+            version: VERSION,
+            cluster,
+            state: State::Replacing,
+            rollback,
+            upgrade: None,
+            entries: Vec::new(),
+            handover: Handover::default(),
+            selecting: Vec::new(),
+            home: None,
+            recorded: false,
+            saves: 0,
+        }
+    }
+
+    pub(super) fn note_deleted(&mut self, object: &Value) {
+        self.entries.iter_mut().filter(|entry| uid(&entry.old) == uid(object)).for_each(|entry| entry.deleted = true);
+    }
+
+    pub(super) fn note_successor(&mut self, created: &Value) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.id() == ObjectId::of(created)) {
+            entry.successor = Some(uid(created).to_owned());
+        }
+    }
+
+    /// The Leases that a run must hold to work on it.
+    pub(crate) fn leases(&self) -> BTreeSet<ObjectId> {
+        lease::of_objects(self.entries.iter().map(|entry| &entry.old))
+    }
+
+    /// What it is about, for people.
+    pub(crate) fn topic(&self) -> String {
+        match self.upgrade.as_ref().or(self.rollback.as_ref()) {
+            Some(Revision { release, namespace, .. }) => format!("release {release} in namespace {namespace}"),
+            None => first_few(self.entries.iter().map(|entry| entry.id().to_string())),
+        }
     }
 
     /// serde's messages are dropped, since they quote values.

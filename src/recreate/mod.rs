@@ -1,29 +1,35 @@
 //! Replaces objects that cannot be updated, and puts the old ones back.
 //!
-//! A backup is on disk before the first write, and records only what was intended. How far a run got is read from
+//! A backup is saved before the first write, and records only what was intended. How far a run got is read from
 //! the cluster, so a run that is killed between any two writes can be finished or undone.
 
 mod api;
 mod backup;
+mod changes;
 mod execute;
-
+pub(crate) mod handover;
+pub(crate) mod interrupt;
+pub(crate) mod lease;
 mod plan;
+mod record;
 mod remove;
 mod replacement;
 mod restore;
 mod saved;
+mod scale;
 mod stateful;
 mod store;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod verify;
 mod volume;
 
 pub(crate) use api::Api;
 pub(crate) use backup::{Revision, State};
-pub(crate) use execute::{finish, replace};
-
+pub(crate) use execute::{Progress, finish, note_helms_work, refit, replace};
 pub(crate) use plan::{Plan, Request, Started, awaits_hooks};
 pub(crate) use remove::exactly;
-pub(crate) use restore::Restoration;
+pub(crate) use restore::{Extent, Restoration};
+pub(crate) use scale::{start_again, stop_users};
 pub(crate) use store::{Journal, Store};

@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::api::Api;
 use super::backup::{Backup, Current, Entry, Revision, State};
+use super::handover::{Move, Proposal};
 use super::replacement::Replacement;
 use super::store::{Journal, Store};
-use super::verify::{PRECAUTIONS, Replace, Review, Verified, verify};
+use super::verify::{PRECAUTIONS, Replace, Review, Verified, may_keep_pods, verify};
+use super::{lease, record, trial, volume};
 use crate::kinds::deletion::Deleter;
-use crate::kinds::{Family, claim, pod};
+use crate::kinds::{Family, claim, pod, workload};
 use crate::live::Live;
 use crate::manifest::Manifest;
-use crate::model::object::{ObjectId, listing, name, set_namespace, uid};
+use crate::model::object::{ObjectId, annotation, listing, name, namespace, set_namespace, uid};
 use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::redact::printable;
@@ -29,11 +31,18 @@ pub(crate) struct Request<'a> {
     pub(crate) settings: &'a Settings,
     /// The positions of the manifests that Helm renders differently each time.
     pub(crate) unstable: &'a BTreeSet<usize>,
+    /// The revision that the manifests are from, in a rollback.
+    pub(crate) back_to: Option<&'a Revision>,
 }
 
 /// Everything that a recreation will do.
 pub(crate) struct Plan {
     steps: Vec<Step>,
+    proposal: Proposal,
+    /// The namespace that gets a copy of the backup.
+    home: Option<String>,
+    /// What this user's rights leave out.
+    lacks: Vec<String>,
     /// The interrupted run that this one continues.
     resumed: Option<Journal>,
     /// Its entries that still stand, and are no longer to be replaced.
@@ -56,13 +65,31 @@ pub(crate) struct Started {
     pub(super) verified: Vec<Verified>,
 }
 
+impl Started {
+    /// After a failure, no old volume is released or deleted.
+    pub(crate) fn keep_volumes(&mut self) {
+        self.journal.iter_mut().chain(&mut self.unfinished).for_each(Journal::keep_volumes);
+    }
+}
+
 impl Plan {
     /// `journals` are the unfinished ones that concern these manifests.
     pub(crate) fn new(api: &Api, request: &Request, journals: Vec<Journal>) -> Result<Self> {
-        let steps = fresh_steps(api, request)?;
-        let mut plan = Self { steps, resumed: None, withdrawn: Vec::new(), unfinished: Vec::new() };
+        let (steps, proposal) = fresh_steps(api, request)?;
+        let mut plan = Self {
+            steps,
+            proposal,
+            home: None,
+            lacks: Vec::new(),
+            resumed: None,
+            withdrawn: Vec::new(),
+            unfinished: Vec::new(),
+        };
         for mut journal in journals {
             journal.backup.entries.iter_mut().for_each(|entry| renew_disposal(entry, request.settings));
+            if request.back_to.is_some() {
+                journal.keep_volumes();
+            }
             let currents: Vec<Current> =
                 journal.backup.entries.iter().map(|entry| entry.current(api)).collect::<Result<_>>()?;
             if journal.backup.state == State::Replaced || currents.iter().all(|held| matches!(held, Current::Other(_)))
@@ -81,7 +108,45 @@ impl Plan {
             }
         }
         plan.steps.sort_by_key(|step| Family::of(&step.entry.old));
+        plan.choose_home(api, request)?;
         Ok(plan)
+    }
+
+    /// The Leases that the run must hold.
+    pub(crate) fn leases(&self) -> BTreeSet<ObjectId> {
+        lease::of_objects(self.steps.iter().map(|step| &step.entry.old))
+    }
+
+    /// The copy lies beside Helm's record, or else where it shows no Secret to anyone who could not read it already.
+    fn choose_home(&mut self, api: &Api, request: &Request) -> Result<()> {
+        let leases = self.leases();
+        let Some(home) = leases.first().and_then(|id| id.namespace.clone()) else { return Ok(()) };
+        for id in &leases {
+            if !lease::is_allowed(api, id)? {
+                self.lacks.push(format!(
+                    "Nothing keeps a second run out, and only this machine can finish or undo this one: that takes \
+                     get, create, patch and delete on leases in namespace {}.",
+                    id.namespace.as_deref().unwrap_or_default()
+                ));
+                return Ok(());
+            }
+        }
+        let is_exposed = |Step { entry, .. }: &Step| {
+            let is_private = entry.id().is_secret() && namespace(&entry.old) != Some(&home);
+            !entry.contents.is_empty() || (is_private && request.settings.host != Host::Helm)
+        };
+        let why = match self.steps.iter().any(is_exposed) {
+            true => "the backup holds objects that are not for the readers of one namespace".to_owned(),
+            false if record::is_allowed(api, &home)? => {
+                self.home = Some(home);
+                return Ok(());
+            }
+            false => format!(
+                "a copy in the cluster takes get, list, create, patch and delete on secrets in namespace {home}"
+            ),
+        };
+        self.lacks.push(format!("Only this machine can finish or undo the run: {why}."));
+        Ok(())
     }
 
     /// Takes over one entry of an interrupted run. Only a fresh verification lets anything more be deleted.
@@ -95,7 +160,7 @@ impl Plan {
             (Current::Terminating | Current::Nothing, None) => "An interrupted run has deleted it.",
             (Current::Other(_), None) => "An interrupted run has replaced it.",
         };
-        let mut entry = entry.clone();
+        let mut entry = Entry { deleted: true, ..entry.clone() };
         entry.replacement.left_to_applier &= request.settings.host == Host::Helm || Family::of(&entry.old).runs_once();
         self.steps.push(Step { entry, review: Review { notes: vec![note.to_owned()], ..Review::default() } });
     }
@@ -123,23 +188,44 @@ impl Plan {
                 lines.extend(volume_note(entry, &journal.backup.entries).map(|note| format!("    {note}")));
             }
         }
+        lines.extend(self.lacks.iter().filter(|_| !self.is_refused()).map(|text| format!("  note: {text}")));
         lines.iter().map(|line| printable(line) + "\n").collect()
     }
 
     /// Saves the backup, before this run deletes anything. A resumed one keeps its own `rollback`.
-    pub(crate) fn start(self, api: &Api, store: &Store, rollback: Option<Revision>) -> Result<Started> {
+    pub(crate) fn start(
+        self,
+        api: &Api,
+        store: &Store,
+        rollback: Option<Revision>,
+        upgrade: Option<Revision>,
+    ) -> Result<Started> {
         assert!(!self.is_refused(), "a plan with obstacles is never started");
         for entry in &self.withdrawn {
             super::restore::complete(api, entry)?;
         }
         let (entries, reviews): (Vec<Entry>, Vec<Review>) = self.steps.into_iter().map(|s| (s.entry, s.review)).unzip();
+        let is_idle = entries.is_empty();
+        let fill = |backup: &mut Backup| {
+            (backup.entries, backup.handover, backup.state) = (entries, self.proposal.handover, State::Replacing);
+            (backup.home, backup.upgrade) = (backup.home.take().or(self.home), upgrade.or(backup.upgrade.take()));
+            backup.selecting.extend(self.proposal.selecting);
+        };
         let journal = match self.resumed {
-            None if entries.is_empty() => None,
-            None => Some(store.begin(Backup::new(api.identity()?, rollback, entries))?),
-            Some(mut journal) if entries.is_empty() => journal.enter(State::Restored).map(|()| None)?,
+            None if is_idle => None,
+            None => {
+                let mut backup = Backup::new(api.identity()?, rollback);
+                fill(&mut backup);
+                Some(store.begin(api, backup)?)
+            }
+            Some(mut journal) if is_idle => {
+                journal.enter(api, State::Restored);
+                None
+            }
             Some(mut journal) => {
-                journal.backup.entries = entries;
-                journal.enter(State::Replacing).map(|()| Some(journal))?
+                fill(&mut journal.backup);
+                journal.save(api)?;
+                Some(journal)
             }
         };
         let verified: Vec<_> = reviews.into_iter().filter_map(|review| review.verified).collect();
@@ -186,7 +272,7 @@ fn inherit(fresh: &mut Entry, earlier: &Entry) {
     fresh.displaced.clone_from(&earlier.displaced);
 }
 
-fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
+fn fresh_steps(api: &Api, request: &Request) -> Result<(Vec<Step>, Proposal)> {
     let Request { manifests, outcome, live, settings, .. } = request;
     let located = |judged: &Judged| {
         let mut manifest = judged.edited.clone().unwrap_or_else(|| manifests[judged.index].value.clone());
@@ -210,28 +296,58 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
         let old = live.get(id).present().with_context(|| format!("{id} was not read"))?;
         let mut replacement = Replacement::new(manifest, &old, live, settings);
         replacement.keep_allocations(api, &old)?;
-        let fields: Vec<_> = judged.findings.iter().map(|finding| finding.path.clone()).collect();
+        let fields = fields_of(judged);
         let (old_volume, clear_finalizers) = settings.disposal_for(manifest, &fields);
         let consent = settings.has_consent(&ObjectId::of(manifest), manifest, &fields);
-        replaces.push(Replace { current: old.clone(), next: replacement.write(), consent });
-        entries.push(Entry {
-            old,
-            replacement,
-            volume: None,
-            old_volume,
-            clear_finalizers,
-            goes_first: false,
-            growth: Vec::new(),
-            contents: Vec::new(),
-            displaced: Vec::new(),
-        });
+        let replicas = workload::unstated_replicas(&old, manifest);
+        if let Some(replicas) = replicas {
+            replacement.body["spec"]["replicas"] = replicas.into();
+        }
+        replaces.push(Replace { current: old.clone(), next: replacement.write(), consent, hands_over: false });
+        entries.push(Entry { old_volume, clear_finalizers, replicas, ..Entry::new(old, replacement) });
+    }
+
+    let mut moves = Vec::new();
+    for ((may, entry), (judged, manifest)) in
+        may_keep_pods(api, &replaces, Deleter::Recreate)?.into_iter().zip(&entries).zip(&marked)
+    {
+        // After a stand-in, Helm's update must be all that is left.
+        let is_fixed = || fields_of(judged).iter().all(|field| workload::is_fixed(&entry.old, field));
+        match settings.host == Host::Helm {
+            true if may && is_fixed() => moves.push(Move::to_stand_in(&entry.old, manifest)),
+            false if may => moves.push(Move::to_replacement(&entry.old, &entry.replacement)),
+            true | false => {}
+        }
+    }
+    let mut proposal = Proposal::new(api, moves, &stream)?;
+    for (replace, entry) in replaces.iter_mut().zip(&entries) {
+        replace.hands_over = proposal.handover.moves(&entry.id());
+        // Helm's create sets no count, and its three-way merge removes one that the last revision stated.
+        let is_dropped = !entry.replacement.server_side
+            && live.previous(&entry.id()).is_some_and(|last| !last["spec"]["replicas"].is_null());
+        if entry.replicas.is_some() && settings.host == Host::Helm && (!replace.hands_over || is_dropped) {
+            FieldPath::of(&["spec", "replicas"]).remove(&mut replace.next.body);
+        }
     }
 
     let mut reviews = verify(api, &replaces, Deleter::Recreate, &stream)?;
     for ((entry, review), (judged, _)) in entries.iter_mut().zip(&mut reviews).zip(&marked) {
         (entry.volume, entry.goes_first) = (review.volume.take(), review.goes_first);
         (entry.growth, entry.contents) = (std::mem::take(&mut review.growth), std::mem::take(&mut review.contents));
-        choose_creator(request, &stream, judged, entry, review);
+        let id = entry.id();
+        review.notes.extend(proposal.notes.remove(&id).unwrap_or_default());
+        if settings.host == Host::Helm && proposal.handover.moves(&id) {
+            entry.replacement.left_to_applier = true;
+        } else {
+            choose_creator(request, &stream, judged, entry, review);
+        }
+        if review.obstacles.is_empty() {
+            let same = trial::same_conflict(api, &entry.old, &entry.replacement.write(), &fields_of(judged))?;
+            review.obstacles.extend(same.map(|hazard| hazard.text));
+        }
+        if let Some(revision) = request.back_to.filter(|_| Family::of(&entry.old) == Family::Claim) {
+            find_earlier_volume(api, revision, entry, review)?;
+        }
     }
     for (entry, review) in entries.iter().zip(&mut reviews) {
         review.notes.extend(volume_note(entry, &entries));
@@ -241,7 +357,30 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<Vec<Step>> {
             review.obstacles.push(format!("This user may not delete {}.", ObjectId::of(volume)));
         }
     }
-    Ok(entries.into_iter().zip(reviews).map(|(entry, review)| Step { entry, review }).collect())
+    Ok((entries.into_iter().zip(reviews).map(|(entry, review)| Step { entry, review }).collect(), proposal))
+}
+
+fn fields_of(judged: &Judged) -> Vec<FieldPath> {
+    judged.findings.iter().map(|finding| finding.path.clone()).collect()
+}
+
+/// A claim that goes back to a revision gets the volume that it had then.
+fn find_earlier_volume(api: &Api, to: &Revision, entry: &mut Entry, review: &mut Review) -> Result<()> {
+    if !claim::volume_name(&entry.replacement.body).is_empty() {
+        return Ok(());
+    }
+    let revision = to.revision;
+    match volume::of_revision(api, &entry.replacement.body, to)? {
+        Ok(Some(volume)) => {
+            review
+                .notes
+                .push(format!("It binds volume {} again, with the data of revision {revision}.", name(&volume)));
+            entry.earlier_volume = Some(volume);
+        }
+        Ok(None) => review.notes.push(format!("No volume of revision {revision} was kept for it, so it starts EMPTY.")),
+        Err(why) => review.obstacles.push(format!("Its volume of revision {revision} cannot be looked for: {why}.")),
+    }
+    Ok(())
 }
 
 /// Whether Helm had better create the object itself. Pods must not start before the hooks have run and their
@@ -265,7 +404,13 @@ fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &
     if request.settings.host == Host::Helm {
         *left = !pinned
             && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Family::Service));
-        review.notes.extend(left.then(|| "Helm creates its successor, after any pre-upgrade hooks.".to_owned()));
+        let is_early =
+            |own: &&Value| annotation(own, "helm.sh/hook").is_some_and(|events| events.contains("pre-upgrade"));
+        let hooks = listing(request.manifests.iter().map(|manifest| &manifest.value).filter(is_early));
+        review.notes.extend(left.then(|| match hooks.is_empty() || request.settings.no_hooks {
+            true => "Helm creates its successor.".to_owned(),
+            false => format!("Helm creates its successor, so it is missing while these hooks run: {hooks}."),
+        }));
         return;
     }
     let awaits = |(other, manifest): &(&Judged, &Value)| {

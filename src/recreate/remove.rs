@@ -42,6 +42,15 @@ pub(crate) fn exactly(object: &Value, propagation: Propagation) -> DeleteOptions
 
 /// Puts the object's data out of harm's way, and deletes it. It may take a while to go.
 pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
+    delete_with(api, verified, propagation(verified.object()))
+}
+
+/// The same, for a workload whose pods are handed over.
+pub(super) fn orphan(api: &Api, verified: &Verified) -> Result<()> {
+    delete_with(api, verified, Propagation::Orphan)
+}
+
+fn delete_with(api: &Api, verified: &Verified, propagation: Propagation) -> Result<()> {
     let Some(now) = verified.unchanged(api)? else { return Ok(()) };
     protect(api, &now)?;
     if is_terminating(&now) {
@@ -51,12 +60,10 @@ pub(super) fn delete(api: &Api, verified: &Verified) -> Result<()> {
     match Family::of(&now) {
         Family::StatefulSet => stateful::await_retention(api, &now)?,
         // A claim that is deleted while in use can neither go nor come back.
-        Family::Claim => api.wait(&format!("{id} to fall out of use"), || {
-            Ok(Some(volume::users(api, &now)?).filter(|pods| !pods.is_empty()).map(|pods| listing(&pods)))
-        })?,
+        Family::Claim => volume::await_unused(api, &now)?,
         _ => {}
     }
-    send(api, &id, propagation(&now), || {
+    send(api, &id, propagation, || {
         let now = verified.unchanged(api)?;
         // Whatever manages the volume can have reverted the policy during the wait.
         if let Some(now) = now.as_ref().filter(|now| Family::of(now) == Family::Claim) {
@@ -88,6 +95,11 @@ pub(super) fn delete_leftover(api: &Api, object: &Value, still: impl Fn(&Value) 
         ensure!(now.as_ref().is_none_or(&still), "{id} has changed hands since it was read");
         Ok(now.filter(|now| !is_terminating(now)))
     })
+}
+
+/// Deletes a ReplicaSet of a Deployment whose pods are handed over, and leaves the pods running.
+pub(super) fn orphan_leftover(api: &Api, set: &Value) -> Result<()> {
+    send(api, &ObjectId::of(set), Propagation::Orphan, || Ok(api.reread(set)?.filter(|now| !is_terminating(now))))
 }
 
 /// Deletes exactly the version of the object that `read` has approved.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::api::{Api, write_of};
+use super::api::{Api, MANAGER, write_of};
 use crate::applier::{Method, Strategy};
 use crate::kinds::Family;
 use crate::kinds::service::{keep_addresses, keep_node_ports, without_ports_of};
@@ -59,6 +59,11 @@ impl Replacement {
         }
         let server_side = matches!(method.strategy, Strategy::Apply { .. });
         Self { body, manager: method.manager, server_side, left_to_applier: false }
+    }
+
+    /// One that no applier would write.
+    pub(super) fn own(body: Value) -> Self {
+        Self { body, manager: MANAGER.to_owned(), server_side: false, left_to_applier: false }
     }
 
     pub(super) fn write(&self) -> Write {

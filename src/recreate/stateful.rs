@@ -7,9 +7,10 @@ use super::api::Api;
 use super::remove::delete_leftover;
 use super::saved::{has_own_fields, restore_managers};
 use super::verify::Growth;
-use crate::kinds::stateful_set::{RETENTION, adopts, deletes_claims, has_pod};
+use crate::kinds::stateful_set::{RETENTION, adopts, deletes_claims, has_pod, has_same_volumes, has_volumes, wants};
+use crate::kinds::workload::REVISION_LABEL;
 use crate::kinds::{claim, pod};
-use crate::model::object::{ObjectId, listing, namespace, owner_references, uid};
+use crate::model::object::{ObjectId, has_condition, listing, name, namespace, owner_references, text, uid};
 
 /// The set's pods, and those that a set of its name has orphaned.
 fn pods(api: &Api, set: &Value) -> Result<Vec<Value>> {
@@ -52,8 +53,11 @@ fn set_retention(api: &Api, set: &Value, policy: &Value) -> Result<Value> {
 
 /// Removes the orphans whose names `next` needs but which it cannot adopt, or else all of them.
 pub(super) fn evict(api: &Api, next: &Value, all: bool) -> Result<()> {
-    let in_the_way = |pod: &Value| all || !adopts(next, pod);
-    let doomed: Vec<_> = pods(api, next)?.into_iter().filter(in_the_way).collect();
+    stop(api, next, |pod| all || !adopts(next, pod))
+}
+
+fn stop(api: &Api, next: &Value, in_the_way: impl Fn(&Value) -> bool) -> Result<()> {
+    let doomed: Vec<_> = pods(api, next)?.into_iter().filter(&in_the_way).collect();
     for pod in doomed.iter().rev() {
         delete_leftover(api, pod, |again| again["metadata"]["ownerReferences"] == pod["metadata"]["ownerReferences"])?;
         api.say(&format!("deleted {}", ObjectId::of(pod)));
@@ -62,7 +66,7 @@ pub(super) fn evict(api: &Api, next: &Value, all: bool) -> Result<()> {
         return Ok(());
     }
     api.wait(&format!("the pods of {} to stop", ObjectId::of(next)), || {
-        let left: Vec<_> = pods(api, next)?.into_iter().filter(in_the_way).collect();
+        let left: Vec<_> = pods(api, next)?.into_iter().filter(&in_the_way).collect();
         Ok((!left.is_empty()).then(|| listing(&left)))
     })
 }
@@ -74,4 +78,53 @@ pub(super) fn grow(api: &Api, set: &Value, Growth { claim, size }: &Growth) -> R
         api.say(&format!("grew {id} to {}", claim::size_text(&grown)));
     }
     Ok(())
+}
+
+/// A pod's DNS name is fixed when it is created, and a new `serviceName` starts no rollout. Without its revision, a pod
+/// is restarted by the set's own strategy.
+pub(super) fn restart_for_service(api: &Api, set: &Value, predecessor: &Value) -> Result<()> {
+    let service = text(set, "/spec/serviceName");
+    if service == text(predecessor, "/spec/serviceName") {
+        return Ok(());
+    }
+    for pod in pods(api, set)?.iter().filter(|pod| text(pod, "/spec/subdomain") != service) {
+        if api.may("patch", "v1", &ObjectId::of(pod))? {
+            super::handover::set_labels(api, pod, [(REVISION_LABEL.to_owned(), Value::Null)].into_iter().collect())?;
+        } else {
+            api.say(&format!("warning: restart {}, which this user may not patch", ObjectId::of(pod)));
+        }
+    }
+    Ok(())
+}
+
+/// A running pod cannot get a new template's volume, and its controller goes no further than the first that lacks
+/// one. So they are restarted from the first up, each once the one before it serves again.
+pub(super) fn restart_for_volumes(api: &Api, set: &Value) -> Result<()> {
+    let mut unfit = pods(api, set)?;
+    unfit.retain(|pod| !has_volumes(set, pod) && wants(set, pod));
+    unfit.sort_by_key(|pod| (name(pod).len(), name(pod).to_owned()));
+    for pod in &unfit {
+        let id = ObjectId::of(pod);
+        delete_leftover(api, pod, |again| has_pod(set, again))?;
+        api.say(&format!("deleted {id}, which lacks a volume"));
+        api.wait(&format!("{id} to be replaced"), || {
+            let is_back = |now: Value| uid(&now) != uid(pod) && has_condition(&now, "Ready");
+            Ok(match has_condition(pod, "Ready") {
+                true => (!api.get_by_name(pod)?.is_some_and(is_back)).then(|| "it is not ready yet".to_owned()),
+                false => api.reread(pod)?.map(|_| "it has not stopped yet".to_owned()),
+            })
+        })?;
+    }
+    Ok(())
+}
+
+/// Stops the orphans that are not ready and have a volume that `next` lacks. One that never binds would hold them up.
+pub(super) fn drop_stuck(api: &Api, next: &Value, predecessor: &Value) -> Result<()> {
+    let is_stuck = |pod: &Value| has_volumes(predecessor, pod) && !has_condition(pod, "Ready");
+    stop(api, next, |pod| !has_same_volumes(predecessor, next) && has_volumes(next, pod) && is_stuck(pod))
+}
+
+/// Stops the orphans that `next` would scale away. It would take their claims along, under `whenScaled: Delete`.
+pub(super) fn shed(api: &Api, next: &Value) -> Result<()> {
+    stop(api, next, |pod| deletes_claims(next) && !wants(next, pod))
 }

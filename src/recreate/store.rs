@@ -1,5 +1,7 @@
-//! Backups on disk: private, written whole or not at all, and locked while a run works on one.
+//! Backups on disk: private, written whole or not at all, and locked while a run works on one. An unfinished one has
+//! a copy in the cluster.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,9 +12,10 @@ use tempfile::NamedTempFile;
 
 use super::api::Api;
 use super::backup::{Backup, Entry, Revision, State};
+use super::record;
 use crate::kinds::holds_data;
 use crate::model::words::shell_word;
-use crate::policy::consent_flag;
+use crate::policy::{OldVolume, consent_flag};
 
 const LOCK: &str = "lock";
 const SUFFIX: &str = ".backup.json";
@@ -37,8 +40,26 @@ impl Store {
         Ok(Self(std::path::absolute(folder)?))
     }
 
-    /// This cluster's backups whose run did not end, oldest first.
-    pub(crate) fn unfinished(&self, api: &Api) -> Result<Vec<(PathBuf, Backup)>> {
+    /// This cluster's backups whose run did not end, oldest first: the folder's, and the copies in these namespaces.
+    /// The file of a copy may not exist yet.
+    pub(crate) fn unfinished(&self, api: &Api, namespaces: &BTreeSet<String>) -> Result<Vec<(PathBuf, Backup)>> {
+        let mut found = BTreeMap::from_iter(self.files(api)?);
+        let homes = BTreeSet::from_iter(found.values().filter_map(|backup| backup.home.clone()));
+        for namespace in namespaces.union(&homes) {
+            let Some(copies) = record::all(api, namespace)? else { continue };
+            let copies = BTreeMap::from_iter(copies.into_iter().map(|(name, copy)| (self.0.join(name + SUFFIX), copy)));
+            found
+                .retain(|path, own| !own.recorded || own.home.as_ref() != Some(namespace) || copies.contains_key(path));
+            for (path, copy) in copies {
+                if found.get(&path).is_none_or(|own| own.saves <= copy.saves) {
+                    found.insert(path, copy);
+                }
+            }
+        }
+        Ok(Vec::from_iter(found))
+    }
+
+    fn files(&self, api: &Api) -> Result<Vec<(PathBuf, Backup)>> {
         let cannot = || format!("cannot read the backup folder {}", self.0.display());
         if !self.0.try_exists().with_context(cannot)? {
             return Ok(Vec::new());
@@ -58,16 +79,12 @@ impl Store {
             let here = api.identity()?;
             found.retain(|(_, backup)| backup.cluster.is(&here));
         }
-        found.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(found)
     }
 
-    pub(super) fn begin(&self, backup: Backup) -> Result<Journal> {
-        let mut folder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    pub(super) fn begin(&self, api: &Api, backup: Backup) -> Result<Journal> {
         let cannot = || format!("cannot write a backup to {}", self.0.display());
-        folder.recursive(true).create(&self.0).with_context(cannot)?;
+        make_folder(&self.0).with_context(cannot)?;
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
         let claimed = tempfile::Builder::new()
             .prefix(&format!("{time}-"))
@@ -76,8 +93,9 @@ impl Store {
             .with_context(cannot)?;
         let (lock, lock_path) = claimed.keep().with_context(cannot)?;
         lock.lock().with_context(cannot)?;
-        let journal = Journal { backup, path: lock_path.with_extension(""), _lock: lock };
-        journal.save()?;
+        let mut journal = Journal { backup, path: lock_path.with_extension(""), _lock: lock };
+        journal.write_file()?;
+        journal.save(api)?;
         Ok(journal)
     }
 }
@@ -86,6 +104,28 @@ impl Journal {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         // A file that is no backup gets no lock beside it.
         read(path)?;
+        let mut journal = Self::lock(path, read)?;
+        // A closed backup has no copy, and a restore is about to open it again.
+        journal.backup.recorded &= !journal.backup.is_closed();
+        Ok(journal)
+    }
+
+    /// Takes over what [`Store::unfinished`] found.
+    pub(crate) fn resume(path: &Path, found: Backup) -> Result<Self> {
+        path.parent().map(make_folder).transpose().with_context(|| format!("cannot write {}", path.display()))?;
+        // Its run may have gone on since it was found.
+        Self::lock(path, |path| {
+            Ok(read(path).ok().filter(|own| own.saves > found.saves && !found.recorded).unwrap_or(found))
+        })
+    }
+
+    /// Whether a run on this machine is working on the backup.
+    pub(crate) fn is_locked(path: &Path) -> bool {
+        File::open(path.with_added_extension(LOCK))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    fn lock(path: &Path, read: impl FnOnce(&Path) -> Result<Backup>) -> Result<Self> {
         let path = std::path::absolute(path)?;
         let mut options = File::options();
         #[cfg(unix)]
@@ -101,35 +141,71 @@ impl Journal {
         }
     }
 
+    pub(super) fn keep_volumes(&mut self) {
+        self.backup.entries.iter_mut().for_each(|entry| entry.old_volume = OldVolume::Keep);
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
     /// The command that puts the old objects back, with consent to remove the replacements that hold data.
     pub(crate) fn restore_command(&self) -> String {
+        format!("holdfast restore {}{}", shell_word(&self.path.to_string_lossy()), self.consent_flags())
+    }
+
+    /// What it takes to remove the replacements that hold data, each flag after a space.
+    pub(crate) fn consent_flags(&self) -> String {
         let holding = self.backup.entries.iter().map(Entry::id).filter(holds_data);
-        let consent: String = holding.map(|id| format!(" {}", consent_flag(&id))).collect();
-        format!("holdfast restore {}{consent}", shell_word(&self.path.to_string_lossy()))
+        holding.map(|id| format!(" {}", consent_flag(&id))).collect()
     }
 
     /// Notes the revision that Helm is about to make, and lets Helm inherit the lock: it can outlive this process.
-    pub(crate) fn hand_to_helm(&mut self, upgrade: Revision) -> Result<()> {
+    pub(crate) fn hand_to_helm(&mut self, api: &Api, upgrade: Revision) -> Result<()> {
         #[cfg(unix)]
         rustix::io::fcntl_setfd(&self._lock, rustix::io::FdFlags::empty())?;
         self.backup.upgrade = Some(upgrade);
-        self.save()
+        self.enter(api, self.backup.state);
+        Ok(())
     }
 
-    pub(super) fn enter(&mut self, state: State) -> Result<()> {
+    /// How far a run got is read from the cluster, so one that cannot note it goes on.
+    pub(super) fn enter(&mut self, api: &Api, state: State) {
         self.backup.state = state;
-        self.save()
+        if let Err(error) = self.save(api) {
+            api.say(&format!("warning: {error:#}"));
+        }
     }
 
-    pub(super) fn save(&self) -> Result<()> {
+    /// It fails only if neither the file nor the copy in the cluster was written.
+    pub(super) fn save(&mut self, api: &Api) -> Result<()> {
+        self.backup.saves += 1;
+        let warn = |error: anyhow::Error| api.say(&format!("warning: {error:#}"));
+        let Some(home) = self.backup.home.clone() else { return self.write_file() };
+        if self.backup.is_closed() {
+            let written = self.write_file();
+            return record::remove(api, &home, &self.name()).and(written);
+        }
+        let was_recorded = std::mem::replace(&mut self.backup.recorded, true);
+        match record::write(api, &home, &self.name(), &self.backup.to_bytes(&self.name().to_lowercase())?) {
+            Ok(()) => self.write_file().unwrap_or_else(warn),
+            Err(error) => {
+                warn(error.context("only this machine can finish or undo the run"));
+                self.backup.recorded = was_recorded;
+                self.write_file()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(SUFFIX).to_owned()
+    }
+
+    fn write_file(&self) -> Result<()> {
         let write = || -> Result<()> {
             let folder = self.path.parent().context("it has no folder")?;
-            let file_name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let bytes = self.backup.to_bytes(file_name.trim_end_matches(SUFFIX))?;
+            let bytes = self.backup.to_bytes(&self.name().to_lowercase())?;
             // An object can be nested as deeply as the reader allows, and the backup nests it further.
             Backup::read(&bytes)?;
             let mut file = NamedTempFile::new_in(folder)?;
@@ -156,4 +232,11 @@ impl Drop for Journal {
 fn read(path: &Path) -> Result<Backup> {
     let open = || Backup::read(&std::fs::read(path)?);
     open().with_context(|| format!("cannot open the backup {}", path.display()))
+}
+
+fn make_folder(path: &Path) -> std::io::Result<()> {
+    let mut folder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    folder.recursive(true).create(path)
 }

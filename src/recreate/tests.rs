@@ -34,8 +34,12 @@ fn consent_lifts_a_risk_and_nothing_graver() {
         (Severity::Unknown, true, "  cannot replace PersistentVolumeClaim shop/data|    So."),
         (Severity::Loss, true, "  cannot replace PersistentVolumeClaim shop/data|    So."),
     ] {
-        let replace =
-            Replace { next: write_of(&current, Verb::Create, current.clone()), current: current.clone(), consent };
+        let replace = Replace {
+            next: write_of(&current, Verb::Create, current.clone()),
+            current: current.clone(),
+            consent,
+            hands_over: false,
+        };
         let hazards = vec![Hazard { severity, text: "So.".into() }];
         let review = Review::new(&replace, Assessment { hazards, ..Assessment::default() });
         assert_eq!(describe("replace", &ObjectId::of(&current), &review).join("|"), plan);

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::{Api, patch_of};
-use super::saved;
+use super::{saved, trial};
 use crate::kinds::deletion::{self, Assessment, Batch, Deleter, Deletion, Hazard, Severity};
-use crate::kinds::{self, claim, service, stateful_set, volume};
+use crate::kinds::{claim, quota, service, stateful_set, volume, workload};
 use crate::live::Live;
 use crate::live::reader::Cached;
 use crate::live::server::{Verb, Write};
@@ -18,7 +18,7 @@ use crate::model::path::FieldPath;
 use crate::policy::consent_flag;
 
 /// The fields that holdfast itself sets before a delete.
-pub(super) const PRECAUTIONS: [&str; 2] = [volume::RECLAIM_POLICY, stateful_set::RETENTION];
+pub(super) const PRECAUTIONS: [&str; 3] = [volume::RECLAIM_POLICY, stateful_set::RETENTION, "paused"];
 
 /// An object, and what is to take its place.
 pub(super) struct Replace {
@@ -26,6 +26,8 @@ pub(super) struct Replace {
     pub(super) next: Write,
     /// Whether the operator has named the object.
     pub(super) consent: bool,
+    /// Whether its pods are handed over.
+    pub(super) hands_over: bool,
 }
 
 /// Permission to delete one object as it was when it was verified. Only [`verify`] gives it.
@@ -56,15 +58,15 @@ pub(super) struct Review {
 
 /// Reviews the replacements of one run, which come in the order of their families. `stream` is all its manifests.
 pub(super) fn verify(api: &Api, all: &[Replace], deleter: Deleter, stream: &[Value]) -> Result<Vec<Review>> {
-    let (unread, stream) = (Live::default(), Vec::from_iter(stream));
-    let reader = Cached::new(&unread, Some(api.cluster()));
-    let deletions = Vec::from_iter(all.iter().map(|own| Deletion { object: &own.current, successor: &own.next.body }));
-    let assessments = Batch::new(&deletions, deleter, &stream, &reader).for_plan().assess()?;
+    let assessments = assess(api, all, deleter, stream)?;
     let review = |(replace, mut assessment): (&Replace, Assessment)| {
         if let Some(why) = &assessment.unread {
             bail!("cannot see what deleting {} would affect: {why}", ObjectId::of(&replace.current));
         }
         let mut hazards = creation(api, replace, deleter)?;
+        if deleter != Deleter::Restore && hazards.is_empty() {
+            hazards.extend(trial::admission_of_pods(api, &replace.next.body, stream)?);
+        }
         hazards.append(&mut assessment.hazards);
         for (verb, object) in &assessment.rights {
             hazards.extend(missing_right(api, verb, object)?);
@@ -78,6 +80,23 @@ pub(super) fn verify(api: &Api, all: &[Replace], deleter: Deleter, stream: &[Val
         Ok(Review { growth, ..Review::new(replace, Assessment { hazards, ..assessment }) })
     };
     all.iter().zip(assessments).map(review).collect()
+}
+
+fn assess(api: &Api, all: &[Replace], deleter: Deleter, stream: &[Value]) -> Result<Vec<Assessment>> {
+    let (unread, stream) = (Live::default(), Vec::from_iter(stream));
+    let reader = Cached::new(&unread, Some(api.cluster()));
+    let successors = Vec::from_iter(all.iter().map(|own| workload::successor(&own.next.body, own.hands_over)));
+    let deletions = all.iter().zip(&successors).map(|(own, successor)| Deletion { object: &own.current, successor });
+    Ok(Batch::new(&Vec::from_iter(deletions), deleter, &stream, &reader).for_plan().assess()?)
+}
+
+/// For each, whether it is a workload whose pods could stay: none of them holds a claim that is replaced too.
+pub(super) fn may_keep_pods(api: &Api, all: &[Replace], deleter: Deleter) -> Result<Vec<bool>> {
+    let mut may = Vec::from_iter(all.iter().map(|own| workload::rolls(&own.current) && !is_terminating(&own.current)));
+    if may.contains(&true) && all.iter().any(|own| own.current["kind"] == claim::KIND) {
+        may.iter_mut().zip(assess(api, all, deleter, &[])?).for_each(|(may, found)| *may &= !found.goes_first);
+    }
+    Ok(may)
 }
 
 impl Review {
@@ -137,7 +156,7 @@ fn creation(api: &Api, Replace { current, next, .. }: &Replace, deleter: Deleter
 }
 
 /// Why the server would refuse this create once the current object has gone.
-fn refusal(api: &Api, write: &Write, current: &Value) -> Result<Option<String>> {
+pub(super) fn refusal(api: &Api, write: &Write, current: &Value) -> Result<Option<String>> {
     let body = service::without_ports_of(&write.body, current);
     let Err(status) = api.dry_run(&Write { verb: Verb::Create, body, ..write.clone() })? else { return Ok(None) };
     let passes = match status.refusal() {
@@ -148,7 +167,7 @@ fn refusal(api: &Api, write: &Write, current: &Value) -> Result<Option<String>> 
 }
 
 fn fits_without(current: &Value, QuotaExcess { resource, requested, used, limit, .. }: &QuotaExcess) -> bool {
-    used.0.saturating_add(requested.0) - kinds::quota_usage(current, resource).0 <= limit.0
+    used.0.saturating_add(requested.0) - quota::usage(current, resource).0 <= limit.0
 }
 
 /// The server knows best whether a claim can grow: that takes its class, its phase, the quota and the user's rights.
@@ -171,6 +190,16 @@ fn try_growth(api: &Api, claim: &Value, size: &Value) -> Result<(Hazard, bool)> 
 }
 
 impl Verified {
+    /// A hand-over is saved only with verified workloads. One that has begun is brought to its end on that permission.
+    pub(super) fn for_handover(workload: &Value) -> Self {
+        Self { object: workload.clone(), contents: Vec::new() }
+    }
+
+    /// Takes in what a hand-over has just done to the object's selector.
+    pub(super) fn after_bridge(&self, api: &Api) -> Result<Self> {
+        Ok(Self { object: api.reread(&self.object)?.unwrap_or_else(|| self.object.clone()), contents: Vec::new() })
+    }
+
     pub(super) fn object(&self) -> &Value {
         &self.object
     }

@@ -1,9 +1,11 @@
 //! A replaced claim's volume: retained before the claim goes, then disposed of or bound again.
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::Api;
+use super::backup::Revision;
 use super::saved::is_copy_of;
 use crate::kinds::volume::{
     KIND as VOLUME, RECLAIM_POLICY, RETAIN, can_rebind, claim_uid, is_free_for, is_reserved_for, is_retained,
@@ -11,11 +13,21 @@ use crate::kinds::volume::{
 };
 use crate::kinds::workload::has_ended;
 use crate::kinds::{claim, pod};
-use crate::model::object::{ObjectId, annotation, is_terminating, name, namespace, uid};
+use crate::model::lookup::{List, Reader};
+use crate::model::object::{ObjectId, annotation, is_terminating, listing, name, namespace, uid};
 use crate::policy::OldVolume;
 
 /// On a claim for an instant; see [`release_hold`].
 const FENCE: &str = "holdfast/standing";
+const KEPT: &str = "holdfast/kept-for";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Kept {
+    #[serde(flatten)]
+    last: Revision,
+    reclaim_policy: String,
+}
 
 /// The volume that a claim names, if it exists.
 pub(super) fn named_by(api: &Api, claim: &Value) -> Result<Option<Value>> {
@@ -28,6 +40,45 @@ pub(super) fn users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
 
 pub(super) fn running_users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
     Ok(users(api, claim)?.into_iter().filter(|pod| !has_ended(pod)).collect())
+}
+
+pub(super) fn await_unused(api: &Api, claim: &Value) -> Result<()> {
+    api.wait(&format!("{} to fall out of use", ObjectId::of(claim)), || {
+        Ok(Some(users(api, claim)?).filter(|pods| !pods.is_empty()).map(|pods| listing(&pods)))
+    })
+}
+
+/// Notes on a claim's volume which revision had it last, so that a rollback finds it without the backup.
+pub(super) fn note_revision(api: &Api, saved: &Value, last: &Revision) -> Result<()> {
+    let kept = Kept { last: last.clone(), reclaim_policy: reclaim_policy(saved).to_owned() };
+    let Some(now) = api.reread(saved)? else { return Ok(()) };
+    api.patch(&now, json!({"metadata": {"annotations": {KEPT: serde_json::to_string(&kept)?}}})).map(drop)
+}
+
+/// The volume that a claim had in this revision, as it was then, if it is still free for that claim.
+pub(super) fn of_revision(api: &Api, claim: &Value, wanted: &Revision) -> Result<Result<Option<Value>, String>> {
+    let all = match api.cluster().list("v1", VOLUME, None)? {
+        List::Known(all) => all,
+        List::Unknown(why) => return Ok(Err(why)),
+    };
+    let class = claim::storage_class(claim);
+    let kept = all.iter().filter_map(|volume| {
+        let kept: Kept = serde_json::from_str(annotation(volume, KEPT)?).ok()?;
+        let Revision { release, namespace, revision } = &kept.last;
+        let fits = (release, namespace) == (&wanted.release, &wanted.namespace)
+            && *revision >= wanted.revision
+            && is_reserved_for(volume, claim)
+            && volume["status"]["phase"] != "Bound"
+            && is_retained(volume)
+            && !is_terminating(volume)
+            && (class.is_empty() || class == claim::storage_class(volume));
+        fits.then_some((kept, volume))
+    });
+    Ok(Ok(kept.min_by_key(|(kept, _)| kept.last.revision).map(|(kept, volume)| {
+        let mut volume = volume.clone();
+        volume["spec"][RECLAIM_POLICY] = kept.reclaim_policy.into();
+        volume
+    })))
 }
 
 /// Makes sure that a volume outlives its claim, and its storage the volume.

@@ -1,6 +1,8 @@
 //! Helm's two ways to run holdfast: as `helm holdfast`, and as a plain post-renderer.
 
+mod around;
 mod handoff;
+mod history;
 mod hooks;
 pub(super) mod install;
 mod parent;
@@ -8,6 +10,7 @@ mod pending;
 mod plain;
 mod recreate;
 mod render;
+mod rollback;
 mod values;
 mod wrapper;
 

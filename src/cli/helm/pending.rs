@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::recreate::history;
-use crate::cli::recreate::{Recreating, connect, tell};
+use super::history::history;
+use crate::cli::recreate::{Leases, Recreating, connect, tell};
 use crate::cli::session::Session;
 use crate::cluster::record_kind;
 use crate::kinds::deletion::Propagation;
@@ -14,17 +14,23 @@ use crate::model::object::{ObjectId, text};
 use crate::recreate::{Journal, Revision, exactly};
 
 /// Removes the release's last record if it is the pending one of an interrupted run, and tells whether it did.
-/// That run's Helm is gone, or it would still hold the backup's lock.
+/// That run is gone, or it would still hold its Lease, and its Helm the backup's lock.
 pub(super) fn clear(session: &mut Session, flags: &Recreating, release: &str) -> Result<ControlFlow<u8, bool>> {
     connect(session)?;
     let last = history(release, session)?.pop().filter(|last| last.status.starts_with("pending-"));
     let (Some(last), Ok(kind)) = (last, record_kind()) else { return Ok(ControlFlow::Continue(false)) };
     let pending = Revision { release: release.to_owned(), namespace: session.namespace(), revision: last.revision };
-    let unfinished = flags.store()?.unfinished(&flags.deleting.api(session, Vec::new()))?;
-    let Some((path, _)) = unfinished.iter().find(|(_, backup)| backup.upgrade.as_ref() == Some(&pending)) else {
+    let api = flags.deleting.api(session, Vec::new());
+    let unfinished = flags.store()?.unfinished(&api, &[session.namespace()].into())?;
+    let Some((path, backup)) = unfinished.into_iter().find(|(_, backup)| backup.upgrade.as_ref() == Some(&pending))
+    else {
         return Ok(ControlFlow::Continue(false));
     };
-    let _lock = Journal::open(path)?;
+    let mut leases = Leases::default();
+    if !leases.take(&api, session, backup.leases())? && !path.exists() {
+        return Ok(ControlFlow::Continue(false));
+    }
+    let _lock = Journal::resume(&path, backup)?;
 
     let name = format!("sh.helm.release.v1.{release}.v{}", last.revision);
     let id = ObjectId::new("", kind, Some(&pending.namespace), &name);

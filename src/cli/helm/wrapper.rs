@@ -11,9 +11,10 @@ use tempfile::NamedTempFile;
 use super::handoff::{Answer, Handoff, Job};
 use super::{Flags, helm_program, hooks, parent, values, variable};
 use crate::cli::{FAILED, console};
-use crate::host::helm::{CommandLine, Flag, Invocation, owns_flag};
+use crate::host::helm::{CommandLine, Flag, Invocation, Verb, owns_flag};
 use crate::host::helm_plugin::{HELM4_FOLDER, NAME};
 use crate::policy::options::Applier;
+use crate::recreate::interrupt;
 
 /// Gives holdfast a flag whose name Helm has too.
 const PREFIX: &str = "holdfast-";
@@ -24,6 +25,7 @@ const ABOUT: &str = "\
 Runs Helm with holdfast as its post-renderer, which catches changes to immutable fields before Helm writes.
 
 Usage: helm holdfast upgrade|install|template [Helm's arguments] [holdfast's flags]
+       helm holdfast rollback RELEASE [REVISION] [Helm's flags] [holdfast's flags]
 
 holdfast follows Helm's namespace, cluster and release. Of its own flags, it takes:";
 
@@ -52,12 +54,15 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
     }
     let mut run = Run::read(&words, &line, &own)?;
     let flags = Flags::try_parse_from(&run.flags)?;
+    if run.invocation.verb == Verb::Rollback {
+        return super::rollback::run(&run, &flags);
+    }
     let _values = values::spool(&mut run.words)?;
     super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
 }
 
 /// Does what the user asked. Objects marked for recreation stop a run that writes; see `render`.
-fn carry_out(run: &Run) -> Result<u8> {
+pub(super) fn carry_out(run: &Run) -> Result<u8> {
     let answer = run.execute(run.command()?)?;
     console::tell(&answer.diagnostics);
     Ok(answer.status)
@@ -66,8 +71,9 @@ fn carry_out(run: &Run) -> Result<u8> {
 impl Run {
     /// Sorts the words into Helm's, holdfast's and another post-renderer's.
     fn read(words: &[String], line: &CommandLine, own: &clap::Command) -> Result<Self> {
-        let invocation =
-            line.invocation(&variable).context("`helm holdfast` runs upgrade, install or template; see its --help")?;
+        let invocation = line
+            .invocation(&variable)
+            .context("`helm holdfast` runs upgrade, install, template or rollback; see its --help")?;
         let is_taken = |flag: &&Flag| flag.name.starts_with("post-renderer") || own_flag(own, &flag.name).is_some();
         let taken: Vec<_> = line.flags.iter().filter(is_taken).collect();
         let mut flags: Vec<_> = taken.iter().filter_map(|flag| spell(own_flag(own, &flag.name)?, flag)).collect();
@@ -113,7 +119,7 @@ impl Run {
             let mut handoff = Handoff::new(self, if self.captures { Job::Capture } else { Job::Filter });
             (handoff.answer, handoff.hooks) = (file.path().to_owned(), hooks.map(Path::to_owned));
             handoff.hand_to(&mut command)?;
-            command.status().context("cannot run helm")
+            command.spawn().and_then(interrupt::wait_for).context("cannot run helm")
         };
         let ended = if helm_version()? == Applier::Helm3 { hooks::beside(self, helm) } else { helm(None) }?;
         let written = std::fs::read(file.path())?;

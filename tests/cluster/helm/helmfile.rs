@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::{Release, under_both};
-use crate::support::{Helm, tools};
+use crate::support::{Helm, root, tools};
 
 under_both!(helmfile_shows_an_abort_and_a_pin);
+under_both!(helmfile_recreates_through_the_example_script);
 
 fn helmfile_shows_an_abort_and_a_pin(helm: Helm) {
     let release = Release::with_conflict(helm, "helmfile");
@@ -26,4 +27,19 @@ fn helmfile_shows_an_abort_and_a_pin(helm: Helm) {
         release.get("deployment/web")["spec"]["template"]["spec"]["containers"][0]["image"],
         "example.com/web:new"
     );
+}
+
+fn helmfile_recreates_through_the_example_script(helm: Helm) {
+    let release = Release::with_conflict(helm, "helmfile-recreates");
+    release.sandbox.holdfast().with_helm(helm).words("install helm").ok();
+    let entry = json!({
+        "name": "app", "namespace": release.namespace, "chart": "./new", "kubeContext": "local",
+        "postRenderer": "holdfast", "postRendererArgs": ["--on-change=recreate", "--yes"],
+    });
+    let file = json!({"helmBinary": root().join("examples/helmfile/helm-holdfast"), "releases": [entry]});
+    release.sandbox.write("helmfile.yaml", holdfast::manifest::to_yaml(&file));
+    let old = release.get("deployment/web");
+    release.sandbox.run(tools::program("kube", "helmfile")).with_helm(helm).arg("sync").ok();
+    assert_ne!(release.get("deployment/web")["spec"]["selector"], old["spec"]["selector"]);
+    assert_eq!(release.history(), ["superseded", "deployed"]);
 }

@@ -93,7 +93,11 @@ fn every_right_is_checked_first() {
     allow("list", "persistentvolumeclaims");
     shop.refuses(attempt(), 1, WEB).stderr_has("may not delete Deployment");
     allow("delete", "deployments.apps");
-    attempt().ok();
+    let output = attempt().ok();
+    output
+        .stderr_has("Downtime")
+        .stderr_has("Its pods cannot be handed over")
+        .stderr_has("Nothing keeps a second run out");
     user.sandbox.holdfast().words("restore --yes").args(backups(&user.sandbox)).ok();
     assert_eq!(shop.get(WEB)["spec"]["selector"]["matchLabels"]["app"], "a");
 }
@@ -173,7 +177,7 @@ fn an_object_that_could_not_be_restored_needs_consent() {
 /// A proxy that patches the object just as the real delete, which follows its dry run, is on its way.
 fn meddling(shop: &Shop, path: String, patch: Value) -> Proxy {
     Proxy::start(shop.plane, move |seen| {
-        if seen.method == "DELETE" && seen.repeats == 1 {
+        if seen.method == "DELETE" && seen.path() == path && seen.repeats == 1 {
             let body = patch.to_string();
             assert_eq!(ControlPlane::shared().request("PATCH", &path, "application/merge-patch+json", &body).0, 200);
         }
@@ -229,7 +233,7 @@ fn a_failed_create_puts_every_old_object_back() {
 }
 
 #[test]
-fn a_controller_that_recreates_the_old_claim_does_not_pass_for_the_replacement() {
+fn a_controller_that_recreates_the_old_claim_neither_passes_for_the_replacement_nor_loses_it() {
     let shop = shop_with_claim("contested");
     let path = format!("/api/v1/namespaces/{}/persistentvolumeclaims", shop.name);
     let (old, again) = (shop.uid("pvc/data"), holdfast::manifest::parse(&shop.fill(&claim("old"))).unwrap().remove(0));
@@ -244,7 +248,10 @@ fn a_controller_that_recreates_the_old_claim_does_not_pass_for_the_replacement()
     });
     let words = format!("{RECREATE} {CONSENT} --old-volume delete");
     shop.holdfast_in(&proxy.sandbox, &words, &claim("new")).exits(2).stderr_has("suspend what manages it");
+    let strangers = shop.uid("pvc/data");
+    assert_eq!(shop.get("pvc/data")["metadata"]["annotations"]["holdfast/restored-from"], Value::Null);
+    proxy.sandbox.holdfast().words(&format!("restore --yes {CONSENT}")).args(backups(&proxy.sandbox)).ok();
     let now = shop.get("pvc/data");
-    assert_eq!(now["metadata"]["annotations"]["holdfast/restored-from"], old);
+    assert!(now["metadata"]["uid"] != strangers && now["metadata"]["annotations"]["holdfast/restored-from"] == old);
     assert_eq!(now["spec"]["volumeName"], shop.fill("NS-old"));
 }

@@ -9,7 +9,7 @@ use super::stateful::{settled, size};
 use crate::support::{Helm, Run, Sandbox, eventually};
 
 /// Never ends, since no pod runs.
-const STUCK_HOOK: &str = "---
+pub(super) const STUCK_HOOK: &str = "---
 apiVersion: batch/v1
 kind: Job
 metadata: {name: check, annotations: {helm.sh/hook: post-upgrade}}
@@ -31,7 +31,7 @@ pub(super) fn upgrade(shop: &Shop, sandbox: &Sandbox, helm: Helm, manifests: &st
     sandbox.helm(helm).words("holdfast upgrade app ./app --on-change recreate --yes -n").arg(&shop.name).words(flags)
 }
 
-fn statuses(shop: &Shop, helm: Helm) -> Vec<Value> {
+pub(super) fn statuses(shop: &Shop, helm: Helm) -> Vec<Value> {
     let history = plain(shop, helm, "history app -o json").ok().json();
     history.as_array().unwrap().iter().map(|revision| revision["status"].clone()).collect()
 }
@@ -70,7 +70,7 @@ fn a_whole_upgrade_goes_through_and_later_ones_behave_as_after_an_install() {
 }
 
 #[test]
-fn the_printed_commands_cross_the_upgrade_where_a_rollback_cannot() {
+fn the_printed_command_crosses_the_upgrade_where_a_rollback_cannot() {
     for helm in Helm::BOTH {
         let shop = Shop::new("back");
         shop.apply(&storage());
@@ -81,8 +81,8 @@ fn the_printed_commands_cross_the_upgrade_where_a_rollback_cannot() {
         shop.await_bound(1);
         plain(&shop, helm, "rollback app 1").exits(1);
 
-        let (_, commands) = output.stderr.split_once("will not cross this upgrade. To go back:\n").unwrap();
-        let script = commands.replacen("holdfast restore", "holdfast restore --yes", 1);
+        let (_, command) = output.stderr.split_once("will not cross this revision. To go back:\n").unwrap();
+        let script = format!("{} --yes", command.trim_end());
         shop.sandbox.run("sh").with_helm(helm).args(["-ec", &script]).ok();
         assert_eq!((selector(&shop), statuses(&shop, helm).pop().unwrap()), ("a".into(), "deployed".into()));
         assert_eq!(shop.get("pvc/data")["spec"]["volumeName"], shop.fill("NS-old"));
@@ -96,7 +96,9 @@ fn nothing_is_deleted_by_a_template_a_dry_run_or_without_a_yes() {
         install(&shop, helm, &deployment("a"));
         for flags in ["--dry-run", "--dry-run=server", "--dry-run=client", "--dry-run=true", "--dry-run=none --dry-run"]
         {
-            shop.refuses(upgrade(&shop, &shop.sandbox, helm, &deployment("b"), flags), 0, "deployment/web");
+            let output =
+                shop.refuses(upgrade(&shop, &shop.sandbox, helm, &deployment("b"), flags), 0, "deployment/web");
+            output.stderr_has("Its pods keep running").never_shows("to replace what is marked");
         }
         shop.refuses(plain(&shop, helm, "holdfast template app ./app --on-change recreate --yes"), 0, "deployment/web");
         let unasked = plain(&shop, helm, "holdfast upgrade app ./app --on-change recreate --dry-run=none");
@@ -119,7 +121,7 @@ fn an_upgrade_that_helm_itself_would_refuse_deletes_nothing() {
 }
 
 #[test]
-fn a_failing_helm_gets_the_old_objects_back_whatever_it_was_told_to_clean_up() {
+fn a_failed_upgrade_goes_back_with_its_pods_and_claims_whatever_helm_was_told_to_clean_up() {
     for (helm, flags) in [
         (Helm::V3, "--cleanup-on-fail"),
         (Helm::V4, "--cleanup-on-fail"),
@@ -138,12 +140,12 @@ fn a_failing_helm_gets_the_old_objects_back_whatever_it_was_told_to_clean_up() {
 
         let after = deployment("b") + &stateful_set("a", "2Gi") + &settings("new", false) + STUCK_HOOK;
         let output = upgrade(&shop, &shop.sandbox, helm, &after, &format!("{flags} --timeout 5s")).exits(1);
-        output.stderr_has("The old objects are in place");
-        assert_eq!((selector(&shop), size(&shop, "pvc/disk-db-0")), ("a".into(), "1Gi".into()));
         if flags == "--cleanup-on-fail" {
-            output.stderr_has(&format!("helm rollback app 1 --namespace {}", shop.name));
-            plain(&shop, helm, "rollback app 1").ok();
+            output.stderr_has(&format!("helm holdfast rollback app 1 --namespace {}", shop.name));
+            assert_eq!(selector(&shop), "b");
+            plain(&shop, helm, "holdfast rollback app 1 --on-change recreate --yes").ok();
         }
+        assert_eq!((selector(&shop), size(&shop, "pvc/disk-db-0")), ("a".into(), "2Gi".into()));
         assert_eq!(statuses(&shop, helm).pop().unwrap(), "deployed");
         assert_eq!(shop.get("configmap/settings")["data"]["mode"], "old");
         assert_eq!(survivors().map(|object| uid(&object)).collect::<Vec<_>>(), before);

@@ -17,7 +17,11 @@ use crate::support::{Helm, Run, Sandbox, eventually};
 
 /// Runs a command through a proxy, and kills it at its first request after `enough` says so of a write.
 /// Tells whether that happened before it ended.
-fn kill(shop: &Shop, enough: impl Fn(&Seen) -> bool + Send + Sync + 'static, run: impl Fn(&Sandbox) -> Run) -> bool {
+pub(super) fn kill(
+    shop: &Shop,
+    enough: impl Fn(&Seen) -> bool + Send + Sync + 'static,
+    run: impl Fn(&Sandbox) -> Run,
+) -> bool {
     let (group, due) = (Arc::new(AtomicU32::new(0)), Mutex::new(false));
     let (doomed, shell) = (group.clone(), shop.sandbox.clone());
     let proxy = Proxy::start(shop.plane, move |seen| {
@@ -27,7 +31,9 @@ fn kill(shop: &Shop, enough: impl Fn(&Seen) -> bool + Send + Sync + 'static, run
             shell.run("bash").args(["-c", &format!("kill -9 -- -{}", doomed.load(SeqCst))]).output();
             return Fault::HangUp;
         }
-        *due = seen.is_write() && !seen.target.contains("selfsubject") && enough(seen);
+        // A question about rights, the Lease and the backup's copy are no part of the release.
+        let is_aside = ["selfsubject", "/leases", "/holdfast.backup."].iter().any(|own| seen.target.contains(own));
+        *due = seen.is_write() && !is_aside && enough(seen);
         Fault::None
     });
     let mut run = run(&shop.sandbox.with_kubeconfig(proxy.sandbox.dir().join("kubeconfig")));
@@ -45,13 +51,13 @@ fn kill(shop: &Shop, enough: impl Fn(&Seen) -> bool + Send + Sync + 'static, run
     output.status.code().is_none()
 }
 
-fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
+pub(super) fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
     let count = AtomicUsize::new(0);
     move |_| count.fetch_add(1, SeqCst) + 1 == writes
 }
 
 /// Runs a round for the first write, the second, and so on, until the command ends unkilled.
-fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
+pub(super) fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
     let rounds = (1..).take_while(|writes| round(*writes)).count();
     eprintln!("killed after each of {rounds} writes");
     assert!(rounds >= at_least, "only {rounds} writes");
@@ -61,7 +67,7 @@ fn before() -> String {
     claim("old") + &stateful_set("a", "1Gi") + &balancer("a") + &secret("first-hush")
 }
 
-/// The claim moves, the set loses its pods and grows, and the Service must keep its address.
+/// The claim moves, the set hands its pods over and grows, and the Service must keep its address.
 fn after() -> String {
     claim("new") + &stateful_set("b", "2Gi") + &balancer("b") + &secret("second-hush")
 }
@@ -187,12 +193,13 @@ fn a_rerun_finishes_a_helm_4_upgrade_killed_after_any_write() {
 }
 
 #[test]
-fn a_pending_release_is_freed_only_by_the_run_that_left_it_and_a_restore_still_goes_back() {
+fn a_pending_release_is_freed_from_another_machine_and_a_restore_still_goes_back() {
     let shop = installed("helm-pending", Helm::V4);
     let had = valuables(&shop);
     let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, Helm::V4, &after(), FLAGS);
     assert!(kill(&shop, |seen| seen.method == "POST" && seen.path().ends_with("/secrets"), run));
-    run(&shop.sandbox).words("--backup-dir elsewhere").exits(1).stderr_has("in progress");
+    run(&shop.sandbox).words("--backup-dir elsewhere").ok().stderr_has("Helm was killed during revision 2");
+    shop.await_bound(3);
     shop.restore(CONSENT).ok().stderr_has("helm rollback app 1 ");
     shop.sandbox.helm(Helm::V4).words("rollback app 1 -n").arg(&shop.name).ok();
     assert_eq!(valuables(&shop), had);

@@ -7,14 +7,15 @@ use super::shop::{Shop, backups, uid};
 use crate::support::eventually;
 
 #[test]
-fn a_deployment_leaves_no_orphans_and_the_plan_states_the_downtime() {
+fn a_deployment_keeps_its_pod_and_leaves_no_orphans() {
     let shop = Shop::new("deployment");
     shop.apply(&deployment("a"));
-    shop.await_pods(1);
-    shop.recreate("", &deployment("b")).ok().no_stdout().stderr_has("Downtime: all its pods are stopped");
+    let pod = uid(&shop.await_pods(1)[0]);
+    shop.recreate("", &deployment("b")).ok().no_stdout().stderr_has("Its pods keep running");
+    assert_eq!(uid(&shop.await_pods(1)[0]), pod);
 
     let apps = |objects: &[Value]| objects.iter().map(|o| o["metadata"]["labels"]["app"].clone()).collect::<Vec<_>>();
-    eventually("only the new pod is left", || apps(&shop.list("pods")) == ["b"]);
+    eventually("the pod has the new label", || apps(&shop.list("pods")) == ["b"]);
     assert_eq!(apps(shop.get("replicasets")["items"].as_array().unwrap()), ["b"]);
     shop.recreate("", &deployment("b")).ok().stderr_has("nothing to replace");
     assert_eq!(backups(&shop.sandbox).len(), 1);
@@ -30,7 +31,7 @@ fn a_daemon_set_leaves_no_orphans() {
     shop.apply("{apiVersion: v1, kind: Node, metadata: {name: NS-node, labels: {pool: NS-pool}}, spec: {taints: [{key: own, effect: NoSchedule}]}}");
     shop.apply(&placed("a"));
     shop.await_pods(1);
-    shop.recreate("", &placed("b")).ok().stderr_has("Downtime");
+    shop.recreate("", &placed("b")).ok().never_shows("Downtime");
     eventually(
         "only the new pod is left",
         || matches!(&shop.list("pods")[..], [pod] if pod["metadata"]["labels"]["app"] == "b"),

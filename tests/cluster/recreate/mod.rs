@@ -2,7 +2,9 @@
 
 mod cases;
 mod claims;
+mod foreseen;
 mod guards;
+mod handover;
 mod helm;
 mod interrupted;
 mod kinds;
@@ -11,3 +13,4 @@ mod marks;
 mod restore;
 mod shop;
 mod stateful;
+mod undo;

@@ -53,12 +53,13 @@ fn claims_whose_class_cannot_expand_stay_and_the_plan_says_so() {
 }
 
 #[test]
-fn pods_that_the_new_selector_misses_are_removed_and_their_claims_stay() {
+fn pods_that_the_new_selector_misses_get_its_labels_and_their_claims_stay() {
     let (shop, (pods, claims)) = shop_with_set("selector", false);
-    shop.recreate("", &stateful_set("b", "1Gi")).ok().stderr_has("Downtime: these do not fit its successor");
-    let (new_pods, same_claims) = settled(&shop);
-    assert!(new_pods.iter().all(|pod| !pods.contains(pod)));
-    assert_eq!(same_claims, claims);
+    shop.recreate("", &stateful_set("b", "1Gi")).ok().never_shows("Downtime");
+    let (now, same_claims) = settled(&shop);
+    // The rollout begins with the last pod, and waits for it.
+    assert_eq!((&now[0], same_claims), (&pods[0], claims));
+    assert_eq!(shop.get("pod/db-0")["metadata"]["labels"]["app"], "b");
 }
 
 #[test]
@@ -74,8 +75,8 @@ fn pods_that_lack_a_new_templates_volume_are_removed() {
 #[test]
 fn a_successor_that_would_scale_claims_away_needs_consent() {
     let (shop, _) = shop_with_set("scaled", true);
-    let autoscaled = stateful_set("a", "2Gi").replace("  replicas: 2\n", "");
-    shop.refuses(shop.recreate("", &autoscaled), 1, "statefulset/db")
+    let smaller = stateful_set("a", "2Gi").replace("replicas: 2", "replicas: 1");
+    shop.refuses(shop.recreate("", &smaller), 1, "statefulset/db")
         .stderr_has("deletes PersistentVolumeClaim disk-db-1");
 }
 

@@ -1,0 +1,211 @@
+//! Keeps Services, network policies and budgets on the pods while their labels change.
+//!
+//! No pod can match both `app: a` and `app: b`. So the pods get a temporary label that the selector picks meanwhile.
+//! A list of peers needs none: it holds both selectors for that time.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Move, difference};
+use crate::kinds::workload::pod_labels;
+use crate::kinds::{Family, Kind};
+use crate::model::labels::{Labels, labels, meets, selects};
+use crate::model::object::{items, namespace, uid};
+use crate::model::path::{FieldPath, Step};
+
+const LABEL_PREFIX: &str = "holdfast/bridge-";
+
+/// An object whose selectors follow the pods.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Bridge {
+    pub(super) object: Value,
+    /// Its spec while the labels change.
+    pub(super) during: Value,
+    /// Its spec from then on.
+    pub(super) after: Value,
+    /// The pods that any of these picks get the temporary label.
+    selectors: Vec<Value>,
+}
+
+impl Bridge {
+    /// `wanted` is what the object is about to become; null if it is about to go. None if it needs no bridge, or is
+    /// meant to lose the pods.
+    pub(super) fn new(object: &Value, wanted: &Value, moves: &[&Move], pods: &[Value]) -> Option<Self> {
+        let (mut during, mut after, mut selectors) = (object.clone(), object.clone(), Vec::new());
+        let mut replaced_peers = Vec::new();
+        for (path, selector) in selectors_of(object) {
+            let losing = Vec::from_iter(moves.iter().filter(|own| own.is_lost_by(object, &selector)));
+            let Some(first) = losing.first() else { continue };
+            let meant = selector_at(wanted, &path);
+            let picks = |selector: &Value, own: &Move| selects(selector, &pod_labels(&own.next.body));
+            if meant.as_ref() == Some(&selector) && !selectors_of(wanted).iter().any(|(_, own)| picks(own, first)) {
+                continue;
+            }
+            let Some(peer) = enclosing_item(&path) else {
+                let next = meant.filter(|meant| picks(meant, first)).unwrap_or_else(|| translate(&selector, first));
+                path.put(&mut during, Some(written(object, &json!({"matchLabels": {label(object): "true"}}))));
+                path.put(&mut after, Some(written(object, &next)));
+                selectors.extend([selector, next]);
+                continue;
+            };
+            for own in &losing {
+                let mut translated = object.clone();
+                path.put(&mut translated, Some(translate(&selector, own)));
+                let item = peer.get(&translated)?;
+                for copy in [&mut during, &mut after] {
+                    let list = peer.parent()?.get_mut(copy)?.as_array_mut()?;
+                    list.extend((!list.contains(item)).then(|| item.clone()));
+                }
+            }
+            let stays = |pod: &Value| selects(&selector, &labels(pod)) && !moves.iter().any(|own| own.has_pod(pod));
+            if !pods.iter().any(stays) && peer.get(object)?["namespaceSelector"].is_null() {
+                replaced_peers.push(peer);
+            }
+        }
+        for peer in replaced_peers.iter().rev() {
+            let old = peer.get(object)?;
+            peer.parent()?.get_mut(&mut after)?.as_array_mut()?.retain(|item| item != old);
+        }
+        let (during, after) = (during["spec"].take(), after["spec"].take());
+        (after != object["spec"]).then(|| Self { object: object.clone(), during, after, selectors })
+    }
+
+    pub(super) fn reversed(&self) -> Self {
+        let mut reversed = self.clone();
+        std::mem::swap(&mut reversed.object["spec"], &mut reversed.after);
+        reversed
+    }
+
+    pub(super) fn label(&self) -> String {
+        label(&self.object)
+    }
+
+    pub(super) fn covers(&self, pod: &Value) -> bool {
+        namespace(pod) == namespace(&self.object) && self.selectors.iter().any(|own| selects(own, &labels(pod)))
+    }
+
+    /// The patch that gives the object the selectors of this spec, and touches nothing else.
+    pub(super) fn patch(&self, now: &Value, spec: &Value) -> Option<Value> {
+        let keys = self.after.as_object()?.keys().filter(|key| self.after[key] != self.object["spec"][key]);
+        let keys = keys.filter(|key| now["spec"][key] != spec[key]);
+        let change = Labels::from_iter(keys.map(|key| (key.clone(), difference(&now["spec"][key], &spec[key]))));
+        (!change.is_empty()).then(|| json!({"spec": change}))
+    }
+}
+
+impl Move {
+    fn is_lost_by(&self, object: &Value, selector: &Value) -> bool {
+        self.relabels()
+            && namespace(object) == namespace(&self.from)
+            && selects(selector, &pod_labels(&self.from))
+            && !selects(selector, &pod_labels(&self.next.body))
+    }
+
+    /// Whether the object picks these pods now, and would not with their new labels.
+    pub(super) fn leaves(&self, object: &Value) -> bool {
+        selectors_of(object).iter().any(|(_, selector)| self.is_lost_by(object, selector))
+    }
+}
+
+/// Whether an object picks the pods of a workload.
+pub(super) fn selecting(object: &Value, workload: &Value) -> bool {
+    let picks = |(_, selector): &(FieldPath, Value)| selects(selector, &pod_labels(workload));
+    namespace(object) == namespace(workload) && selectors_of(object).iter().any(picks)
+}
+
+fn label(object: &Value) -> String {
+    format!("{LABEL_PREFIX}{}", uid(object))
+}
+
+/// Its selectors of pods, each as a LabelSelector.
+fn selectors_of(object: &Value) -> Vec<(FieldPath, Value)> {
+    let patterns = Kind::of(object).selectors.iter().filter_map(|pattern| pattern.parse::<FieldPath>().ok());
+    let paths = patterns.flat_map(|pattern| pattern.expand(&[object]));
+    paths.filter_map(|path| selector_at(object, &path).map(|selector| (path, selector))).collect()
+}
+
+fn selector_at(object: &Value, path: &FieldPath) -> Option<Value> {
+    let stated = path.get(object)?.as_object()?;
+    match Family::of(object) {
+        Family::Service => (!stated.is_empty()).then(|| json!({"matchLabels": stated})),
+        _ => Some(stated.clone().into()),
+    }
+}
+
+/// A LabelSelector as this object states one.
+fn written(object: &Value, selector: &Value) -> Value {
+    if Family::of(object) == Family::Service { selector["matchLabels"].clone() } else { selector.clone() }
+}
+
+/// The innermost list item that holds a path.
+fn enclosing_item(path: &FieldPath) -> Option<FieldPath> {
+    let mut outward = std::iter::successors(Some(path.clone()), FieldPath::parent);
+    outward.find(|path| matches!(path.steps().last(), Some(Step::Index(_))))
+}
+
+/// The selector nearest to this one that picks the pods by their new labels. Where it must give up a requirement, it
+/// takes on the successor's own, so that it does not widen.
+fn translate(selector: &Value, own: &Move) -> Value {
+    let new = pod_labels(&own.next.body);
+    let (stated, expressions) = (selector["matchLabels"].as_object(), items(selector, "/matchExpressions"));
+    let keys = Vec::from_iter(stated.into_iter().flat_map(Labels::keys));
+    let mut matched = Labels::from_iter(keys.iter().filter_map(|key| Some(((*key).clone(), new.get(*key)?.clone()))));
+    let met = Vec::from_iter(expressions.iter().filter(|expression| meets(expression, &new)));
+    if matched.len() < keys.len() || met.len() < expressions.len() {
+        let successors = own.next.body["spec"]["selector"]["matchLabels"].as_object();
+        matched.extend(successors.filter(|own| !own.is_empty()).unwrap_or(&new).clone());
+    }
+    match met.is_empty() {
+        true => json!({"matchLabels": matched}),
+        false => json!({"matchLabels": matched, "matchExpressions": met}),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moving(from: Value, to: Value) -> Move {
+        let workload = |labels| {
+            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "web"},
+                "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}})
+        };
+        Move::to_stand_in(&workload(from), &workload(to))
+    }
+
+    fn service(selector: Value) -> Value {
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"uid": "1"}, "spec": {"selector": selector}})
+    }
+
+    #[test]
+    fn a_service_follows_its_manifest_and_only_where_it_would_lose_the_pods() {
+        let own = moving(json!({"app": "a", "tier": "web"}), json!({"app": "b", "tier": "web"}));
+        let after = |live, wanted| Bridge::new(&service(live), &wanted, &[&own], &[]).map(|bridge| bridge.after);
+        let spec = |selector| Some(json!({"selector": selector}));
+        assert_eq!(after(json!({"app": "a"}), service(json!({"tier": "web"}))), spec(json!({"tier": "web"})));
+        assert_eq!(after(json!({"app": "a"}), Value::Null), spec(json!({"app": "b"})));
+        assert_eq!(after(json!({"app": "a"}), service(json!({"app": "a"}))), None);
+        assert_eq!(after(json!({"tier": "web"}), service(json!({"app": "b"}))), None);
+    }
+
+    #[test]
+    fn a_selector_whose_key_goes_does_not_widen() {
+        let own = moving(json!({"app": "a"}), json!({"name": "b"}));
+        assert_eq!(translate(&json!({"matchLabels": {"app": "a"}}), &own), json!({"matchLabels": {"name": "b"}}));
+    }
+
+    #[test]
+    fn a_peer_stays_for_as_long_as_it_picks_any_pod() {
+        let own = moving(json!({"app": "a"}), json!({"app": "b"}));
+        let peer = |app| json!({"podSelector": {"matchLabels": {"app": app}}});
+        let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
+            "spec": {"podSelector": {}, "ingress": [{"from": [peer("a")]}]}});
+        let peers = |pods: &[Value]| {
+            let bridge = Bridge::new(&policy, &Value::Null, &[&own], pods).expect("the peer would lose the pods");
+            [bridge.during, bridge.after].map(|spec| spec["ingress"][0]["from"].clone())
+        };
+        let both = json!([peer("a"), peer("b")]);
+        assert_eq!(peers(&[]), [both.clone(), json!([peer("b")])]);
+        assert_eq!(peers(&[json!({"metadata": {"labels": {"app": "a"}}})]), [both.clone(), both]);
+    }
+}

@@ -1,0 +1,56 @@
+//! Steady requests to a Service's cluster IP, which exists only in the test's own network namespace.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+const PAUSE: Duration = Duration::from_millis(100);
+/// Long, so that a loaded machine is not taken for an outage. A Service without pods refuses at once.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_REQUESTS: usize = 9000;
+const MAX_TIME: Duration = Duration::from_secs(900);
+
+#[derive(Debug, Default)]
+pub(crate) struct Count {
+    pub(crate) sent: usize,
+    pub(crate) failed: Vec<String>,
+}
+
+/// One request on a new connection, with no retry.
+pub(crate) fn request(address: SocketAddr) -> std::io::Result<()> {
+    let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    reply.contains("200 OK").then_some(()).ok_or_else(|| std::io::Error::other(reply))
+}
+
+/// Sends requests to each address for as long as `work` takes.
+pub(crate) fn during(addresses: &[SocketAddr], work: impl FnOnce()) -> Vec<Count> {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, SeqCst);
+        }
+    }
+    let (stopped, started) = (AtomicBool::new(false), Instant::now());
+    let send = |address: SocketAddr| {
+        let mut count = Count::default();
+        while !stopped.load(SeqCst) {
+            assert!(count.sent < MAX_REQUESTS && started.elapsed() < MAX_TIME, "the work outlasted the traffic");
+            count.sent += 1;
+            count.failed.extend(request(address).err().map(|error| format!("{:.1?}: {error}", started.elapsed())));
+            std::thread::sleep(PAUSE);
+        }
+        count
+    };
+    std::thread::scope(|scope| {
+        let senders = Vec::from_iter(addresses.iter().map(|address| scope.spawn(|| send(*address))));
+        let stop = Stop(&stopped);
+        work();
+        drop(stop);
+        senders.into_iter().map(|sender| sender.join().unwrap()).collect()
+    })
+}
