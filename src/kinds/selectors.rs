@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Family, Kind};
+use super::Kind;
 use crate::model::labels::Selector;
 use crate::model::object::{ObjectId, items};
 use crate::model::path::FieldPath;
@@ -103,10 +103,14 @@ pub(crate) struct Field {
     pub(crate) schedules: bool,
 }
 
+pub(crate) fn style(id: &ObjectId) -> Style {
+    Kind::for_id(id).selector_style
+}
+
 /// The selectors of an object, but for the one by which a workload finds its own pods.
 pub(crate) fn fields(id: &ObjectId, object: &Value) -> Vec<Field> {
     let kind = Kind::for_id(id);
-    let style = if kind.family == Family::Service { Style::MAP } else { kind.selector_style };
+    let style = kind.selector_style;
     let root = FieldPath::of(&Vec::from_iter(kind.pod_template.unwrap_or_default().split('/').skip(1)));
     let schedules = kind.pod_template.is_some();
     let patterns = if schedules { &SCHEDULING } else { kind.selectors };

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde_json::Value;
 
 use super::deletion::{Assessor, Deleter, Propagation, Severity};
+use super::selectors::Style;
 use super::{Family, Kind, Read};
 use crate::model::lookup::{List, Query};
 use crate::model::object::{ObjectId, carry_spec, items, items_mut, namespace, set_default, text};
@@ -42,6 +43,7 @@ pub(super) const KINDS: &[Kind] = &[Kind {
         _ => None,
     },
     selectors: &["spec.selector"],
+    selector_style: Style::MAP,
     // Nothing could adopt its endpoints.
     propagation: |_| Propagation::Background,
     hazards,

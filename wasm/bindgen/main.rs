@@ -1,7 +1,5 @@
 //! Writes a wasm-bindgen module with its Node.js glue and types: `bindgen MODULE FOLDER`.
 
-use std::ffi::OsString;
-
 use anyhow::{Result, bail};
 use wasm_bindgen_cli_support::Bindgen;
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Move, difference};
+use crate::kinds::selectors::{self, Form, Target};
 use crate::kinds::workload::pod_labels;
-use crate::kinds::{Family, Kind};
 use crate::model::labels::{Labels, labels, meets, selects};
-use crate::model::object::{items, namespace, uid};
+use crate::model::object::{ObjectId, items, namespace, uid};
 use crate::model::path::{FieldPath, Step};
 
 const LABEL_PREFIX: &str = "holdfast/bridge-";
@@ -117,24 +117,28 @@ fn label(object: &Value) -> String {
     format!("{LABEL_PREFIX}{}", uid(object))
 }
 
-/// Its selectors of pods, each as a LabelSelector.
-fn selectors_of(object: &Value) -> Vec<(FieldPath, Value)> {
-    let patterns = Kind::of(object).selectors.iter().filter_map(|pattern| pattern.parse::<FieldPath>().ok());
-    let paths = patterns.flat_map(|pattern| pattern.expand(&[object]));
-    paths.filter_map(|path| selector_at(object, &path).map(|selector| (path, selector))).collect()
+/// Its selectors of the pods in its own namespace, each as a LabelSelector.
+pub(super) fn selectors_of(object: &Value) -> Vec<(FieldPath, Value)> {
+    let id = ObjectId::of(object);
+    let fields = selectors::fields(&id, object).into_iter();
+    let fields = fields.filter(|own| !own.schedules && own.style.target == Target::Pods && own.scope.reaches(&id));
+    fields.filter_map(|own| selector_at(object, &own.path).map(|selector| (own.path, selector))).collect()
 }
 
 fn selector_at(object: &Value, path: &FieldPath) -> Option<Value> {
     let stated = path.get(object)?.as_object()?;
-    match Family::of(object) {
-        Family::Service => (!stated.is_empty()).then(|| json!({"matchLabels": stated})),
-        _ => Some(stated.clone().into()),
+    match selectors::style(&ObjectId::of(object)).form {
+        Form::Map => (!stated.is_empty()).then(|| json!({"matchLabels": stated})),
+        Form::MatchLabels | Form::LabelSelector => Some(stated.clone().into()),
     }
 }
 
 /// A LabelSelector as this object states one.
 fn written(object: &Value, selector: &Value) -> Value {
-    if Family::of(object) == Family::Service { selector["matchLabels"].clone() } else { selector.clone() }
+    match selectors::style(&ObjectId::of(object)).form {
+        Form::Map => selector["matchLabels"].clone(),
+        Form::MatchLabels | Form::LabelSelector => selector.clone(),
+    }
 }
 
 /// The innermost list item that holds a path.

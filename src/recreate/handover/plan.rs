@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::bridge::{Bridge, selecting};
+use super::bridge::{Bridge, selecting, selectors_of};
 use super::{Handover, Move};
 use crate::kinds::workload::{self, pod_labels};
-use crate::kinds::{Family, Kind, pod, stateful_set};
+use crate::kinds::{Family, pod, stateful_set};
 use crate::live::server::{Verb, Write};
 use crate::model::helm::release_of;
 use crate::model::labels::selects;
@@ -101,7 +101,7 @@ impl Neighbours {
                 List::Unknown(why) => unread.push(why),
             }
         }
-        for manifest in stream.iter().filter(|own| namespace(own) == home && !Kind::of(own).selectors.is_empty()) {
+        for manifest in stream.iter().filter(|own| namespace(own) == home && !selectors_of(own).is_empty()) {
             let id = ObjectId::of(manifest);
             if selecting.iter().all(|known| ObjectId::of(known) != id) {
                 selecting.extend(api.cluster().get(text(manifest, "/apiVersion"), &id)?.present());
