@@ -171,14 +171,15 @@ mod tests {
 
     fn moving(from: Value, to: Value) -> Move {
         let workload = |labels| {
-            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "web"},
+            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "web", "namespace": "shop"},
                 "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}})
         };
         Move::to_stand_in(&workload(from), &workload(to))
     }
 
     fn service(selector: Value) -> Value {
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"uid": "1"}, "spec": {"selector": selector}})
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"uid": "1", "namespace": "shop"},
+            "spec": {"selector": selector}})
     }
 
     #[test]
@@ -202,7 +203,7 @@ mod tests {
     fn a_peer_stays_for_as_long_as_it_picks_any_pod() {
         let own = moving(json!({"app": "a"}), json!({"app": "b"}));
         let peer = |app| json!({"podSelector": {"matchLabels": {"app": app}}});
-        let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
+        let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"namespace": "shop"},
             "spec": {"podSelector": {}, "ingress": [{"from": [peer("a")]}]}});
         let peers = |pods: &[Value]| {
             let bridge = Bridge::new(&policy, &Value::Null, &[&own], pods).expect("the peer would lose the pods");
