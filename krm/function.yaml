@@ -61,6 +61,7 @@ spec:
                       skip: {type: boolean, example: false, description: Whether to let the objects through unjudged and untouched.}
                       oldVolume: {type: string, enum: [keep, release, delete]}
                       clearFinalizers: {type: boolean}
+                      moveData: {type: boolean, example: false}
                 immutable:
                   description: More immutable fields, such as those that an operator's webhook enforces.
                   type: array
@@ -95,6 +96,16 @@ spec:
                 clearFinalizers:
                   description: Whether to clear the finalizers that hold up a recreation.
                   type: boolean
+                moveData:
+                  description: Whether a recreation copies a replaced claim's data to its new volume.
+                  type: boolean
+                renamed:
+                  description: The claims and claim templates whose data moves to a new name, each as OLD=NEW.
+                  type: array
+                  items: {type: string, example: data=storage}
+                copyImage:
+                  description: The image that copies data.
+                  type: string
                 namespace:
                   description: The namespace of manifests that name none.
                   type: string

@@ -7,12 +7,12 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::model::version::KubeVersion;
 use crate::policy::options::{Applier, Probe};
-use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError, Settings};
+use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError, Renamed, Settings};
 
 const EXIT_STATUS: &str = "\
 Exit status:
   0  no conflict is left, apart from objects marked for recreation
-  1  something would be refused, and no policy resolves it
+  1  something would be refused, or data would go without consent
   2  holdfast could not do its job";
 
 /// Catches changes to immutable Kubernetes fields before they are applied.
@@ -114,6 +114,15 @@ pub(super) struct Shared {
     /// What becomes of a replaced claim's volume [default: keep]
     #[arg(long, global = true, value_name = "FATE", help_heading = "Policy")]
     pub(super) old_volume: Option<OldVolume>,
+    /// Copy a replaced claim's data to its new volume
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) move_data: bool,
+    /// The new name of a claim or claim template whose data moves [default: what is mounted in its place]
+    #[arg(long, global = true, value_name = "OLD=NEW", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) renamed: Vec<Renamed>,
+    /// The image that copies data, with rsync and a POSIX shell [default: a pinned instrumentisto/rsync-ssh]
+    #[arg(long, global = true, value_name = "IMAGE", help_heading = "Policy")]
+    pub(super) copy_image: Option<String>,
     /// Clear the finalizers that hold up a recreation
     #[arg(long, global = true, help_heading = "Policy")]
     pub(super) clear_finalizers: bool,
@@ -186,6 +195,9 @@ impl From<Shared> for Settings {
             mark_for: flags.mark_for,
             old_volume: flags.old_volume,
             clear_finalizers: flags.clear_finalizers,
+            move_data: flags.move_data,
+            renamed: flags.renamed,
+            copy_image: flags.copy_image,
             namespace: flags.namespace,
             applier: flags.applier,
             field_manager: flags.field_manager,

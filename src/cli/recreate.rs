@@ -14,6 +14,7 @@ use super::input::Inputs;
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::cluster::Cluster;
+use crate::live::Live;
 use crate::manifest::Manifest;
 use crate::model::object::{ObjectId, namespace};
 use crate::model::outcome::{Action, Judged, Outcome};
@@ -23,6 +24,7 @@ use crate::policy::options::Probe;
 use crate::recreate::lease::Lease;
 use crate::recreate::{
     self, Api, Extent, Journal, Plan, Request, Restoration, Revision, Started, State, Store, handover, interrupt,
+    migration,
 };
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(120);
@@ -68,6 +70,12 @@ pub(super) struct Recreation<'a> {
     store: Store,
     journals: Vec<Journal>,
     secrets: Vec<Value>,
+    /// What the flags told of live state, for a second look.
+    unread: Live,
+    /// The positions of the manifests that Helm renders differently each time.
+    pub(super) unstable: BTreeSet<usize>,
+    /// The revision that the manifests are from, in a rollback.
+    pub(super) back_to: Option<Revision>,
     /// Last, so that they are given up after the backups' locks.
     leases: Leases,
 }
@@ -101,7 +109,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     }
     let outcome = run.judge().map_err(|error| inputs.locate(error))?;
     run.tell(&outcome);
-    let plan = match run.plan(&outcome, &BTreeSet::new(), None)? {
+    let plan = match run.plan(&outcome)? {
         ControlFlow::Continue(plan) if plan.is_empty() => return Ok(tell("There is nothing to replace.", 0)),
         ControlFlow::Continue(plan) => plan,
         ControlFlow::Break(status) => return Ok(status),
@@ -115,8 +123,11 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     };
     run.finish(&mut started)?;
     let undo = |journal: &Journal| format!("\nTo undo this:  {}", run.restore_command(journal));
-    let undo = started.journal.as_ref().map(undo).unwrap_or_default();
-    Ok(tell(&format!("Done. Now filter and apply the manifests as usual.{undo}"), 0))
+    let moved = started.unfinished.iter().find(|journal| journal.backup.migration.has_moved());
+    let undo = started.journal.as_ref().or(moved).map(undo).unwrap_or_default();
+    tell(&format!("Done. Now filter and apply the manifests as usual.{undo}"), 0);
+    run.tell_old_volumes(&started);
+    Ok(0)
 }
 
 impl Recreating {
@@ -232,7 +243,19 @@ impl<'a> Recreation<'a> {
         }
         drop(api);
         journals.retain(|journal| !journal.backup.is_closed());
-        Ok(Self { session, flags: &flags.deleting, manifests, store, journals, secrets, leases })
+        let (unread, flags) = (session.live.clone(), &flags.deleting);
+        Ok(Self {
+            session,
+            flags,
+            manifests,
+            store,
+            journals,
+            secrets,
+            unread,
+            unstable: BTreeSet::new(),
+            back_to: None,
+            leases,
+        })
     }
 
     pub(super) fn api(&self) -> Api<'_> {
@@ -247,7 +270,7 @@ impl<'a> Recreation<'a> {
         &self.session
     }
 
-    /// A run that was killed while it was putting objects back, or handing pods over, is first brought to that end.
+    /// A run that was killed while it was putting objects back, handing pods over or moving data is first brought to that end.
     pub(super) fn complete_interrupted(&mut self, dry_run: bool) -> Result<ControlFlow<u8>> {
         for mut journal in std::mem::take(&mut self.journals) {
             let (api, path) = (self.api(), journal.path().display().to_string());
@@ -259,6 +282,12 @@ impl<'a> Recreation<'a> {
                 Some(restoration)
             } else if journal.backup.handover.is_under_way() {
                 tell(&format!("The hand-over of pods in {path} was interrupted, and comes first."), 0);
+                None
+            } else if journal.backup.migration.is_under_way() {
+                tell(
+                    &format!("The move of data in {path} was interrupted. First its writers are put back to work."),
+                    0,
+                );
                 None
             } else {
                 drop(api);
@@ -275,7 +304,8 @@ impl<'a> Recreation<'a> {
                 Some(restoration) => {
                     restoration.carry_out(&api, &mut journal, self.session.settings.clear_finalizers)?
                 }
-                None => handover::run(&api, &mut journal)
+                None => migration::recover(&api, &mut journal)
+                    .and_then(|()| handover::run(&api, &mut journal))
                     .with_context(|| format!("it has not ended; to go back:  {}", self.restore_command(&journal)))?,
             }
             drop(api);
@@ -293,8 +323,25 @@ impl<'a> Recreation<'a> {
     }
 
     /// Whether there is anything to replace or to finish.
-    pub(super) fn has_work(&self, outcome: &Outcome) -> bool {
-        !self.journals.is_empty() || outcome.with_action(Action::Recreate).next().is_some()
+    pub(super) fn has_work(&self, outcome: &Outcome) -> Result<bool> {
+        let is_marked = outcome.with_action(Action::Recreate).next().is_some();
+        Ok(!self.journals.is_empty() || is_marked || self.request(outcome, "").moves_data(&self.api())?)
+    }
+
+    fn request<'r>(&'r self, outcome: &'r Outcome, cluster_flags: &'r str) -> Request<'r> {
+        let Self { manifests, unstable, back_to, session: Session { live, settings, .. }, .. } = self;
+        Request { manifests, outcome, live, settings, unstable, back_to: back_to.as_ref(), cluster_flags }
+    }
+
+    fn kubectl_flags(&self) -> String {
+        with_words(String::new(), cluster_flags(&self.session, "--context"))
+    }
+
+    /// The last lines of a run that has moved data.
+    pub(super) fn tell_old_volumes(&self, started: &Started) {
+        for migration in started.migrations() {
+            tell(&migration.old_volumes(&self.kubectl_flags()).join("\n"), 0);
+        }
     }
 
     pub(super) fn tell(&self, outcome: &Outcome) {
@@ -302,14 +349,23 @@ impl<'a> Recreation<'a> {
     }
 
     /// Verifies the replacements and shows the plan.
-    pub(super) fn plan(
-        &mut self,
-        outcome: &Outcome,
-        unstable: &BTreeSet<usize>,
-        back_to: Option<&Revision>,
-    ) -> Result<ControlFlow<u8, Plan>> {
+    pub(super) fn plan(&mut self, outcome: &Outcome) -> Result<ControlFlow<u8, Plan>> {
+        let plan = match self.review(outcome)? {
+            ControlFlow::Continue(plan) => plan,
+            stop => return Ok(stop),
+        };
+        if !plan.is_empty() {
+            console::tell(&format!("\n{}\n", plan.describe(&self.session.style.place)));
+        }
+        Ok(match plan.is_refused() {
+            true => ControlFlow::Break(tell("Nothing was changed.", REFUSED)),
+            false => ControlFlow::Continue(plan),
+        })
+    }
+
+    fn review(&mut self, outcome: &Outcome) -> Result<ControlFlow<u8, Plan>> {
         let unchecked = outcome.objects.iter().any(Judged::is_unchecked);
-        if outcome.exit_code() != 0 || (unchecked && self.has_work(outcome)) {
+        if outcome.exit_code() != 0 || (unchecked && self.has_work(outcome)?) {
             tell("Nothing is replaced until every object has been checked and would be accepted.", 0);
             for journal in &self.journals {
                 tell(&format!("An interrupted run has not ended. To undo it:  {}", self.restore_command(journal)), 0);
@@ -317,16 +373,23 @@ impl<'a> Recreation<'a> {
             return Ok(ControlFlow::Break(if outcome.exit_code() == 0 { FAILED } else { outcome.exit_code() }));
         }
         let journals = std::mem::take(&mut self.journals);
-        let Session { live, settings, style, .. } = &self.session;
-        let request = Request { manifests: self.manifests, outcome, live, settings, unstable, back_to };
-        let plan = Plan::new(&self.api(), &request, journals)?;
-        if !plan.is_empty() {
-            console::tell(&format!("\n{}\n", plan.describe(&style.place)));
+        Ok(ControlFlow::Continue(Plan::new(&self.api(), &self.request(outcome, &self.kubectl_flags()), journals)?))
+    }
+
+    /// Plans the rest once the data has moved, since that has changed the claims and their writers.
+    fn plan_rest(&mut self, moved: Started) -> Result<Plan> {
+        self.journals = moved.unfinished.into_iter().chain(moved.journal).collect();
+        (self.session.live, self.session.settings.report) = (self.unread.clone(), None);
+        let outcome = self.judge()?;
+        if outcome.exit_code() != 0 {
+            self.tell(&outcome);
         }
-        if plan.is_refused() {
-            return Ok(ControlFlow::Break(tell("Nothing was changed.", REFUSED)));
+        let plan = self.review(&outcome)?.continue_value().context("not every object would be accepted now")?;
+        if plan.replaces() || plan.moves_data() {
+            console::tell(&format!("\n{}\n", plan.describe(&self.session.style.place)));
         }
-        Ok(ControlFlow::Continue(plan))
+        ensure!(!plan.is_refused() && !plan.moves_data(), "the rest of the plan no longer holds");
+        Ok(plan)
     }
 
     /// Asks, saves the backup, and replaces. If that fails, it puts the old objects back.
@@ -339,13 +402,21 @@ impl<'a> Recreation<'a> {
         if let ControlFlow::Break(status) = self.flags.confirm()? {
             return Ok(ControlFlow::Break(status));
         }
-        let api = self.flags.api(&self.session, self.secrets.clone());
-        self.leases.take(&api, &self.session, plan.leases())?;
+        self.leases.take(&self.flags.api(&self.session, Vec::new()), &self.session, plan.leases())?;
         interrupt::catch();
-        let mut started = plan.start(&api, &self.store, rollback, upgrade)?;
-        if let Some(journal) = &started.journal {
+        let moves_data = plan.moves_data();
+        let mut started = plan.start(&self.api(), &self.store, rollback.clone(), upgrade.clone())?;
+        if let Some(journal) = &mut started.journal {
             tell(&format!("saved the backup {}", journal.path().display()), 0);
+            if moves_data {
+                migration::run(&self.api(), journal)?;
+                let rest =
+                    self.plan_rest(started).and_then(|plan| plan.start(&self.api(), &self.store, rollback, upgrade));
+                started =
+                    rest.context("the data has moved, and the application runs on it; run this again for the rest")?;
+            }
         }
+        let api = self.api();
         let Err(error) = recreate::replace(&api, &mut started) else { return Ok(ControlFlow::Continue(started)) };
         console::tell(&console::error_text(&error, self.session.style.colour));
         self.undo(&mut started, Extent::Run);
@@ -355,6 +426,9 @@ impl<'a> Recreation<'a> {
     /// Puts old objects back after a failure, and tells whether all within the extent are.
     pub(super) fn undo(&self, started: &mut Started, extent: Extent) -> bool {
         let Some(journal) = &mut started.journal else { return true };
+        if journal.backup.migration.has_moved() && extent != Extent::Missing {
+            tell("The data stays on its new volumes, since the application may have written to them.", 0);
+        }
         let api = self.api();
         let mut attempt = || -> Result<Restoration> {
             let restoration =

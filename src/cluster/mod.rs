@@ -7,6 +7,7 @@ mod dry_run;
 mod error;
 mod inventory;
 mod labelled;
+mod logs;
 mod look_up;
 mod objects;
 mod path;

@@ -1,13 +1,16 @@
 //! PersistentVolumeClaims.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::deletion::{Assessor, Deleter, Severity};
+use super::writers::Writers;
 use super::{Family, Kind, Read, pod, volume};
 use crate::model::lookup::{List, Lookup, Query, Reader};
 use crate::model::object::{
-    ObjectId, annotation, at, finalizers, is_terminating, listing, name, namespace, remove_annotation, set_default,
-    text, uid,
+    ObjectId, annotation, at, finalizers, is_terminating, items, listing, name, namespace, remove_annotation,
+    set_default, text, uid,
 };
 use crate::model::path::FieldPath;
 use crate::model::quantity::Quantity;
@@ -61,6 +64,33 @@ pub(crate) fn volume_id(claim: &Value) -> ObjectId {
 
 pub(crate) fn is_bound(claim: &Value) -> bool {
     claim["status"]["phase"] == "Bound"
+}
+
+pub(crate) fn access_modes(claim: &Value) -> BTreeSet<&str> {
+    items(claim, "/spec/accessModes").iter().filter_map(Value::as_str).collect()
+}
+
+/// Whether a second pod cannot mount it.
+pub(crate) fn is_for_one_pod(claim: &Value) -> bool {
+    access_modes(claim).contains("ReadWriteOncePod")
+}
+
+/// Whether a pod on another node may be unable to mount it.
+pub(crate) fn is_for_one_node(claim: &Value) -> bool {
+    !access_modes(claim).contains("ReadWriteMany")
+}
+
+/// Whether a live claim has data that its successor would not.
+pub(crate) fn has_data_for(claim: &Value, successor: &Value) -> bool {
+    claim["kind"] == KIND && is_bound(claim) && volume_name(successor) != volume_name(claim)
+}
+
+/// Whether a claim, as the server stores it, has all that a move could give the other.
+pub(crate) fn is_alike(claim: &Value, other: &Value) -> bool {
+    name(claim) == name(other)
+        && storage_class(claim) == storage_class(other)
+        && access_modes(claim) == access_modes(other)
+        && !is_smaller(other, size(claim))
 }
 
 /// The size that a claim or a claim template asks for.
@@ -140,6 +170,9 @@ fn hazards(deletion: &mut Assessor) -> Read {
         return Ok(());
     }
     check_class(deletion, deletion.successor, claim)?;
+    if deletion.is_moving() {
+        return hazards_of_move(deletion);
+    }
     if is_terminating(claim) {
         deletion.note(format!("It is already being deleted, and is held by {}.", finalizers(claim).join(", ")));
     }
@@ -161,6 +194,37 @@ fn hazards(deletion: &mut Assessor) -> Read {
         // One that is going anyway is better off with its volume retained.
         let severity = if is_terminating(claim) { Severity::Note } else { Severity::Obstacle };
         deletion.add(severity, format!("It cannot go while {} uses it; scale that down first.", listing(strangers)));
+    }
+    Ok(())
+}
+
+fn hazards_of_move(deletion: &mut Assessor) -> Read {
+    let (claim, successor) = (deletion.object, deletion.successor);
+    let obstacles = [
+        (
+            [claim, successor].iter().any(|own| own["spec"]["volumeMode"] == "Block"),
+            "Only files can be moved, and a volume with volumeMode: Block has none.",
+        ),
+        (is_terminating(claim), "It is being deleted, so no pod can mount it to copy its data."),
+        (access_modes(successor) == ["ReadOnlyMany"].into(), "Nothing can be copied to a ReadOnlyMany volume."),
+    ];
+    for (_, text) in obstacles.iter().filter(|(holds, _)| *holds) {
+        if !deletion.by(Deleter::Restore) {
+            deletion.add(Severity::Obstacle, *text);
+        }
+    }
+    let target = ObjectId::new("", KIND, namespace(claim), name(successor));
+    if target.name != name(claim) && deletion.get(&target)?.present().is_some_and(|found| uid(&found) != uid(successor))
+    {
+        deletion.add(Severity::Obstacle, format!("{target} exists already. If it holds nothing, delete it first."));
+    }
+    let find = if deletion.is_for_plan() { Writers::all } else { Writers::with_pods };
+    let Writers { pausable, ended, hazards, .. } = find(claim, deletion.reader())?;
+    hazards.into_iter().for_each(|hazard| deletion.add(hazard.severity, hazard.text));
+    deletion.result.rights.extend(pausable.into_iter().map(|own| ("patch", own)));
+    if let Some(pod) = ended.first() {
+        deletion.result.rights.push(("delete", pod.clone()));
+        deletion.note(format!("These have ended but hold it, and are deleted with their logs: {}.", listing(&ended)));
     }
     Ok(())
 }
@@ -197,6 +261,11 @@ fn fate_of_volume(deletion: &mut Assessor) -> Read {
     } else {
         deletion.add(Severity::Risk, format!("{holds}, has the reclaim policy {policy}, and is set to Retain first."));
     }
+    let is_copied = deletion.is_moving() && !deletion.by(Deleter::Restore);
+    if let Some(source) = annotation(&found, volume::MOVED_FROM).filter(|_| deletion.is_replaced() && !is_copied) {
+        let text = format!("All that was written since its data moved from volume {source} stays behind on {named}.");
+        deletion.add(Severity::Risk, text);
+    }
     if is_terminating(&found) {
         deletion
             .add(Severity::Risk, "The volume is being deleted: its storage stays, but no restore can bind it again.");
@@ -226,7 +295,9 @@ pub(super) fn check_class(deletion: &mut Assessor, new: &Value, old: &Value) -> 
         _ => false,
     };
     let is_new = !class.is_empty() && class != storage_class(old) && !deletion.by(Deleter::Restore);
-    if !is_new || deletion.stream().iter().any(|manifest| provides(manifest)) {
+    let is_rendered = is_new && deletion.stream().iter().any(|manifest| provides(manifest));
+    // A copy comes before any manifest is applied.
+    if !is_new || (is_rendered && !deletion.is_moving()) {
         return Ok(());
     }
     for (api_version, kind) in [(CLASS_VERSION, "StorageClass"), ("v1", volume::KIND)] {
@@ -244,6 +315,7 @@ pub(super) fn check_class(deletion: &mut Assessor, new: &Value, old: &Value) -> 
         }
     }
     let text = format!("There is no StorageClass {class:?}, nor a free volume of it, so no new claim would bind.");
-    deletion.add(Severity::Obstacle, text);
+    deletion
+        .add(Severity::Obstacle, text + if is_rendered { " Apply that first, in an upgrade of its own." } else { "" });
     Ok(())
 }

@@ -93,6 +93,8 @@ pub(crate) struct Batch<'a> {
     owners: Owners<'a>,
     /// Whether notes are wanted. Some take requests of their own.
     for_plan: bool,
+    /// The claims whose writers holdfast stops, to move their data or to go back, and the StatefulSets of those.
+    moving: &'a [ObjectId],
 }
 
 impl<'a> Batch<'a> {
@@ -104,11 +106,15 @@ impl<'a> Batch<'a> {
     ) -> Self {
         let objects = deletions.iter().map(|deletion| deletion.object).filter(|object| !uid(object).is_empty());
         let families = objects.map(|object| (uid(object), Family::of(object))).collect();
-        Self { deletions, families, deleter, stream, reader, owners: Owners::new(reader), for_plan: false }
+        Self { deletions, families, deleter, stream, reader, owners: Owners::new(reader), for_plan: false, moving: &[] }
     }
 
     pub(crate) fn for_plan(self) -> Self {
         Self { for_plan: true, ..self }
+    }
+
+    pub(crate) fn moving(self, moving: &'a [ObjectId]) -> Self {
+        Self { moving, ..self }
     }
 
     /// Assesses each deletion, in order. Claims and volumes must come before the workloads that use them.
@@ -165,6 +171,10 @@ impl<'a> Assessor<'a> {
 
     pub(super) fn is_for_plan(&self) -> bool {
         self.batch.for_plan
+    }
+
+    pub(super) fn is_moving(&self) -> bool {
+        !self.batch.moving.is_empty() && self.batch.moving.contains(&ObjectId::of(self.object))
     }
 
     pub(super) fn is_replaced(&self) -> bool {

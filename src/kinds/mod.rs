@@ -24,6 +24,7 @@ mod tests;
 pub(crate) mod validity;
 pub(crate) mod volume;
 pub(crate) mod workload;
+pub(crate) mod writers;
 
 use serde_json::Value;
 

@@ -67,7 +67,7 @@ impl<'a> Owners<'a> {
     }
 
     /// One list serves all the owners of a kind, but the right to get this one is enough.
-    fn owner(&self, reference: &Value, dependent: &Value) -> Read<Lookup> {
+    pub(super) fn owner(&self, reference: &Value, dependent: &Value) -> Read<Lookup> {
         let (api_version, id) = (text(reference, "/apiVersion"), owner_id(reference, dependent));
         let is_it = |owner: &Value| reference["uid"] == uid(owner);
         let unlisted = match self.reader.list(api_version, &id.kind, id.namespace.as_deref())? {

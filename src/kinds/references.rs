@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Family, Kind, binding, claim, pod, stateful_set, workload};
-use crate::model::object::{ObjectId, items, name, text};
+use crate::model::object::{ObjectId, items, items_mut, name, text};
 
 #[derive(PartialEq)]
 pub(crate) struct Reference {
@@ -60,6 +60,41 @@ pub(crate) fn mounts(workload: &Value) -> Vec<(&str, &str)> {
     mounts.map(|mount| (text(mount, "/name"), text(mount, "/mountPath").trim_end_matches('/'))).collect()
 }
 
+/// The claim that a pod's volume names; empty if it is of another type.
+pub(crate) fn claim_name(volume: &Value) -> &str {
+    text(volume, "/persistentVolumeClaim/claimName")
+}
+
+/// The claims of the live pods that the manifest drops, and whose place this volume of it takes: by its name, or by where
+/// it is mounted.
+pub(crate) fn displaced_claims<'a>(live: &'a Value, manifest: &Value, volume: &Value) -> Vec<&'a Value> {
+    let (old, new, name) = (mounts(live), mounts(manifest), text(volume, "/name"));
+    let volumes = items(workload::pod_template(manifest), "/spec/volumes");
+    let gives_way = |earlier: &&Value| {
+        let had = text(earlier, "/name");
+        let is_succeeded = had == name || new.iter().any(|(own, at)| *own == name && old.contains(&(had, at)));
+        is_succeeded
+            && !claim_name(earlier).is_empty()
+            && volumes.iter().all(|own| claim_name(own) != claim_name(earlier))
+    };
+    items(workload::pod_template(live), "/spec/volumes").iter().filter(gives_way).collect()
+}
+
+/// The claims that a workload's manifest mounts in the place of this one.
+pub(crate) fn successors_of<'a>(claim: &str, live: &Value, manifest: &'a Value) -> Vec<&'a str> {
+    let volumes = items(workload::pod_template(manifest), "/spec/volumes").iter();
+    let succeeds = |own: &&Value| displaced_claims(live, manifest, own).iter().any(|old| claim_name(old) == claim);
+    volumes.filter(succeeds).map(claim_name).filter(|name| !name.is_empty()).collect()
+}
+
+/// Has a workload's pods mount another claim.
+pub(crate) fn rename_claim(workload: &mut Value, from: &str, to: &str) {
+    let Some(template) = Kind::of(workload).pod_template else { return };
+    for volume in items_mut(workload, &format!("{template}/spec/volumes")).filter(|own| claim_name(own) == from) {
+        volume["persistentVolumeClaim"]["claimName"] = to.into();
+    }
+}
+
 /// Why a claim template that only `pinned` has and a volume of the rendered pods would stand in each other's way.
 pub(crate) fn displaced_volume(live: &Value, rendered: &Value, pinned: &Value) -> Option<String> {
     let templates = |set| items(set, "/spec/volumeClaimTemplates").iter().map(name);
@@ -67,8 +102,7 @@ pub(crate) fn displaced_volume(live: &Value, rendered: &Value, pinned: &Value) -
     templates(pinned).filter(|own| templates(rendered).all(|other| other != *own)).find_map(|template| {
         // The set's controller puts a template's claim in the place of the volume of that name.
         let volumes = items(workload::pod_template(pinned), "/spec/volumes").iter();
-        let mut claims =
-            volumes.filter(|own| own["name"] == template).map(|own| text(own, "/persistentVolumeClaim/claimName"));
+        let mut claims = volumes.filter(|own| own["name"] == template).map(claim_name);
         if let Some(claim) = claims.find(|claim| !claim.is_empty() && *claim != format!("{template}-{}-0", name(live)))
         {
             return Some(format!("the live claim template {template:?} would take the place of the claim {claim}"));

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::deletion::{Assessor, Deleter, Severity};
 use super::{Family, Kind, Read, claim, pod, workload};
-use crate::model::labels::{labels, selects};
+use crate::model::labels::{Labels, labels, labels_at, selects};
 use crate::model::lookup::{List, Query};
 use crate::model::object::{ObjectId, items, items_mut, listing, name, namespace, owner_references, text, uid};
+use crate::model::path::FieldPath;
 
 pub(crate) const KIND: &str = "StatefulSet";
 /// The field of its spec that says when its claims are deleted.
@@ -49,7 +50,7 @@ fn claim_ordinal(set: &Value, template: &Value, claim: &Value) -> Option<u64> {
     ordinal(claim, &format!("{}-{}", name(template), name(set)))
 }
 
-pub(super) fn has_claim(set: &Value, claim: &Value) -> bool {
+pub(crate) fn has_claim(set: &Value, claim: &Value) -> bool {
     templates(set).iter().any(|template| claim_ordinal(set, template, claim).is_some())
 }
 
@@ -127,6 +128,74 @@ fn is_left_behind(set: &Value, template: &Value, successor: &Value) -> bool {
         && !volumes.iter().any(|own| text(own, "/persistentVolumeClaim/claimName").starts_with(&prefix))
 }
 
+/// A claim that a template has made, and what the successor's template would have made of it.
+pub(crate) struct Succession<'a> {
+    pub(crate) claim: &'a Value,
+    pub(crate) manifest: Value,
+    /// The names of the two templates.
+    pub(crate) templates: (String, String),
+}
+
+/// The claims that do not fit the successor's templates, and that no growth would fit. A new template follows the one
+/// that `renamed` gives for its name, or else the one whose mount it takes.
+pub(crate) fn successions<'a, 'b>(
+    set: &Value,
+    successor: &Value,
+    claims: &'a [Value],
+    renamed: impl Fn(&str) -> Option<&'b str>,
+) -> Vec<Succession<'a>> {
+    let mut found = Vec::new();
+    for template in templates(successor) {
+        let mut dropped = templates(set).iter().filter(|own| template_named(successor, name(own)).is_none());
+        let is_followed = |own: &&Value| match renamed(name(template)) {
+            Some(earlier) => name(own) == earlier,
+            None => mount_paths(set, Some(name(own)))
+                .any(|path| mount_paths(successor, Some(name(template))).any(|own| own == path)),
+        };
+        let Some(earlier) = template_named(set, name(template)).or_else(|| dropped.find(is_followed)) else { continue };
+        for claim in claims {
+            let Some(ordinal) = claim_ordinal(set, earlier, claim) else { continue };
+            let mut manifest = json!({"apiVersion": "v1", "kind": claim::KIND, "spec": template["spec"], "metadata": {
+                "name": format!("{}-{}-{ordinal}", name(template), name(set)), "namespace": namespace(claim),
+            }});
+            let own_labels = [labels(claim), labels(template), labels_at(successor, "/spec/selector/matchLabels")];
+            manifest["metadata"]["labels"] = own_labels.into_iter().flatten().collect::<Labels>().into();
+            FieldPath::of(&["metadata", "annotations"])
+                .put(&mut manifest, template["metadata"].get("annotations").cloned());
+            // A claim that was grown by hand keeps its size, unless the template itself shrinks.
+            if claim::is_smaller(template, claim::size(claim)) && !claim::is_smaller(template, claim::size(earlier)) {
+                json_patch::merge(&mut manifest, &claim::resize(claim::size(claim)));
+            }
+            let mut stored = manifest.clone();
+            if [earlier, template].iter().all(|own| claim::storage_class(own).is_empty()) {
+                stored["spec"]["storageClassName"] = claim::storage_class(claim).into();
+            }
+            if claim::has_data_for(claim, &manifest) && !claim::is_alike(claim, &stored) {
+                let templates = (name(earlier).to_owned(), name(template).to_owned());
+                found.push(Succession { claim, manifest, templates });
+            }
+        }
+    }
+    found
+}
+
+/// Gives a claim template another name, in the set and in its pods' mounts.
+pub(crate) fn rename_template(set: &mut Value, from: &str, to: &str) {
+    if template_named(set, from).is_none() {
+        return;
+    }
+    for template in items_mut(set, "/spec/volumeClaimTemplates").filter(|own| name(own) == from) {
+        template["metadata"]["name"] = to.into();
+    }
+    for list in ["/spec/template/spec/containers", "/spec/template/spec/initContainers"] {
+        for mount in items_mut(set, list).flat_map(|own| items_mut(own, "/volumeMounts")) {
+            if mount["name"] == from {
+                mount["name"] = to.into();
+            }
+        }
+    }
+}
+
 /// A volume that the pods mount, and for which `rendered` has a claim template but `pinned` has none.
 pub(crate) fn mount_without_template<'a>(rendered: &Value, pinned: &'a Value) -> Option<&'a str> {
     let containers = pod::containers(&workload::pod_template(pinned)["spec"]);
@@ -157,17 +226,21 @@ fn hazards(deletion: &mut Assessor) -> Read {
     if !deletion.is_replaced() {
         return Ok(());
     }
-    if deletion.is_for_plan() {
+    if deletion.is_for_plan() && !deletion.is_moving() {
         fate_of_pods(deletion)?;
     }
     workload::note_replicas(deletion);
     let Some(claims) = deletion.list(claim::KIND, namespace(set))? else { return Ok(()) };
     let made_by = |template| Vec::from_iter(claims.iter().filter(|own| claim_ordinal(set, template, own).is_some()));
     let own = Vec::from_iter(templates(set).iter().flat_map(made_by));
+    scale_down(deletion, &claims);
+    if deletion.is_moving() {
+        deletion.note("That follows once its claims have moved, with a plan of its own.");
+        return Ok(());
+    }
     if !own.is_empty() {
         deletion.note(format!("Its claims stay: {}.", listing(own)));
     }
-    scale_down(deletion, &claims);
     let restores = deletion.by(Deleter::Restore);
     for template in templates(set).iter().filter(|own| template_named(successor, name(own)).is_none()) {
         let text = format!("The claims of the template {} are no longer mounted", name(template));

@@ -4,13 +4,15 @@ use serde_json::Value;
 
 use super::deletion::{Assessor, Deleter, Severity};
 use super::{Family, Kind, Read, claim};
-use crate::model::object::{ObjectId, is_terminating, name, namespace, text, uid};
+use crate::model::object::{ObjectId, annotation, is_terminating, name, namespace, text, uid};
 use crate::model::path::{FieldPath, Step};
 
 pub(crate) const KIND: &str = "PersistentVolume";
 pub(crate) const RETAIN: &str = "Retain";
 /// The field of its spec that holds the reclaim policy.
 pub(crate) const RECLAIM_POLICY: &str = "persistentVolumeReclaimPolicy";
+/// On a volume that holdfast has filled, with the volume that the data came from.
+pub(crate) const MOVED_FROM: &str = "holdfast/moved-from";
 
 /// Node labels that a volume's affinity may move from and to.
 const RENAMED_LABELS: [(&str, &str); 5] = [
@@ -42,8 +44,13 @@ pub(crate) fn is_retained(volume: &Value) -> bool {
     reclaim_policy(volume) == RETAIN
 }
 
-pub(super) fn capacity(volume: &Value) -> &str {
+pub(crate) fn capacity(volume: &Value) -> &str {
     text(volume, "/spec/capacity/storage")
+}
+
+/// None for a volume that was made by hand.
+pub(crate) fn provisioner(volume: &Value) -> Option<&str> {
+    annotation(volume, "pv.kubernetes.io/provisioned-by")
 }
 
 /// Whether a claim could bind it. One that is yet to be created has no phase.

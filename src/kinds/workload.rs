@@ -11,6 +11,8 @@ use crate::model::path::FieldPath;
 pub(crate) const DEPLOYMENT: &str = "Deployment";
 pub(crate) const DAEMON_SET: &str = "DaemonSet";
 pub(crate) const REPLICA_SET: &str = "ReplicaSet";
+pub(crate) const JOB: &str = "Job";
+pub(crate) const CRON_JOB: &str = "CronJob";
 /// Tells a Deployment's ReplicaSets and their pods apart.
 pub(crate) const HASH_LABEL: &str = "pod-template-hash";
 /// The revision of a StatefulSet's or a DaemonSet's pod.
@@ -51,10 +53,10 @@ pub(super) const KINDS: &[Kind] = &[
     Kind { name: DAEMON_SET, ..CONTROLLER },
     Kind { name: REPLICA_SET, ..CONTROLLER },
     Kind { group: "", name: "ReplicationController", ..CONTROLLER },
-    Kind { group: "batch", name: "CronJob", pod_template: Some("/spec/jobTemplate/spec/template"), ..CONTROLLER },
+    Kind { group: "batch", name: CRON_JOB, pod_template: Some("/spec/jobTemplate/spec/template"), ..CONTROLLER },
     Kind {
         group: "batch",
-        name: "Job",
+        name: JOB,
         family: Family::Job,
         propagation: |_| Propagation::Foreground,
         hazards: job_hazards,

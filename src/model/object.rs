@@ -131,6 +131,11 @@ pub(crate) fn owner_references(object: &Value) -> &[Value] {
     items(object, "/metadata/ownerReferences")
 }
 
+/// The reference to the owner that manages the object.
+pub(crate) fn controller_of(object: &Value) -> Option<&Value> {
+    owner_references(object).iter().find(|owner| owner["controller"] == true)
+}
+
 /// The object that one of `dependent`'s owner references names.
 pub(crate) fn owner_id(reference: &Value, dependent: &Value) -> ObjectId {
     let (group, _) = group_and_version(text(reference, "/apiVersion"));

@@ -162,6 +162,8 @@ pub struct Removed {
     pub warnings: Vec<String>,
     /// For a pin, the manifest that keeps it in the release. It can hold Secret values.
     pub kept: Option<Value>,
+    /// Whether it is a claim whose data is to move to a new one first.
+    pub(crate) moves: bool,
 }
 
 /// The result of a run, in input order. Local configuration is not in it, nor is a hook with nothing to tell.

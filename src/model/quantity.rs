@@ -47,6 +47,11 @@ impl Quantity {
         Self(count as i128 * NANOS_PER_UNIT)
     }
 
+    /// Rounded towards zero.
+    pub(crate) fn whole(self) -> i128 {
+        self.0 / NANOS_PER_UNIT
+    }
+
     /// Rounded up to thousandths, as the server does with every list of resources.
     pub(crate) fn in_whole_millis(self) -> Self {
         let rest = self.0 % 1_000_000;

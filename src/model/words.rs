@@ -1,4 +1,6 @@
-//! Pieces of messages: likely spellings, short lists and shell words.
+//! Pieces of messages and names: likely spellings, short lists, digests and shell words.
+
+use sha2::{Digest, Sha256};
 
 /// A list names this many, and counts the rest.
 const MAX_NAMED: usize = 5;
@@ -22,4 +24,9 @@ pub(crate) fn first_few(names: impl IntoIterator<Item = String>) -> String {
 /// One word of a command that users may paste into a POSIX shell.
 pub(crate) fn shell_word(word: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(word).map_or_else(|_| String::new(), Into::into)
+}
+
+/// Twelve characters that stand for a text in an object's name.
+pub(crate) fn short_digest(text: &str) -> String {
+    format!("{:.12x}", Sha256::digest(text))
 }

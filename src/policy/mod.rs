@@ -114,6 +114,36 @@ impl Consent {
     }
 }
 
+/// A claim or a claim template that has a new name, for `--renamed`: `OLD=NEW`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Renamed {
+    pub(crate) old: String,
+    pub(crate) new: String,
+}
+
+impl FromStr for Renamed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_name = |name: &str| !name.is_empty() && !name.contains(['=', '/']);
+        match text.split_once('=') {
+            Some((old, new)) if is_name(old) && is_name(new) && old != new => {
+                Ok(Self { old: old.into(), new: new.into() })
+            }
+            _ => Err("a rename gives two names of claims or of claim templates, as OLD=NEW".to_owned()),
+        }
+    }
+}
+
+impl TryFrom<String> for Renamed {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
 /// The flag that gives consent for this object.
 pub(crate) fn consent_flag(id: &ObjectId) -> String {
     let parts: Vec<_> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
@@ -136,6 +166,7 @@ pub(crate) struct Rule {
     pub(crate) skip: bool,
     pub(crate) old_volume: Option<OldVolume>,
     pub(crate) clear_finalizers: Option<bool>,
+    pub(crate) move_data: Option<bool>,
 }
 
 /// Every key that is given must match. `*` in a name or namespace stands for any text.
@@ -163,8 +194,10 @@ impl Rule {
     fn defect(&self) -> Option<&'static str> {
         match (self.skip, self.on_change) {
             (false, None) => Some("missing field `onChange`, or `skip: true`"),
-
             (true, _) if self.matcher.field.is_some() => Some("`skip` is for a whole object, so it takes no `field`"),
+            _ if self.move_data == Some(true) && self.on_change != Some(OnChange::Recreate) => {
+                Some("`moveData` goes with `onChange: recreate`")
+            }
             (true, _) | (false, Some(_)) => None,
         }
     }

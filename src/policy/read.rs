@@ -83,8 +83,8 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
     for (flag, value) in flags {
         let key = heck::AsLowerCamelCase(flag).to_string();
         let value = match (key.as_str(), value.as_str()) {
-            ("consent" | "skip" | "markFor", Some(list)) => list.split(',').map(str::trim).collect(),
-            ("strict" | "showEnv" | "showValues" | "verbose" | "clearFinalizers", Some(word)) => {
+            ("consent" | "skip" | "markFor" | "renamed", Some(list)) => list.split(',').map(str::trim).collect(),
+            ("strict" | "showEnv" | "showValues" | "verbose" | "clearFinalizers" | "moveData", Some(word)) => {
                 crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null)
             }
             _ => value.clone(),

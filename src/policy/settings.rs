@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::options::{Applier, Host, Options, Probe};
-use super::{Consent, Declared, Marker, ON_CHANGE, OldVolume, OnChange, OnError, Policy, Rule, mark};
+use super::{Consent, Declared, Marker, ON_CHANGE, OldVolume, OnChange, OnError, Policy, Renamed, Rule, mark};
 use crate::model::helm::ReleaseId;
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
@@ -25,6 +25,9 @@ pub(crate) struct Settings {
     pub(crate) mark_for: Vec<Marker>,
     pub(crate) old_volume: Option<OldVolume>,
     pub(crate) clear_finalizers: bool,
+    pub(crate) move_data: bool,
+    pub(crate) renamed: Vec<Renamed>,
+    pub(crate) copy_image: Option<String>,
     pub(crate) namespace: Option<String>,
     pub(crate) applier: Option<Applier>,
     pub(crate) field_manager: Option<String>,
@@ -91,6 +94,9 @@ impl Settings {
             mark_for: if self.mark_for.is_empty() { file.mark_for } else { self.mark_for },
             old_volume: self.old_volume.or(file.old_volume),
             clear_finalizers: self.clear_finalizers || file.clear_finalizers,
+            move_data: self.move_data || file.move_data,
+            renamed: if self.renamed.is_empty() { file.renamed } else { self.renamed },
+            copy_image: name(self.copy_image, file.copy_image),
             namespace: name(self.namespace, file.namespace),
             applier: self.applier.or(file.applier),
             field_manager: self.field_manager.or(file.field_manager),
@@ -141,17 +147,29 @@ impl Settings {
 
     /// Whether a flag or a rule asks for any recreation.
     pub(crate) fn may_recreate(&self) -> bool {
-        self.rules
-            .iter()
-            .filter_map(|rule| rule.on_change)
-            .chain(self.on_change)
-            .any(|action| action == OnChange::Recreate)
+        let mut actions = self.rules.iter().filter_map(|rule| rule.on_change).chain(self.on_change);
+        self.move_data || actions.any(|action| action == OnChange::Recreate)
     }
 
     /// Whether the operator has named this object, by flag or in a rule for one of these fields.
     pub(crate) fn has_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> bool {
         self.consent.iter().any(|consent| consent.covers(id))
             || fields.iter().any(|field| self.rule_for(id, object, field).is_some_and(Rule::is_consent))
+    }
+
+    pub(crate) fn may_move_data(&self) -> bool {
+        self.move_data || self.rules.iter().any(|rule| rule.move_data == Some(true))
+    }
+
+    /// Whether the data of a claim, or of a StatefulSet's claims, is to go with it. No annotation can ask for that.
+    pub(crate) fn moves_data(&self, id: &ObjectId, object: &Value) -> bool {
+        let rules = self.rules.iter().filter(|rule| rule.matcher.matches(id, object, &FieldPath::default()));
+        rules.filter_map(|rule| rule.move_data).next().unwrap_or(self.move_data)
+    }
+
+    /// The name that the operator says a claim or a claim template had.
+    pub(crate) fn earlier_name(&self, new: &str) -> Option<&str> {
+        self.renamed.iter().find(|own| own.new == new).map(|own| own.old.as_str())
     }
 
     /// What becomes of a replaced object's volume, and whether its finalizers are cleared.

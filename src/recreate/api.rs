@@ -34,6 +34,7 @@ pub(crate) struct Api<'a> {
     tell: fn(&str),
     /// Whether a signal ends a wait.
     interruptible: Cell<bool>,
+    max_poll: Cell<Duration>,
 }
 
 impl<'a> Api<'a> {
@@ -45,6 +46,7 @@ impl<'a> Api<'a> {
             redactor: Redactor::new(false, move || secrets.clone()),
             tell,
             interruptible: Cell::new(true),
+            max_poll: Cell::new(MAX_POLL),
         }
     }
 
@@ -54,6 +56,19 @@ impl<'a> Api<'a> {
         let result = step();
         self.interruptible.set(before);
         result
+    }
+
+    /// Runs steps whose waits are downtime.
+    pub(super) fn briskly<T>(&self, steps: impl FnOnce() -> T) -> T {
+        let before = self.max_poll.replace(FIRST_POLL);
+        let result = steps();
+        self.max_poll.set(before);
+        result
+    }
+
+    /// The bound of one wait.
+    pub(super) fn patience(&self) -> Duration {
+        self.wait
     }
 
     pub(super) fn cluster(&self) -> &Cluster {
@@ -184,7 +199,7 @@ impl<'a> Api<'a> {
                 report_at = waited + REPORT_EVERY;
             }
             std::thread::sleep(pause.min(self.wait - waited));
-            pause = (pause * 2).min(MAX_POLL);
+            pause = (pause * 2).min(self.max_poll.get());
         }
         Ok(None)
     }

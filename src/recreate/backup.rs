@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::handover::Handover;
 use super::lease;
+use super::migration::Migration;
 use super::replacement::Replacement;
 use super::saved::is_copy_of;
 use super::verify::Growth;
@@ -38,6 +39,9 @@ pub(crate) struct Backup {
     /// What is left to do of handing pods over.
     #[serde(default)]
     pub(crate) handover: Handover,
+    /// The claims whose data moves. That comes before all else.
+    #[serde(default, skip_serializing_if = "Migration::is_empty")]
+    pub(crate) migration: Migration,
     /// The Services, policies and budgets of the manifests that selected those pods, as they were.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) selecting: Vec<Value>,
@@ -189,6 +193,7 @@ impl Backup {
             upgrade: None,
             entries: Vec::new(),
             handover: Handover::default(),
+            migration: Migration::default(),
             selecting: Vec::new(),
             home: None,
             recorded: false,
@@ -206,16 +211,21 @@ impl Backup {
         }
     }
 
+    /// The objects that it is about, as they were.
+    fn objects(&self) -> impl Iterator<Item = &Value> + Clone {
+        self.migration.owners().chain(self.entries.iter().map(|entry| &entry.old))
+    }
+
     /// The Leases that a run must hold to work on it.
     pub(crate) fn leases(&self) -> BTreeSet<ObjectId> {
-        lease::of_objects(self.entries.iter().map(|entry| &entry.old))
+        lease::of_objects(self.objects())
     }
 
     /// What it is about, for people.
     pub(crate) fn topic(&self) -> String {
         match self.upgrade.as_ref().or(self.rollback.as_ref()) {
             Some(Revision { release, namespace, .. }) => format!("release {release} in namespace {namespace}"),
-            None => first_few(self.entries.iter().map(|entry| entry.id().to_string())),
+            None => first_few(BTreeSet::from_iter(self.objects().map(|own| ObjectId::of(own).to_string()))),
         }
     }
 
@@ -256,7 +266,7 @@ impl Backup {
 
     /// Whether it holds an object that one of these manifests names.
     pub(crate) fn concerns<'a>(&self, mut manifests: impl Iterator<Item = &'a Value>, namespace: &str) -> bool {
-        let saved: Vec<_> = self.entries.iter().map(Entry::id).collect();
+        let saved: Vec<_> = self.objects().chain(self.migration.successors()).map(ObjectId::of).collect();
         manifests.any(|manifest| {
             let stated = ObjectId::of(manifest);
             let home = stated.namespace.as_deref().unwrap_or(namespace);

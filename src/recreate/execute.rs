@@ -8,7 +8,7 @@ use super::backup::{Backup, Current, Entry, State};
 use super::plan::Started;
 use super::store::Journal;
 use super::verify::Verified;
-use super::{handover, interrupt, remove, restore, scale, stateful, volume};
+use super::{handover, interrupt, migration, remove, restore, scale, stateful, volume};
 use crate::kinds::{Family, claim, workload};
 use crate::live::server::{Verb, Write};
 use crate::model::helm::release_of;
@@ -170,6 +170,7 @@ pub(crate) fn finish(api: &Api, journal: &mut Journal) -> Result<()> {
             volume::dispose(api, saved, &entry.old, if exists { entry.old_volume } else { OldVolume::Keep })?;
         }
     }
+    migration::finish(api, &journal.backup.migration)?;
     journal.enter(api, State::Finished);
     Ok(())
 }

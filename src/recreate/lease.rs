@@ -7,7 +7,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::api::{Api, patch_of, write_of};
 use super::{interrupt, remove};
@@ -17,6 +16,7 @@ use crate::kinds::deletion::Propagation;
 use crate::live::server::Verb;
 use crate::model::helm::{ReleaseId, release_of};
 use crate::model::object::{ObjectId, annotation, name, text};
+use crate::model::words::short_digest;
 
 const API_VERSION: &str = "coordination.k8s.io/v1";
 /// A Lease that nobody renews for this long is free.
@@ -49,9 +49,7 @@ pub(super) fn of_objects<'a>(objects: impl Iterator<Item = &'a Value> + Clone) -
 fn of_object(object: &Value) -> ObjectId {
     of_release(&release_of(object).unwrap_or_else(|| {
         let id = ObjectId::of(object);
-        let digest = Sha256::digest(format!("{}/{}", id.group, id.name));
-        let digest = String::from_iter(digest[..6].iter().map(|byte| format!("{byte:02x}")));
-        let name = format!("{}-{digest}", id.kind.to_lowercase());
+        let name = format!("{}-{}", id.kind.to_lowercase(), short_digest(&format!("{}/{}", id.group, id.name)));
         ReleaseId { namespace: id.namespace.unwrap_or_else(|| "default".to_owned()), name }
     }))
 }

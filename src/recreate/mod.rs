@@ -10,6 +10,7 @@ mod execute;
 pub(crate) mod handover;
 pub(crate) mod interrupt;
 pub(crate) mod lease;
+pub(crate) mod migration;
 mod plan;
 mod record;
 mod remove;

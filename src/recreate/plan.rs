@@ -11,7 +11,7 @@ use super::handover::{Move, Proposal};
 use super::replacement::Replacement;
 use super::store::{Journal, Store};
 use super::verify::{PRECAUTIONS, Replace, Review, Verified, may_keep_pods, verify};
-use super::{lease, record, trial, volume};
+use super::{lease, migration, record, trial, volume};
 use crate::kinds::deletion::Deleter;
 use crate::kinds::{Family, claim, pod, workload};
 use crate::live::Live;
@@ -33,10 +33,14 @@ pub(crate) struct Request<'a> {
     pub(crate) unstable: &'a BTreeSet<usize>,
     /// The revision that the manifests are from, in a rollback.
     pub(crate) back_to: Option<&'a Revision>,
+    /// What points kubectl at the cluster, each flag after a space.
+    pub(crate) cluster_flags: &'a str,
 }
 
 /// Everything that a recreation will do.
 pub(crate) struct Plan {
+    /// If there are any, only they are carried out, and the steps are planned again after them.
+    moves: migration::Proposal,
     steps: Vec<Step>,
     proposal: Proposal,
     /// The namespace that gets a copy of the backup.
@@ -57,6 +61,23 @@ struct Step {
     review: Review,
 }
 
+impl Request<'_> {
+    /// The manifests of the outcome's objects, as they will be applied.
+    fn stream(&self) -> Vec<Value> {
+        let located = |judged: &Judged| {
+            let mut manifest = judged.edited.clone().unwrap_or_else(|| self.manifests[judged.index].value.clone());
+            set_namespace(&mut manifest, judged.id.namespace.as_deref());
+            manifest
+        };
+        self.outcome.objects.iter().map(located).collect()
+    }
+
+    /// Whether any claim's data is to move. A renamed claim has no conflict that would tell.
+    pub(crate) fn moves_data(&self, api: &Api) -> Result<bool> {
+        Ok(self.settings.may_move_data() && !migration::candidates(api, self, &self.stream())?.is_empty())
+    }
+}
+
 /// A plan that is on disk.
 pub(crate) struct Started {
     /// None if there is nothing to replace.
@@ -66,6 +87,11 @@ pub(crate) struct Started {
 }
 
 impl Started {
+    /// Those that have moved data.
+    pub(crate) fn migrations(&self) -> impl Iterator<Item = &migration::Migration> {
+        self.unfinished.iter().chain(&self.journal).map(|own| &own.backup.migration).filter(|own| own.has_moved())
+    }
+
     /// After a failure, no old volume is released or deleted.
     pub(crate) fn keep_volumes(&mut self) {
         self.journal.iter_mut().chain(&mut self.unfinished).for_each(Journal::keep_volumes);
@@ -75,8 +101,11 @@ impl Started {
 impl Plan {
     /// `journals` are the unfinished ones that concern these manifests.
     pub(crate) fn new(api: &Api, request: &Request, journals: Vec<Journal>) -> Result<Self> {
-        let (steps, proposal) = fresh_steps(api, request)?;
+        let stream = request.stream();
+        let moves = migration::Proposal::new(api, request, &stream)?;
+        let (steps, proposal) = fresh_steps(api, request, &stream, &moves)?;
         let mut plan = Self {
+            moves,
             steps,
             proposal,
             home: None,
@@ -87,14 +116,28 @@ impl Plan {
         };
         for mut journal in journals {
             journal.backup.entries.iter_mut().for_each(|entry| renew_disposal(entry, request.settings));
+            journal
+                .backup
+                .migration
+                .renew_disposal(|own| request.settings.disposal_for(own, &[FieldPath::default()]).0);
             if request.back_to.is_some() {
                 journal.keep_volumes();
             }
             let currents: Vec<Current> =
                 journal.backup.entries.iter().map(|entry| entry.current(api)).collect::<Result<_>>()?;
-            if journal.backup.state == State::Replaced || currents.iter().all(|held| matches!(held, Current::Other(_)))
-            {
+            // A run that has only moved data so far goes on with the steps.
+            let goes_on = match journal.backup.migration.has_moved() {
+                true => currents.is_empty() && plan.moves.is_empty() && !plan.steps.is_empty(),
+                false => !journal.backup.migration.is_empty(),
+            };
+            let stand = currents.iter().all(|held| matches!(held, Current::Other(_)));
+            if journal.backup.state == State::Replaced || (stand && !goes_on) {
                 plan.unfinished.push(journal);
+            } else if !plan.moves.is_empty() && !currents.is_empty() {
+                bail!(
+                    "no data moves until an interrupted run has ended; finish or undo it: {}",
+                    journal.restore_command()
+                );
             } else if plan.resumed.is_some() {
                 bail!("two interrupted runs concern these manifests; undo one: {}", journal.restore_command());
             } else {
@@ -114,7 +157,7 @@ impl Plan {
 
     /// The Leases that the run must hold.
     pub(crate) fn leases(&self) -> BTreeSet<ObjectId> {
-        lease::of_objects(self.steps.iter().map(|step| &step.entry.old))
+        lease::of_objects(self.moves.migration.owners().chain(self.steps.iter().map(|step| &step.entry.old)))
     }
 
     /// The copy lies beside Helm's record, or else where it shows no Secret to anyone who could not read it already.
@@ -166,17 +209,26 @@ impl Plan {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.resumed.is_none() && self.unfinished.is_empty()
+        self.moves.is_empty() && self.steps.is_empty() && self.resumed.is_none() && self.unfinished.is_empty()
+    }
+
+    pub(crate) fn moves_data(&self) -> bool {
+        !self.moves.is_empty()
+    }
+
+    pub(crate) fn replaces(&self) -> bool {
+        !self.steps.is_empty()
     }
 
     pub(crate) fn is_refused(&self) -> bool {
-        self.steps.iter().any(|step| !step.review.obstacles.is_empty())
+        self.moves.is_refused() || self.steps.iter().any(|step| !step.review.obstacles.is_empty())
     }
 
     /// The plan for people. `place` names the cluster.
     pub(crate) fn describe(&self, place: &str) -> String {
         let mut lines = vec![format!("The plan for {place}:")];
         lines.extend(self.resumed.iter().map(|journal| format!("  continue {}", journal.path().display())));
+        lines.extend(self.moves.describe());
         for Step { entry, review } in &self.steps {
             lines.extend(describe("replace", &entry.id(), review));
         }
@@ -194,7 +246,7 @@ impl Plan {
 
     /// Saves the backup, before this run deletes anything. A resumed one keeps its own `rollback`.
     pub(crate) fn start(
-        self,
+        mut self,
         api: &Api,
         store: &Store,
         rollback: Option<Revision>,
@@ -204,9 +256,21 @@ impl Plan {
         for entry in &self.withdrawn {
             super::restore::complete(api, entry)?;
         }
+        let mut moves = self.moves.migration;
+        if !moves.is_empty() {
+            (self.steps, self.proposal) = Default::default();
+        }
+        if let Some(earlier) = self.resumed.as_mut().map(|own| &mut own.backup.migration).filter(|own| !own.has_moved())
+        {
+            migration::discard(api, earlier, &mut moves)?;
+            *earlier = Default::default();
+        }
         let (entries, reviews): (Vec<Entry>, Vec<Review>) = self.steps.into_iter().map(|s| (s.entry, s.review)).unzip();
-        let is_idle = entries.is_empty();
+        let is_idle = entries.is_empty() && moves.is_empty();
         let fill = |backup: &mut Backup| {
+            if !moves.is_empty() {
+                backup.migration = moves;
+            }
             (backup.entries, backup.handover, backup.state) = (entries, self.proposal.handover, State::Replacing);
             (backup.home, backup.upgrade) = (backup.home.take().or(self.home), upgrade.or(backup.upgrade.take()));
             backup.selecting.extend(self.proposal.selecting);
@@ -272,16 +336,17 @@ fn inherit(fresh: &mut Entry, earlier: &Entry) {
     fresh.displaced.clone_from(&earlier.displaced);
 }
 
-fn fresh_steps(api: &Api, request: &Request) -> Result<(Vec<Step>, Proposal)> {
-    let Request { manifests, outcome, live, settings, .. } = request;
-    let located = |judged: &Judged| {
-        let mut manifest = judged.edited.clone().unwrap_or_else(|| manifests[judged.index].value.clone());
-        set_namespace(&mut manifest, judged.id.namespace.as_deref());
-        manifest
+fn fresh_steps(
+    api: &Api,
+    request: &Request,
+    stream: &[Value],
+    moving: &migration::Proposal,
+) -> Result<(Vec<Step>, Proposal)> {
+    let Request { outcome, live, settings, .. } = request;
+    let is_replaced = |judged: &Judged| {
+        judged.action == Action::Recreate && !(judged.id.is("", claim::KIND) && moving.moves(&judged.id))
     };
-    let stream: Vec<_> = outcome.objects.iter().map(located).collect();
-    let mut marked: Vec<_> =
-        outcome.objects.iter().zip(&stream).filter(|(judged, _)| judged.action == Action::Recreate).collect();
+    let mut marked: Vec<_> = outcome.objects.iter().zip(stream).filter(|(judged, _)| is_replaced(judged)).collect();
     marked.sort_by_key(|(_, manifest)| Family::of(manifest));
 
     let (mut entries, mut replaces): (Vec<Entry>, Vec<Replace>) = Default::default();
@@ -303,7 +368,8 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<(Vec<Step>, Proposal)> {
         if let Some(replicas) = replicas {
             replacement.body["spec"]["replicas"] = replicas.into();
         }
-        replaces.push(Replace { current: old.clone(), next: replacement.write(), consent, hands_over: false });
+        replaces
+            .push(Replace { moves_data: moving.moves(id), ..Replace::new(old.clone(), replacement.write(), consent) });
         entries.push(Entry { old_volume, clear_finalizers, replicas, ..Entry::new(old, replacement) });
     }
 
@@ -319,7 +385,7 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<(Vec<Step>, Proposal)> {
             true | false => {}
         }
     }
-    let mut proposal = Proposal::new(api, moves, &stream)?;
+    let mut proposal = Proposal::new(api, moves, stream)?;
     for (replace, entry) in replaces.iter_mut().zip(&entries) {
         replace.hands_over = proposal.handover.moves(&entry.id());
         // Helm's create sets no count, and its three-way merge removes one that the last revision stated.
@@ -330,7 +396,7 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<(Vec<Step>, Proposal)> {
         }
     }
 
-    let mut reviews = verify(api, &replaces, Deleter::Recreate, &stream)?;
+    let mut reviews = verify(api, &replaces, Deleter::Recreate, stream)?;
     for ((entry, review), (judged, _)) in entries.iter_mut().zip(&mut reviews).zip(&marked) {
         (entry.volume, entry.goes_first) = (review.volume.take(), review.goes_first);
         (entry.growth, entry.contents) = (std::mem::take(&mut review.growth), std::mem::take(&mut review.contents));
@@ -338,8 +404,8 @@ fn fresh_steps(api: &Api, request: &Request) -> Result<(Vec<Step>, Proposal)> {
         review.notes.extend(proposal.notes.remove(&id).unwrap_or_default());
         if settings.host == Host::Helm && proposal.handover.moves(&id) {
             entry.replacement.left_to_applier = true;
-        } else {
-            choose_creator(request, &stream, judged, entry, review);
+        } else if !moving.moves(&id) {
+            choose_creator(request, stream, judged, entry, review);
         }
         if review.obstacles.is_empty() {
             let same = trial::same_conflict(api, &entry.old, &entry.replacement.write(), &fields_of(judged))?;

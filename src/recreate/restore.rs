@@ -6,11 +6,12 @@ use serde_json::Value;
 use super::api::Api;
 use super::backup::{Backup, Current, Entry, State};
 use super::handover::{self, Handover, Move, Proposal};
+use super::migration::Return;
 use super::store::Journal;
 use super::verify::{Replace, Review, may_keep_pods, verify};
 use super::{changes, plan, remove, saved, stateful, volume};
 use crate::kinds::deletion::Deleter;
-use crate::kinds::volume::{can_rebind, claim_uid, reclaim_policy};
+use crate::kinds::volume::{claim_uid, reclaim_policy};
 use crate::kinds::workload::has_ended;
 use crate::kinds::{Family, claim};
 use crate::live::status::Refusal;
@@ -21,6 +22,8 @@ use crate::model::redact::printable;
 pub(crate) struct Restoration {
     steps: Vec<Step>,
     handover: Handover,
+    /// No undo takes moved data back, since the application may have written to it.
+    data: Return,
     extent: Extent,
 }
 
@@ -67,7 +70,7 @@ impl Restoration {
             }
             if let Some(now) = step.displaces() {
                 let next = saved::creation(&entry.old);
-                replaces.push(Replace { current: now.clone(), next, consent: consent(now), hands_over: false });
+                replaces.push(Replace::new(now.clone(), next, consent(now)));
                 displaced.push(entry);
             }
             steps.push(step);
@@ -109,7 +112,9 @@ impl Restoration {
             }
             handover = Handover::default();
         }
-        Ok(Self { steps, handover, extent })
+        let data =
+            if extent == Extent::Backup { Return::new(api, &backup.migration, consent)? } else { Return::default() };
+        Ok(Self { steps, handover, data, extent })
     }
 
     /// Whether an object stays that is not the old one.
@@ -119,11 +124,11 @@ impl Restoration {
 
     /// Whether something stands in the way that the operator can clear.
     pub(crate) fn is_refused(&self) -> bool {
-        self.steps.iter().any(|step| !step.is_possible() && !step.lost)
+        self.data.is_refused() || self.steps.iter().any(|step| !step.is_possible() && !step.lost)
     }
 
     pub(crate) fn is_complete(&self) -> bool {
-        self.steps.iter().all(Step::is_possible)
+        !self.data.is_refused() && self.steps.iter().all(Step::is_possible)
     }
 
     /// Whether every object is in place.
@@ -136,7 +141,12 @@ impl Restoration {
             .steps
             .iter()
             .flat_map(|step| plan::describe(if step.stays { "leave" } else { "restore" }, &step.id, &step.review));
-        [format!("The plan for {place}:")].into_iter().chain(steps).map(|line| printable(&line) + "\n").collect()
+        [format!("The plan for {place}:")]
+            .into_iter()
+            .chain(steps)
+            .chain(self.data.describe())
+            .map(|line| printable(&line) + "\n")
+            .collect()
     }
 
     /// Restores what can be. If the operator has yet to clear the way for the rest, the backup stays unfinished.
@@ -152,6 +162,9 @@ impl Restoration {
                     entry.displaced.push(object.clone());
                 }
             }
+        }
+        if !self.data.is_refused() {
+            self.data.begin(api, journal)?;
         }
         // Under `Missing` the run goes on, so that a rerun must not take it for a restore.
         let state = if self.extent == Extent::Missing { State::Replacing } else { State::Restoring };
@@ -190,6 +203,9 @@ impl Restoration {
             }
         }
         ensure!(failures.is_empty(), "{}", failures.join("; "));
+        if !self.data.is_refused() {
+            self.data.carry_out(api, journal)?;
+        }
         let goes_on = self.is_refused() || self.extent == Extent::Missing;
         journal.enter(api, if goes_on { State::Replacing } else { State::Restored });
         Ok(())
@@ -302,8 +318,7 @@ fn loss(api: &Api, entry: &Entry, current: &Current, all: &[Entry]) -> Result<Op
         return Ok(Some("It had ended, and would run again.".to_owned()));
     }
     let Some(saved) = entry.lasting_volume(all) else { return Ok(None) };
-    let doomed = |now: &Value| reclaim_policy(now) == "Delete" && now["status"]["phase"] != "Bound";
-    let usable = volume::successor(api, saved)?.is_some_and(|now| can_rebind(&now, &entry.old) && !doomed(&now));
+    let usable = volume::can_come_back(api, saved, &entry.old)?;
     Ok((!usable).then(|| format!("Its volume {} is deleted, or belongs to another claim.", name(saved))))
 }
 

@@ -14,6 +14,7 @@ use super::api::Api;
 use super::backup::{Backup, Entry, Revision, State};
 use super::record;
 use crate::kinds::holds_data;
+use crate::model::object::ObjectId;
 use crate::model::words::shell_word;
 use crate::policy::{OldVolume, consent_flag};
 
@@ -143,6 +144,7 @@ impl Journal {
 
     pub(super) fn keep_volumes(&mut self) {
         self.backup.entries.iter_mut().for_each(|entry| entry.old_volume = OldVolume::Keep);
+        self.backup.migration.keep_volumes();
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -157,7 +159,8 @@ impl Journal {
     /// What it takes to remove the replacements that hold data, each flag after a space.
     pub(crate) fn consent_flags(&self) -> String {
         let holding = self.backup.entries.iter().map(Entry::id).filter(holds_data);
-        holding.map(|id| format!(" {}", consent_flag(&id))).collect()
+        let all = BTreeSet::from_iter(holding.chain(self.backup.migration.successors().map(ObjectId::of)));
+        all.iter().map(|id| format!(" {}", consent_flag(id))).collect()
     }
 
     /// Notes the revision that Helm is about to make, and lets Helm inherit the lock: it can outlive this process.

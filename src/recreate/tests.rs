@@ -34,12 +34,7 @@ fn consent_lifts_a_risk_and_nothing_graver() {
         (Severity::Unknown, true, "  cannot replace PersistentVolumeClaim shop/data|    So."),
         (Severity::Loss, true, "  cannot replace PersistentVolumeClaim shop/data|    So."),
     ] {
-        let replace = Replace {
-            next: write_of(&current, Verb::Create, current.clone()),
-            current: current.clone(),
-            consent,
-            hands_over: false,
-        };
+        let replace = Replace::new(current.clone(), write_of(&current, Verb::Create, current.clone()), consent);
         let hazards = vec![Hazard { severity, text: "So.".into() }];
         let review = Review::new(&replace, Assessment { hazards, ..Assessment::default() });
         assert_eq!(describe("replace", &ObjectId::of(&current), &review).join("|"), plan);

@@ -28,6 +28,14 @@ pub(super) struct Replace {
     pub(super) consent: bool,
     /// Whether its pods are handed over.
     pub(super) hands_over: bool,
+    /// Whether it is a claim that moves to another volume, or the StatefulSet of such claims.
+    pub(super) moves_data: bool,
+}
+
+impl Replace {
+    pub(super) fn new(current: Value, next: Write, consent: bool) -> Self {
+        Self { current, next, consent, hands_over: false, moves_data: false }
+    }
 }
 
 /// Permission to delete one object as it was when it was verified. Only [`verify`] gives it.
@@ -87,12 +95,15 @@ fn assess(api: &Api, all: &[Replace], deleter: Deleter, stream: &[Value]) -> Res
     let reader = Cached::new(&unread, Some(api.cluster()));
     let successors = Vec::from_iter(all.iter().map(|own| workload::successor(&own.next.body, own.hands_over)));
     let deletions = all.iter().zip(&successors).map(|(own, successor)| Deletion { object: &own.current, successor });
-    Ok(Batch::new(&Vec::from_iter(deletions), deleter, &stream, &reader).for_plan().assess()?)
+    let moving = Vec::from_iter(all.iter().filter(|own| own.moves_data).map(|own| ObjectId::of(&own.current)));
+    Ok(Batch::new(&Vec::from_iter(deletions), deleter, &stream, &reader).for_plan().moving(&moving).assess()?)
 }
 
 /// For each, whether it is a workload whose pods could stay: none of them holds a claim that is replaced too.
 pub(super) fn may_keep_pods(api: &Api, all: &[Replace], deleter: Deleter) -> Result<Vec<bool>> {
-    let mut may = Vec::from_iter(all.iter().map(|own| workload::rolls(&own.current) && !is_terminating(&own.current)));
+    let mut may = Vec::from_iter(
+        all.iter().map(|own| workload::rolls(&own.current) && !is_terminating(&own.current) && !own.moves_data),
+    );
     if may.contains(&true) && all.iter().any(|own| own.current["kind"] == claim::KIND) {
         may.iter_mut().zip(assess(api, all, deleter, &[])?).for_each(|(may, found)| *may &= !found.goes_first);
     }
@@ -190,9 +201,9 @@ fn try_growth(api: &Api, claim: &Value, size: &Value) -> Result<(Hazard, bool)> 
 }
 
 impl Verified {
-    /// A hand-over is saved only with verified workloads. One that has begun is brought to its end on that permission.
-    pub(super) fn for_handover(workload: &Value) -> Self {
-        Self { object: workload.clone(), contents: Vec::new() }
+    /// A hand-over or a migration is saved only with verified objects, and is brought to its end on that permission.
+    pub(super) fn from_journal(object: &Value) -> Self {
+        Self { object: object.clone(), contents: Vec::new() }
     }
 
     /// Takes in what a hand-over has just done to the object's selector.

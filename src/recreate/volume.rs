@@ -9,7 +9,7 @@ use super::backup::Revision;
 use super::saved::is_copy_of;
 use crate::kinds::volume::{
     KIND as VOLUME, RECLAIM_POLICY, RETAIN, can_rebind, claim_uid, is_free_for, is_reserved_for, is_retained,
-    reclaim_policy,
+    provisioner, reclaim_policy,
 };
 use crate::kinds::workload::has_ended;
 use crate::kinds::{claim, pod};
@@ -127,10 +127,21 @@ pub(super) fn successor(api: &Api, saved: &Value) -> Result<Option<Value>> {
     Ok(api.get_by_name(saved)?.filter(|now| uid(now) == uid(saved) || is_copy_of(now, saved)))
 }
 
+/// Whether a saved claim could have its saved volume again.
+pub(super) fn can_come_back(api: &Api, saved: &Value, claim: &Value) -> Result<bool> {
+    let doomed = |now: &Value| reclaim_policy(now) == "Delete" && now["status"]["phase"] != "Bound";
+    Ok(successor(api, saved)?.is_some_and(|now| can_rebind(&now, claim) && !doomed(&now)))
+}
+
 /// Lets the next claim of this name, and no other, bind the volume. No claim may have the name now.
 pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
+    reserve_after(api, saved, claim, claim)
+}
+
+/// The same, for a volume that `former` had.
+pub(super) fn reserve_after(api: &Api, saved: &Value, former: &Value, claim: &Value) -> Result<()> {
     let now = successor(api, saved)?
-        .filter(|now| can_rebind(now, claim))
+        .filter(|now| can_rebind(now, former) || can_rebind(now, claim))
         .with_context(|| format!("{VOLUME} {} is gone, or belongs to another claim", name(saved)))?;
     if !is_reserved_for(&now, claim) || !claim_uid(&now).is_empty() {
         let reference =
@@ -145,7 +156,7 @@ pub(super) fn reserve(api: &Api, saved: &Value, claim: &Value) -> Result<()> {
 pub(super) fn dispose(api: &Api, saved: &Value, old_claim: &Value, old_volume: OldVolume) -> Result<()> {
     let Some(now) = api.reread(saved)?.filter(|now| is_free_for(now, old_claim)) else { return Ok(()) };
     let id = ObjectId::of(&now);
-    match (old_volume, annotation(&now, "pv.kubernetes.io/provisioned-by")) {
+    match (old_volume, provisioner(&now)) {
         (OldVolume::Keep, _) => api.say(&format!("kept {id}, with the old claim's data")),
         (OldVolume::Release, _) => {
             change(api, &now, json!({"claimRef": null}))?;

@@ -1,6 +1,7 @@
 //! Turns judgements into actions: pins, marks or aborts, and the ways out of an abort.
 
 mod mounts;
+pub(crate) mod moves;
 mod pin;
 mod proof;
 pub(crate) mod record;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::record;
 use super::selection::{Edit, State};
 use crate::judge::Upgrade;
-use crate::kinds::references::mounts;
+use crate::kinds::references::{claim_name, displaced_claims};
 use crate::kinds::workload::{has_ended, pod_template};
 use crate::kinds::{Kind, claim};
 use crate::model::object::{ObjectId, items, text};
@@ -21,10 +21,8 @@ pub(super) fn keep(upgrade: &Upgrade, states: &[State], kept: &[usize]) -> Vec<(
         let (id, manifest) = (&state.rendered.id, state.manifest());
         let Some(pointer) = Kind::for_id(id).pod_template else { continue };
         let Some(live) = upgrade.live_object(id).ok().filter(|live| !has_ended(live)) else { continue };
-        let claim_of = |volume: &Value| {
-            ObjectId::new("", claim::KIND, id.namespace.as_deref(), text(volume, "/persistentVolumeClaim/claimName"))
-        };
-        let (old, new, recorded) = (mounts(&live), mounts(manifest), record::read(&live));
+        let claim_of = |volume: &Value| ObjectId::new("", claim::KIND, id.namespace.as_deref(), claim_name(volume));
+        let recorded = record::read(&live);
         let volumes = items(pod_template(manifest), "/spec/volumes");
         for (nth, volume) in volumes.iter().enumerate() {
             let keys = pointer.split('/').skip(1).chain(["spec", "volumes"]);
@@ -32,12 +30,7 @@ pub(super) fn keep(upgrade: &Upgrade, states: &[State], kept: &[usize]) -> Vec<(
             // Once the new claim exists, only the record tells that nobody has filled it.
             let was_pinned = recorded.iter().any(|(own, _)| own.parent() == path.parent());
             let name = text(volume, "/name");
-            let gives_way = |earlier: &&Value| {
-                let had = text(earlier, "/name");
-                let is_succeeded = had == name || new.iter().any(|(own, at)| *own == name && old.contains(&(had, at)));
-                is_succeeded && volumes.iter().all(|own| claim_of(own) != claim_of(earlier))
-            };
-            let mut earlier = items(pod_template(&live), "/spec/volumes").iter().filter(gives_way);
+            let mut earlier = displaced_claims(&live, manifest, volume).into_iter();
             if let Some((earlier, pin)) = earlier.find_map(|own| Some((own, *kept.get(&claim_of(own))?)))
                 && (was_pinned || is_empty(upgrade, volume, &claim_of(volume)))
             {

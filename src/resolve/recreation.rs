@@ -139,6 +139,13 @@ impl Recreation {
         }
         // An applier acts on its marker at once. Before `holdfast recreate` there is time to clear an obstacle.
         let by_applier = !request.upgrade.settings.mark_for.is_empty();
+        let has_claims = matches!(Family::of(&request.live), Family::Claim | Family::StatefulSet);
+        if by_applier
+            && has_claims
+            && request.upgrade.settings.moves_data(&request.rendered.id, request.rendered.manifest)
+        {
+            return Some("the applier would move no data; `holdfast recreate` does, without --mark-for".to_owned());
+        }
         let least = if by_applier { Severity::Obstacle } else { Severity::Loss };
         let worst =
             self.hazards.iter().filter(|hazard| hazard.severity >= least).max_by_key(|hazard| hazard.severity)?;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::record;
+use super::{moves, record};
 use crate::applier::Method;
 use crate::judge::Upgrade;
 use crate::kinds::deletion::{Batch, Deleter, Deletion, Hazard, Severity};
@@ -109,12 +109,29 @@ impl Removal {
                 remedies: Vec::new(),
                 warnings: told.iter().map(|hazard| hazard.text.clone()).collect(),
                 kept: None,
+                moves: false,
             },
             unchecked: told.iter().any(|hazard| hazard.severity == Severity::Unknown),
             pins: false,
             object,
         };
-        if removal.removed.holds.is_none() || settings.consent.iter().any(|consent| consent.covers(id)) {
+        if removal.removed.holds.is_none() {
+            return Ok(removal);
+        }
+        let is_claim = kind.family == Family::Claim;
+        // Consent that was given for a move must not pass for consent to lose the data.
+        let is_to_move = is_claim
+            && settings.moves_data(id, &removal.object)
+            && settings.has_consent(id, &removal.object, &[FieldPath::default()]);
+        removal.removed.moves = is_to_move && (settings.plans || settings.host == Host::Flux);
+        if removal.removed.moves || (!is_to_move && settings.consent.iter().any(|consent| consent.covers(id))) {
+            return Ok(removal);
+        }
+        if is_to_move {
+            let means = "only `helm holdfast upgrade` and `holdfast recreate` do that; a filter cannot";
+            removal.removed.remedies =
+                vec![Remedy::new("move its data", means), Remedy::new("delete it", "leave out --move-data")];
+            removal.removed.action = Action::Abort;
             return Ok(removal);
         }
         let applier = Method::of(id, Some(&mut removal.object.clone()), Shape::Unknown, upgrade.live, settings).applier;
@@ -122,6 +139,12 @@ impl Removal {
             removal.pins = settings.on_change_for(id, last, &removal.object, &FieldPath::default()) == OnChange::Pin;
             removal.removed.action = Action::Abort;
             removal.keep(upgrade, last);
+            if is_claim
+                && !removal.pins
+                && let Some((_, successor)) = moves::Stream::of(upgrade).successor_of(id)
+            {
+                removal.removed.remedies.extend(moves::remedy(upgrade, &removal.object, successor, "", reader)?);
+            }
         } else {
             removal.removed.warnings.push("an applier that prunes deletes it, with that data".to_owned());
         }

@@ -1,6 +1,7 @@
 //! The ways out of an abort. A flag is named only after the whole run has been worked through as it would go with it.
 
 use super::Resolution;
+use super::moves;
 use super::proof::{Draft, Prover};
 use super::recreation::{self, Recreation};
 use crate::judge::DryRunner;
@@ -91,8 +92,11 @@ pub(super) fn add(
         let by_hand = (by_pin.is_err() && by_recreation.is_err() && resolution.judged.remedies.is_empty()).then(|| {
             Remedy::new("undo the change", "edit the manifests or the chart's values until these fields are as live")
         });
+        let (asking, manifest) = (recreate.asking(resolution, recreation), resolution.rendered.manifest);
+        let by_move =
+            by_recreation.is_ok().then(|| moves::remedy(upgrade, &recreation.live, manifest, &asking, prover.reader));
         let ways = [Remedy::by(Action::Pin, by_pin), Remedy::by(Action::Recreate, by_recreation)];
-        resolution.judged.remedies.extend(ways.into_iter().chain(by_hand));
+        resolution.judged.remedies.extend(ways.into_iter().chain(by_move.transpose()?.flatten()).chain(by_hand));
     }
     Ok(())
 }

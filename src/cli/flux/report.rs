@@ -86,7 +86,7 @@ impl Report<'_> {
 
 /// Aborts each object that would stall the release as the file stands. Returns those that are to be recreated.
 pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &Plan, checking: bool) -> Vec<ObjectId> {
-    let recreated: Vec<_> = outcome.with_action(Action::Recreate).map(|object| object.id.clone()).collect();
+    let mut recreated: Vec<_> = outcome.with_action(Action::Recreate).map(|object| object.id.clone()).collect();
     for object in &mut outcome.objects {
         let is_unpinned = plan.states.iter().any(|(id, state)| *id == object.id && *state == State::Missing);
         let remedy = match object.action {
@@ -98,6 +98,11 @@ pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &Plan, checking: bo
         };
         object.action = Action::Abort;
         object.remedies.push(remedy);
+    }
+    for claim in outcome.removed.iter_mut().filter(|own| own.moves) {
+        claim.action = Action::Abort;
+        claim.remedies.push(Remedy::new("move its data", "run the commands below"));
+        recreated.push(claim.id.clone());
     }
     recreated
 }
@@ -111,9 +116,11 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
         |name: &str, value: Option<&str>| value.map(|v| format!(" {name} {}", shell_word(v))).unwrap_or_default();
     let file = |name: &str, path: &Option<PathBuf>| flag(name, path.as_ref().map(|p| p.to_string_lossy()).as_deref());
     let cluster = file("--kubeconfig", &shared.kubeconfig) + &flag("--context", shared.context.as_deref());
-    let consents = objects.iter().filter(|id| kinds::holds_data(id)).map(|id| format!(" {}", consent_flag(id)));
-    let consents = String::from_iter(consents);
-    let common = format!("{consents}{}{cluster}", file("--policy", &shared.policy));
+    let is_named = |id: &&ObjectId| kinds::holds_data(id) || shared.consent.iter().any(|own| own.covers(id));
+    let consents = String::from_iter(objects.iter().filter(is_named).map(|id| format!(" {}", consent_flag(id))));
+    let renames = shared.renamed.iter().map(|own| flag("--renamed", Some(&format!("{}={}", own.old, own.new))));
+    let moves = String::from_iter(shared.move_data.then(|| " --move-data".to_owned()).into_iter().chain(renames));
+    let common = format!("{moves}{consents}{}{cluster}", file("--policy", &shared.policy));
 
     let this = [
         flag("holdfast flux --release", Some(&flags.release)),
@@ -130,6 +137,7 @@ pub(super) fn recreation(objects: &[ObjectId], release: &HelmRelease, flags: &Fl
         flag("--applier helm4 --field-manager", shared.field_manager.as_deref().or(Some(MANAGER))),
         " --force-conflicts".to_owned(),
         flag("--old-volume", word(shared.old_volume).as_deref()),
+        flag("--copy-image", shared.copy_image.as_deref()),
         if shared.clear_finalizers { " --clear-finalizers".to_owned() } else { String::new() },
         common,
     ]

@@ -93,6 +93,7 @@ impl Helm<'_> {
         });
         if status != 0 {
             let owes_rollback = self.follow_failure(recreation, &mut started, deployed.as_ref(), &next);
+            recreation.tell_old_volumes(&started);
             return Ok(Ended { status, owes_rollback });
         }
         recreation.finish(&mut started)?;
@@ -101,6 +102,7 @@ impl Helm<'_> {
             let command = way_back(recreation, &started, to);
             tell(&format!("`helm rollback` alone will not cross this revision. To go back:\n  {command}"), 0);
         }
+        recreation.tell_old_volumes(&started);
         Ok(Ended { status, owes_rollback: None })
     }
 
@@ -140,8 +142,14 @@ impl Helm<'_> {
         let applied = wrote && !stopped_early && started.journal.as_mut().and_then(note) != Some(Progress::Missing);
         let rolls_back = deployed.filter(|_| wrote && self.is_atomic());
         let stands = applied && rolls_back.is_none();
+        let has_moved = started.migrations().next().is_some();
+        if has_moved {
+            started.keep_volumes();
+            let _ =
+                api.to_the_end(|| started.migrations().try_for_each(|own| own.create_missing(&api))).inspect_err(show);
+        }
         let went_back = match rolls_back {
-            Some(to) if started.unfinished.is_empty() => self.roll_back(recreation, started, to, applied),
+            Some(to) if started.unfinished.is_empty() && !has_moved => self.roll_back(recreation, started, to, applied),
             Some(to) => {
                 recreation.undo(started, if applied { Extent::Missing } else { Extent::Run });
                 return Some(to.revision);
@@ -154,9 +162,14 @@ impl Helm<'_> {
                 tell("The replacements stand, as Helm left them.", 0);
                 false
             }
-            None => recreation.undo(started, Extent::Run) && started.unfinished.is_empty() && (stopped_early || !wrote),
+            None => {
+                recreation.undo(started, Extent::Run)
+                    && started.unfinished.is_empty()
+                    && !has_moved
+                    && (stopped_early || !wrote)
+            }
         };
-        if let Some(to) = deployed.filter(|_| !went_back && (wrote || !started.unfinished.is_empty())) {
+        if let Some(to) = deployed.filter(|_| !went_back && (wrote || has_moved || !started.unfinished.is_empty())) {
             tell(&format!("To take the release back:  {}", way_back(recreation, started, to)), 0);
         }
         None
@@ -197,5 +210,6 @@ fn way_back(recreation: &Recreation, started: &Started, to: &Revision) -> String
     let consent = String::from_iter(started.unfinished.iter().chain(&started.journal).map(|own| own.consent_flags()));
     with_words("helm holdfast".to_owned(), rollback_words(to, recreation.session()))
         + " --on-change recreate"
+        + if started.migrations().next().is_some() { " --move-data" } else { "" }
         + &consent
 }

@@ -74,7 +74,7 @@ impl Upgrade<'_> {
         }
         let outcome = recreation.judge()?;
         let helm = release.map(|release| Helm { line: &self.line, release });
-        if outcome.exit_code() == 0 && !recreation.has_work(&outcome) {
+        if outcome.exit_code() == 0 && !recreation.has_work(&outcome)? {
             let Some(helm) = helm.filter(|helm| writes && helm.is_atomic()) else {
                 return wrapper::carry_out(self.run);
             };
@@ -101,7 +101,8 @@ impl Upgrade<'_> {
         if let Some(why) = refused_flags(recreation.session()) {
             return Ok(tell(why, REFUSED));
         }
-        let plan = match recreation.plan(&outcome, &self.unstable(&manifests, &outcome)?, None)? {
+        recreation.unstable = self.unstable(&manifests, &outcome)?;
+        let plan = match recreation.plan(&outcome)? {
             ControlFlow::Continue(plan) => plan,
             ControlFlow::Break(status) => return Ok(status),
         };

@@ -1,6 +1,5 @@
 //! `helm holdfast rollback`: judges a revision's manifests like an upgrade, and recreates what that takes.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, ensure};
@@ -55,7 +54,8 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
         let text = "A rollback applies a revision as it was recorded, so nothing can be pinned. Nothing was changed.";
         return Ok(tell(text, REFUSED));
     }
-    let plan = match recreation.plan(&outcome, &BTreeSet::new(), Some(&to))? {
+    recreation.back_to = Some(to);
+    let plan = match recreation.plan(&outcome)? {
         ControlFlow::Continue(plan) => plan,
         ControlFlow::Break(status) => return Ok(status),
     };

@@ -1,12 +1,12 @@
 //! Finds a HelmRelease in a file, and reads how helm-controller would install it.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::manifest::Manifest;
 use crate::model::helm::ReleaseId;
 use crate::model::object::{ObjectId, at, text};
 use crate::model::path::FieldPath;
+use crate::model::words::short_digest;
 
 const GROUP: &str = "helm.toolkit.fluxcd.io";
 /// Helm's limit on a release's name.
@@ -77,7 +77,7 @@ impl<'a> HelmRelease<'a> {
         ReleaseId {
             namespace: stated(self.object, "/spec/storageNamespace").unwrap_or(&self.namespace).to_owned(),
             // Mirrors helm-controller's `release.ShortenName`.
-            name: if name.len() > MAX_NAME { format!("{name:.40}-{:.12x}", Sha256::digest(&name)) } else { name },
+            name: if name.len() > MAX_NAME { format!("{name:.40}-{}", short_digest(&name)) } else { name },
         }
     }
 

@@ -140,9 +140,9 @@ impl Move {
     }
 
     /// The old owner, if it still stands as it was verified.
-    fn standing(&self, api: &Api) -> Result<Option<Value>> {
+    fn old_owner(&self, api: &Api) -> Result<Option<Value>> {
         match api.reread(&self.from)? {
-            Some(_) => Verified::for_handover(&self.from).unchanged(api),
+            Some(_) => Verified::from_journal(&self.from).unchanged(api),
             None => Ok(None),
         }
     }
@@ -150,7 +150,7 @@ impl Move {
     /// Pauses a Deployment, so that its ReplicaSets can go before it does: as orphans, another Deployment with a wider
     /// selector would adopt them and scale them down. Gives those that have no pods.
     fn freeze(&mut self, api: &Api) -> Result<Vec<Value>> {
-        let Some(now) = self.standing(api)?.filter(|now| !is_terminating(now)) else { return Ok(Vec::new()) };
+        let Some(now) = self.old_owner(api)?.filter(|now| !is_terminating(now)) else { return Ok(Vec::new()) };
         if now["spec"]["paused"] != true {
             api.patch(&now, json!({"spec": {"paused": true}}))?;
         }
@@ -171,9 +171,9 @@ impl Move {
             }
             await_deleted(api, set)?;
         }
-        if self.standing(api)?.is_some() {
+        if self.old_owner(api)?.is_some() {
             journal.backup.note_deleted(&self.from);
-            self.drop_revisions(api, || remove::orphan(api, &Verified::for_handover(&self.from)))?;
+            self.drop_revisions(api, || remove::orphan(api, &Verified::from_journal(&self.from)))?;
         }
         await_deleted(api, &self.from)?;
         if self.is_stateful() && saved::is_copy(&self.next.body) && api.get_by_name(&self.from)?.is_none() {

@@ -1,0 +1,139 @@
+//! What uses a claim, and how each can be stopped while its data moves.
+
+use serde_json::{Value, json};
+
+use super::deletion::{Hazard, Severity};
+use super::owners::Owners;
+use super::workload::{CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, has_ended};
+use super::{Read, pod, stateful_set};
+use crate::model::lookup::{List, Lookup, Reader};
+use crate::model::object::{ObjectId, controller_of, is_terminating, listing, name, namespace, owner_id, text, uid};
+
+/// On what holdfast creates to copy a claim, with the name that all of it has.
+pub(crate) const COPY_LABEL: &str = "holdfast/copy";
+pub(crate) const AUTOSCALER: &str = "HorizontalPodAutoscaler";
+const PAUSABLE: [(&str, &str); 3] = [("apps/v1", DEPLOYMENT), ("apps/v1", stateful_set::KIND), ("batch/v1", CRON_JOB)];
+
+/// All that uses one claim.
+#[derive(Default)]
+pub(crate) struct Writers {
+    /// The workloads and their autoscalers.
+    pub(crate) pausable: Vec<Value>,
+    pub(crate) pods: Vec<Value>,
+    /// The pods that have ended. They keep the claim from being deleted.
+    pub(crate) ended: Vec<Value>,
+    /// Why not all of it can be stopped.
+    pub(crate) hazards: Vec<Hazard>,
+}
+
+/// The merge patch that keeps a workload from running pods, or an autoscaler from adding any.
+pub(crate) fn pause(object: &Value) -> Value {
+    let spec = match text(object, "/kind") {
+        CRON_JOB => json!({"suspend": true}),
+        AUTOSCALER => json!({"behavior": {"scaleUp": {"selectPolicy": "Disabled"}}}),
+        // In one write, so that its controller never sees the count without the policy.
+        _ if stateful_set::deletes_claims_when(object, "whenScaled") => {
+            json!({"replicas": 0, stateful_set::RETENTION: {"whenScaled": "Retain"}})
+        }
+        _ => json!({"replicas": 0}),
+    };
+    json!({"spec": spec})
+}
+
+impl Writers {
+    /// Those that have a pod now.
+    pub(crate) fn with_pods(claim: &Value, reader: &dyn Reader) -> Read<Self> {
+        let (mut writers, owners) = (Self::default(), Owners::new(reader));
+        let is_user = |own: &Value| pod::uses(own, claim) && own["metadata"]["labels"][COPY_LABEL].is_null();
+        for pod in writers.list(reader, ("v1", pod::KIND), claim, is_user)? {
+            if has_ended(&pod) {
+                writers.ended.push(pod);
+                continue;
+            }
+            writers.add(&pod, &owners)?;
+            writers.pods.push(pod);
+        }
+        Ok(writers)
+    }
+
+    /// Those too that could start one, and the autoscalers of all.
+    pub(crate) fn all(claim: &Value, reader: &dyn Reader) -> Read<Self> {
+        let (mut writers, owners) = (Self::with_pods(claim, reader)?, Owners::new(reader));
+        for kind in PAUSABLE {
+            let is_user = |own: &Value| pod::uses(own, claim) || stateful_set::has_claim(own, claim);
+            for workload in writers.list(reader, kind, claim, is_user)? {
+                writers.add(&workload, &owners)?;
+            }
+        }
+        let workloads = writers.pausable.clone();
+        let scales = |own: &Value| {
+            let target = &own["spec"]["scaleTargetRef"];
+            workloads.iter().any(|workload| target["kind"] == workload["kind"] && target["name"] == name(workload))
+        };
+        for autoscaler in writers.list(reader, ("autoscaling/v2", AUTOSCALER), claim, scales)? {
+            writers.add(&autoscaler, &owners)?;
+        }
+        Ok(writers)
+    }
+
+    fn list(
+        &mut self,
+        reader: &dyn Reader,
+        (api_version, kind): (&str, &str),
+        beside: &Value,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Read<Vec<Value>> {
+        match reader.list(api_version, kind, namespace(beside))? {
+            List::Known(all) => return Ok(all.iter().filter(|own| wanted(own)).cloned().collect()),
+            List::Unknown(why) => self.unknown(&why),
+        }
+        Ok(Vec::new())
+    }
+
+    /// Notes the topmost controller of an object, if holdfast can pause that.
+    fn add(&mut self, user: &Value, owners: &Owners) -> Read {
+        let mut top = user.clone();
+        while let Some(reference) = controller_of(&top).cloned() {
+            let id = owner_id(&reference, &top);
+            // Each step leads up, so that no circle of owners can hold this loop.
+            let is_usual = match text(&top, "/kind") {
+                pod::KIND => id.is("apps", REPLICA_SET) || id.is("apps", stateful_set::KIND) || id.is("batch", JOB),
+                REPLICA_SET => id.is("apps", DEPLOYMENT),
+                JOB => id.is("batch", CRON_JOB),
+                _ => false,
+            };
+            if !is_usual {
+                self.unstoppable(user, &format!("{} {} runs it", id.kind, id.name));
+                return Ok(());
+            }
+            match owners.owner(&reference, &top)? {
+                Lookup::Present(owner) => top = owner,
+                // The garbage collector is about to stop it.
+                Lookup::Absent => return Ok(()),
+                Lookup::Unknown(why) => {
+                    self.unknown(&why);
+                    return Ok(());
+                }
+            }
+        }
+        if top["kind"] == AUTOSCALER || PAUSABLE.iter().any(|(_, kind)| top["kind"] == *kind) {
+            let is_new = self.pausable.iter().all(|known| uid(known) != uid(&top));
+            self.pausable.extend(is_new.then_some(top));
+        } else if uid(&top) != uid(user) {
+            self.unstoppable(user, &format!("{} runs it", listing([&top])));
+        } else if !is_terminating(user) {
+            self.unstoppable(user, "nothing would start it again");
+        }
+        Ok(())
+    }
+
+    fn unstoppable(&mut self, user: &Value, why: &str) {
+        let text = format!("holdfast cannot stop {}, since {why}. Stop it yourself first.", ObjectId::of(user));
+        self.hazards.push(Hazard { severity: Severity::Obstacle, text });
+    }
+
+    fn unknown(&mut self, why: &str) {
+        let text = format!("holdfast cannot see what writes to it: {why}.");
+        self.hazards.push(Hazard { severity: Severity::Unknown, text });
+    }
+}

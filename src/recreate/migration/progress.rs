@@ -1,0 +1,102 @@
+//! Shows how far a copy is: as a bar on a terminal, and else as a line now and then.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{BinaryBytes, HumanDuration, ProgressBar, ProgressStyle};
+
+use crate::recreate::api::Api;
+
+const FIRST_LINE: Duration = Duration::from_secs(1);
+const LINE_EVERY: Duration = Duration::from_secs(10);
+
+/// What a copy's pod last said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Report {
+    Copying { done: u64, total: u64 },
+    Verifying { total: u64 },
+    Verified,
+}
+
+impl Report {
+    /// Reads a line of `copy.sh`.
+    pub(super) fn read(line: &str) -> Option<Self> {
+        Some(match *Vec::from_iter(line.strip_prefix("holdfast: ")?.split_whitespace()) {
+            ["copying", done, total] => Self::Copying { done: done.parse().ok()?, total: total.parse().ok()? },
+            ["verifying", total] => Self::Verifying { total: total.parse().ok()? },
+            ["verified"] => Self::Verified,
+            _ => return None,
+        })
+    }
+}
+
+pub(super) struct Progress {
+    bar: ProgressBar,
+    next_line: Instant,
+}
+
+impl Progress {
+    pub(super) fn new() -> Self {
+        let template = "{prefix} {wide_bar} {binary_bytes} of {binary_total_bytes}, {binary_bytes_per_sec}, {eta} left";
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        Self { bar: ProgressBar::no_length().with_style(style), next_line: Instant::now() + FIRST_LINE }
+    }
+
+    /// `reports` are those of the copies that are at work and whose logs can be read.
+    pub(super) fn show(&mut self, api: &Api, reports: &[Report]) {
+        let (mut all_done, mut all, mut copies) = (0, 0, false);
+        for report in reports {
+            let (done, total) = match *report {
+                Report::Copying { done, total } => (done.min(total), total),
+                Report::Verifying { total } => (total, total),
+                Report::Verified => continue,
+            };
+            (all_done, all) = (all_done + done, all + total);
+            copies |= matches!(report, Report::Copying { .. });
+        }
+        if all > 0 {
+            self.bar.set_prefix(if copies { "copying" } else { "verifying" });
+            self.bar.set_length(all);
+            self.bar.set_position(all_done);
+        }
+        if Instant::now() < self.next_line || (all > 0 && !self.bar.is_hidden()) {
+            return;
+        }
+        let (rate, left) = (BinaryBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
+        match (all, copies) {
+            (0, _) if self.bar.elapsed() < LINE_EVERY => return,
+            (0, _) => self.bar.suspend(|| api.say(&format!("copying for {}", HumanDuration(self.bar.elapsed())))),
+            (_, true) => {
+                api.say(&format!("copied {} of {}, {rate}/s, {left} left", BinaryBytes(all_done), BinaryBytes(all)))
+            }
+            (_, false) => api.say(&format!(
+                "copied {} in {}, and verifying it",
+                BinaryBytes(all),
+                HumanDuration(self.bar.elapsed())
+            )),
+        }
+        self.next_line = Instant::now() + LINE_EVERY;
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_scripts_own_lines_are_reports() {
+        assert_eq!(
+            Report::read("holdfast: copying 5 9000000000\n"),
+            Some(Report::Copying { done: 5, total: 9_000_000_000 })
+        );
+        assert_eq!(Report::read("holdfast: verified\n"), Some(Report::Verified));
+        for other in ["stat: cannot stat './holdfast: verified'", "holdfast: copying 5", "holdfast: waiting", ""] {
+            assert_eq!(Report::read(other), None, "{other}");
+        }
+    }
+}
