@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod console;
+mod deleting;
 mod filter;
 mod flux;
 mod helm;

@@ -1,15 +1,14 @@
 //! `holdfast recreate`, and the stages that it shares with `helm holdfast`: plan, ask, replace, finish or undo.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, IsTerminal};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::args::Shared;
+use super::deleting::{Deleting, Leases, Recreating, cluster_flags, connect, has_consent, tell, with_words};
 use super::input::Inputs;
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
@@ -18,37 +17,11 @@ use crate::live::Live;
 use crate::manifest::Manifest;
 use crate::model::object::{ObjectId, namespace};
 use crate::model::outcome::{Action, Judged, Outcome};
-use crate::model::path::FieldPath;
-use crate::model::words::shell_word;
 use crate::policy::options::Probe;
-use crate::recreate::lease::Lease;
 use crate::recreate::{
     self, Api, Extent, Journal, Plan, Request, Restoration, Revision, Started, State, Store, handover, interrupt,
     migration,
 };
-
-const DEFAULT_WAIT: Duration = Duration::from_secs(120);
-const TERMINAL: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
-
-// What every command that deletes takes.
-#[derive(Clone, Debug, clap::Args)]
-pub(super) struct Deleting {
-    /// Carry the plan out without asking
-    #[arg(long, help_heading = "Recreation")]
-    pub(super) yes: bool,
-    /// The most time to wait for one object to go [default: 2m]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, help_heading = "Recreation")]
-    wait: Option<Duration>,
-}
-
-#[derive(Clone, Debug, clap::Args)]
-pub(super) struct Recreating {
-    #[command(flatten)]
-    pub(super) deleting: Deleting,
-    /// Where backups are kept [default: holdfast/backups in the user's state folder]
-    #[arg(long, value_name = "FOLDER", help_heading = "Recreation")]
-    backup_dir: Option<PathBuf>,
-}
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Flags {
@@ -80,27 +53,6 @@ pub(super) struct Recreation<'a> {
     leases: Leases,
 }
 
-/// The Leases that a run holds.
-#[derive(Default)]
-pub(super) struct Leases(Vec<Lease>);
-
-impl Leases {
-    /// Takes those that it does not hold yet, and tells whether it now has them all.
-    pub(super) fn take(&mut self, api: &Api, session: &Session, ids: BTreeSet<ObjectId>) -> Result<bool> {
-        for id in &ids {
-            if self.0.iter().all(|held| held.id != *id) {
-                self.0.extend(Lease::take(api, &session.access, id)?);
-            }
-        }
-        Ok(ids.iter().all(|id| self.0.iter().any(|held| held.id == *id)))
-    }
-}
-
-/// Whether the operator has named an object that a restore would remove.
-pub(super) fn has_consent(session: &Session, object: &Value) -> bool {
-    session.settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
-}
-
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     let inputs = Inputs::read(&flags.paths)?;
     let mut run = Recreation::new(Session::new(shared)?, &flags.recreating, &inputs.manifests, flags.dry_run)?;
@@ -128,69 +80,6 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     tell(&format!("Done. Now filter and apply the manifests as usual.{undo}"), 0);
     run.tell_old_volumes(&started);
     Ok(0)
-}
-
-impl Recreating {
-    pub(super) fn store(&self) -> Result<Store> {
-        Store::new(self.backup_dir.as_deref())
-    }
-}
-
-impl Deleting {
-    pub(super) fn api<'a>(&self, session: &'a Session, secrets: Vec<Value>) -> Api<'a> {
-        let cluster = session.cluster.as_ref().expect("`connect` has come first");
-        Api::new(cluster, self.wait.unwrap_or(DEFAULT_WAIT), secrets, console::tell)
-    }
-
-    /// Asks the terminal itself, since stdin may hold the manifests.
-    pub(super) fn confirm(&self) -> Result<ControlFlow<u8>> {
-        if self.yes {
-            return Ok(ControlFlow::Continue(()));
-        }
-        let unattended = "there is no terminal to ask on; add --yes to carry the plan out. Nothing was changed";
-        ensure!(std::io::stderr().is_terminal(), unattended);
-        let terminal = std::fs::File::open(TERMINAL).context(unattended)?;
-        console::tell("Carry this out? [y/N] ");
-        let mut answer = String::new();
-        BufReader::new(terminal).read_line(&mut answer).context("cannot read the answer")?;
-        Ok(match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(tell("Nothing was changed.", REFUSED)),
-        })
-    }
-}
-
-/// Connects a command that deletes, which no file can stand in for.
-pub(super) fn connect(session: &mut Session) -> Result<()> {
-    ensure!(!session.is_offline(), "this command needs the cluster itself; leave out --live and --previous");
-    Ok(session.connect()?)
-}
-
-/// Helm's arguments for going back to a revision, in the session's cluster.
-pub(super) fn rollback_words(to: &Revision, session: &Session) -> Vec<String> {
-    let words = ["rollback", &to.release, &to.revision.to_string(), "--namespace", &to.namespace];
-    words.map(str::to_owned).into_iter().chain(cluster_flags(session, "--kube-context")).collect()
-}
-
-pub(super) fn rollback_command(to: &Revision, session: &Session) -> String {
-    with_words("helm".to_owned(), rollback_words(to, session))
-}
-
-/// The flags that chose the cluster, for another command.
-pub(super) fn cluster_flags(session: &Session, context_flag: &str) -> Vec<String> {
-    let kubeconfig = session.access.kubeconfig.iter().map(|path| ["--kubeconfig".into(), path.display().to_string()]);
-    let context = session.access.context.iter().map(|name| [context_flag.to_owned(), name.clone()]);
-    kubeconfig.chain(context).flatten().collect()
-}
-
-pub(super) fn with_words(command: String, words: Vec<String>) -> String {
-    words.iter().fold(command, |line, word| format!("{line} {}", shell_word(word)))
-}
-
-/// Writes lines to stderr, and gives the status back.
-pub(super) fn tell(text: &str, status: u8) -> u8 {
-    console::tell(&text.lines().map(|line| crate::model::redact::printable(line) + "\n").collect::<String>());
-    status
 }
 
 impl<'a> Recreation<'a> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::args::Shared;
-use super::recreate::{Deleting, Leases, connect, has_consent, rollback_command, tell};
+use super::deleting::{Deleting, Leases, connect, has_consent, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
 use crate::recreate::{Extent, Journal, Restoration, Revision, interrupt};

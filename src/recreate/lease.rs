@@ -6,6 +6,10 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::coordination::v1 as coordination;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, patch_of, write_of};
@@ -15,7 +19,7 @@ use crate::kinds::Family;
 use crate::kinds::deletion::Propagation;
 use crate::live::server::Verb;
 use crate::model::helm::{ReleaseId, release_of};
-use crate::model::object::{ObjectId, annotation, name, text};
+use crate::model::object::{ObjectId, name};
 use crate::model::words::short_digest;
 
 const API_VERSION: &str = "coordination.k8s.io/v1";
@@ -70,20 +74,25 @@ impl Lease {
             return Ok(None);
         }
         let (host, pid) = (sysinfo::System::host_name().unwrap_or_default(), std::process::id());
-        let mut body = json!({
-            "apiVersion": API_VERSION, "kind": "Lease",
-            "metadata": {"name": id.name, "namespace": id.namespace, "annotations": {PROCESS: process(pid)}},
-            "spec": {"holderIdentity": format!("process {pid} on {host}"), "leaseDurationSeconds": DURATION.as_secs()},
-        });
         let expired = await_free(api, id)?;
-        body["spec"]["renewTime"] = now().into();
-        let write = match &expired {
-            Some(lease) => {
-                body["metadata"]["resourceVersion"] = lease["metadata"]["resourceVersion"].clone();
-                patch_of(lease, body)
-            }
-            None => write_of(&body, Verb::Create, body.clone()),
-        };
+        let body = serde_json::to_value(coordination::Lease {
+            metadata: ObjectMeta {
+                name: Some(id.name.clone()),
+                namespace: id.namespace.clone(),
+                annotations: Some([(PROCESS.to_owned(), process(pid).unwrap_or_default())].into()),
+                uid: expired.as_ref().and_then(|lease| lease.metadata.uid.clone()),
+                resource_version: expired.as_ref().and_then(|lease| lease.metadata.resource_version.clone()),
+                ..ObjectMeta::default()
+            },
+            spec: Some(coordination::LeaseSpec {
+                holder_identity: Some(format!("process {pid} on {host}")),
+                lease_duration_seconds: Some(DURATION.as_secs().try_into()?),
+                renew_time: Some(now()),
+                ..coordination::LeaseSpec::default()
+            }),
+        })?;
+        let write =
+            if expired.is_some() { patch_of(&body, body.clone()) } else { write_of(&body, Verb::Create, body.clone()) };
         let lease = match api.cluster().write(&write)? {
             Ok(lease) => lease,
             Err(status) if status.code == 409 => bail!("another holdfast has just taken {id}; let it end"),
@@ -132,13 +141,15 @@ fn keep(cluster: &Cluster, mut lease: Value, is_wanted: impl Fn() -> bool) {
 }
 
 /// Gives the Lease once it has expired, or None if there is none.
-fn await_free(api: &Api, id: &ObjectId) -> Result<Option<Value>> {
-    let Some(first) = api.get(API_VERSION, id)? else { return Ok(None) };
-    let holder = text(&first, "/spec/holderIdentity");
+fn await_free(api: &Api, id: &ObjectId) -> Result<Option<coordination::Lease>> {
+    let read = || Ok::<_, anyhow::Error>(api.get(API_VERSION, id)?.map(coordination::Lease::deserialize).transpose()?);
+    let Some(first) = read()? else { return Ok(None) };
+    let spec = first.spec.clone().unwrap_or_default();
+    let holder = spec.holder_identity.unwrap_or_default();
     let taken = || anyhow::anyhow!("another holdfast is working on this ({holder} holds {id}); let it end");
-    let renewed = humantime::parse_rfc3339(text(&first, "/spec/renewTime")).ok();
-    let is_stale = renewed.and_then(|time| time.elapsed().ok()).is_some_and(|age| age > DURATION + CLOCK_SKEW);
-    match annotation(&first, PROCESS).and_then(is_alive) {
+    let age = spec.renew_time.and_then(|time| SystemTime::from(time.0).elapsed().ok());
+    let is_stale = age.is_some_and(|age| age > DURATION + CLOCK_SKEW);
+    match first.metadata.annotations.as_ref().and_then(|all| is_alive(all.get(PROCESS)?)) {
         Some(true) if !is_stale => return Err(taken()),
         None if !is_stale => {}
         Some(_) | None => return Ok(Some(first)),
@@ -147,8 +158,8 @@ fn await_free(api: &Api, id: &ObjectId) -> Result<Option<Value>> {
     let started = Instant::now();
     while started.elapsed() < DURATION {
         std::thread::sleep(LOOK_EVERY);
-        match api.get(API_VERSION, id)? {
-            Some(lease) if lease["spec"] != first["spec"] => return Err(taken()),
+        match read()? {
+            Some(lease) if lease.spec != first.spec => return Err(taken()),
             Some(_) => {}
             None => return Ok(None),
         }
@@ -156,8 +167,8 @@ fn await_free(api: &Api, id: &ObjectId) -> Result<Option<Value>> {
     Ok(Some(first))
 }
 
-fn now() -> String {
-    humantime::format_rfc3339_micros(SystemTime::now()).to_string()
+fn now() -> MicroTime {
+    MicroTime(Timestamp::now())
 }
 
 /// Names a process among all machines and containers. Only Linux tells enough for that.

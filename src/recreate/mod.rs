@@ -19,6 +19,7 @@ mod restore;
 mod saved;
 mod scale;
 mod stateful;
+mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -29,8 +30,9 @@ mod volume;
 pub(crate) use api::Api;
 pub(crate) use backup::{Revision, State};
 pub(crate) use execute::{Progress, finish, note_helms_work, refit, replace};
-pub(crate) use plan::{Plan, Request, Started, awaits_hooks};
+pub(crate) use plan::{Plan, Request, Started};
 pub(crate) use remove::exactly;
 pub(crate) use restore::{Extent, Restoration};
 pub(crate) use scale::{start_again, stop_users};
+pub(crate) use steps::awaits_hooks;
 pub(crate) use store::{Journal, Store};

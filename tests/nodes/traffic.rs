@@ -15,20 +15,22 @@ const MAX_TIME: Duration = Duration::from_secs(900);
 pub(crate) struct Count {
     pub(crate) sent: usize,
     pub(crate) failed: Vec<String>,
+    /// The numbers of the others.
+    pub(crate) answered: Vec<usize>,
 }
 
 /// One request on a new connection, with no retry.
-pub(crate) fn request(address: SocketAddr) -> std::io::Result<()> {
+pub(crate) fn request(address: SocketAddr, path: &str) -> std::io::Result<()> {
     let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;
     reply.contains("200 OK").then_some(()).ok_or_else(|| std::io::Error::other(reply))
 }
 
-/// Sends requests to each address for as long as `work` takes.
-pub(crate) fn during(addresses: &[SocketAddr], work: impl FnOnce()) -> Vec<Count> {
+/// Sends requests to each address for as long as `work` takes. `path` is given each one's number.
+pub(crate) fn during(addresses: &[SocketAddr], path: fn(usize) -> String, work: impl FnOnce()) -> Vec<Count> {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
@@ -41,7 +43,10 @@ pub(crate) fn during(addresses: &[SocketAddr], work: impl FnOnce()) -> Vec<Count
         while !stopped.load(SeqCst) {
             assert!(count.sent < MAX_REQUESTS && started.elapsed() < MAX_TIME, "the work outlasted the traffic");
             count.sent += 1;
-            count.failed.extend(request(address).err().map(|error| format!("{:.1?}: {error}", started.elapsed())));
+            match request(address, &path(count.sent)) {
+                Ok(()) => count.answered.push(count.sent),
+                Err(error) => count.failed.push(format!("{:.1?}: {error}", started.elapsed())),
+            }
             std::thread::sleep(PAUSE);
         }
         count

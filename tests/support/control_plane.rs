@@ -30,7 +30,7 @@ pub struct Spec {
 pub struct ControlPlane {
     script: Child,
     kubeconfig: PathBuf,
-    pub(super) client: kube::Client,
+    client: kube::Client,
     sandbox: Sandbox,
     namespaces: Mutex<BTreeSet<String>>,
 }
@@ -65,12 +65,7 @@ impl ControlPlane {
             .unwrap();
         let line = BufReader::new(script.stdout.take().unwrap()).lines().next();
         let kubeconfig = PathBuf::from(line.expect("the control plane did not start").unwrap());
-        let client = RUNTIME.block_on(async {
-            let file = Kubeconfig::read_from(&kubeconfig).unwrap();
-            let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
-            config.proxy_url = None;
-            kube::Client::try_from(config).unwrap()
-        });
+        let client = client_of(&kubeconfig);
         let sandbox = Sandbox::offline().with_kubeconfig(dir.join("kubeconfig"));
         Self { script, kubeconfig, client, sandbox, namespaces: Mutex::default() }
     }
@@ -150,6 +145,15 @@ impl ControlPlane {
             (head.status.as_u16(), value)
         })
     }
+}
+
+pub(super) fn client_of(kubeconfig: &Path) -> kube::Client {
+    RUNTIME.block_on(async {
+        let file = Kubeconfig::read_from(kubeconfig).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
+        config.proxy_url = None;
+        kube::Client::try_from(config).unwrap()
+    })
 }
 
 impl Drop for ControlPlane {

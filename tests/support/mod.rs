@@ -5,6 +5,7 @@ mod control_plane;
 pub mod example;
 pub mod flux;
 pub mod input;
+pub mod kill;
 pub mod krm;
 pub mod proxy;
 mod run;

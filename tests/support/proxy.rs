@@ -3,13 +3,14 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use http_body_util::BodyExt;
 use serde_json::json;
 
-use super::control_plane::RUNTIME;
+use super::control_plane::{RUNTIME, client_of};
 use super::{ControlPlane, Sandbox};
 
 /// A request that reached the proxy.
@@ -81,10 +82,15 @@ pub struct Proxy {
 impl Proxy {
     /// Starts one that asks `decide` about each request.
     pub fn start(plane: &ControlPlane, decide: impl Fn(&Seen) -> Fault + Send + Sync + 'static) -> Self {
+        Self::in_front_of(plane.kubeconfig(), decide)
+    }
+
+    /// The same, for the server of a kubeconfig.
+    pub fn in_front_of(kubeconfig: &Path, decide: impl Fn(&Seen) -> Fault + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let shared = Arc::new(Shared {
-            client: plane.client.clone(),
+            client: client_of(kubeconfig),
             decide: Box::new(decide),
             seen: Mutex::default(),
             stopped: AtomicBool::new(false),

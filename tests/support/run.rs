@@ -34,7 +34,7 @@ impl Helm {
 #[derive(Clone)]
 pub struct Sandbox {
     dir: Arc<TempDir>,
-    kubeconfig: PathBuf,
+    pub(super) kubeconfig: PathBuf,
 }
 
 impl Sandbox {

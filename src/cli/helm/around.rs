@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::history::{Past, helm, history};
-use crate::cli::recreate::{Recreation, has_consent, rollback_words, tell, with_words};
+use crate::cli::deleting::{has_consent, rollback_words, tell, with_words};
+use crate::cli::recreate::Recreation;
 use crate::cli::session::Session;
 use crate::cli::{FAILED, console};
 use crate::host::helm::CommandLine;

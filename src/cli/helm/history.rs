@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::helm_program;
-use crate::cli::recreate::cluster_flags;
+use crate::cli::deleting::cluster_flags;
 use crate::cli::session::Session;
 use crate::manifest::{Manifest, Stream};
 

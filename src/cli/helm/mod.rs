@@ -30,7 +30,7 @@ struct Flags {
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
-    recreating: super::recreate::Recreating,
+    recreating: super::deleting::Recreating,
 }
 
 /// Does the whole run if Helm started it, and gives the exit status.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use super::history::history;
-use crate::cli::recreate::{Leases, Recreating, connect, tell};
+use crate::cli::deleting::{Leases, Recreating, connect, tell};
 use crate::cli::session::Session;
 use crate::cluster::record_kind;
 use crate::kinds::deletion::Propagation;

@@ -22,8 +22,8 @@ impl Migration {
 
     /// Whether a source has gone or is going. Until then, nothing depends on the copies.
     pub(super) fn is_committed(&self, api: &Api) -> Result<bool> {
-        let standing = self.leaving(api)?.iter().filter(|claim| !is_terminating(claim)).count();
-        Ok(self.goes_back || standing < self.transfers.len())
+        let intact = self.leaving(api)?.iter().filter(|claim| !is_terminating(claim)).count();
+        Ok(self.goes_back || intact < self.transfers.len())
     }
 
     /// `last` is the revision that had the old volumes.

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::helm::{install, plain, upgrade};
-use super::interrupted::{after_each_write, kill, nth};
+use super::interrupted::after_each_write;
 use super::manifests::*;
 use super::shop::{RECREATE, Shop, uid, uids};
 use super::stateful::settled;
+use crate::support::kill::{kill, nth};
 use crate::support::{Helm, eventually};
 
 /// A Deployment behind a Service, a policy and a budget.
@@ -68,7 +69,7 @@ fn killed_after_each_write(name: &str, then: impl Fn(&Shop, &str) -> &'static st
         let pod = shop.await_pods(1).remove(0);
         shop.sandbox.write("after.yaml", site("b"));
         let words = format!("{RECREATE} after.yaml");
-        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        let killed = kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
         assert_covered(&shop, &pod);
         let app = then(&shop, &words);
         assert_covered(&shop, &pod);

@@ -1,8 +1,5 @@
 //! Kills a run after each of its writes, and finds nothing lost after a rerun.
 
-use std::os::unix::process::CommandExt;
-use std::process::Stdio;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -12,49 +9,9 @@ use super::helm::{install, upgrade};
 use super::manifests::*;
 use super::shop::{RECREATE, Shop, backups, reclaim_policy, state};
 use super::stateful::{settled, size};
+use crate::support::kill::{kill, nth};
 use crate::support::proxy::{Fault, Proxy, Seen};
-use crate::support::{Helm, Run, Sandbox, eventually};
-
-/// Runs a command through a proxy, and kills it at its first request after `enough` says so of a write.
-/// Tells whether that happened before it ended.
-pub(super) fn kill(
-    shop: &Shop,
-    enough: impl Fn(&Seen) -> bool + Send + Sync + 'static,
-    run: impl Fn(&Sandbox) -> Run,
-) -> bool {
-    let (group, due) = (Arc::new(AtomicU32::new(0)), Mutex::new(false));
-    let (doomed, shell) = (group.clone(), shop.sandbox.clone());
-    let proxy = Proxy::start(shop.plane, move |seen| {
-        let mut due = due.lock().unwrap();
-        if *due {
-            eventually("the process is known", || doomed.load(SeqCst) != 0);
-            shell.run("bash").args(["-c", &format!("kill -9 -- -{}", doomed.load(SeqCst))]).output();
-            return Fault::HangUp;
-        }
-        // A question about rights, the Lease and the backup's copy are no part of the release.
-        let is_aside = ["selfsubject", "/leases", "/holdfast.backup."].iter().any(|own| seen.target.contains(own));
-        *due = seen.is_write() && !is_aside && enough(seen);
-        Fault::None
-    });
-    let mut run = run(&shop.sandbox.with_kubeconfig(proxy.sandbox.dir().join("kubeconfig")));
-    let child = run
-        .command()
-        .process_group(0)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    group.store(child.id(), SeqCst);
-    let output = child.wait_with_output().unwrap();
-    assert!(matches!(output.status.code(), None | Some(0)), "{}", String::from_utf8_lossy(&output.stderr));
-    output.status.code().is_none()
-}
-
-pub(super) fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
-    let count = AtomicUsize::new(0);
-    move |_| count.fetch_add(1, SeqCst) + 1 == writes
-}
+use crate::support::{Helm, Sandbox};
 
 /// Runs a round for the first write, the second, and so on, until the command ends unkilled.
 pub(super) fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
@@ -122,7 +79,7 @@ fn a_rerun_finishes_a_recreation_killed_after_any_write() {
     after_each_write(18, |writes| {
         let shop = stocked("killed");
         let (had, words) = (valuables(&shop), format!("{RECREATE} {FLAGS} after.yaml"));
-        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        let killed = kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
         shop.holdfast(&words, "").ok();
         assert_eq!(valuables(&shop), had, "after {writes} writes");
         assert_replaced(&shop);
@@ -135,7 +92,7 @@ fn a_restore_undoes_a_recreation_killed_after_any_write() {
     after_each_write(18, |writes| {
         let shop = stocked("undone");
         let (had, words) = (valuables(&shop), format!("{RECREATE} {FLAGS} after.yaml"));
-        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        let killed = kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
         shop.restore(CONSENT).ok();
         assert_eq!(valuables(&shop), had, "after {writes} writes");
         assert_restored(&shop);
@@ -152,7 +109,8 @@ fn a_rerun_finishes_a_restore_killed_after_any_write() {
         shop.await_bound(3);
         settled(&shop);
         let words = format!("restore --yes {CONSENT}");
-        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, "").arg(shop.backup()));
+        let killed =
+            kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, "").arg(shop.backup()));
         shop.restore(CONSENT).ok();
         assert_eq!(valuables(&shop), had, "after {writes} writes");
         assert_restored(&shop);
@@ -174,7 +132,7 @@ fn a_rerun_finishes_an_upgrade_killed_after_any_write(helm: Helm) {
         let shop = installed("helm-killed", helm);
         let had = valuables(&shop);
         let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, helm, &after(), FLAGS);
-        let killed = kill(&shop, nth(writes), run);
+        let killed = kill(&shop.sandbox, nth(writes), run);
         run(&shop.sandbox).ok();
         assert_eq!(valuables(&shop), had, "after {writes} writes");
         assert_replaced(&shop);
@@ -197,7 +155,7 @@ fn a_pending_release_is_freed_from_another_machine_and_a_restore_still_goes_back
     let shop = installed("helm-pending", Helm::V4);
     let had = valuables(&shop);
     let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, Helm::V4, &after(), FLAGS);
-    assert!(kill(&shop, |seen| seen.method == "POST" && seen.path().ends_with("/secrets"), run));
+    assert!(kill(&shop.sandbox, |seen| seen.method == "POST" && seen.path().ends_with("/secrets"), run));
     run(&shop.sandbox).words("--backup-dir elsewhere").ok().stderr_has("Helm was killed during revision 2");
     shop.await_bound(3);
     shop.restore(CONSENT).ok().stderr_has("helm rollback app 1 ");
@@ -212,7 +170,7 @@ fn a_rerun_that_no_longer_asks_for_it_deletes_nothing_and_undoes_the_precautions
     let old = shop.uid("pvc/data");
     shop.sandbox.write("after.yaml", shop.fill(&claim("new")));
     let words = format!("{RECREATE} {CONSENT} after.yaml");
-    assert!(kill(&shop, |seen| seen.method == "PATCH", |sandbox| shop.holdfast_in(sandbox, &words, "")));
+    assert!(kill(&shop.sandbox, |seen| seen.method == "PATCH", |sandbox| shop.holdfast_in(sandbox, &words, "")));
     assert_eq!(reclaim_policy(&shop.get("pv/NS-old")), "Retain");
 
     shop.recreate("", &deployment("a")).ok().stderr_has("an earlier recreation has not ended");
@@ -227,7 +185,7 @@ fn a_rerun_deletes_the_old_volume_only_if_it_is_still_told_to() {
     let shop = shop_with_claim("second-thoughts");
     shop.sandbox.write("after.yaml", shop.fill(&claim("new")));
     let words = format!("{RECREATE} {CONSENT} --old-volume delete after.yaml");
-    assert!(kill(&shop, |seen| seen.method == "POST", |sandbox| shop.holdfast_in(sandbox, &words, "")));
+    assert!(kill(&shop.sandbox, |seen| seen.method == "POST", |sandbox| shop.holdfast_in(sandbox, &words, "")));
     shop.recreate(CONSENT, &claim("new")).ok().stderr_has("kept PersistentVolume");
     assert_eq!(shop.get("pv/NS-old")["metadata"]["deletionTimestamp"], Value::Null);
 }
@@ -241,7 +199,7 @@ fn a_rerun_finishes_a_workload_and_the_claim_that_it_held() {
         shop.schedule(&shop.await_pods(1)[0]);
         shop.sandbox.write("after.yaml", shop.fill(&(claim("new") + &web("b"))));
         let words = format!("{RECREATE} {CONSENT} after.yaml");
-        let killed = kill(&shop, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
+        let killed = kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
         shop.holdfast(&words, "").ok();
         assert_eq!(shop.get("deployment/web")["spec"]["selector"]["matchLabels"]["app"], "b");
         assert_eq!(shop.get("pvc/data")["spec"]["storageClassName"], shop.fill("NS-new"));
@@ -257,7 +215,7 @@ fn a_recreation_first_ends_a_restore_that_was_killed() {
     shop.await_bound(1);
     let words = format!("restore --yes {CONSENT}");
     let reserves = |seen: &Seen| seen.method == "PATCH" && seen.path().ends_with("-old");
-    assert!(kill(&shop, reserves, |sandbox| shop.holdfast_in(sandbox, &words, "").arg(shop.backup())));
+    assert!(kill(&shop.sandbox, reserves, |sandbox| shop.holdfast_in(sandbox, &words, "").arg(shop.backup())));
     assert_eq!(shop.find("pvc/data"), None);
     shop.recreate("", &claim("old")).ok().stderr_has("was interrupted, and comes first");
     assert_eq!(shop.get("pv/NS-old")["spec"]["claimRef"]["uid"], shop.uid("pvc/data"));

@@ -1,0 +1,101 @@
+//! An application that writes numbered records to its claims, and a client that knows which it has acknowledged.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::namespace::Namespace;
+use crate::support::{Helm, eventually};
+use crate::traffic;
+
+pub(crate) const MOVE: &str = "--on-change recreate --move-data --copy-image local.test/busybox:1 --yes";
+
+pub(crate) struct Ledger {
+    namespace: Namespace,
+    acknowledged: RefCell<Vec<usize>>,
+}
+
+impl std::ops::Deref for Ledger {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+impl Ledger {
+    pub(crate) fn new(name: &str, helm: Helm) -> Self {
+        Self { namespace: Namespace::new(name, helm, include_str!("ledger.yaml")), acknowledged: RefCell::default() }
+    }
+
+    pub(crate) fn install(name: &str, helm: Helm, values: &str) -> Self {
+        let ledger = Self::new(name, helm);
+        ledger.helm(&format!("install app ./app --set {values}")).ok();
+        ledger.await_serving();
+        ledger
+    }
+
+    pub(crate) fn await_serving(&self) {
+        let workload = self.kubectl("get deployments,statefulsets -o name").ok().stdout;
+        self.kubectl(&format!("rollout status {workload} --timeout 5m")).ok();
+        let address = self.address("ledger");
+        eventually("the ledger answers", || {
+            std::thread::sleep(Duration::from_millis(200));
+            traffic::request(address, "/cgi-bin/add?0").is_ok()
+        });
+    }
+
+    /// Sends records from before the work until the application serves again, and then looks for every one that it has
+    /// ever acknowledged.
+    #[track_caller]
+    pub(crate) fn while_writing(&self, work: impl FnOnce()) {
+        let counts = traffic::during(
+            &[self.address("ledger")],
+            |number| format!("/cgi-bin/add?{number}"),
+            || {
+                std::thread::sleep(Duration::from_secs(1));
+                work();
+                self.await_serving();
+            },
+        );
+        assert!(!counts[0].answered.is_empty(), "{counts:?}");
+        self.acknowledged.borrow_mut().extend(&counts[0].answered);
+        let read = |claim: &String| std::fs::read_to_string(self.folder(claim).join("records")).unwrap_or_default();
+        let all = String::from_iter(self.claims().iter().map(read));
+        let mut written = Vec::from_iter(all.lines().map(|line| line.parse::<usize>().unwrap()));
+        for number in self.acknowledged.borrow().iter() {
+            let at = written.iter().position(|own| own == number).unwrap_or_else(|| panic!("record {number} is lost"));
+            written.swap_remove(at);
+        }
+    }
+
+    pub(crate) fn claims(&self) -> BTreeSet<String> {
+        self.all("pvc").iter().map(|claim| claim["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub(crate) fn volume(&self, claim: &str) -> Value {
+        self.get(&format!("pv/{}", self.get(&format!("pvc/{claim}"))["spec"]["volumeName"].as_str().unwrap()))
+    }
+
+    pub(crate) fn folder(&self, claim: &str) -> PathBuf {
+        self.volume(claim)["spec"]["local"]["path"].as_str().unwrap().into()
+    }
+
+    pub(crate) fn shell(&self, folder: &std::path::Path, script: &str) -> String {
+        self.sandbox.run("bash").args(["-ec", script]).current_dir(folder).ok().stdout
+    }
+
+    /// Asserts that there are just these claims, with volumes of this class and its reclaim policy.
+    #[track_caller]
+    pub(crate) fn assert_on(&self, class: &str, claims: &[&str]) {
+        assert_eq!(Vec::from_iter(self.claims()), claims);
+        for claim in claims {
+            let spec = &self.volume(claim)["spec"];
+            assert_eq!([&spec["storageClassName"], &spec["persistentVolumeReclaimPolicy"]], [class, "Delete"]);
+        }
+        self.assert_nothing_of_ours_is_left();
+    }
+}

@@ -1,0 +1,37 @@
+//! A move that is killed after any write, and finished with no file of the run that began it.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use crate::ledger::{Ledger, MOVE};
+use crate::support::Helm;
+use crate::support::kill::{kill, nth};
+
+/// The rounds mostly wait, so several run side by side.
+const AT_ONCE: usize = 3;
+
+/// Tells whether the first run was killed.
+fn round(writes: usize) -> bool {
+    let ledger = Ledger::install(&format!("killed-{writes}"), Helm::BOTH[writes % 2], "class=slow");
+    let words =
+        |folder| format!("holdfast upgrade app ./app --set class=late {MOVE} --consent pvc/data --backup-dir {folder}");
+    let mut killed = false;
+    ledger.while_writing(|| {
+        killed = kill(&ledger.sandbox, nth(writes), |sandbox| ledger.helm_in(sandbox, &words("first")));
+        ledger.helm(&words("second")).ok();
+    });
+    ledger.assert_on("late", &["data"]);
+    killed
+}
+
+#[test]
+fn the_same_command_finishes_a_move_killed_after_any_write() {
+    let next = AtomicUsize::new(1);
+    std::thread::scope(|scope| {
+        for _ in 0..AT_ONCE {
+            scope.spawn(|| while round(next.fetch_add(1, SeqCst)) {});
+        }
+    });
+    let writes = next.into_inner() - 1 - AT_ONCE;
+    eprintln!("killed a move after each of {writes} writes");
+    assert!(writes >= 15, "only {writes} writes");
+}

@@ -1,0 +1,51 @@
+//! Kills a command between two of its requests.
+
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use super::proxy::{Fault, Proxy, Seen};
+use super::{Run, Sandbox, eventually};
+
+/// Runs a command through a proxy, and kills it at its first request after `enough` says so of a write.
+/// Tells whether that happened before it ended.
+pub fn kill(
+    sandbox: &Sandbox,
+    enough: impl Fn(&Seen) -> bool + Send + Sync + 'static,
+    run: impl Fn(&Sandbox) -> Run,
+) -> bool {
+    let (group, due) = (Arc::new(AtomicU32::new(0)), Mutex::new(false));
+    let (doomed, shell) = (group.clone(), sandbox.clone());
+    let proxy = Proxy::in_front_of(&sandbox.kubeconfig, move |seen| {
+        let mut due = due.lock().unwrap();
+        if *due {
+            eventually("the process is known", || doomed.load(SeqCst) != 0);
+            shell.run("bash").args(["-c", &format!("kill -9 -- -{}", doomed.load(SeqCst))]).output();
+            return Fault::HangUp;
+        }
+        // A question about rights, the Lease and the backup's copy are no part of the release.
+        let is_aside = ["selfsubject", "/leases", "/holdfast.backup."].iter().any(|own| seen.target.contains(own));
+        *due = seen.is_write() && !is_aside && enough(seen);
+        Fault::None
+    });
+    let mut run = run(&sandbox.with_kubeconfig(proxy.sandbox.dir().join("kubeconfig")));
+    let child = run
+        .command()
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    group.store(child.id(), SeqCst);
+    let output = child.wait_with_output().unwrap();
+    assert!(matches!(output.status.code(), None | Some(0)), "{}", String::from_utf8_lossy(&output.stderr));
+    output.status.code().is_none()
+}
+
+/// Says "enough" of the write with this number.
+pub fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
+    let count = AtomicUsize::new(0);
+    move |_| count.fetch_add(1, SeqCst) + 1 == writes
+}
