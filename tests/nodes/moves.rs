@@ -9,7 +9,7 @@ const AWKWARD_FILES: &str = r#"
     mkdir -p 'odd/a folder/empty' && cd odd
     for name in $'line\nbreak' 'back\slash' -dash 'ünï *?[x]' $'\xff' ' space ' '#hash' ';semi'; do echo "$name" >"./$name"; done
     echo linked >one && ln one ../two && ln -s one near && ln -s /nowhere far && mkfifo pipe
-    truncate -s 1G sparse && echo end >>sparse
+    truncate -s 32M sparse && echo end >>sparse
     chown 1234:5678 one 'a folder' && chown -h 42:42 near && chmod 4750 one && chmod 1700 'a folder'
     echo top >$'../top\nlevel' && echo top >../.hidden && echo top >'../#top'
     find . -exec touch -h -d '2001-02-03 04:05:06' {} +

@@ -48,7 +48,7 @@ round() {
   sort stamps >now
   # After this, any write gives its file a later ctime: also one through a mapping, whose pages are clean again.
   [ $last = yes ] || { sleep 1; sync -f /source; }
-  comm -13 verified now >changed
+  awk 'FILENAME == "verified" { seen[$0]; next } !($0 in seen)' verified now >changed
   { cut -d ' ' -f 2- changed | tr '\n' '\0'; may_fail odd_names; } >pending
   bytes=$(awk -F : '{ n += $1 } END { printf "%.0f", n }' changed)
   used=$(kib /source)
