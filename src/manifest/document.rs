@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::error::{Cause, ReadError};
+use super::error::{ErrorKind, ReadError};
 use super::layout::Layout;
 use super::limits::{Budget, MAX_INPUT_BYTES};
 use super::split::{BOM, Bodies, Body};
@@ -40,7 +40,7 @@ pub(super) fn read_each<'a>(
     mut take: impl FnMut(Document<'a>, Value, &[usize]) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     if text.len() > MAX_INPUT_BYTES {
-        return Err(Cause::TooLarge.at(1));
+        return Err(ErrorKind::TooLarge.at(1));
     }
     let mut budget = Budget::default();
     let usual_ending = line_ending(text).unwrap_or("\n");
@@ -72,7 +72,7 @@ fn read_body<'a>(body: &Body<'a>, budget: &mut Budget) -> Result<(Vec<Parsed<'a>
         let unspent = *budget;
         match json::read(body.text, body.line, budget) {
             Ok(documents) => return Ok((documents, true)),
-            Err(error) if matches!(error.cause, Cause::Json(_)) => json_error = Some(error),
+            Err(error) if matches!(error.kind, ErrorKind::Json(_)) => json_error = Some(error),
             Err(limit) => return Err(limit),
         }
         *budget = unspent;

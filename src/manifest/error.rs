@@ -4,15 +4,15 @@ use super::limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES
 
 /// Text that is not a stream of manifests. The message never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
+#[error("line {line}: {kind}")]
 pub struct ReadError {
     /// The line of the fault, counted from 1.
     pub line: usize,
-    pub(super) cause: Cause,
+    pub(super) kind: ErrorKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum ErrorKind {
     #[error("invalid YAML: {0}")]
     Yaml(&'static str),
     #[error("invalid YAML: {problem} {context} that starts on line {line}")]
@@ -35,8 +35,8 @@ pub(super) enum Cause {
     TooManyAliasBytes,
 }
 
-impl Cause {
+impl ErrorKind {
     pub(super) fn at(self, line: usize) -> ReadError {
-        ReadError { line, cause: self }
+        ReadError { line, kind: self }
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use libyaml_safer::{Encoding, Event, EventData, Mark, Parser};
 
-use super::error::{Cause, ReadError};
+use super::error::{ErrorKind, ReadError};
 use super::limits::check_depth;
 use super::split::count_lines;
 
@@ -53,7 +53,7 @@ impl<'a> Events<'a> {
         if event.data == EventData::StreamEnd {
             return Ok(());
         }
-        Err(Cause::Yaml("a document marker in this document does not follow a line feed").at(self.first_line))
+        Err(ErrorKind::Yaml("a document marker in this document does not follow a line feed").at(self.first_line))
     }
 
     /// How many mappings and lists are open.
@@ -69,14 +69,14 @@ impl<'a> Events<'a> {
         let event: Event = match panic::catch_unwind(AssertUnwindSafe(|| self.parser.parse())) {
             Ok(Ok(event)) => event,
             Ok(Err(error)) => return Err(self.explain(&error, is_masked_tag)),
-            Err(_) => return Err(Cause::Yaml("the parser failed on this document").at(self.first_line)),
+            Err(_) => return Err(ErrorKind::Yaml("the parser failed on this document").at(self.first_line)),
         };
         match event.data {
             EventData::MappingStart { .. } | EventData::SequenceStart { .. } => self.depth += 1,
             EventData::MappingEnd | EventData::SequenceEnd => self.depth -= 1,
             _ => {}
         }
-        check_depth(self.depth).map_err(|cause| cause.at(self.line(event.start_mark)))?;
+        check_depth(self.depth).map_err(|kind| kind.at(self.line(event.start_mark)))?;
         Ok(event)
     }
 
@@ -85,19 +85,21 @@ impl<'a> Events<'a> {
         let Some(mark) = error.problem_mark() else {
             // Only a forbidden character is reported without a mark.
             let at = self.text.find(is_forbidden).unwrap_or(0);
-            return Cause::Yaml(problem).at(self.first_line + count_lines(&self.text[..at]));
+            return ErrorKind::Yaml(problem).at(self.first_line + count_lines(&self.text[..at]));
         };
         // The end of the input is marked on a line that does not exist.
         let line = self.line(mark).min(self.first_line + count_lines(self.text.trim_end()));
         if let Some((line, slip)) = self.slip_before(line) {
-            return Cause::Yaml(slip).at(line);
+            return ErrorKind::Yaml(slip).at(line);
         }
-        let cause = match (error.context(), error.context_mark().map(|start| self.line(start))) {
-            _ if is_masked_tag(mark.index as usize) => Cause::Yaml("a tag needs a space and a value before a comma"),
-            (Some(context), Some(start)) if start < line => Cause::YamlWithin { problem, context, line: start },
-            _ => Cause::Yaml(problem),
+        let kind = match (error.context(), error.context_mark().map(|start| self.line(start))) {
+            _ if is_masked_tag(mark.index as usize) => {
+                ErrorKind::Yaml("a tag needs a space and a value before a comma")
+            }
+            (Some(context), Some(start)) if start < line => ErrorKind::YamlWithin { problem, context, line: start },
+            _ => ErrorKind::Yaml(problem),
         };
-        cause.at(line)
+        kind.at(line)
     }
 
     /// A slip of typing or pasting on this line or the one before, which the parser's own words would not name.

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::document::Parsed;
-use super::error::{Cause, ReadError};
+use super::error::{ErrorKind, ReadError};
 use super::limits::{Budget, check_depth};
 use super::scalar;
 use super::split::{BOM, count_lines, skip_comments};
@@ -31,8 +31,8 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
             // Every value is acceptable here, so the message is one of serde_json's fixed phrases.
             let message = error.to_string();
             let phrase = message.split(" at line ").next().unwrap_or_default();
-            let cause = builder.exceeded.take().unwrap_or_else(|| Cause::Json(phrase.to_owned()));
-            cause.at(line + error.line().saturating_sub(1))
+            let kind = builder.exceeded.take().unwrap_or_else(|| ErrorKind::Json(phrase.to_owned()));
+            kind.at(line + error.line().saturating_sub(1))
         })?;
         end = offset + parser.into_iter::<de::IgnoredAny>().byte_offset();
         let own = &text[offset..end];
@@ -64,19 +64,19 @@ struct Builder<'b> {
     depth: usize,
     /// Whether the document's own key `items` is being read.
     in_items: bool,
-    exceeded: Option<Cause>,
+    exceeded: Option<ErrorKind>,
 }
 
 impl Builder<'_> {
     fn count<E: de::Error>(&mut self) -> Result<(), E> {
         self.exceeded = self.budget.add_nodes(1).and_then(|()| check_depth(self.depth)).err();
-        self.exceeded.as_ref().map_or(Ok(()), |cause| Err(E::custom(cause)))
+        self.exceeded.as_ref().map_or(Ok(()), |kind| Err(E::custom(kind)))
     }
 
     fn descend<E: de::Error>(&mut self) -> Result<(), E> {
         self.depth += 1;
         self.exceeded = check_depth(self.depth).err();
-        self.exceeded.as_ref().map_or(Ok(()), |cause| Err(E::custom(cause)))
+        self.exceeded.as_ref().map_or(Ok(()), |kind| Err(E::custom(kind)))
     }
 }
 

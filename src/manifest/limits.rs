@@ -1,6 +1,6 @@
 //! The bounds on what reading may cost, and the count of what it has cost so far.
 
-use super::error::Cause;
+use super::error::ErrorKind;
 
 /// The longest input.
 pub const MAX_INPUT_BYTES: usize = 128 << 20;
@@ -34,26 +34,26 @@ impl Budget {
         self.object_nodes = 0;
     }
 
-    pub(super) fn add_nodes(&mut self, nodes: usize) -> Result<(), Cause> {
+    pub(super) fn add_nodes(&mut self, nodes: usize) -> Result<(), ErrorKind> {
         self.nodes += nodes;
         self.object_nodes += nodes;
         if self.nodes > MAX_NODES {
-            return Err(Cause::TooManyNodes);
+            return Err(ErrorKind::TooManyNodes);
         }
-        if self.object_nodes > MAX_OBJECT_NODES { Err(Cause::TooManyObjectNodes) } else { Ok(()) }
+        if self.object_nodes > MAX_OBJECT_NODES { Err(ErrorKind::TooManyObjectNodes) } else { Ok(()) }
     }
 
     /// Call this before making the copy, so that a refused one is never allocated.
-    pub(super) fn add_copy(&mut self, nodes: usize, bytes: usize) -> Result<(), Cause> {
+    pub(super) fn add_copy(&mut self, nodes: usize, bytes: usize) -> Result<(), ErrorKind> {
         self.alias_nodes += nodes;
         self.alias_bytes += bytes;
         if self.alias_nodes > MAX_ALIAS_NODES {
-            return Err(Cause::TooManyAliasNodes);
+            return Err(ErrorKind::TooManyAliasNodes);
         }
-        if self.alias_bytes > MAX_ALIAS_BYTES { Err(Cause::TooManyAliasBytes) } else { Ok(()) }
+        if self.alias_bytes > MAX_ALIAS_BYTES { Err(ErrorKind::TooManyAliasBytes) } else { Ok(()) }
     }
 }
 
-pub(super) fn check_depth(depth: usize) -> Result<(), Cause> {
-    if depth > MAX_DEPTH { Err(Cause::TooDeep) } else { Ok(()) }
+pub(super) fn check_depth(depth: usize) -> Result<(), ErrorKind> {
+    if depth > MAX_DEPTH { Err(ErrorKind::TooDeep) } else { Ok(()) }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Manifest;
-use super::error::{Cause, ReadError};
+use super::error::{ErrorKind, ReadError};
 use crate::model::helm;
 use crate::model::path::FieldPath;
 
@@ -23,7 +23,7 @@ fn collect(
     item_lines: &[usize],
     found: &mut Vec<(FieldPath, Manifest)>,
 ) -> Result<(), ReadError> {
-    let not_an_object = |found: &'static str| Err(Cause::NotAnObject(found).at(manifest.line));
+    let not_an_object = |found: &'static str| Err(ErrorKind::NotAnObject(found).at(manifest.line));
     match manifest.value {
         Value::Object(_) => {}
         Value::Null => return Ok(()),

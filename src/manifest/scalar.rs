@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use libyaml_safer::ScalarStyle;
 use serde_json::Value;
 
-use super::error::Cause;
+use super::error::ErrorKind;
 
 const STANDARD_TAG: &str = "tag:yaml.org,2002:";
 
@@ -23,7 +23,7 @@ pub(super) enum Scalar {
 }
 
 impl Scalar {
-    pub(super) fn resolve(text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Self, Cause> {
+    pub(super) fn resolve(text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Self, ErrorKind> {
         let name = match tag {
             None if style == ScalarStyle::Plain => return Ok(plain(&text).unwrap_or(Self::Text(text))),
             _ => tag.and_then(|tag| tag.strip_prefix(STANDARD_TAG)).unwrap_or("str"),
@@ -32,7 +32,7 @@ impl Scalar {
             "binary" => {
                 let bytes = STANDARD
                     .decode(text.replace(['\r', '\n'], ""))
-                    .map_err(|_| Cause::Yaml("a !!binary value is not base64"))?;
+                    .map_err(|_| ErrorKind::Yaml("a !!binary value is not base64"))?;
                 Ok(Self::Text(String::from_utf8_lossy(&bytes).into_owned()))
             }
             "merge" if text == "<<" => Ok(Self::Merge),
@@ -41,28 +41,28 @@ impl Scalar {
                 | ("bool", Some(scalar @ Self::Bool(_)))
                 | ("int" | "float", Some(scalar @ (Self::Int(_) | Self::Unsigned(_))))
                 | ("float", Some(scalar @ Self::Float(_))) => Ok(scalar),
-                _ => Err(Cause::Yaml("a value is not of the type that its tag names")),
+                _ => Err(ErrorKind::Yaml("a value is not of the type that its tag names")),
             },
             _ => Ok(Self::Text(text)),
         }
     }
 
-    pub(super) fn into_value(self) -> Result<Value, Cause> {
+    pub(super) fn into_value(self) -> Result<Value, ErrorKind> {
         Ok(match self {
             Self::Null => Value::Null,
             Self::Bool(value) => value.into(),
             Self::Int(value) => value.into(),
             Self::Unsigned(value) => value.into(),
             Self::Float(value) if value.is_finite() => number(value),
-            Self::Float(_) => return Err(Cause::Yaml("JSON has no infinity or NaN; quote the value")),
+            Self::Float(_) => return Err(ErrorKind::Yaml("JSON has no infinity or NaN; quote the value")),
             Self::Text(text) => text.into(),
             Self::Merge => "<<".into(),
         })
     }
 
-    pub(super) fn into_key(self) -> Result<String, Cause> {
+    pub(super) fn into_key(self) -> Result<String, ErrorKind> {
         Ok(match self {
-            Self::Null => return Err(Cause::Yaml("a key is null; quote it")),
+            Self::Null => return Err(ErrorKind::Yaml("a key is null; quote it")),
             Self::Bool(value) => value.to_string(),
             Self::Int(value) => value.to_string(),
             Self::Unsigned(value) => value.to_string(),

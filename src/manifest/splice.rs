@@ -9,7 +9,7 @@ use super::document::Document;
 use super::layout::Layout;
 use super::plan::{Edit, Planner};
 
-/// An edit under an anchor shows up at its aliases, and the next pass mends those. Each pass is linear.
+/// An edit under an anchor shows up at its aliases, and the next pass repairs those. Each pass is linear.
 const MAX_PASSES: usize = 6;
 
 /// The edited text, or `None` if only writing the document afresh gives `wanted`.

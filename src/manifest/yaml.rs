@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::apostrophe;
 use super::document::Parsed;
-use super::error::{Cause, ReadError};
+use super::error::{ErrorKind, ReadError};
 use super::events::Events;
 use super::limits::{Budget, check_depth};
 use super::scalar::Scalar;
@@ -52,14 +52,14 @@ impl Builder<'_> {
     fn value(&mut self, event: Event, is_items: bool) -> Result<Value, ReadError> {
         let line = self.events.line(event.start_mark);
         match self.node(event, is_items)? {
-            Node::Scalar(scalar) => scalar.into_value().map_err(|cause| cause.at(line)),
+            Node::Scalar(scalar) => scalar.into_value().map_err(|kind| kind.at(line)),
             Node::Collection(value) => Ok(value),
         }
     }
 
     fn node(&mut self, event: Event, is_items: bool) -> Result<Node, ReadError> {
         let line = self.events.line(event.start_mark);
-        let here = |cause: Cause| cause.at(line);
+        let here = |kind: ErrorKind| kind.at(line);
         let (nodes_before, bytes_before) = (self.budget.nodes, self.bytes);
         if let EventData::MappingStart { anchor: Some(name), .. }
         | EventData::SequenceStart { anchor: Some(name), .. } = &event.data
@@ -88,11 +88,11 @@ impl Builder<'_> {
         Ok(node)
     }
 
-    fn alias(&mut self, name: &str) -> Result<Node, Cause> {
+    fn alias(&mut self, name: &str) -> Result<Node, ErrorKind> {
         let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
-            Some(None) => return Err(Cause::Yaml("an alias is inside the value that it refers to")),
-            None => return Err(Cause::Yaml("an alias has no anchor before it in its document")),
+            Some(None) => return Err(ErrorKind::Yaml("an alias is inside the value that it refers to")),
+            None => return Err(ErrorKind::Yaml("an alias has no anchor before it in its document")),
         };
         check_depth(self.events.depth() + anchored.height)?;
         self.budget.add_copy(anchored.nodes, anchored.bytes)?;
@@ -130,27 +130,29 @@ impl Builder<'_> {
             let line = self.events.line(event.start_mark);
             let key = match self.node(event, false)? {
                 Node::Scalar(Scalar::Merge) => None,
-                Node::Scalar(scalar) => Some(scalar.into_key().map_err(|cause| cause.at(line))?),
+                Node::Scalar(scalar) => Some(scalar.into_key().map_err(|kind| kind.at(line))?),
                 Node::Collection(_) => {
-                    return Err(Cause::Yaml("a key is a mapping or a list; is a template left unrendered?").at(line));
+                    return Err(
+                        ErrorKind::Yaml("a key is a mapping or a list; is a template left unrendered?").at(line)
+                    );
                 }
             };
             let event = self.events.next()?;
             let value = self.value(event, is_root && key.as_deref() == Some("items"))?;
             match key {
                 Some(key) => _ = map.insert(key, value),
-                None => merge(&mut map, value).map_err(|cause| cause.at(line))?,
+                None => merge(&mut map, value).map_err(|kind| kind.at(line))?,
             }
         }
     }
 }
 
 /// As in go-yaml v2, a merge overrides the keys written before it, and the first of several mappings wins.
-fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), Cause> {
+fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), ErrorKind> {
     let sources = if let Value::Array(sources) = merged { sources } else { vec![merged] };
     for source in sources.into_iter().rev() {
         let Value::Object(entries) = source else {
-            return Err(Cause::Yaml("a merge key needs a mapping or a list of mappings"));
+            return Err(ErrorKind::Yaml("a merge key needs a mapping or a list of mappings"));
         };
         map.extend(entries);
     }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::manifest::error::Cause;
+use crate::manifest::error::ErrorKind;
 use crate::manifest::limits::Budget;
 
 fn refusal(text: &str) -> String {
@@ -50,19 +50,19 @@ fn oversized_input_is_refused_unread() {
 fn both_readers_stop_at_the_node_limit() {
     let mut nearly_spent = Budget::default();
     nearly_spent.nodes = MAX_NODES - 4;
-    for (text, expected) in [(r#"{"a": [1]}"#, None), (r#"{"a": [1, 2]}"#, Some(Cause::TooManyNodes))] {
-        assert_eq!(yaml::read(text, 1, &mut { nearly_spent }).err().map(|error| error.cause), expected);
-        assert_eq!(json::read(text, 1, &mut { nearly_spent }).err().map(|error| error.cause), expected);
+    for (text, expected) in [(r#"{"a": [1]}"#, None), (r#"{"a": [1, 2]}"#, Some(ErrorKind::TooManyNodes))] {
+        assert_eq!(yaml::read(text, 1, &mut { nearly_spent }).err().map(|error| error.kind), expected);
+        assert_eq!(json::read(text, 1, &mut { nearly_spent }).err().map(|error| error.kind), expected);
     }
 }
 
 #[test]
 fn the_limit_on_one_object_holds_for_each_item_of_a_list() {
     let half = format!("[{}0]", "0,".repeat(crate::manifest::MAX_OBJECT_NODES / 2));
-    for (key, expected) in [("items", None), ("spec", Some(Cause::TooManyObjectNodes))] {
+    for (key, expected) in [("items", None), ("spec", Some(ErrorKind::TooManyObjectNodes))] {
         let text = format!(r#"{{"{key}": [{half}, {half}]}}"#);
-        assert_eq!(yaml::read(&text, 1, &mut Budget::default()).err().map(|error| error.cause), expected);
-        assert_eq!(json::read(&text, 1, &mut Budget::default()).err().map(|error| error.cause), expected);
+        assert_eq!(yaml::read(&text, 1, &mut Budget::default()).err().map(|error| error.kind), expected);
+        assert_eq!(json::read(&text, 1, &mut Budget::default()).err().map(|error| error.kind), expected);
     }
 }
 

@@ -321,7 +321,7 @@ impl Move {
             })?;
         }
         let Some(mut now) = api.get_by_name(&self.from)? else { anyhow::bail!("{} has gone again", self.id()) };
-        // A reversed hand-over can find the old owner still standing, with the precautions on it.
+        // A reversed hand-over can find the old owner still there, with the precautions on it.
         let wanted = &self.next.body["spec"];
         let retention = wanted.get(stateful_set::RETENTION).filter(|_| self.next.manager == MANAGER);
         for key in self.brake().map(|(key, _)| key).into_iter().chain(retention.map(|_| stateful_set::RETENTION)) {

@@ -10,6 +10,7 @@ mod interrupted;
 mod kinds;
 mod manifests;
 mod marks;
+mod moves;
 mod restore;
 mod shop;
 mod stateful;

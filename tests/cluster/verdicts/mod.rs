@@ -2,6 +2,7 @@
 
 mod admission;
 mod appliers;
+mod blocked;
 mod custom;
 mod differential;
 mod files;
@@ -11,4 +12,3 @@ mod pins;
 mod rows;
 mod secrets;
 mod stage;
-mod standing;

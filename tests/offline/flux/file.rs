@@ -84,3 +84,13 @@ fn a_recreation_gets_its_commands_and_no_patch() {
     assert_eq!(each(&manifests, "/metadata/annotations/holdfast~1recreate"), ["true"]);
     assert_eq!(each(&manifests, "/metadata/labels/helm.toolkit.fluxcd.io~1namespace"), ["flux-system"]);
 }
+
+#[test]
+fn the_steps_of_a_recreation_carry_the_flags_of_a_move() {
+    let sandbox = offline(&release("flux-system", "  targetNamespace: shop\n"), &claim("data", "slow"));
+    sandbox.write("claims.yaml", claim("data", "fast"));
+    let words = "claims.yaml --on-change recreate --consent pvc/data --move-data --copy-image 'example/rsync;1'";
+    let told = flux(&sandbox, words).exits(1).stderr;
+    let step = told.lines().find_map(|line| line.split_once("| holdfast recreate")).unwrap().1;
+    assert!(step.contains("--move-data") && step.contains("--copy-image 'example/rsync;1'"), "{told}");
+}
