@@ -113,6 +113,13 @@ pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) ->
                 .flat_map(|item| crate::schema::diff::differences(old, new, request.decoder.shape, &item, &[]));
             return leaves.map(|leaf| unchecked(request, rule, &leaf)).collect::<Option<Vec<Problem>>>()?.pop();
         }
+        // A merge by name keeps the live item beside the one that has yet to get its name.
+        (Some(Value::Array(live)), Value::Array(wanted)) if live.iter().all(|item| wanted.contains(item)) => {
+            let mut added = (0..wanted.len()).filter(|at| !live.contains(&wanted[*at]));
+            let merges = |at: usize| request.upgrade.placeholders.renames.may_merge_with(&wanted[at], live);
+            let first = added.clone().next().filter(|_| added.all(merges))?;
+            return Some(renames::unchecked(request, &path.index(first).key("name")));
+        }
         _ => return None,
     };
     Some(not_final(request, path, why))

@@ -23,10 +23,12 @@ pub(super) struct Ancestry {
     pub(super) unknown: Option<String>,
 }
 
+type Dependent = (Rc<Value>, Rc<Ancestry>);
+
 /// The objects of one list that have owners, by the uid of each ancestor.
 #[derive(Default)]
 struct Dependents {
-    below: HashMap<String, Vec<(Rc<Value>, Rc<Ancestry>)>>,
+    below: HashMap<String, Vec<Dependent>>,
     /// Why the list itself is unknown.
     unread: Option<String>,
     /// The chains that break off, and why.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, write_of};
 use crate::kinds::deletion::{Hazard, Severity};
-use crate::kinds::{Family, pod, service, stateful_set, workload};
+use crate::kinds::{self, Family, pod, quota, service, stateful_set, workload};
 use crate::live::server::{Verb, Write};
 use crate::live::status::Refusal;
 use crate::model::object::{ObjectId, name, namespace, text};
@@ -46,12 +46,39 @@ pub(super) fn admission_of_pods(api: &Api, successor: &Value, stream: &[Value]) 
     let why = api.refusal(successor, &status);
     let refused = Hazard { severity: Severity::Risk, text: format!("Its successor's pods would be refused: {why}.") };
     Ok(match status.refusal() {
-        Refusal::Denied { .. } | Refusal::Invalid => Some(refused),
+        refusal if is_lifted(api, &refusal, &trial, stream)? => {
+            Some(unchecked("these manifests lift what refuses them now"))
+        }
+        Refusal::Denied { .. }
+        | Refusal::Invalid
+        | Refusal::MissingReference(_)
+        | Refusal::OutsideLimits
+        | Refusal::PodSecurity => Some(refused),
         // The old pods count against the quota until they go.
         Refusal::OverQuota(excess) => excess.iter().any(|own| own.requested > own.limit).then_some(refused),
         Refusal::Unauthorized => Some(unchecked("this user may not create pods")),
         _ => Some(unchecked(&why)),
     })
+}
+
+/// Whether the stream changes the LimitRange or the Pod Security level that refuses a pod.
+fn is_lifted(api: &Api, refusal: &Refusal, pod: &Value, stream: &[Value]) -> Result<bool> {
+    let kind = match refusal {
+        Refusal::OutsideLimits => quota::LIMIT_RANGE,
+        Refusal::PodSecurity => "Namespace",
+        _ => return Ok(false),
+    };
+    let level = kinds::namespace::pod_security_level;
+    let lifts = |live: &Value, next: &Value| match refusal {
+        Refusal::PodSecurity => Some(name(live)) == namespace(pod) && level(next) < level(live),
+        _ => namespace(live) == namespace(pod) && !quota::is_within(pod, live) && quota::is_within(pod, next),
+    };
+    for next in stream.iter().filter(|own| own["kind"] == kind) {
+        if api.get_by_name(next)?.is_some_and(|live| lifts(&live, next)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn unchecked(why: &str) -> Hazard {

@@ -149,7 +149,7 @@ fn going_back_to_the_old_volume_needs_consent() {
     ledger.await_serving();
     let new = ledger.folder("data");
     let restore = format!("restore --yes {}", ledger.shell(ledger.sandbox.dir(), "ls backups/*.backup.json"));
-    ledger.holdfast(&restore).exits(1).stderr_has("left behind").stderr_has("--consent");
+    ledger.holdfast(&restore).exits(1).stderr_has("stays behind").stderr_has("--consent");
     ledger.holdfast(&format!("{restore} --consent pvc/data")).ok();
     ledger.await_serving();
     ledger.assert_on("slow", &["data"]);

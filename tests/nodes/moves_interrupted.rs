@@ -1,10 +1,8 @@
 //! A move that is killed after any write, and finished with no file of the run that began it.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
 use crate::ledger::{Ledger, MOVE};
 use crate::support::Helm;
-use crate::support::kill::{kill, nth};
+use crate::support::kill::{after_each_write, kill, nth};
 
 /// The rounds mostly wait, so several run side by side.
 const AT_ONCE: usize = 3;
@@ -25,13 +23,5 @@ fn round(writes: usize) -> bool {
 
 #[test]
 fn the_same_command_finishes_a_move_killed_after_any_write() {
-    let next = AtomicUsize::new(1);
-    std::thread::scope(|scope| {
-        for _ in 0..AT_ONCE {
-            scope.spawn(|| while round(next.fetch_add(1, SeqCst)) {});
-        }
-    });
-    let writes = next.into_inner() - 1 - AT_ONCE;
-    eprintln!("killed a move after each of {writes} writes");
-    assert!(writes >= 15, "only {writes} writes");
+    after_each_write(15, AT_ONCE, round);
 }

@@ -60,6 +60,8 @@ impl Namespace {
     #[track_caller]
     pub(crate) fn assert_nothing_of_ours_is_left(&self) {
         let everything = Value::from(self.all("all,leases,secrets,persistentvolumeclaims")).to_string();
+        // What a restore creates says so for good.
+        let everything = everything.replace("holdfast/restored-from", "");
         assert!(["holdfast/", "holdfast.", "holdfast-"].iter().all(|own| !everything.contains(own)), "{everything}");
     }
 }

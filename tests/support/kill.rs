@@ -49,3 +49,24 @@ pub fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
     let count = AtomicUsize::new(0);
     move |_| count.fetch_add(1, SeqCst) + 1 == writes
 }
+
+/// Runs a round that kills after the first write, then rounds for later writes, until the command ends unkilled.
+/// `HOLDFAST_KILL_STEP` is the distance between them: 1 leaves none out. `round` tells whether it killed.
+pub fn after_each_write(at_least: usize, at_once: usize, round: impl Fn(usize) -> bool + Sync) {
+    let step = std::env::var("HOLDFAST_KILL_STEP").map_or(5, |step| step.parse().unwrap());
+    let (next, last) = (AtomicUsize::new(1), AtomicUsize::new(0));
+    let rounds = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(step, SeqCst));
+        for writes in numbers.take_while(|writes| round(*writes)) {
+            last.fetch_max(writes, SeqCst);
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..at_once {
+            scope.spawn(rounds);
+        }
+    });
+    let last = last.into_inner();
+    eprintln!("killed after writes 1 to {last}, in steps of {step}");
+    assert!(last + step > at_least, "only {last} writes");
+}

@@ -12,6 +12,7 @@ mod run;
 pub mod tools;
 mod users;
 pub mod verdicts;
+pub mod webhook;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

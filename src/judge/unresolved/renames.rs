@@ -76,6 +76,13 @@ impl Renames {
             && self.0.get(wanted).is_some_and(|targets| targets.iter().any(fits))
     }
 
+    /// Whether an item that is only a reference by name may yet become one of `live`.
+    pub(super) fn may_merge_with(&self, item: &Value, live: &[Value]) -> bool {
+        let is_live = |target: &Target| live.iter().any(|own| target.may_be_called(text(own, "/name")));
+        item.as_object().is_some_and(|fields| fields.len() == 1)
+            && self.0.get(text(item, "/name")).is_some_and(|targets| targets.iter().any(is_live))
+    }
+
     /// Leaves unchecked the references that agree with the live object only until kustomize renames what they name, and keeps
     /// a dry run from judging those that the server looks up.
     pub(super) fn check_pending_renames(&self, request: &ApplyRequest, found: &mut Judgement) {

@@ -172,6 +172,11 @@ fn manifest(source: &Value, staging: &Value, user: &Value, image: &str) -> Value
     })
 }
 
+/// The nodes that a Job is bound for.
+pub(super) fn placement(job: &Value) -> &Value {
+    &job["spec"]["template"]["spec"]["affinity"]
+}
+
 /// The container that mounts the source. A StatefulSet's template does not list that volume.
 fn container_of<'a>(source: &Value, user: &'a Value) -> &'a Value {
     let spec = &pod_template(user)["spec"];

@@ -261,7 +261,7 @@ fn transfer_of(
         templates: templates.clone(),
         old_volume: request.settings.disposal_for(candidate.owner(), &[FieldPath::default()]).0,
     };
-    let ended = review.notes.drain(..).filter(|_| !writers.ended.is_empty()).next_back();
+    let ended = review.notes.drain(..).next_back().filter(|_| !writers.ended.is_empty());
     review.notes = transfer.explain(&stored, writers, image).into_iter().chain(ended).collect();
     review.notes.push(transfer.old_volume_note(request.cluster_flags));
     Ok(Ok(Some(transfer)))

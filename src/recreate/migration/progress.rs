@@ -62,17 +62,17 @@ impl Progress {
             return;
         }
         let (rate, left) = (BinaryBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
+        // The bar is locked while it is suspended.
+        let elapsed = self.bar.elapsed();
         match (all, copies) {
-            (0, _) if self.bar.elapsed() < LINE_EVERY => return,
-            (0, _) => self.bar.suspend(|| api.say(&format!("copying for {}", HumanDuration(self.bar.elapsed())))),
+            (0, _) if elapsed < LINE_EVERY => return,
+            (0, _) => self.bar.suspend(|| api.say(&format!("copying for {}", HumanDuration(elapsed)))),
             (_, true) => {
                 api.say(&format!("copied {} of {}, {rate}/s, {left} left", BinaryBytes(all_done), BinaryBytes(all)))
             }
-            (_, false) => api.say(&format!(
-                "copied {} in {}, and verifying it",
-                BinaryBytes(all),
-                HumanDuration(self.bar.elapsed())
-            )),
+            (_, false) => {
+                api.say(&format!("copied {} in {}, and verifying it", BinaryBytes(all), HumanDuration(elapsed)))
+            }
         }
         self.next_line = Instant::now() + LINE_EVERY;
     }

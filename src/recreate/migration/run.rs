@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::job::Task;
+use super::job::{self, Task};
 use super::{Migration, Stage, Transfer, copy, pause};
 use crate::kinds::volume::is_retained;
 use crate::kinds::writers::COPY_LABEL;
@@ -137,12 +137,15 @@ fn suspend(api: &Api, journal: &mut Journal) -> Result<()> {
 /// Removes the staging claims of a suspended migration, but for those that `next` goes on with.
 pub(in crate::recreate) fn discard(api: &Api, earlier: &Migration, next: &mut Migration) -> Result<()> {
     for transfer in &earlier.transfers {
-        match next.transfers.iter_mut().find(|own| own.staging == transfer.staging) {
-            Some(same) => {
-                (same.begun, same.old, same.new) = (transfer.begun, transfer.old.clone(), transfer.new.clone())
+        if let Some(same) = next.transfers.iter_mut().find(|own| own.staging == transfer.staging) {
+            same.old = transfer.old.clone();
+            // The staging volume may be tied to a node that the writers have since left.
+            if job::placement(&same.job) == job::placement(&transfer.job) {
+                (same.begun, same.new) = (transfer.begun, transfer.new.clone());
+                continue;
             }
-            None => transfer.discard(api)?,
         }
+        transfer.discard(api)?;
     }
     Ok(())
 }

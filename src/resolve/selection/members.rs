@@ -48,8 +48,10 @@ pub(super) struct Members<'a> {
     pub(super) templates: Index,
 }
 
+type LabelsOf = fn(&Value) -> Labels;
+
 /// How the labels that selectors see are read from an object of this kind.
-pub(super) fn labelled(id: &ObjectId) -> Option<(Target, fn(&Value) -> Labels)> {
+pub(super) fn labelled(id: &ObjectId) -> Option<(Target, LabelsOf)> {
     match Kind::for_id(id) {
         kind if kind.pod_template.is_some() => Some((Target::Pods, pod_labels)),
         kind if kind.family == Family::Service => Some((Target::Services, labels)),

@@ -46,10 +46,13 @@ impl Strangers {
     }
 }
 
+/// What is listed, and in which namespace.
+type Listed = (Target, Option<String>);
+
 pub(in crate::resolve) struct Outside<'a> {
     upgrade: &'a Upgrade<'a>,
     reader: &'a dyn Reader,
-    read: RefCell<HashMap<(Target, Option<String>), Rc<Strangers>>>,
+    read: RefCell<HashMap<Listed, Rc<Strangers>>>,
 }
 
 impl<'a> Outside<'a> {

@@ -172,8 +172,13 @@ fn upgrade_release(release: &Release, expect: &Value, mode: &str) -> (bool, Valu
     }
     let path = |text: &Value| text.as_str().unwrap().parse::<FieldPath>().unwrap();
     let is = |a: &Value, b: &Value| a["kind"] == b["kind"] && a["name"] == b["name"];
-    for object in objects(&report).iter().filter(|object| object["verdict"] != "new" && object["verdict"] != "accepted")
-    {
+    let is_skipped = |object: &Value| {
+        let flag = format!("--skip={}/{}", object["kind"].as_str().unwrap(), object["name"].as_str().unwrap());
+        flags.contains(&flag.as_str())
+    };
+    let is_named =
+        |object: &&Value| object["verdict"] != "new" && object["verdict"] != "accepted" && !is_skipped(object);
+    for object in objects(&report).iter().filter(is_named) {
         let cause = objects(expect).iter().find(|cause| is(cause, object)).unwrap_or_else(|| panic!("{output}"));
         let is_cause = |named: &Value| path(&named["path"]).is_within(&path(&cause["fields"][0]));
         assert!(object["fields"].as_array().unwrap().iter().all(is_cause), "{output}");

@@ -76,7 +76,7 @@ fn holdfasts_flags_are_taken_from_among_helms(helm: Helm) {
     let both = "upgrade app ./new --post-renderer holdfast --post-renderer-args --on-change=pin";
     release.guarded(Way::Wrapper, both, &[]).ok().stderr_has("pinned: Deployment");
     release.guarded(Way::Wrapper, "--help", &[]).ok().stdout_has("--holdfast-timeout");
-    release.guarded(Way::Wrapper, "rollback app", &[]).exits(2).stderr_has("upgrade, install or template");
+    release.guarded(Way::Wrapper, "uninstall app", &[]).exits(2).stderr_has("template");
     release.guarded(Way::Wrapper, "upgrade app ./missing", &[]).exits(1).stderr_has("./missing");
 }
 

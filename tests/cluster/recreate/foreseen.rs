@@ -4,7 +4,8 @@ use super::helm::{STUCK_HOOK, install, plain, upgrade};
 use super::manifests::*;
 use super::shop::Shop;
 use super::stateful::settled;
-use crate::support::Helm;
+use crate::support::webhook::Webhook;
+use crate::support::{Helm, eventually};
 
 const WEB: &str = "deployment/web";
 
@@ -19,6 +20,10 @@ fn pods_that_admission_would_refuse() {
     shop.refuses(shop.recreate("", &(deployment("b") + ranked)), 1, WEB).stderr_has("no PriorityClass");
     let class = "---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: NS-high}, value: 1}\n";
     shop.recreate("--dry-run", &(deployment("b") + ranked + class)).ok();
+    let open = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: NS, labels: {pod-security.kubernetes.io/enforce: privileged}}}\n";
+    shop.recreate("--dry-run", &(deployment("b") + on_host + &open.replace("NS", &shop.name)))
+        .ok()
+        .stderr_has("lift what refuses them");
 }
 
 #[test]
@@ -56,12 +61,32 @@ fn a_history_that_cannot_be_read() {
 
 #[test]
 fn a_replacement_that_would_have_the_same_conflict() {
+    let mirror = Webhook {
+        kind: "Mutating",
+        rule: "{apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}",
+        answer: "{ allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(
+                   [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'mirrored' }])) }",
+    };
+    let shop = Shop::new("mirrored");
+    let mut child = mirror.serve(shop.plane, &shop.sandbox, &shop.name);
+    let trial = || shop.kubectl("create --dry-run=server -o json -f -").stdin(job(1)).ok().json();
+    eventually("the webhook is in force", || {
+        trial()["spec"]["template"]["spec"]["containers"][0]["image"] == "mirrored"
+    });
+    shop.apply(&job(1));
+    shop.refuses(shop.recreate("", &job(1)), 1, "job/migrate").stderr_has("the conflict would stay");
+    drop(child.stdin.take());
+    child.wait().unwrap();
+}
+
+#[test]
+fn a_service_that_would_get_its_second_family_again() {
     for helm in Helm::BOTH {
         let shop = Shop::new("again");
         let dual = service("ipFamilyPolicy: RequireDualStack, ipFamilies: [IPv4], ports: [{port: 80}]");
         install(&shop, helm, &dual);
         let run = upgrade(&shop, &shop.sandbox, helm, &dual.replace("front}", "front, labels: {new: label}}"), "");
-        shop.refuses(run, 1, "service/front").stderr_has("the conflict would stay");
+        shop.refuses(run, 1, "service/front").stderr_has("keeps both families");
     }
 }
 

@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::helm::{install, plain, upgrade};
-use super::interrupted::after_each_write;
 use super::manifests::*;
 use super::shop::{RECREATE, Shop, uid, uids};
 use super::stateful::settled;
-use crate::support::kill::{kill, nth};
+use crate::support::kill::{after_each_write, kill, nth};
 use crate::support::{Helm, eventually};
 
 /// A Deployment behind a Service, a policy and a budget.
@@ -62,8 +61,8 @@ pub(super) fn assert_clean(shop: &Shop, app: &str) {
     assert!(!all.to_string().contains("holdfast/bridge") && !all.to_string().contains(&other), "{all}");
 }
 
-fn killed_after_each_write(name: &str, then: impl Fn(&Shop, &str) -> &'static str) {
-    after_each_write(15, |writes| {
+fn killed_after_each_write(name: &str, then: impl Fn(&Shop, &str) -> &'static str + Sync) {
+    after_each_write(15, 1, |writes| {
         let shop = Shop::new(name);
         shop.apply(&site("a"));
         let pod = shop.await_pods(1).remove(0);

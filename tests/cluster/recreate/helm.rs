@@ -116,7 +116,7 @@ fn an_upgrade_that_helm_itself_would_refuse_deletes_nothing() {
         install(&shop, helm, &deployment("a"));
         shop.apply(&settings("old", false));
         let run = upgrade(&shop, &shop.sandbox, helm, &(deployment("b") + &settings("old", false)), "");
-        shop.refuses(run, 1, "deployment/web").stderr_has("invalid ownership metadata");
+        shop.refuses(run, 1, "deployment/web").stderr_has("--take-ownership");
     }
 }
 

@@ -9,16 +9,9 @@ use super::helm::{install, upgrade};
 use super::manifests::*;
 use super::shop::{RECREATE, Shop, backups, reclaim_policy, state};
 use super::stateful::{settled, size};
-use crate::support::kill::{kill, nth};
+use crate::support::kill::{after_each_write, kill, nth};
 use crate::support::proxy::{Fault, Proxy, Seen};
 use crate::support::{Helm, Sandbox};
-
-/// Runs a round for the first write, the second, and so on, until the command ends unkilled.
-pub(super) fn after_each_write(at_least: usize, round: impl Fn(usize) -> bool) {
-    let rounds = (1..).take_while(|writes| round(*writes)).count();
-    eprintln!("killed after each of {rounds} writes");
-    assert!(rounds >= at_least, "only {rounds} writes");
-}
 
 fn before() -> String {
     claim("old") + &stateful_set("a", "1Gi") + &balancer("a") + &secret("first-hush")
@@ -76,7 +69,7 @@ const FLAGS: &str = "--consent pvc/data --old-volume release";
 
 #[test]
 fn a_rerun_finishes_a_recreation_killed_after_any_write() {
-    after_each_write(18, |writes| {
+    after_each_write(18, 1, |writes| {
         let shop = stocked("killed");
         let (had, words) = (valuables(&shop), format!("{RECREATE} {FLAGS} after.yaml"));
         let killed = kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
@@ -89,7 +82,7 @@ fn a_rerun_finishes_a_recreation_killed_after_any_write() {
 
 #[test]
 fn a_restore_undoes_a_recreation_killed_after_any_write() {
-    after_each_write(18, |writes| {
+    after_each_write(18, 1, |writes| {
         let shop = stocked("undone");
         let (had, words) = (valuables(&shop), format!("{RECREATE} {FLAGS} after.yaml"));
         let killed = kill(&shop.sandbox, nth(writes), |sandbox| shop.holdfast_in(sandbox, &words, ""));
@@ -102,7 +95,7 @@ fn a_restore_undoes_a_recreation_killed_after_any_write() {
 
 #[test]
 fn a_rerun_finishes_a_restore_killed_after_any_write() {
-    after_each_write(19, |writes| {
+    after_each_write(19, 1, |writes| {
         let shop = stocked("re-restored");
         let had = valuables(&shop);
         shop.recreate(CONSENT, &after()).ok();
@@ -128,7 +121,7 @@ fn installed(name: &str, helm: Helm) -> Shop<'static> {
 }
 
 fn a_rerun_finishes_an_upgrade_killed_after_any_write(helm: Helm) {
-    after_each_write(15, |writes| {
+    after_each_write(15, 1, |writes| {
         let shop = installed("helm-killed", helm);
         let had = valuables(&shop);
         let run = |sandbox: &Sandbox| upgrade(&shop, sandbox, helm, &after(), FLAGS);
@@ -192,7 +185,7 @@ fn a_rerun_deletes_the_old_volume_only_if_it_is_still_told_to() {
 
 #[test]
 fn a_rerun_finishes_a_workload_and_the_claim_that_it_held() {
-    after_each_write(7, |writes| {
+    after_each_write(7, 1, |writes| {
         let shop = shop_with_claim("killed-holder");
         let web = |app| mounting(app) + "      terminationGracePeriodSeconds: 0\n";
         shop.apply(&web("a"));
@@ -229,7 +222,7 @@ fn a_run_that_is_under_way_is_not_taken_over() {
     let (second, name, said) = (shop.sandbox.clone(), shop.name.clone(), Arc::new(Mutex::new(String::new())));
     let heard = said.clone();
     let proxy = Proxy::start(shop.plane, move |seen| {
-        if seen.method == "DELETE" && seen.repeats == 0 {
+        if seen.method == "DELETE" && seen.target.contains("/deployments/") && seen.is_write() && seen.repeats == 0 {
             *said.lock().unwrap() =
                 second.holdfast().words(RECREATE).args(["-n", &name]).stdin(deployment("b")).output().stderr;
         }

@@ -1,52 +1,18 @@
 //! What only a dry run can see, and where a dry run would mislead.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::support::verdicts::{checked, claim, definition, gist};
-use crate::support::{ControlPlane, Sandbox, eventually, tools};
+use crate::support::webhook::Webhook;
+use crate::support::{ControlPlane, eventually};
 
 /// Refuses every update that changes `data.size`, and quotes the whole object as it does.
-const WEBHOOK: &str = r"
-const { readFileSync } = require('fs');
-const tls = { key: readFileSync('key.pem'), cert: readFileSync('cert.pem') };
-const server = require('https').createServer(tls, async (incoming, reply) => {
-  const { request } = await require('stream/consumers').json(incoming);
-  const allowed = request.object.data.size === request.oldObject.data.size;
-  const response = { uid: request.uid, allowed, status: { message: 'no resizing: ' + JSON.stringify(request.object.data) } };
-  reply.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response }));
-});
-server.listen(0, '127.0.0.1', () => console.log(server.address().port));
-process.stdin.on('end', () => process.exit()).resume();
-";
-
-/// Serves [`WEBHOOK`] for the ConfigMaps and Secrets of one namespace, until the child's stdin closes.
-fn webhook(plane: &ControlPlane, sandbox: &Sandbox, namespace: &str) -> Child {
-    let words = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=hook -addext subjectAltName=IP:127.0.0.1";
-    sandbox.run("openssl").words(words).ok();
-    let mut node = sandbox.run(tools::node()).args(["-e", WEBHOOK]);
-    let mut child = node.command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let port = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let certificate = BASE64_STANDARD.encode(sandbox.read("cert.pem"));
-    let configuration = format!(
-        "apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {{name: {namespace}}}
-webhooks:
-- name: sizes.shop.test
-  admissionReviewVersions: [v1]
-  sideEffects: None
-  timeoutSeconds: 30
-  clientConfig: {{url: 'https://127.0.0.1:{port}', caBundle: {certificate}}}
-  namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {namespace}}}}}
-  rules: [{{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps, secrets]}}]
-"
-    );
-    plane.apply("default", &configuration);
-    child
-}
+const NO_RESIZING: Webhook = Webhook {
+    kind: "Validating",
+    rule: "{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [configmaps, secrets]}",
+    answer: "{ allowed: object.data.size === oldObject.data.size,
+               status: { message: 'no resizing: ' + JSON.stringify(object.data) } }",
+};
 
 #[test]
 fn a_webhooks_refusal_names_its_field_is_pinned_and_leaks_nothing() {
@@ -59,7 +25,7 @@ fn a_webhooks_refusal_names_its_field_is_pinned_and_leaks_nothing() {
         )
     };
     plane.apply(&namespace, &manifests("small", "red"));
-    let mut child = webhook(plane, &sandbox, &namespace);
+    let mut child = NO_RESIZING.serve(plane, &sandbox, &namespace);
     let after = manifests("large", "blue");
     let apply =
         |manifests: &str| plane.kubectl("apply --dry-run=server -f - -n").arg(&namespace).stdin(manifests).output();
@@ -71,7 +37,7 @@ fn a_webhooks_refusal_names_its_field_is_pinned_and_leaks_nothing() {
         objects[0]["fields"][0]["reason"]
             .as_str()
             .unwrap()
-            .contains("The webhook sizes.shop.test refuses it: no resizing")
+            .contains("The webhook hook.shop.test refuses it: no resizing")
     );
     for hidden in
         ["and-hush".to_owned(), BASE64_STANDARD.encode("large-and-hush"), BASE64_STANDARD.encode("small-and-hush")]

@@ -119,5 +119,6 @@ fn an_address_that_another_service_holds_is_invalid() {
     plane.apply(&other, &service(""));
     let wanted = service(&format!("clusterIP: {}", plane.get(&other, "service/shop")["spec"]["clusterIP"]));
     let object = checked(&plane.sandbox(), &format!("-n {own} --on-change recreate"), &wanted, 1).remove(0);
-    assert_eq!(gist(&object), "invalid spec.clusterIP");
+    assert_eq!(gist(&object), "invalid spec.clusterIP spec.clusterIPs[0]");
+    assert!(object["fields"][0]["reason"].as_str().unwrap().contains(&format!("{other}/shop has this address")));
 }
