@@ -97,6 +97,17 @@ pub(super) fn delete_leftover(api: &Api, object: &Value, still: impl Fn(&Value) 
     })
 }
 
+/// Deletes a pod that has done its last write, without waiting for the kubelet to notice that it has ended.
+pub(super) fn delete_without_grace(api: &Api, pod: &Value) -> Result<()> {
+    let (id, mut options) = (ObjectId::of(pod), exactly(pod, Propagation::Background));
+    options.grace_period_seconds = Some(0);
+    options.preconditions.get_or_insert_default().resource_version = None;
+    match api.cluster().delete("v1", &id, &options)? {
+        Err(status) if ![404, 409].contains(&status.code) => bail!("cannot delete {id}: {}", api.refusal(pod, &status)),
+        _ => Ok(()),
+    }
+}
+
 /// Deletes a ReplicaSet of a Deployment whose pods are handed over, and leaves the pods running.
 pub(super) fn orphan_leftover(api: &Api, set: &Value) -> Result<()> {
     send(api, &ObjectId::of(set), Propagation::Orphan, || Ok(api.reread(set)?.filter(|now| !is_terminating(now))))

@@ -53,6 +53,11 @@ impl Transfer {
         self.pods(api)?.iter().try_for_each(|pod| remove::delete_leftover(api, pod, |_| true))
     }
 
+    /// A pod holds its claims until it is gone, and the application is down meanwhile.
+    pub(super) fn remove_verified_pods(&self, api: &Api) -> Result<()> {
+        self.pods(api)?.iter().try_for_each(|pod| remove::delete_without_grace(api, pod))
+    }
+
     pub(super) fn await_stopped(&self, api: &Api) -> Result<()> {
         api.wait(&format!("the copy of {} to stop", self.id()), || {
             Ok(self.pods(api)?.first().map(|pod| format!("{} is still there", ObjectId::of(pod))))

@@ -32,6 +32,7 @@ impl Migration {
             transfer.stop(api)?;
         }
         for transfer in self.transfers.iter().filter(|_| !self.goes_back) {
+            transfer.remove_verified_pods(api)?;
             transfer.mark_volumes(api, last)?;
         }
         for transfer in &self.transfers {
