@@ -1,9 +1,5 @@
 //! Judges one manifest by the rules, with no dry run.
 
-use std::panic::resume_unwind;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::{self, ScopedJoinHandle};
-
 use serde_json::Value;
 
 use super::{
@@ -14,37 +10,14 @@ use crate::applier::{Method, Prediction, Strategy};
 use crate::kinds::rules::RULES;
 use crate::live::Origin;
 use crate::model::object::text;
+use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::schema::Shape;
 
-/// Fewer objects than this are not worth a thread.
-const MIN_SHARE: usize = 32;
-/// More threads than this gain little, and each has memory of its own.
-const MAX_THREADS: usize = 8;
-/// Objects and CEL rules are walked recursively.
-const STACK_BYTES: usize = 8 << 20;
-
 impl Upgrade<'_> {
-    /// Judges every object as it came in, on all processors where there are threads.
+    /// Judges every object as it came in.
     pub(crate) fn judge_all(&self) -> Vec<Judgement> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let taken = std::iter::from_fn(|| self.objects.get(next.fetch_add(1, Ordering::Relaxed)));
-            taken.map(|rendered| (rendered.index, self.judge_object(rendered))).collect::<Vec<(usize, Judgement)>>()
-        };
-        let threads =
-            thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(self.objects.len() / MIN_SHARE);
-        let mut all = match threads {
-            0 | 1 => work(),
-            _ => thread::scope(|scope| {
-                let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
-                let others: Vec<_> = (1..threads).filter_map(start).collect();
-                let finish = |other: ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
-                work().into_iter().chain(others.into_iter().flat_map(finish)).collect()
-            }),
-        };
-        all.sort_by_key(|(index, _)| *index);
-        all.into_iter().map(|(_, judgement)| judgement).collect()
+        parallel::map(&self.objects, |rendered| self.judge_object(rendered))
     }
 
     /// `manifest` is the object's own, or an edit of it.

@@ -9,7 +9,14 @@ use super::layout::Layout;
 use super::limits::{Budget, MAX_INPUT_BYTES};
 use super::split::{BOM, Bodies, Body};
 use super::{json, render, yaml};
+use crate::model::parallel;
 use crate::model::path::FieldPath;
+
+/// How many bodies are read side by side.
+const BATCH: usize = 256;
+
+/// The documents of a body, and whether they are JSON.
+type Documents<'a> = (Vec<Parsed<'a>>, bool);
 
 /// A value, and the part of a body that it was read from.
 pub(super) struct Parsed<'a> {
@@ -44,8 +51,11 @@ pub(super) fn read_each<'a>(
     }
     let mut budget = Budget::default();
     let usual_ending = line_ending(text).unwrap_or("\n");
-    for body in Bodies::of(text) {
-        let (documents, is_json) = read_body(&body, &mut budget)?;
+    for (body, read) in read_ahead(text) {
+        let (documents, is_json) = match read {
+            Some((documents, advance)) if budget.covers(advance) => documents,
+            _ => read_body(&body, &mut budget)?,
+        };
         let before = text[..body.start].trim_end_matches(BOM);
         let line_ending = line_ending(body.text).unwrap_or(usual_ending);
         for parsed in documents.into_iter().filter(|parsed| !parsed.value.is_null()) {
@@ -65,8 +75,20 @@ pub(super) fn read_each<'a>(
     Ok(())
 }
 
-/// The documents of a body, and whether they are JSON.
-fn read_body<'a>(body: &Body<'a>, budget: &mut Budget) -> Result<(Vec<Parsed<'a>>, bool), ReadError> {
+/// Each body, with its documents and what they have cost, unless it is large, faulty or alone.
+fn read_ahead(text: &str) -> impl Iterator<Item = (Body<'_>, Option<(Documents<'_>, Budget)>)> {
+    let mut bodies = Bodies::of(text);
+    let batches = std::iter::repeat_with(move || Vec::from_iter(bodies.by_ref().take(BATCH)));
+    batches.take_while(|batch| !batch.is_empty()).flat_map(|batch| {
+        let read = parallel::map(&batch, |body| {
+            let mut advance = (batch.len() > 1).then_some(Budget::ADVANCE)?;
+            Some((read_body(body, &mut advance).ok()?, advance))
+        });
+        batch.into_iter().zip(read)
+    })
+}
+
+fn read_body<'a>(body: &Body<'a>, budget: &mut Budget) -> Result<Documents<'a>, ReadError> {
     let mut json_error = None;
     if body.text.trim_start().starts_with(['{', '[']) {
         let unspent = *budget;

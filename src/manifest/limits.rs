@@ -25,6 +25,21 @@ pub(super) struct Budget {
 }
 
 impl Budget {
+    /// Has just enough left for an ordinary document, so that many can be read at once before any is counted.
+    pub(super) const ADVANCE: Self =
+        Self { nodes: MAX_NODES - 10_000, object_nodes: 0, alias_nodes: 0, alias_bytes: MAX_ALIAS_BYTES - (64 << 10) };
+
+    /// Counts what a document has used of an [`ADVANCE`](Self::ADVANCE), if that is within the limits.
+    pub(super) fn covers(&mut self, advance: Self) -> bool {
+        let nodes = self.nodes + (advance.nodes - Self::ADVANCE.nodes);
+        let alias_bytes = self.alias_bytes + (advance.alias_bytes - Self::ADVANCE.alias_bytes);
+        let fits = nodes <= MAX_NODES && alias_bytes <= MAX_ALIAS_BYTES;
+        if fits {
+            (self.nodes, self.alias_bytes) = (nodes, alias_bytes);
+        }
+        fits
+    }
+
     pub(super) fn start_document(&mut self) {
         self.alias_nodes = 0;
         self.start_object();

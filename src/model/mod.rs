@@ -7,6 +7,7 @@ pub(crate) mod labels;
 pub(crate) mod lookup;
 pub(crate) mod object;
 pub(crate) mod outcome;
+pub(crate) mod parallel;
 pub mod path;
 pub(crate) mod quantity;
 pub(crate) mod redact;

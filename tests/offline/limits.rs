@@ -34,6 +34,15 @@ fn aliases_that_multiply_are_refused() {
 }
 
 #[test]
+fn documents_that_are_read_side_by_side_share_one_limit() {
+    // Each copies 32 KiB, so the limit is reached with the last alias of document 2048.
+    let document = format!("a: &a {}\nb: [{}]\n---\n", "x".repeat(1024), "*a, ".repeat(31));
+    assert_eq!(holdfast::manifest::parse(&document.repeat(2048)).unwrap().len(), 2048);
+    let error = holdfast::manifest::parse(&(document.repeat(2100) + "[")).unwrap_err();
+    assert_eq!(error.line, 2048 * 3 + 1, "{error}");
+}
+
+#[test]
 fn a_rule_that_takes_too_much_work_leaves_the_object_unchecked() {
     let rule = "self.all(a, self.all(b, self.all(c, oldSelf.all(d, a + b + c + d >= 0))))";
     let property =

@@ -1,0 +1,47 @@
+//! Spreads work on many items over the processors, where there are threads.
+
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, ScopedJoinHandle};
+
+/// Fewer items than this are not worth a thread.
+const MIN_SHARE: usize = 32;
+/// More threads than this gain little, and each has memory of its own.
+const MAX_THREADS: usize = 8;
+/// Documents and CEL rules are walked recursively.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The result for each item, in the items' order.
+pub(crate) fn map<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let threads = match items.len() / MIN_SHARE {
+        0 | 1 => return items.iter().map(each).collect(),
+        shares => thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(shares),
+    };
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        Vec::from_iter(places.map_while(|at| Some((at, each(items.get(at)?)))))
+    };
+    let mut all = match threads {
+        1 => work(),
+        _ => thread::scope(|scope| {
+            let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+            let others = Vec::from_iter((1..threads).filter_map(start));
+            let finish = |other: ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
+            work().into_iter().chain(others.into_iter().flat_map(finish)).collect()
+        }),
+    };
+    all.sort_by_key(|(at, _)| *at);
+    all.into_iter().map(|(_, result)| result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn results_keep_the_order_of_the_items() {
+        for count in [0, 1, 63, 64, 5000] {
+            let items = Vec::from_iter(0..count);
+            assert_eq!(super::map(&items, |item| item * 2), Vec::from_iter((0..count).map(|item| item * 2)));
+        }
+    }
+}
