@@ -17,7 +17,7 @@ use crate::schema::Shape;
 impl Upgrade<'_> {
     /// Judges every object as it came in.
     pub(crate) fn judge_all(&self) -> Vec<Judgement> {
-        parallel::map(&self.objects, |rendered| self.judge_object(rendered))
+        parallel::map(self.objects, |rendered| self.judge_object(rendered))
     }
 
     /// `manifest` is the object's own, or an edit of it.
