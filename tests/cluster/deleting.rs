@@ -87,7 +87,7 @@ fn a_successor_that_would_not_work_is_neither_marked_for_an_applier_nor_made() {
         let metadata = format!("{{name: data, annotations: {{volume.beta.kubernetes.io/storage-class: {class}}}}}");
         named_claim("data", "null", "1Gi").replace("{name: data}", &metadata)
     };
-    plane.apply(&namespace, &(service(30419) + &annotated("old")));
+    plane.apply(&namespace, &(service(30019) + &annotated("old")));
     for way in &WAYS[1..] {
         assert_eq!(replace(&sandbox, &namespace, way, &service(8080)).stderr_has("outside the usual range").code, 1);
         let output = replace(&sandbox, &namespace, &format!("{way} --consent pvc/data"), &annotated("missing"));

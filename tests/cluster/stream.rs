@@ -55,9 +55,9 @@ fn a_quota_that_is_raised_first_lets_a_claim_in() {
 #[test]
 fn a_node_port_is_free_only_after_its_service_has_given_it_up() {
     let namespace = ControlPlane::shared().namespace("ports");
-    agrees(&namespace, &(node_port("a", 30431) + &node_port("b", 30431)), 1, "is applied first");
-    agrees(&namespace, &(node_port("b", 30431) + &node_port("a", 30432)), 1, "already allocated");
-    agrees(&namespace, &(node_port("a", 30433) + &node_port("b", 30432)), 0, "No conflict");
+    agrees(&namespace, &(node_port("a", 30031) + &node_port("b", 30031)), 1, "is applied first");
+    agrees(&namespace, &(node_port("b", 30031) + &node_port("a", 30032)), 1, "already allocated");
+    agrees(&namespace, &(node_port("a", 30033) + &node_port("b", 30032)), 0, "No conflict");
 }
 
 #[test]

@@ -127,6 +127,7 @@ pub fn named_claim(name: &str, class: &str, size: &str) -> String {
 }
 
 /// A Service with one node port.
+/// On a shared control plane, choose a port up to 30085: the server hands out the higher ones at random.
 pub fn node_port(name: &str, port: u16) -> String {
     format!(
         "---\napiVersion: v1\nkind: Service\nmetadata: {{name: {name}}}\nspec: {{type: NodePort, ports: [{{port: 80, nodePort: {port}}}]}}\n"
