@@ -12,9 +12,11 @@ use crate::live::reader::Cached;
 use crate::live::server::Server;
 use crate::live::{Live, Origin, Release};
 use crate::manifest::Manifest;
+use crate::model::gitops;
 use crate::model::lookup::{Query, Reader};
 use crate::model::outcome::{Outcome, Verdict};
 use crate::model::version::KubeVersion;
+use crate::model::words::first_few;
 use crate::policy::Settings;
 use crate::policy::options::{Options, Probe};
 use crate::resolve::removal::Removal;
@@ -73,15 +75,16 @@ pub(crate) fn check_with(
     dry_runner.probe_chosen(&mut judgements)?;
     let hooks = hooks::judge(&upgrade, &mut dry_runner)?;
     let mut unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
-    unknown.extend(unknown_release(&upgrade));
+    let unseen = Vec::from_iter(unknown_release(&upgrade).into_iter().chain(unrendered(&upgrade)));
+    unknown.extend(unseen.iter().cloned());
     let mut notes = notes(&upgrade, &judgements);
     let mut objects = resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
     for (at, newline::Restored { manifest, warning }) in &restored {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
         objects[*at].warnings.push(warning.clone());
     }
-    let incomplete = unknown_release(&upgrade).is_some() || removals.iter().any(|removal| removal.unchecked);
-    let removed = removal::conclude(&removals, objects.split_off(rendered));
+    let incomplete = !unseen.is_empty() || removals.iter().any(|removal| removal.unchecked);
+    let removed = removal::conclude(settings, &removals, objects.split_off(rendered));
     objects.extend(hooks.into_iter().map(|(hook, found)| resolve::hook(&upgrade, hook, found)));
     objects.sort_by_key(|object| object.index);
     notes.extend(unknown.into_iter().chain(dry_runner.note()));
@@ -136,6 +139,19 @@ fn unknown_release(upgrade: &Upgrade) -> Option<String> {
         )),
         Release::Unknown(_) | Release::Recorded { .. } | Release::Absent => None,
     }
+}
+
+/// Names the objects whose change makes Flux apply others, which this run does not see.
+fn unrendered(upgrade: &Upgrade) -> Option<String> {
+    let changes = |own: &&Rendered| {
+        (gitops::is_helm_release(&own.id) || gitops::is_kustomization(&own.id))
+            && !own.skipped
+            && upgrade.changes_spec(own)
+    };
+    let changed = upgrade.objects.iter().filter(|_| upgrade.settings.applied_by.is_none()).filter(changes);
+    let names = first_few(changed.map(|own| own.id.to_string()));
+    (!names.is_empty())
+        .then(|| format!("What Flux renders for {names} was not looked at. `holdfast flux` judges that."))
 }
 
 /// What limits the whole run.

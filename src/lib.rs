@@ -22,6 +22,8 @@ pub mod cli;
 #[cfg(feature = "cli")]
 mod cluster;
 #[cfg(feature = "cli")]
+mod gate;
+#[cfg(feature = "cli")]
 mod recreate;
 
 pub use check::check;

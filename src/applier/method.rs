@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::managed_fields::ManagedFields;
 use crate::live::{Live, Origin, Release};
+use crate::model::gitops::Controller;
 use crate::model::helm;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation};
 use crate::model::path::FieldPath;
@@ -119,6 +120,20 @@ impl Method {
             Applier::Client | Applier::Helm3 | Applier::Helm4 => Strategy::Strategic,
         };
         Self { applier, strategy, manager, previous, last_applied_unknown, managed_fields }
+    }
+
+    /// The controllers that may be the applier: the one that is named or has applied the object, else both.
+    pub(crate) fn controllers(&self, settings: &Settings) -> Vec<Controller> {
+        let has_applied = |own: &Controller| {
+            self.manager == own.manager()
+                || (settings.field_manager.is_none() && self.managed_fields.updates(own.manager()))
+        };
+        match Controller::ALL.into_iter().find(has_applied) {
+            _ if self.applier.is_helm() => Vec::new(),
+            Some(controller) => vec![controller],
+            None if settings.field_manager.is_some() => Vec::new(),
+            None => Controller::ALL.into(),
+        }
     }
 
     /// What the applier sent last time, if anything tells.

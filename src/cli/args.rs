@@ -61,8 +61,10 @@ pub(super) enum Command {
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: Format,
     },
-    /// Write the pins into a Flux HelmRelease, as patches
+    /// Judge a Flux repository or one HelmRelease, and write the pins into it as patches
     Flux(super::flux::Flags),
+    /// Serve the admission webhook that stops a bad Helm upgrade before its first write
+    Gate(super::gate::Flags),
     /// Install holdfast into another tool
     Install {
         #[command(subcommand)]

@@ -6,6 +6,7 @@ mod console;
 mod deleting;
 mod filter;
 mod flux;
+mod gate;
 mod helm;
 mod input;
 mod krm;
@@ -61,6 +62,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Pins(flags)) => pins::run(shared, &flags),
         Some(Command::Rules { kind, output }) => rules(shared, kind.as_deref(), output),
         Some(Command::Flux(flags)) => flux::run(shared, &flags),
+        Some(Command::Gate(flags)) => gate::run(shared, flags),
         Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -83,6 +83,30 @@ impl Session {
         })
     }
 
+    /// The same settings and cluster, for one of many checks that run side by side. It writes no report.
+    pub(super) fn fork(&self) -> Self {
+        Self {
+            settings: Settings { report: None, ..self.settings.clone() },
+            live: self.live.clone(),
+            access: self.access.clone(),
+            cluster: self.cluster.as_ref().map(|cluster| cluster.fork(self.access.timeout)),
+            style: self.style.clone(),
+            previous: self.previous.clone(),
+            release: None,
+            failed_open: None,
+        }
+    }
+
+    /// Whether the manifests last applied are all that is known.
+    pub(super) fn compares_renders(&self) -> bool {
+        self.live.origin == Origin::Render
+    }
+
+    /// Whether a flag or the policy says which cluster to ask.
+    pub(super) fn names_cluster(&self) -> bool {
+        self.access.kubeconfig.is_some() || self.access.context.is_some()
+    }
+
     /// Whether live state comes from files, so that no cluster is asked.
     pub(super) fn is_offline(&self) -> bool {
         self.live.origin != Origin::Cluster

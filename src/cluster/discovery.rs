@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResource, APIResourceList};
 use k8s_openapi::apimachinery::pkg::version::Info;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::Cluster;
 use super::error::{Error, if_allowed};
 use super::path::{self, ApiResource};
 use super::transport::{Request, Response};
+use super::{Cluster, RUNTIME};
+use crate::model::lookup::ServerError;
 use crate::model::object::group_and_version;
 use crate::model::version::KubeVersion;
 
@@ -27,6 +28,20 @@ impl Cluster {
     /// Asks again from now on, since a CRD has been replaced.
     pub(crate) fn forget_discovery(&self) {
         self.documents.0.blocking_lock().clear();
+    }
+
+    /// The server's version, and what a chart finds in `.Capabilities.APIVersions`: each API version, alone and with
+    /// each of its kinds. Like Helm, it leaves out the kinds of an API that is down.
+    pub(crate) fn capabilities(&self) -> Result<(Option<KubeVersion>, Vec<String>), ServerError> {
+        let ask = async {
+            let (version, mut all) = futures_util::try_join!(self.version(), self.api_versions())?;
+            for served in join_all(all.iter().map(|own| self.resources(own, &[]))).await {
+                let served = served.or_else(|error| if error.is_local() { Ok(Vec::new()) } else { Err(error) })?;
+                all.extend(served.iter().map(|own| format!("{}/{}", own.api_version, own.kind)));
+            }
+            Ok::<_, Error>((version, all))
+        };
+        Ok(RUNTIME.block_on(ask)?)
     }
 
     /// The server's version, if the user may know it. Its answer also proves that a 404 is an API server's.

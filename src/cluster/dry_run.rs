@@ -14,6 +14,10 @@ use crate::model::object::ObjectId;
 
 impl Cluster {
     pub(super) async fn dry_run_one(&self, write: &Write) -> Result<Reply, Error> {
+        match self.permit_write(write).await {
+            Err(error) if error.is_forbidden() => return Ok(Err(Status::unauthorized())),
+            permitted => permitted?,
+        }
         let request = match self.request_for(write, true).await? {
             Ok(request) => request,
             Err(refusal) => return Ok(Err(refusal)),
@@ -23,6 +27,23 @@ impl Cluster {
             return Err(self.transport.refused(&request, &response, String::new));
         }
         self.reply(&request, response)
+    }
+
+    /// An apply can create the object too.
+    async fn permit_write(&self, write: &Write) -> Result<(), Error> {
+        let verbs: &[&str] = match write.verb {
+            _ if self.requester.is_none() => return Ok(()),
+            Verb::Create => &["create"],
+            Verb::Replace => &["update"],
+            Verb::MergePatch => &["patch"],
+            Verb::Apply { .. } => &["patch", "create"],
+        };
+        let Some(resource) = self.resource(&write.api_version, &write.id.kind).await? else { return Ok(()) };
+        for verb in verbs {
+            let name = if *verb == "create" { "" } else { &write.id.name };
+            self.permit(verb, resource.within(write.id.namespace.as_deref()), name).await?;
+        }
+        Ok(())
     }
 
     /// The request for a write, or the refusal of one that has no path.

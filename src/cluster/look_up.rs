@@ -135,7 +135,9 @@ impl Cluster {
         let few = if from.id("").is_secret() { FEW_SECRETS } else { FEW };
         let list = !wanted.all && !one_wave && wanted.names.len() > few;
         let answers = self.get_many(from, wanted.names.keys().copied().collect(), list).await?;
-        answers.into_iter().map(|(name, answer)| fact(from.id(&name), answer, wanted.names[name.as_str()])).collect()
+        // For a requester, all that can be read is judged.
+        let is_required = |name: &str| wanted.names[name] && self.requester.is_none();
+        answers.into_iter().map(|(name, answer)| fact(from.id(&name), answer, is_required(&name))).collect()
     }
 
     /// The CustomResourceDefinition behind a place. An aggregated API has none.

@@ -12,12 +12,13 @@ mod look_up;
 mod objects;
 mod path;
 mod releases;
+mod requester;
 mod reviews;
 mod transport;
 mod writes;
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -35,7 +36,8 @@ use config::Target;
 use discovery::Documents;
 use transport::Transport;
 
-pub(crate) use releases::record_kind;
+pub(crate) use releases::{Record, record_kind};
+pub(crate) use requester::Requester;
 
 /// Never dropped: that would wait for a stalled name lookup or credential plugin.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -63,8 +65,10 @@ pub(crate) struct Cluster {
     context: String,
     namespace: String,
     transport: Transport,
-    documents: Documents,
-    version: OnceCell<Option<KubeVersion>>,
+    documents: Arc<Documents>,
+    version: Arc<OnceCell<Option<KubeVersion>>>,
+    /// Someone else, whose rights bound every request too.
+    requester: Option<Requester>,
 }
 
 impl Cluster {
@@ -75,9 +79,27 @@ impl Cluster {
             context,
             namespace: config.default_namespace.clone(),
             transport: Transport::new(config, access.timeout),
-            documents: Documents::default(),
-            version: OnceCell::new(),
+            documents: Arc::default(),
+            version: Arc::default(),
+            requester: None,
         })
+    }
+
+    /// The same cluster, connections and discovery, for work that runs beside this one's with its own time limit.
+    pub(crate) fn fork(&self, timeout: Duration) -> Self {
+        Self {
+            context: self.context.clone(),
+            namespace: self.namespace.clone(),
+            transport: self.transport.fork(timeout),
+            documents: self.documents.clone(),
+            version: self.version.clone(),
+            requester: None,
+        }
+    }
+
+    /// A fork that remembers nothing, and reads only what the requester may.
+    pub(crate) fn on_behalf_of(&self, requester: Requester, timeout: Duration) -> Self {
+        Self { documents: Arc::default(), version: Arc::default(), requester: Some(requester), ..self.fork(timeout) }
     }
 
     /// The namespace that kubectl would take for a manifest that names none.
@@ -133,7 +155,10 @@ impl Reader for Cluster {
     }
 
     fn user(&self) -> Result<Option<User>, ServerError> {
-        Ok(RUNTIME.block_on(self.review_user())?)
+        match &self.requester {
+            Some(requester) => Ok(Some(requester.user())),
+            None => Ok(RUNTIME.block_on(self.review_user())?),
+        }
     }
 }
 

@@ -75,6 +75,7 @@ impl Cluster {
     /// One object. A 404 that is not the object's own is an error: the path is not served.
     pub(super) async fn get_json(&self, from: Collection<'_>, name: &str) -> Result<Option<Box<str>>, Error> {
         let Some(path) = from.path_of(name)? else { return Ok(None) };
+        self.permit("get", from, name).await?;
         let request = Request::get(format!("get {}", from.id(name)), path);
         let response = self.transport.send(&request).await?;
         let is_own = |status: Status| status.details.is_some_and(|details| details.name.as_deref() == Some(name));
@@ -165,6 +166,7 @@ impl Cluster {
         token: &str,
         mut keep: impl FnMut(&str) -> bool,
     ) -> Result<(Vec<Stored>, ListMeta), Error> {
+        self.permit("list", from, "").await?;
         let query = [
             ("labelSelector", selection.labels),
             ("fieldSelector", selection.fields),

@@ -6,15 +6,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::Cluster;
 use super::error::Error;
 use super::objects::{Selection, Stored};
 use super::path::{ApiResource, Collection};
-use super::transport::gunzip;
+use super::transport::{MAX_BODY_BYTES, gunzip};
+use super::{Cluster, RUNTIME};
 use crate::live::{Live, Release};
 use crate::manifest::Stream;
-use crate::model::helm::ReleaseId;
+use crate::model::helm::{self, ReleaseId};
+use crate::model::lookup::ServerError;
 use crate::model::object::text;
 
 /// Helm's limit on the length of a release's name.
@@ -30,10 +32,27 @@ pub(super) enum History {
 /// The parts of Helm's `release.Release` that bear on an upgrade.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Record {
-    namespace: String,
-    manifest: String,
-    apply_method: String,
+pub(crate) struct Record {
+    pub(crate) namespace: String,
+    pub(crate) manifest: String,
+    pub(crate) hooks: Option<Vec<Hook>>,
+    /// Empty before Helm 4.
+    pub(crate) apply_method: String,
+    /// The values that the user gave.
+    config: Option<Box<RawValue>>,
+    chart: Option<Chart>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Hook {
+    pub(crate) path: String,
+    pub(crate) manifest: String,
+}
+
+#[derive(Deserialize)]
+struct Chart {
+    values: Option<Box<RawValue>>,
 }
 
 /// The status of each revision.
@@ -49,8 +68,21 @@ pub(crate) fn record_kind() -> Result<&'static str, String> {
 }
 
 impl Cluster {
+    /// The chart's values and the user's in the revision that an upgrade starts from. The inner error says why they
+    /// are unknown.
+    pub(crate) fn release_values(&self, id: &ReleaseId) -> Result<Result<Vec<Value>, String>, ServerError> {
+        Ok(match RUNTIME.block_on(self.release(id))? {
+            History::Recorded { from, .. } => {
+                let layers = [from.chart.and_then(|chart| chart.values), from.config];
+                Ok(layers.iter().flatten().filter_map(|json| serde_json::from_str(json.get()).ok()).collect())
+            }
+            History::Absent => Ok(Vec::new()),
+            History::Unknown(why) => Err(why),
+        })
+    }
+
     pub(super) async fn release(&self, id: &ReleaseId) -> Result<History, Error> {
-        let kind = match record_kind() {
+        let kind = match self.requester.as_ref().map_or_else(record_kind, |requester| Ok(requester.record_kind)) {
             Ok(kind) => kind,
             Err(why) => return Ok(History::Unknown(why)),
         };
@@ -91,7 +123,7 @@ impl Cluster {
         // The revision after the newest must not exist, and the others must be as listed.
         let revisions: BTreeSet<_> = start.into_iter().flat_map(|start| [start, newest]).collect();
         let get = async |revision: u32| {
-            let name = format!("sh.helm.release.v1.{name}.v{revision}");
+            let name = helm::record_name(name, revision);
             let json = self.get_json(from, &name).await?;
             Ok((revision, json.map(|json| self.decode(&from.id(&name), &json)).transpose()?))
         };
@@ -101,7 +133,8 @@ impl Cluster {
             return Ok(None);
         }
 
-        let open = |revision: u32| unpack(stored.get(&revision)?.as_ref()?, from.resource);
+        let limit = self.requester.as_ref().map_or(MAX_BODY_BYTES, |requester| requester.max_record_bytes);
+        let open = |revision: u32| Record::unpack(stored.get(&revision)?.as_ref()?, limit).ok();
         let recorded = |start: u32| {
             let from = open(start)?;
             let server_side = if start == newest { from.is_server_side() } else { open(newest)?.is_server_side() };
@@ -128,24 +161,26 @@ fn starting_revision(statuses: &Statuses) -> Option<u32> {
     deployed.or(newest).map(|(revision, _)| *revision)
 }
 
-/// Mirrors Helm's `decodeRelease`. A Secret adds a second layer of base64.
-fn unpack(stored: &Value, resource: &ApiResource) -> Option<Record> {
-    let mut bytes = BASE64_STANDARD.decode(text(stored, "/data/release")).ok()?;
-    if resource.kind == "Secret" {
-        bytes = BASE64_STANDARD.decode(bytes).ok()?;
-    }
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        bytes = gunzip(&bytes).ok()??;
-    }
-    serde_json::from_slice(&bytes).ok()
-}
-
 impl Record {
-    fn is_server_side(&self) -> bool {
+    /// Mirrors Helm's `decodeRelease`. A Secret adds a second layer of base64. The error quotes none of it.
+    pub(crate) fn unpack(stored: &Value, limit: usize) -> Result<Self, String> {
+        let garbled = || "its record cannot be decoded".to_owned();
+        let mut bytes = BASE64_STANDARD.decode(text(stored, "/data/release")).map_err(|_| garbled())?;
+        if stored["kind"] == "Secret" {
+            bytes = BASE64_STANDARD.decode(bytes).map_err(|_| garbled())?;
+        }
+        if bytes.starts_with(&[0x1f, 0x8b]) {
+            let too_large = || format!("its record unpacks to more than the limit of {} MiB", limit >> 20);
+            bytes = gunzip(&bytes, limit).map_err(|_| garbled())?.ok_or_else(too_large)?;
+        }
+        serde_json::from_slice(&bytes).map_err(|_| garbled())
+    }
+
+    pub(crate) fn is_server_side(&self) -> bool {
         self.apply_method == "ssa"
     }
 
-    fn add_manifests(&self, id: &ReleaseId, live: &mut Live) -> Option<()> {
+    pub(crate) fn add_manifests(&self, id: &ReleaseId, live: &mut Live) -> Option<()> {
         // Flux keeps the records in a namespace other than the release's own.
         let namespace = if self.namespace.is_empty() { &id.namespace } else { &self.namespace };
         let manifests = Stream::read(&self.manifest).ok()?.into_manifests();

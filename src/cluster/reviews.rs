@@ -41,7 +41,7 @@ impl Cluster {
         Ok(info.map(|info| User { name: info.username.unwrap_or_default(), groups: info.groups.unwrap_or_default() }))
     }
 
-    async fn review<T>(&self, what: String, question: &T) -> Result<T, Error>
+    pub(super) async fn review<T>(&self, what: String, question: &T) -> Result<T, Error>
     where
         T: k8s_openapi::Resource + Serialize + DeserializeOwned,
     {

@@ -1,7 +1,7 @@
 //! Sends one request within the limits on time, retries, connections and size.
 
 use std::io::Read;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flate2::read::MultiGzDecoder;
@@ -25,7 +25,7 @@ const MAX_THROTTLED_TRIES: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// The longest reply or Helm record, decompressed.
-const MAX_BODY_BYTES: usize = 256 << 20;
+pub(super) const MAX_BODY_BYTES: usize = 256 << 20;
 
 pub(super) const JSON: &str = "application/json";
 
@@ -86,8 +86,8 @@ impl Response {
 pub(super) struct Transport {
     config: Config,
     url: String,
-    client: OnceCell<Result<Client, Error>>,
-    connections: Semaphore,
+    client: Arc<OnceCell<Result<Client, Error>>>,
+    connections: Arc<Semaphore>,
     timeout: Duration,
     started: Mutex<Option<Instant>>,
 }
@@ -100,11 +100,18 @@ impl Transport {
         Self {
             url: url.trim_end_matches('/').to_owned(),
             config,
-            client: OnceCell::new(),
-            connections: Semaphore::new(MAX_CONNECTIONS),
+            client: Arc::default(),
+            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             timeout,
             started: Mutex::new(None),
         }
+    }
+
+    /// One with the same connections, and a clock of its own.
+    pub(super) fn fork(&self, timeout: Duration) -> Self {
+        let (config, url) = (self.config.clone(), self.url.clone());
+        let (client, connections) = (self.client.clone(), self.connections.clone());
+        Self { config, url, client, connections, timeout, started: Mutex::new(None) }
     }
 
     pub(super) fn url(&self) -> &str {
@@ -202,7 +209,7 @@ impl Transport {
             }
         }
         if head.headers.get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip") {
-            body = gunzip(&body).map_err(|error| broken(error.to_string()))?.ok_or_else(too_large)?;
+            body = gunzip(&body, MAX_BODY_BYTES).map_err(|error| broken(error.to_string()))?.ok_or_else(too_large)?;
         }
         Ok(Response { code: head.status, headers: head.headers, body })
     }
@@ -227,8 +234,8 @@ impl Transport {
 }
 
 /// None if it holds more than the limit.
-pub(super) fn gunzip(compressed: &[u8]) -> std::io::Result<Option<Vec<u8>>> {
+pub(super) fn gunzip(compressed: &[u8], limit: usize) -> std::io::Result<Option<Vec<u8>>> {
     let mut plain = Vec::new();
-    MultiGzDecoder::new(compressed).take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut plain)?;
-    Ok(Some(plain).filter(|plain| plain.len() <= MAX_BODY_BYTES))
+    MultiGzDecoder::new(compressed).take(limit as u64 + 1).read_to_end(&mut plain)?;
+    Ok(Some(plain).filter(|plain| plain.len() <= limit))
 }

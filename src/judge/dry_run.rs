@@ -53,7 +53,9 @@ impl<'a> DryRunner<'a> {
         let differs = |request: ApplyRequest| request.prediction.is_none_or(|update| update.old != update.new);
         let is_chosen = |rendered: &Rendered, found: &Judgement| match (upgrade.settings.probe, upgrade.settings.host) {
             _ if found.is_suspect() => true,
-            (None, Host::Helm) => upgrade.request(rendered, rendered.manifest).is_ok_and(differs),
+            (None, host) if host == Host::Helm || upgrade.settings.probes_changes => {
+                upgrade.request(rendered, rendered.manifest).is_ok_and(differs)
+            }
             (probe, _) => probe == Some(options::Probe::All),
         };
         let chosen = upgrade.objects.iter().zip(judgements).filter(|(rendered, found)| is_chosen(rendered, found));

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::rendered::{self, Rendered};
+use super::rendered::{self, Phase, Rendered};
 use super::{CheckError, Upgrade, hooks, unresolved};
 use crate::applier::Method;
 use crate::kinds::{Family, Kind};
@@ -23,6 +23,8 @@ pub(crate) struct Contents<'a> {
     pub(crate) objects: Vec<Rendered<'a>>,
     /// The hooks that Helm will run.
     pub(crate) hooks: Vec<Rendered<'a>>,
+    /// The CRDs that are in place by then, and that are not judged here.
+    pub(crate) earlier: Vec<Rendered<'a>>,
     /// The objects of the last release that the manifests no longer have, each with its last manifest.
     pub(crate) dropped: Vec<(ObjectId, Value)>,
 }
@@ -31,14 +33,16 @@ pub(crate) struct Contents<'a> {
 pub(crate) fn contents<'a>(
     manifests: &'a [Manifest],
     live: &mut Live,
-    settings: &Settings,
+    settings: &'a Settings,
     server: Option<&dyn Server>,
 ) -> Result<Contents<'a>, CheckError> {
     let [mut objects, mut hooks] = rendered::read(manifests, settings)?;
     hooks.retain(|hook| hooks::may_run(hook.manifest, settings));
     let namespace = settings.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned());
     live.version = live.version.or(settings.kube_version);
-    for definition in objects.iter().filter(|rendered| rendered.id.is_definition()) {
+    let first = |manifest| Rendered { phase: Phase::PreHook(i64::MIN), ..Rendered::new(0, manifest, None) };
+    let earlier = Vec::from_iter(settings.definitions.iter().map(first));
+    for definition in objects.iter().chain(&earlier).filter(|rendered| rendered.id.is_definition()) {
         live.add_scope(definition.manifest);
     }
     // The releases that the live objects lead to may have more than this stream was ever meant to hold.
@@ -77,7 +81,7 @@ pub(crate) fn contents<'a>(
         )));
     }
     let dropped = dropped.into_iter().map(|(id, last)| (live.locate(id, &namespace), last)).collect();
-    Ok(Contents { hooks: hooks::that_run(hooks, live, settings), objects, dropped })
+    Ok(Contents { hooks: hooks::that_run(hooks, live, settings), objects, earlier, dropped })
 }
 
 /// Whether there is a live object to look for.
@@ -108,11 +112,14 @@ fn dropped(
 ) -> Vec<(ObjectId, Value)> {
     let rendered = HashSet::<_>::from_iter(objects.iter().map(|rendered| &rendered.id));
     let gone = last.filter(|id| !settings.partial && !id.name.is_empty() && !rendered.contains(id));
-    let was_applied = |last: &Value| !helm::is_hook(last) && (settings.release.is_some() || !rendered::is_local(last));
+    let was_applied = |last: &Value| {
+        (!helm::is_hook(last) || settings.applied_by.is_some())
+            && (settings.release.is_some() || !rendered::is_local(last))
+    };
     gone.filter_map(|id| live.previous(&id).filter(was_applied).map(|last| (id, last))).collect()
 }
 
-/// Helm replaces its hooks, but `helm template | kubectl apply` updates them like any other object.
+/// Helm replaces its hooks, but whatever applies the output of `helm template` may update them.
 fn is_applied_plainly(hook: &Rendered, live: &Live, settings: &Settings) -> bool {
     live.get(&hook.id).present().is_some_and(|mut object| {
         annotation(&object, LAST_APPLIED).is_some()

@@ -1,6 +1,7 @@
 //! An upgrade and the live state in, a judgement of each object out.
 
 mod custom;
+mod directive;
 mod dry_run;
 pub(crate) mod hooks;
 mod immutable;
@@ -24,6 +25,7 @@ mod verdict;
 
 use crate::model::lookup::ServerError;
 
+pub(crate) use directive::Directed;
 pub(crate) use dry_run::DryRunner;
 pub(crate) use lookup::Contents;
 pub(crate) use problem::{Basis, Category, Judgement, Problem};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Directed;
 use crate::model::outcome::{Finding, Remedy, Verdict};
 use crate::model::path::FieldPath;
 
@@ -90,7 +91,7 @@ impl Problem {
     }
 
     /// Whether the live object is at fault, and the manifest alone would do.
-    pub(super) fn is_conflict(&self) -> bool {
+    pub(crate) fn is_conflict(&self) -> bool {
         self.can_be_pinned() || self.category == Category::Leftover
     }
 
@@ -127,6 +128,10 @@ pub(crate) struct Judgement {
     pub(crate) replacement_unvalidated: Option<String>,
     /// Whether a field dropped from the manifest would go unseen.
     pub(crate) last_applied_unknown: bool,
+    /// What the applier is told to do in place of an update.
+    pub(crate) directed: Option<Directed>,
+    /// Whether the applier will replace the object, so that no conflict counts.
+    pub(crate) is_replaced: bool,
 }
 
 impl Judgement {

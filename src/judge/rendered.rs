@@ -7,7 +7,7 @@ use crate::manifest::Manifest;
 use crate::model::helm;
 use crate::model::object::{ObjectId, text};
 use crate::model::path::FieldPath;
-use crate::policy::options::{Applier, Host};
+use crate::policy::options::Applier;
 use crate::policy::{Settings, annotated};
 
 /// Annotations that a host adds for its own use and strips before applying.
@@ -52,7 +52,7 @@ impl<'a> Rendered<'a> {
 
 /// The objects to judge, and the hooks if Helm applies them.
 pub(super) fn read<'a>(manifests: &'a [Manifest], settings: &Settings) -> Result<[Vec<Rendered<'a>>; 2], CheckError> {
-    let by_helm = matches!(settings.host, Host::Helm | Host::Flux);
+    let by_helm = settings.is_by_helm();
     let (mut objects, mut hooks) = (Vec::new(), Vec::new());
     for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
         let rendered = Rendered::new(index, value, source.as_deref());

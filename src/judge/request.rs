@@ -7,11 +7,11 @@ use super::{Category, Problem, Rendered, Upgrade};
 use crate::applier::{Decoder, Method, Prediction};
 use crate::kinds::{Kind, validity};
 use crate::live::{Origin, withheld};
-use crate::model::helm;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, set_namespace, uid};
 use crate::model::outcome::Finding;
 use crate::model::path::FieldPath;
+use crate::model::{gitops, helm};
 use crate::policy::options::Applier;
 use crate::schema::diff::translate;
 
@@ -59,6 +59,9 @@ impl<'a> ApplyRequest<'a> {
         let mut sent = manifest.clone();
         strip_hosts_own(&mut sent);
         FieldPath::of(&["metadata", "managedFields"]).remove(&mut sent);
+        if gitops::is_encrypted(&sent) && !upgrade.settings.is_by_helm() {
+            FieldPath::of(&["sops"]).remove(&mut sent);
+        }
         if upgrade.live.origin == Origin::Snapshot {
             let salt = uid(&live).to_owned();
             withheld::reveal([&mut live].into_iter().chain(&mut method.previous), &sent, &salt);
@@ -156,6 +159,7 @@ impl<'a> ApplyRequest<'a> {
 fn assume_live(id: &ObjectId, previous: &Value, decoder: Decoder) -> Value {
     let mut object = previous.clone();
     strip_hosts_own(&mut object);
+    FieldPath::of(&["sops"]).remove(&mut object);
     let (mut object, _) = decoder.as_created(id, &object);
     set_namespace(&mut object, id.namespace.as_deref());
     (Kind::for_id(id).assume_live)(&mut object);

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered};
 use crate::live::withheld;
+use crate::model::gitops;
 use crate::model::object::annotation;
 use crate::model::path::FieldPath;
 use crate::model::redact::{is_secret_value, is_withheld};
@@ -18,6 +19,8 @@ use renames::{NEEDS_HASH, Renames};
 
 /// How placeholders open and close: envsubst and Flux, templates, argocd-vault-plugin, and Go's missing value.
 const BRACKETS: [(&str, &str); 4] = [("${", "}"), ("{{", "}}"), ("<path:", ">"), ("<no value", ">")];
+/// How a value starts that SOPS has encrypted.
+const ENCRYPTED: &str = "ENC[AES256_GCM,";
 /// kustomize's vars, which it resolves after every function. Elsewhere the kubelet expands them.
 const KUSTOMIZE_VAR: (&str, &str) = ("$(", ")");
 /// What Pulumi and Terraform render for a value that they do not know yet.
@@ -39,6 +42,9 @@ impl Placeholders {
     /// Why this text may yet become `live`.
     fn explain(&self, text: &str, live: Option<&Value>) -> Option<&'static str> {
         let fixed = fixed_parts(text, self.host)?;
+        if text.contains(ENCRYPTED) && self.host != Host::Helm {
+            return Some("Its value is encrypted with SOPS, and is decrypted only when it is applied.");
+        }
         let live = match live {
             Some(Value::String(live)) if !is_withheld(live) => live.clone(),
             Some(other @ (Value::Number(_) | Value::Bool(_))) => other.to_string(),
@@ -54,7 +60,7 @@ impl Placeholders {
 
 /// The text around the placeholders, if there are any.
 fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
-    if SENTINELS.iter().any(|sentinel| text.contains(sentinel)) {
+    if SENTINELS.iter().any(|sentinel| text.contains(sentinel)) || text.contains(ENCRYPTED) {
         return Some(vec!["", ""]);
     }
     let brackets = BRACKETS.into_iter().chain((host == Host::Kustomize).then_some(KUSTOMIZE_VAR));
@@ -151,7 +157,7 @@ pub(super) fn unchecked_within(request: &ApplyRequest, path: &FieldPath) -> Opti
         Value::Array(list) => (0..list.len()).find_map(|index| unchecked_within(request, &path.index(index))),
         Value::String(text) if fixed_parts(text, request.upgrade.settings.host).is_some() => {
             let why = request.upgrade.placeholders.explain(text, None)?;
-            let literal = request.values(path).0.is_some_and(|live| live == text);
+            let literal = !text.contains(ENCRYPTED) && request.values(path).0.is_some_and(|live| live == text);
             (!literal).then(|| not_final(request, path, why))
         }
         _ => None,
@@ -168,6 +174,7 @@ pub(super) fn allow_for_placeholders(request: &ApplyRequest, found: &mut Judgeme
         }
     }
     request.upgrade.placeholders.renames.check_pending_renames(request, found);
+    found.dry_run_misleads |= gitops::is_encrypted(request.rendered.manifest) && request.sent.get("sops").is_none();
     let mut seen = HashSet::new();
     found.problems.retain(|problem| problem.basis != Basis::Placeholder || seen.insert(problem.path().clone()));
     found.dry_run_misleads |= !seen.is_empty();

@@ -43,7 +43,7 @@ pub(super) struct Definitions<'a> {
 
 impl<'a> Upgrade<'a> {
     pub(crate) fn new(
-        Contents { objects, hooks, .. }: &'a Contents<'a>,
+        Contents { objects, hooks, earlier, .. }: &'a Contents<'a>,
         live: &'a Live,
         settings: &'a Settings,
     ) -> Self {
@@ -57,7 +57,7 @@ impl<'a> Upgrade<'a> {
                 let defines = |other: &&Rendered| other.id.is_definition() && definition::defines(other.manifest, id);
                 definitions.entry((&id.group, &id.kind)).or_insert_with(|| Definitions {
                     live: live.definition(&id.group, &id.kind),
-                    rendered: objects.iter().find(defines),
+                    rendered: objects.iter().chain(earlier).find(defines),
                 });
             }
         }
@@ -112,6 +112,12 @@ impl<'a> Upgrade<'a> {
         }
         let problem = Problem::unchecked("skipped", "It passes unjudged and untouched, as the operator asked.".into());
         Judgement { problems: vec![problem], dry_run_misleads: true, ..Judgement::default() }
+    }
+
+    /// Whether the object is new, or gets another spec.
+    pub(crate) fn changes_spec(&self, rendered: &Rendered) -> bool {
+        let differs = |request: ApplyRequest| request.prediction.is_none_or(|own| own.old["spec"] != own.new["spec"]);
+        ApplyRequest::new(self, rendered, rendered.manifest).map_or(true, differs)
     }
 
     /// The first object of the stream with this id.

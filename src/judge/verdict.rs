@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    ApplyRequest, Category, Judgement, Problem, Rendered, Upgrade, custom, immutable, invalid, keys, leftover,
-    managers, preconditions, size, unresolved,
+    ApplyRequest, Category, Judgement, Problem, Rendered, Upgrade, custom, directive, immutable, invalid, keys,
+    leftover, managers, preconditions, size, unresolved,
 };
 use crate::applier::{Method, Prediction, Strategy};
 use crate::kinds::rules::RULES;
@@ -43,6 +43,7 @@ fn judge(request: &ApplyRequest) -> Judgement {
     unresolved::allow_for_placeholders(request, &mut found);
     managers::second_apply(request, &mut found);
     leftover::advise(request, &mut found.problems);
+    directive::honour(request, &mut found);
     found
 }
 

@@ -76,6 +76,11 @@ pub(crate) struct QuotaExcess {
 }
 
 impl Status {
+    /// The refusal of a user who lacks the verb, as the server words it.
+    pub(crate) fn unauthorized() -> Self {
+        Self { code: 403, message: r#"User "requester" cannot write it"#.to_owned(), ..Self::default() }
+    }
+
     pub(crate) fn refusal(&self) -> Refusal {
         let says = |words: &str| self.message.contains(words);
         let caused_by = |reason: &str| self.causes.iter().any(|cause| cause.reason == reason);

@@ -30,6 +30,11 @@ pub struct ReleaseId {
     pub name: String,
 }
 
+/// The name of the Secret or ConfigMap that holds a revision.
+pub(crate) fn record_name(release: &str, revision: u32) -> String {
+    format!("sh.helm.release.v1.{release}.v{revision}")
+}
+
 /// The release that a live object says it belongs to.
 pub(crate) fn release_of(object: &Value) -> Option<ReleaseId> {
     let name = annotation(object, RELEASE_NAME)?;

@@ -2,6 +2,7 @@
 
 pub(crate) mod copies;
 pub(crate) mod free_text;
+pub(crate) mod gitops;
 pub(crate) mod helm;
 pub(crate) mod labels;
 pub(crate) mod lookup;

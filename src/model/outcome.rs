@@ -119,6 +119,8 @@ pub struct Judged {
     pub id: ObjectId,
     /// The template or file that it came from.
     pub source: Option<String>,
+    /// The file to point a reader at, where that is another than its source.
+    pub(crate) file: Option<String>,
     /// What the server would say to it as it came in.
     pub verdict: Verdict,
     /// What holdfast did about it.

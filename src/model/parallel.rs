@@ -13,10 +13,19 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// The result for each item, in the items' order.
 pub(crate) fn map<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let threads = match items.len() / MIN_SHARE {
-        0 | 1 => return items.iter().map(each).collect(),
-        shares => thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(shares),
-    };
+    match items.len() / MIN_SHARE {
+        0 | 1 => items.iter().map(each).collect(),
+        shares => map_on(processors().min(shares), items, each),
+    }
+}
+
+pub(crate) fn processors() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS)
+}
+
+/// [`map`] on so many threads, for items that each take long or wait.
+pub(crate) fn map_on<'a, T: Sync, R: Send>(threads: usize, items: &'a [T], each: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
+    let threads = threads.min(items.len()).max(1);
     let next = AtomicUsize::new(0);
     let work = || {
         let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

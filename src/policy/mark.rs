@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use crate::model::object::{annotation, remove_annotation, set_annotation, text};
+use crate::model::gitops::SYNC_OPTIONS;
+use crate::model::object::{ObjectId, annotation, remove_annotation, set_annotation, text};
+use crate::model::words::shell_word;
 use crate::policy::Marker;
 
 /// holdfast's own mark. Its value is the uid of the live object that was judged, or `true` if that is not known.
@@ -19,7 +21,7 @@ impl Marker {
     fn spelling(self) -> (&'static str, &'static str, &'static [&'static str]) {
         match self {
             Self::Flux => ("flux", "kustomize.toolkit.fluxcd.io/force", &["enabled"]),
-            Self::Argocd => ("argocd", "argocd.argoproj.io/sync-options", &["Force=true", "Replace=true"]),
+            Self::Argocd => ("argocd", SYNC_OPTIONS, &["Force=true", "Replace=true"]),
             Self::Kapp => ("kapp", "kapp.k14s.io/update-strategy", &["fallback-on-replace"]),
         }
     }
@@ -34,7 +36,7 @@ pub(crate) fn is_for(manifest: &Value, live: &Value) -> bool {
     annotation(manifest, RECREATE).is_some_and(|mark| mark == "true" || mark == text(live, "/metadata/uid"))
 }
 
-/// Marks the manifest. Returns a warning for each annotation of its own that a marker overrides.
+/// Marks the manifest. Returns a warning for each annotation of its own that a marker overrides, and for Argo CD.
 pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) -> Vec<String> {
     remove(manifest);
     set_annotation(manifest, RECREATE, live["metadata"]["uid"].as_str().unwrap_or("true"));
@@ -57,6 +59,12 @@ pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) -> Vec<
         set_annotation(manifest, key, &kept.join(","));
         written.push(name);
         set_annotation(manifest, MARKED_FOR, &written.join(","));
+    }
+    if written.contains(&Marker::Argocd.spelling().0) {
+        let clear = format!("kubectl annotate {} {SYNC_OPTIONS}-", ObjectId::of(live).kubectl_arguments());
+        warnings.push(format!(
+            "Argo CD reads its marker from the replacement too, and would replace that again. After the sync, run `{clear}`"
+        ));
     }
     if !replaced.is_empty() {
         set_annotation(manifest, REPLACED, &Value::from(replaced).to_string());
@@ -85,6 +93,15 @@ pub(crate) fn remove(manifest: &mut Value) {
     }
 }
 
+/// The argument of `kubectl annotate` that takes holdfast's marker for Argo CD off a live object, if it has one.
+pub(crate) fn lingers_for_argocd(live: &Value) -> Option<String> {
+    annotation(live, MARKED_FOR)?;
+    let mut unmarked = live.clone();
+    remove(&mut unmarked);
+    let (own, now) = (annotation(&unmarked, SYNC_OPTIONS), annotation(live, SYNC_OPTIONS));
+    (own != now).then(|| shell_word(&own.map_or(format!("{SYNC_OPTIONS}-"), |own| format!("{SYNC_OPTIONS}={own}"))))
+}
+
 fn words(manifest: &Value, key: &str) -> Vec<String> {
     split(annotation(manifest, key).unwrap_or_default())
 }
@@ -108,8 +125,8 @@ mod tests {
     #[test]
     fn removing_a_mark_puts_back_what_it_replaced_however_often_it_was_made() {
         for (own, warnings) in [
-            (json!({ARGO: "Replace=true", KAPP: "skip"}), 1),
-            (json!({ARGO: "Prune=false, Force=false", "kustomize.toolkit.fluxcd.io/force": "disabled"}), 2),
+            (json!({ARGO: "Replace=true", KAPP: "skip"}), 2),
+            (json!({ARGO: "Prune=false, Force=false", "kustomize.toolkit.fluxcd.io/force": "disabled"}), 3),
             (json!({ARGO: "Force=true,Replace=true", KAPP: ""}), 0),
         ] {
             let mut manifest = annotated(own.clone());

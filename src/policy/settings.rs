@@ -1,6 +1,7 @@
 //! Merges flags, the policy file and a manifest's annotations. Nothing else ranks one above another.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -78,6 +79,18 @@ pub(crate) struct Settings {
     /// Whether the run goes on to plan the replacement of what it marks.
     #[serde(skip)]
     pub(crate) plans: bool,
+    /// The Flux Kustomization that applies the manifests, and prunes what they drop.
+    #[serde(skip)]
+    pub(crate) applied_by: Option<ObjectId>,
+    /// Its `spec.force`.
+    #[serde(skip)]
+    pub(crate) force: bool,
+    /// The CRDs that something else applies before the manifests.
+    #[serde(skip)]
+    pub(crate) definitions: Arc<[Value]>,
+    /// Whether, with no `--probe`, every object that changes gets a dry run.
+    #[serde(skip)]
+    pub(crate) probes_changes: bool,
 }
 
 impl Settings {
@@ -143,6 +156,24 @@ impl Settings {
     pub(crate) fn skips(&self, id: &ObjectId, manifest: &Value) -> bool {
         self.skip.iter().any(|name| name.covers(id))
             || self.rules.iter().any(|rule| rule.skip && rule.matcher.matches(id, manifest, &FieldPath::default()))
+    }
+
+    /// For a run that can edit nothing: every conflict stops it, and only skips and consent count.
+    pub(crate) fn without_remedies(&self) -> Self {
+        let rules = self.rules.iter().filter(|rule| rule.skip).map(|rule| Rule { on_change: None, ..rule.clone() });
+        Self {
+            rules: rules.collect(),
+            on_change: Some(OnChange::Abort),
+            mark_for: Vec::new(),
+            move_data: false,
+            strict: false,
+            ..self.clone()
+        }
+    }
+
+    /// Whether Helm itself applies the manifests, so that it runs the hooks among them.
+    pub(crate) fn is_by_helm(&self) -> bool {
+        self.host == Host::Helm || (self.host == Host::Flux && self.applied_by.is_none())
     }
 
     /// Whether a flag or a rule asks for any recreation.

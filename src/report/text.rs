@@ -31,6 +31,11 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
     blocks.iter().filter(|block| !block.is_empty()).map(lines).collect::<Vec<String>>().join("\n")
 }
 
+/// What there is to tell of one object.
+pub(crate) fn entry(entry: Entry, colour: bool) -> String {
+    block(entry).iter().map(|(tone, text)| tone.line(text, colour)).collect()
+}
+
 /// How to see what the findings hide, if it can be seen.
 pub(super) fn hint(outcome: &Outcome) -> Option<&'static str> {
     let hides = |finding: &Finding| finding.live.has_more_on_request() || finding.desired.has_more_on_request();

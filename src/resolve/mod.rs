@@ -1,5 +1,6 @@
 //! Turns judgements into actions: pins, marks or aborts, and the ways out of an abort.
 
+mod directed;
 mod mounts;
 pub(crate) mod moves;
 mod pin;
@@ -29,10 +30,11 @@ struct Resolution<'a> {
 
 pub(crate) fn resolve(
     upgrade: &Upgrade,
-    judgements: Vec<Judgement>,
+    mut judgements: Vec<Judgement>,
     dry_runner: &mut DryRunner,
     reader: &dyn Reader,
 ) -> Result<Vec<Judged>, ServerError> {
+    directed::honour(upgrade, &mut judgements, reader)?;
     let mut all = Resolution::all(upgrade, judgements);
     let prover = Prover::new(upgrade, reader);
     let drafts = prover.prove(&all, dry_runner, |_, request, field| {
@@ -74,6 +76,7 @@ impl<'a> Resolution<'a> {
             api_version: rendered.api_version.to_owned(),
             id: rendered.id.clone(),
             source: rendered.source.map(str::to_owned),
+            file: None,
             verdict,
             action: if stops { Action::Abort } else { Action::None },
             findings: found.problems.iter().map(|problem| problem.finding.clone()).collect(),

@@ -157,9 +157,13 @@ impl<'a> Prover<'a> {
         edited: &[(usize, &Value)],
         dry_runner: &mut DryRunner,
     ) -> Result<Vec<Judgement>, ServerError> {
+        let is_replaced = edited.iter().map(|(at, _)| all[*at].found.is_replaced);
         let edited = edited.iter().map(|(at, manifest)| (all[*at].rendered, *manifest));
         let mut verdicts = Vec::from_iter(edited.clone().map(|(own, manifest)| self.upgrade.judge(own, manifest)));
         dry_runner.probe(edited.zip(&mut verdicts))?;
+        for (again, _) in verdicts.iter_mut().zip(is_replaced).filter(|(_, is_replaced)| *is_replaced) {
+            again.problems.retain(|problem| !problem.is_conflict());
+        }
         Ok(verdicts)
     }
 

@@ -30,11 +30,20 @@ pub(crate) fn assess(
     replaced: &[(Value, &Value)],
     reader: &dyn Reader,
 ) -> Result<Vec<Assessment>, ServerError> {
+    let deleter = if upgrade.settings.mark_for.is_empty() { Deleter::Recreate } else { Deleter::Applier };
+    assess_for(deleter, upgrade, replaced, reader)
+}
+
+pub(super) fn assess_for(
+    deleter: Deleter,
+    upgrade: &Upgrade,
+    replaced: &[(Value, &Value)],
+    reader: &dyn Reader,
+) -> Result<Vec<Assessment>, ServerError> {
     let mut order = Vec::from_iter(0..replaced.len());
     order.sort_by_key(|at| Family::of(&replaced[*at].0));
     let deletion = |at: &usize| Deletion { object: &replaced[*at].0, successor: replaced[*at].1 };
     let deletions = Vec::from_iter(order.iter().map(deletion));
-    let deleter = if upgrade.settings.mark_for.is_empty() { Deleter::Recreate } else { Deleter::Applier };
     let stream = Vec::from_iter(upgrade.objects.iter().map(|rendered| rendered.manifest));
     let mut assessed =
         Vec::from_iter(order.into_iter().zip(Batch::new(&deletions, deleter, &stream, reader).assess()?));

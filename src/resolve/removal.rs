@@ -8,13 +8,13 @@ use crate::judge::Upgrade;
 use crate::kinds::deletion::{Batch, Deleter, Deletion, Hazard, Severity};
 use crate::kinds::{Family, Kind, pod, stateful_set};
 use crate::live::{Origin, withheld};
-use crate::model::helm;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, is_terminating, set_namespace, text};
 use crate::model::outcome::{Action, Judged, Remedy, Removed};
 use crate::model::path::FieldPath;
+use crate::model::{gitops, helm};
 use crate::policy::options::Host;
-use crate::policy::{OnChange, consent_flag};
+use crate::policy::{OnChange, Settings, consent_flag};
 use crate::schema::Shape;
 
 const KEEP: &str = "keep it in the release";
@@ -58,7 +58,7 @@ fn deleted(upgrade: &Upgrade, id: &ObjectId, last: &Value) -> Option<(Value, Opt
         Ok(object) => (object, None),
         Err(why) => (last.clone(), Some(why)),
     };
-    if object.is_null() || is_terminating(&object) || (unknown.is_none() && helm::is_kept(&object)) {
+    if object.is_null() || is_terminating(&object) || (unknown.is_none() && is_spared(upgrade, id, &object)) {
         return None;
     }
     if unknown.is_some() || upgrade.live.origin == Origin::Render {
@@ -66,6 +66,19 @@ fn deleted(upgrade: &Upgrade, id: &ObjectId, last: &Value) -> Option<(Value, Opt
         (Kind::for_id(id).assume_live)(&mut object);
     }
     Some((object, unknown))
+}
+
+/// Whether the applier leaves a live object behind.
+fn is_spared(upgrade: &Upgrade, id: &ObjectId, object: &Value) -> bool {
+    let settings = upgrade.settings;
+    let controllers =
+        Method::of(id, Some(&mut object.clone()), Shape::Unknown, upgrade.live, settings).controllers(settings);
+    let is_told = settings.release.is_none() && controllers.iter().any(|controller| controller.keeps(object));
+    match &settings.applied_by {
+        // kustomize-controller prunes only what has its labels, and knows nothing of Helm's annotation.
+        Some(owner) => is_told || gitops::kustomization_of(object).as_ref() != Some(owner),
+        None => is_told || helm::is_kept(object),
+    }
 }
 
 impl Removal {
@@ -135,7 +148,8 @@ impl Removal {
             return Ok(removal);
         }
         let applier = Method::of(id, Some(&mut removal.object.clone()), Shape::Unknown, upgrade.live, settings).applier;
-        if applier.is_helm() || (settings.applier.is_none() && settings.release.is_some()) {
+        let is_by_helm = applier.is_helm() || (settings.applier.is_none() && settings.release.is_some());
+        if is_by_helm || settings.applied_by.is_some() {
             removal.pins = settings.on_change_for(id, last, &removal.object, &FieldPath::default()) == OnChange::Pin;
             removal.removed.action = Action::Abort;
             removal.keep(upgrade, last);
@@ -208,7 +222,7 @@ fn keep_what_is_named(upgrade: &Upgrade, dropped: &[(ObjectId, Value)], all: &mu
 }
 
 /// Decides each removal that would stop the run. `judged` is what became of the manifests that would keep them.
-pub(crate) fn conclude(all: &[Removal], judged: Vec<Judged>) -> Vec<Removed> {
+pub(crate) fn conclude(settings: &Settings, all: &[Removal], judged: Vec<Judged>) -> Vec<Removed> {
     let mut judged = judged.into_iter();
     let conclude = |removal: &Removal| {
         let (mut removed, pins) = (removal.removed.clone(), removal.pins);
@@ -231,11 +245,11 @@ pub(crate) fn conclude(all: &[Removal], judged: Vec<Judged>) -> Vec<Removed> {
             });
         }
         if removed.action == Action::Abort {
-            let keep = format!(
-                "kubectl annotate --overwrite {} {}=keep",
-                removed.id.kubectl_arguments(),
-                helm::RESOURCE_POLICY
-            );
+            let keep = match settings.applied_by {
+                Some(_) => format!("{}/prune=disabled", gitops::KUSTOMIZE_GROUP),
+                None => format!("{}=keep", helm::RESOURCE_POLICY),
+            };
+            let keep = format!("kubectl annotate --overwrite {} {keep}", removed.id.kubectl_arguments());
             removed
                 .remedies
                 .extend([Remedy::new("leave it behind", keep), Remedy::new("delete it", consent_flag(&removed.id))]);

@@ -6,9 +6,9 @@ use std::fs::read_to_string;
 use crate::support::root;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 17] = [
     "model", "manifest", "cel", "schema", "kinds", "live", "policy", "applier", "judge", "resolve", "check", "report",
-    "host", "cluster", "recreate", "cli",
+    "host", "cluster", "recreate", "gate", "cli",
 ];
 /// From here on, a layer may touch a file, a clock, the environment or the network.
 const FIRST_WITH_IO: &str = "cluster";

@@ -1,11 +1,12 @@
-//! Tells holdfast's entry of `spec.postRenderers` from the user's, and writes it into the file.
+//! Tells holdfast's entry of `spec.postRenderers` from the user's, and writes patches into a file.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::carrier::Holder;
 use super::patch::Patch;
-use super::release::HelmRelease;
+
 use crate::manifest::{ReadError, Stream};
 use crate::model::object::items;
 use crate::model::path::FieldPath;
@@ -17,15 +18,15 @@ const SLOT: &str = "holdfast-patch-slot-";
 pub(crate) struct Renderers {
     users: Vec<Value>,
     /// holdfast's patches, as the file has them.
-    pub(super) pins: Vec<Patch>,
+    pub(crate) pins: Vec<Patch>,
     /// Whether those are one entry, after all others.
-    pub(super) pins_are_last: bool,
+    pub(crate) pins_are_last: bool,
 }
 
 impl Renderers {
-    pub(crate) fn of(release: &HelmRelease) -> Self {
+    pub(crate) fn of(release: &Value) -> Self {
         let mut all = Self { users: Vec::new(), pins: Vec::new(), pins_are_last: true };
-        for entry in items(release.object, "/spec/postRenderers") {
+        for entry in items(release, "/spec/postRenderers") {
             let patches = items(entry, "/kustomize/patches");
             let pins: Vec<_> = patches.iter().filter_map(Patch::recognise).collect();
             all.pins_are_last &= all.pins.is_empty();
@@ -63,25 +64,26 @@ impl Renderers {
         self.users.iter().filter_map(kustomization).collect()
     }
 
-    /// The file with these pins in place of the ones that it has.
-    pub(crate) fn rewrite(&self, file: &Stream, release: &HelmRelease, pins: &[Patch]) -> Result<String, ReadError> {
-        let with = |texts: Vec<String>| {
-            let patches = pins.iter().zip(texts).map(|(pin, text)| json!({"target": pin.target, "patch": text}));
-            let entry = json!({"kustomize": {"patches": patches.collect::<Value>()}});
-            let entries: Value = self.users.iter().cloned().chain((!pins.is_empty()).then_some(entry)).collect();
-            let mut object = release.object.clone();
-            let is_emptied = entries == json!([]);
-            FieldPath::of(&["spec", "postRenderers"]).put(&mut object, (!is_emptied).then_some(entries));
-            BTreeMap::from([(release.index, object)])
-        };
-        // The writer quotes a new string of several lines, which nobody could review. The second splice fills the
-        // slots where no block can stand, as in JSON, and vouches for the rest.
-        let slotted = file.splice(&with((0..pins.len()).map(|index| format!("{SLOT}{index}")).collect()));
-        let blocks: String =
-            slotted.split_inclusive('\n').map(|line| block(line, pins).unwrap_or_else(|| line.to_owned())).collect();
-        let text = if Stream::read(&blocks).is_ok() { &blocks } else { &slotted };
-        Ok(Stream::read(text)?.splice(&with(pins.iter().map(|pin| pin.text.clone()).collect())))
+    /// The post-renderers with these patches in place of holdfast's.
+    pub(super) fn with(&self, patches: Vec<Value>) -> Vec<Value> {
+        let entry = (!patches.is_empty()).then(|| json!({"kustomize": {"patches": patches}}));
+        self.users.iter().cloned().chain(entry).collect()
     }
+}
+
+/// The file with these patches in place of holdfast's in the object at `index`.
+pub(crate) fn rewrite(file: &Stream, index: usize, holder: Holder, pins: &[Patch]) -> Result<String, ReadError> {
+    let with = |texts: Vec<String>| {
+        let patches = pins.iter().zip(texts).map(|(pin, text)| Patch { text, ..pin.clone() }.item());
+        BTreeMap::from([(index, holder.with(&file.manifests()[index].value, patches.collect()))])
+    };
+    // The writer quotes a new string of several lines, which nobody could review. The second splice fills the
+    // slots where no block can stand, as in JSON, and vouches for the rest.
+    let slotted = file.splice(&with((0..pins.len()).map(|index| format!("{SLOT}{index}")).collect()));
+    let blocks: String =
+        slotted.split_inclusive('\n').map(|line| block(line, pins).unwrap_or_else(|| line.to_owned())).collect();
+    let text = if Stream::read(&blocks).is_ok() { &blocks } else { &slotted };
+    Ok(Stream::read(text)?.splice(&with(pins.iter().map(|pin| pin.text.clone()).collect())))
 }
 
 /// The patch whose slot is on this line, as a literal block.

@@ -9,12 +9,12 @@ use crate::model::path::FieldPath;
 use crate::model::redact::printable;
 use crate::resolve::record::PINNED;
 
-const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
+pub(super) const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
 const FREE_TEXT: &str = "# It carries free text from the live object.\n";
 /// An empty pattern would match every group.
 const CORE_GROUP: &str = "^$";
 
-/// An item of `kustomize.patches` that holds pins.
+/// An item of a list of kustomize patches that holdfast wrote.
 #[derive(Clone, Debug)]
 pub(crate) struct Patch {
     pub(super) target: Value,
@@ -23,24 +23,48 @@ pub(crate) struct Patch {
 
 impl Patch {
     /// The item as a patch, if it is holdfast's: one that writes the record of pins.
-    pub(super) fn recognise(item: &Value) -> Option<Self> {
+    pub(crate) fn recognise(item: &Value) -> Option<Self> {
         let patch = Self { target: item["target"].clone(), text: text(item, "/patch").to_owned() };
         let record = record_path().pointer();
         let records = |operation: &Value| operation["op"] == "add" && operation["path"] == *record;
         items(&patch.operations(), "").iter().any(records).then_some(patch)
     }
 
-    fn operations(&self) -> Value {
+    pub(super) fn operations(&self) -> Value {
         manifest::parse(&self.text).ok().and_then(|mut documents| documents.pop()).unwrap_or_default()
     }
 
+    pub(crate) fn item(&self) -> Value {
+        json!({"target": self.target, "patch": self.text})
+    }
+
+    /// Whether the target matches an object that is rendered with this id.
+    pub(crate) fn is_for(&self, stated: &ObjectId) -> bool {
+        let own = self.object();
+        own.is(&stated.group, &stated.kind)
+            && own.name == stated.name
+            && own.namespace.is_none_or(|own| own == stated.namespace.as_deref().unwrap_or("default"))
+    }
+
+    /// Pins a manifest that has no pins yet, if the patch is for it and fits it.
+    pub(crate) fn apply(&self, stated: &ObjectId, manifest: &mut Value) {
+        if self.is_for(stated) && record_path().get(manifest).is_none() {
+            let mut pinned = manifest.clone();
+            record_path().put(&mut pinned, Some("".into()));
+            let operations = serde_json::from_value::<json_patch::Patch>(self.operations());
+            if operations.is_ok_and(|operations| json_patch::patch(&mut pinned, &operations).is_ok()) {
+                *manifest = pinned;
+            }
+        }
+    }
+
     /// Whether both do the same, however they are spelt.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.target == other.target && self.operations() == other.operations()
     }
 
     /// The object that the target names.
-    pub(super) fn object(&self) -> ObjectId {
+    pub(crate) fn object(&self) -> ObjectId {
         let part = |key: &str| self.target[key].as_str().map(|pattern| pattern.replace("\\x24", "$").replace('\\', ""));
         ObjectId {
             group: part("group").filter(|group| group != CORE_GROUP).unwrap_or_default(),
@@ -101,7 +125,7 @@ pub(super) fn write(operations: &[Operation], has_free_text: bool) -> String {
 
 /// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build
 /// substitution runs over the HelmRelease; `$${` would be right only if it does.
-fn inline(value: &Value) -> String {
+pub(super) fn inline(value: &Value) -> String {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
     let escape = |c: char| match c {

@@ -1,12 +1,11 @@
-//! Turns a run's pins into patches, and compares them with those that the HelmRelease has.
+//! Turns a run's pins into patches, and compares them with those that are committed.
 
 use serde_json::{Value, json};
 
-use super::entry::Renderers;
 use super::operations::{self, Operation};
 use super::patch::{self, Patch};
-use super::release::HelmRelease;
 use super::secrecy::Secrecy;
+use super::stamps::Stamps;
 use crate::manifest::Manifest;
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Judged, Outcome, Remedy, Verdict};
@@ -29,7 +28,7 @@ pub(crate) enum State {
     Needless,
 }
 
-/// The pins that the HelmRelease needs.
+/// The pins that a HelmRelease or a Kustomization needs.
 #[derive(Default)]
 pub(crate) struct Plan {
     pub(crate) patches: Vec<Patch>,
@@ -45,12 +44,22 @@ impl Plan {
     }
 }
 
+/// Takes back a pin that no patch can carry.
+pub(crate) fn refuse_pin(object: &mut Judged, why: String) {
+    (object.action, object.edited) = (Action::Abort, None);
+    object.remedies.push(Remedy::by(Action::Pin, Err(why)));
+}
+
 /// What patches are made from.
 pub(crate) struct Planner<'a> {
-    pub(crate) release: &'a HelmRelease<'a>,
-    pub(crate) renderers: &'a Renderers,
-    /// The manifests as the user's post-renderers leave them, which is how holdfast's entry gets them.
+    pub(crate) stamps: &'a Stamps,
+    pub(crate) committed: &'a [Patch],
+    /// Whether those come after the user's own patches.
+    pub(crate) are_last: bool,
+    /// The manifests without them.
     pub(crate) manifests: &'a [Manifest],
+    /// The id that each has when it is patched.
+    pub(crate) stated: &'a [ObjectId],
     pub(crate) secrecy: &'a Secrecy,
     /// Knows the chart's own Secrets, rendered and live.
     pub(crate) redactor: Redactor<'a>,
@@ -59,13 +68,13 @@ pub(crate) struct Planner<'a> {
 impl Planner<'_> {
     /// Makes a patch of each pin. An object whose pin no patch can carry is aborted, with the reason.
     pub(crate) fn plan(&self, outcome: &mut Outcome) -> Plan {
-        let stated: Vec<_> = self.manifests.iter().map(|manifest| ObjectId::of(&manifest.value)).collect();
+        let stated = self.stated;
         let mut objects: Vec<_> = outcome.objects.iter_mut().collect();
         objects.sort_by(|a, b| a.id.cmp(&b.id));
-        let mut unclaimed: Vec<_> = self.renderers.pins.iter().collect();
+        let mut unclaimed: Vec<_> = self.committed.iter().collect();
         let mut plan = Plan::default();
         for object in objects {
-            let target = patch::target(&stated[object.index], object.id.namespace.is_some(), &stated);
+            let target = patch::target(&stated[object.index], object.id.namespace.is_some(), stated);
             let is_its = |patch: &mut &Patch| target.as_ref() == Ok(&patch.target);
             let committed: Vec<_> = unclaimed.extract_if(.., is_its).collect();
             match (object.action, object.verdict) {
@@ -74,10 +83,7 @@ impl Planner<'_> {
                         plan.patches.push(patch);
                         plan.states.push((object.id.clone(), state));
                     }
-                    Err(why) => {
-                        (object.action, object.edited) = (Action::Abort, None);
-                        object.remedies.push(Remedy::by(Action::Pin, Err(why)));
-                    }
+                    Err(why) => refuse_pin(object, why),
                 },
                 _ if committed.is_empty() => {}
                 (_, Verdict::Unchecked) => plan.in_doubt.push(object.id.clone()),
@@ -115,7 +121,7 @@ impl Planner<'_> {
         let state = match committed {
             [] => State::Missing,
             [same] if same.is_like(&patch) => {
-                return Ok(((*same).clone(), if self.renderers.pins_are_last { State::Current } else { State::Stale }));
+                return Ok(((*same).clone(), if self.are_last { State::Current } else { State::Stale }));
             }
             _ => State::Stale,
         };
@@ -142,11 +148,11 @@ impl Planner<'_> {
         }
     }
 
-    /// A judged manifest without what helm-controller adds after the patches.
+    /// A judged manifest without what the controller adds after the patches.
     fn unstamped(&self, mut judged: Value, rendered: &Value) -> Result<Value, String> {
-        for (path, value) in self.release.stamps() {
-            if path.get(&judged) != Some(&value) {
-                return Err(format!("helm-controller sets {path} after every patch; see spec.commonMetadata"));
+        for (path, value) in &self.stamps.0 {
+            if path.get(&judged) != Some(value) {
+                return Err(format!("Flux sets {path} after every patch; see spec.commonMetadata"));
             }
             path.put(&mut judged, path.get(rendered).cloned());
         }

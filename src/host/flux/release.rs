@@ -1,14 +1,14 @@
 //! Finds a HelmRelease in a file, and reads how helm-controller would install it.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::stamps::Stamps;
 use crate::manifest::Manifest;
+use crate::model::gitops::{self, HELM_GROUP};
 use crate::model::helm::ReleaseId;
 use crate::model::object::{ObjectId, at, text};
-use crate::model::path::FieldPath;
 use crate::model::words::short_digest;
 
-const GROUP: &str = "helm.toolkit.fluxcd.io";
 /// Helm's limit on a release's name.
 const MAX_NAME: usize = 53;
 /// The fields that decide which live objects are the release's.
@@ -34,6 +34,14 @@ pub(crate) enum ReleaseError {
     OtherNamespace(String),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Crds {
+    Skip,
+    /// Those that are missing.
+    Create,
+    CreateReplace,
+}
+
 /// One HelmRelease of a file.
 pub(crate) struct HelmRelease<'a> {
     /// Its position among the file's manifests.
@@ -52,14 +60,22 @@ impl<'a> HelmRelease<'a> {
         namespace: Option<&str>,
     ) -> Result<Self, ReleaseError> {
         let index = choose(file, wanted)?;
-        let object = &file[index].value;
-        validate(object)?;
-        let own = stated(object, "/metadata/namespace").or(namespace).ok_or(ReleaseError::NoNamespace)?;
-        let release = Self { index, object, name: text(object, "/metadata/name"), namespace: own.to_owned() };
+        let release = Self { index, ..Self::new(&file[index].value, namespace)? };
+        let own = release.namespace.as_str();
         match namespace.filter(|given| ![own, release.target_namespace()].contains(given)) {
             Some(other) => Err(ReleaseError::OtherNamespace(other.to_owned())),
             None => Ok(release),
         }
+    }
+
+    pub(crate) fn new(object: &'a Value, namespace: Option<&str>) -> Result<Self, ReleaseError> {
+        validate(object)?;
+        let own = stated(object, "/metadata/namespace").or(namespace).ok_or(ReleaseError::NoNamespace)?;
+        Ok(Self { index: 0, object, name: text(object, "/metadata/name"), namespace: own.to_owned() })
+    }
+
+    pub(crate) fn object_id(&self) -> ObjectId {
+        ObjectId::new(HELM_GROUP, "HelmRelease", Some(&self.namespace), self.name)
     }
 
     /// The namespace of manifests that name none.
@@ -105,37 +121,32 @@ impl<'a> HelmRelease<'a> {
         matches!(text(self.object, "/spec/postRenderStrategy"), "" | "combined")
     }
 
-    /// The labels and annotations that helm-controller sets on every object, after all post-renderers.
-    pub(crate) fn stamps(&self) -> Vec<(FieldPath, Value)> {
-        let mut metadata = json!({"labels": {}, "annotations": {}});
-        super::values::merge(&mut metadata, at(self.object, "/spec/commonMetadata"));
-        for (key, value) in [("name", self.name), ("namespace", &self.namespace)] {
-            FieldPath::of(&["labels", &format!("{GROUP}/{key}")]).put(&mut metadata, Some(value.into()));
-        }
-        let entries = |map: &'static str| {
-            let entries = metadata[map].as_object().into_iter().flatten();
-            entries.map(move |(key, value)| (FieldPath::of(&["metadata", map, key]), value.clone()))
-        };
-        entries("labels").chain(entries("annotations")).collect()
+    /// Whether an upgrade starts from the values of the last one.
+    pub(crate) fn preserves_values(&self) -> bool {
+        at(self.object, "/spec/upgrade/preserveValues") == true
     }
 
-    /// The manifest as helm-controller hands it back to Helm.
-    pub(crate) fn stamp(&self, manifest: &Manifest) -> Manifest {
-        let mut stamped = manifest.clone();
-        for (path, value) in self.stamps() {
-            path.put(&mut stamped.value, Some(value));
+    /// What an upgrade does with the chart's `crds/`.
+    pub(crate) fn crds(&self) -> Crds {
+        match text(self.object, "/spec/upgrade/crds") {
+            "Skip" => Crds::Skip,
+            "CreateReplace" => Crds::CreateReplace,
+            _ => Crds::Create,
         }
-        stamped
+    }
+
+    pub(crate) fn stamps(&self) -> Stamps {
+        Stamps::of(&self.object_id(), self.object)
     }
 }
 
-fn stated<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
+pub(super) fn stated<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
     Some(text(object, pointer)).filter(|text| !text.is_empty())
 }
 
 fn choose(file: &[Manifest], wanted: Option<&str>) -> Result<usize, ReleaseError> {
     let ids = file.iter().map(|manifest| ObjectId::of(&manifest.value)).enumerate();
-    let all: Vec<_> = ids.filter(|(_, id)| id.is(GROUP, "HelmRelease")).collect();
+    let all: Vec<_> = ids.filter(|(_, id)| gitops::is_helm_release(id)).collect();
     let full = |id: &ObjectId| id.namespace.as_ref().map_or(id.name.clone(), |space| format!("{space}/{}", id.name));
     let names = || all.iter().map(|(_, id)| full(id)).collect::<Vec<String>>().join(", ");
     let mut chosen = all.iter().filter(|(_, id)| wanted.is_none_or(|name| name == id.name || name == full(id)));

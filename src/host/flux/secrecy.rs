@@ -18,19 +18,20 @@ use crate::resolve::record;
 /// A shorter value in a name or a key is taken for chance: a database's user is often named like its chart.
 const MIN_IN_NAME: usize = 12;
 
-/// What the `valuesFrom` Secrets of a release hold.
+/// What the Secrets of `valuesFrom` and `substituteFrom` hold.
 #[derive(Default)]
 pub(crate) struct Secrecy {
     /// Each value, as it is and in base64, with its Secret.
-    values: Vec<(String, ObjectId)>,
+    values: Vec<(String, String)>,
     /// A Secret that cannot be read, and why.
-    unread: Option<(ObjectId, String)>,
+    unread: Option<(String, String)>,
 }
 
 impl Secrecy {
-    pub(crate) fn new(sources: &[Source]) -> Self {
+    pub(crate) fn new<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Self {
         let mut secrecy = Self::default();
-        for Source { id, content, .. } in sources.iter().filter(|source| source.id.is_secret()) {
+        for Source { id, content, list, .. } in sources.into_iter().filter(|source| source.id.is_secret()) {
+            let id = format!("{id} of {list}");
             match content {
                 Ok(content) => {
                     for (_, text) in content.iter().flat_map(|content| leaves(&FieldPath::default(), content)) {
@@ -47,13 +48,13 @@ impl Secrecy {
 
     /// The values as one Secret, for a [`Redactor`] to know them by. No real object can have its name.
     pub(crate) fn as_secret(&self) -> Value {
-        let entry = |(index, (value, _)): (usize, &(String, ObjectId))| (index.to_string(), value.as_str().into());
+        let entry = |(index, (value, _)): (usize, &(String, String))| (index.to_string(), value.as_str().into());
         let data: Map<_, _> = self.values.iter().enumerate().map(entry).collect();
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "spec.valuesFrom"}, "stringData": data})
     }
 
     /// The Secret that some part of this value came from.
-    fn origin(&self, value: &Value) -> Option<&ObjectId> {
+    fn origin(&self, value: &Value) -> Option<&String> {
         let texts = leaves(&FieldPath::default(), value);
         let holds = |text: &str, secret: &str| match secret.len() {
             MIN_SUBSTRING.. => text.contains(secret),
@@ -71,20 +72,20 @@ impl Secrecy {
             written.push((path, value));
             // The live value may be one that the Secret held before, which nothing remembers.
             if let Some(id) = rendered.as_ref().and_then(|rendered| self.origin(rendered)) {
-                return Some(format!("{path} comes from {id} of valuesFrom, and the HelmRelease is committed"));
+                return Some(format!("{path} comes from {id}, and the patch is committed"));
             }
             let untraced =
                 has_dropped_text(&ObjectId::of(pinned), path, value, rendered.as_ref().unwrap_or(&Value::Null));
             if let Some((_, id)) = self.values.first().filter(|_| untraced) {
-                return Some(format!("the live {path} may have come from {id}, and the HelmRelease is committed"));
+                return Some(format!("the live {path} may have come from {id}, and the patch is committed"));
             }
         }
         written.into_iter().find_map(|(path, value)| {
             let origin = match self.origin(value) {
-                Some(id) => format!("{id} of valuesFrom"),
+                Some(id) => id.clone(),
                 None => known.leaks(path, value).then(|| "a Secret".to_owned())?,
             };
-            Some(format!("it would write a value of {origin} ({path}) into the HelmRelease, which is committed"))
+            Some(format!("it would write a value of {origin} ({path}) into a patch, which is committed"))
         })
     }
 
@@ -92,14 +93,14 @@ impl Secrecy {
     pub(super) fn objection_to_text(&self, object: &ObjectId, text: &str) -> Option<String> {
         if let Some((id, why)) = &self.unread {
             return Some(format!(
-                "a pinned value may come from {id} of valuesFrom, which cannot be read ({why}), and the HelmRelease \
+                "a pinned value may come from {id}, which cannot be read ({why}), and the patch \
                  is committed; pin against a cluster where you may read it"
             ));
         }
         let is_spelt =
             |value: &String| value.len() >= MIN_IN_NAME && (text.contains(value) || object.name.contains(value));
         let (_, id) = self.values.iter().find(|(value, _)| is_spelt(value))?;
-        Some(format!("a name in the patch comes from {id} of valuesFrom, and the HelmRelease is committed"))
+        Some(format!("a name in the patch comes from {id}, and the patch is committed"))
     }
 
     /// Hides both values of each finding where either may come from a Secret. `rendered` is the object's manifest.

@@ -13,6 +13,8 @@ use crate::model::redact::is_withheld;
 
 /// Helm's limit on a list index in `--set`.
 const MAX_INDEX: usize = 65_536;
+/// From here on, a template prints a float as `1e+06`.
+const PRINTS_WITH_EXPONENT: u64 = 1_000_000;
 
 #[derive(Deserialize)]
 enum Kind {
@@ -34,13 +36,30 @@ struct Reference {
     literal: bool,
 }
 
-/// What one item of `valuesFrom` gives.
+/// What one item of `valuesFrom` or `substituteFrom` gives.
+#[derive(Clone, PartialEq)]
 pub(crate) struct Source {
+    /// Which of the two.
+    pub(super) list: &'static str,
     pub(crate) id: ObjectId,
     /// Where the content goes; empty for a whole values file.
     path: FieldPath,
     /// None for an optional source that does not exist. The error says why it cannot be read, and quotes none of it.
     pub(crate) content: Result<Option<Value>, String>,
+}
+
+impl Source {
+    /// A Secret of variables, which bears on what may be shown and gives no values itself.
+    pub(super) fn of_variables(id: ObjectId, content: Result<Value, String>) -> Self {
+        Self { list: "substituteFrom", id, path: FieldPath::default(), content: content.map(Some) }
+    }
+}
+
+/// What a chart is rendered with.
+pub(crate) struct Values {
+    pub(crate) file: Value,
+    /// Arguments of `--set`. Helm reads a number in a file as a float, but Flux keeps a `targetPath`'s an integer.
+    pub(crate) integers: Vec<String>,
 }
 
 /// Reads each item of `valuesFrom`, in order, from the objects that `find` gives.
@@ -56,7 +75,7 @@ pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup)
         let path = target_path(reference.target_path.as_deref().unwrap_or_default())
             .ok_or_else(|| wrong("targetPath is not a path such as a.b[0].c".to_owned()))?;
         let content = reference.content(find(&id), path.steps().is_empty());
-        Ok(Source { id, path, content })
+        Ok(Source { list: "valuesFrom", id, path, content })
     };
     items(release.object, "/spec/valuesFrom").iter().enumerate().map(read).collect()
 }
@@ -95,31 +114,71 @@ fn values_file(text: &str) -> Option<Value> {
     first.is_object().then_some(first)
 }
 
-/// The values that the chart is rendered with.
-pub(crate) fn compose(release: &HelmRelease, sources: &[Source]) -> Result<Value, String> {
+/// The release's values, over the `preserved` ones. Mirrors `ChartValuesFromReferences` of fluxcd/pkg.
+pub(crate) fn compose(release: &HelmRelease, sources: &[Source], preserved: &[Value]) -> Result<Values, String> {
     let mut values = json!({});
     let mut inline: Value = at(release.object, "/spec/values").as_object().cloned().unwrap_or_default().into();
-    for Source { id, path, content } in sources {
+    for Source { id, path, content, .. } in sources {
         let content = content.as_ref().map_err(|why| format!("cannot read {id} of valuesFrom: {why}"))?;
         match content {
             None => {}
             Some(file) if path.steps().is_empty() => merge(&mut values, file),
             Some(value) => {
+                let reaches_inline = is_shared(path, &values, &inline);
+                merge(&mut values, &inline);
                 set(&mut values, path, value);
-                // Inline values beat a values file, but not a targetPath.
-                let list: FieldPath = path.steps().iter().take_while(|s| matches!(s, Step::Key(_))).cloned().collect();
-                if list.get(&inline).is_some() {
+                if reaches_inline {
                     set(&mut inline, path, value);
                 }
             }
         }
     }
     merge(&mut values, &inline);
-    Ok(values)
+    let mut file = json!({});
+    preserved.iter().chain([&values]).for_each(|layer| merge(&mut file, layer));
+    let mut integers = Vec::new();
+    for Source { id, path, content, .. } in sources.iter().filter(|source| !source.path.steps().is_empty()) {
+        let Some(number) = content.iter().flatten().find(|own| path.get(&file) == Some(own)).and_then(Value::as_i64)
+        else {
+            continue;
+        };
+        // Arguments show in the process list. As text, a Secret's long number at least prints as an integer does.
+        if !id.is_secret() {
+            integers.push(format!("{}={number}", set_path(path)));
+        } else if number.unsigned_abs() >= PRINTS_WITH_EXPONENT {
+            set(&mut file, path, &number.to_string().into());
+        }
+    }
+    Ok(Values { file, integers })
+}
+
+/// Whether a `targetPath` writes into the inline values too, and so outlasts their last merge. Flux's merge shares
+/// with them each list, and each map that nothing before has written to.
+fn is_shared(path: &FieldPath, before: &Value, inline: &Value) -> bool {
+    (1..path.steps().len()).any(|depth| {
+        let outer: FieldPath = path.steps()[..depth].iter().cloned().collect();
+        match (outer.get(inline), &path.steps()[depth]) {
+            (Some(Value::Array(list)), Step::Index(index)) => *index < list.len(),
+            (Some(Value::Object(_)), _) => !outer.get(before).is_some_and(Value::is_object),
+            _ => false,
+        }
+    })
+}
+
+/// A path as the left side of Helm's `--set`.
+fn set_path(path: &FieldPath) -> String {
+    let step = |step: &Step| match step {
+        Step::Key(key) => key
+            .chars()
+            .fold(".".to_owned(), |text, c| text + if r"\.,=[".contains(c) { "\\" } else { "" } + &c.to_string()),
+        Step::Index(index) => format!("[{index}]"),
+        Step::Any => String::new(),
+    };
+    String::from_iter(path.steps().iter().map(step))[1..].to_owned()
 }
 
 /// Merges mappings key by key; anything else in `over` replaces what was there.
-pub(super) fn merge(base: &mut Value, over: &Value) {
+pub(crate) fn merge(base: &mut Value, over: &Value) {
     let (Some(base), Some(over)) = (base.as_object_mut(), over.as_object()) else { return };
     for (key, value) in over {
         match base.get_mut(key) {

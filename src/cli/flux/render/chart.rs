@@ -1,0 +1,110 @@
+//! A chart on disk, and the private copy in which Flux's changes to it are made.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use flate2::read::GzDecoder;
+use serde_json::Value;
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use crate::cli::input;
+use crate::manifest::{self, to_yaml};
+use crate::model::object::text;
+
+const METADATA: &str = "Chart.yaml";
+/// Helm's own limit on what an archive unpacks to.
+const MAX_CHART_BYTES: u64 = 100 << 20;
+
+pub(in crate::cli::flux) fn is_chart(path: &Path) -> bool {
+    path.join(METADATA).is_file() || path.extension().is_some_and(|extension| extension == "tgz")
+}
+
+/// A folder or an archive.
+pub(in crate::cli::flux) struct LocalChart {
+    /// What messages call it.
+    pub(in crate::cli::flux) name: String,
+    /// Its `Chart.yaml`.
+    pub(in crate::cli::flux) metadata: Value,
+    path: PathBuf,
+    copy: Option<TempDir>,
+}
+
+impl LocalChart {
+    pub(in crate::cli::flux) fn open(given: &Path) -> Result<Self> {
+        let name = given.display().to_string();
+        // Helm would take a path that does not exist for a chart in a repository.
+        let path = given.canonicalize().with_context(|| format!("cannot read {name}"))?;
+        let text = if path.is_dir() { input::file(&path.join(METADATA)) } else { packed_metadata(&path) };
+        let metadata = text.and_then(|text| Ok(manifest::parse(&text)?.pop().filter(Value::is_object)));
+        let metadata = metadata.with_context(|| format!("the chart {name}"))?.context("its Chart.yaml is empty")?;
+        Ok(Self { name, metadata, path, copy: None })
+    }
+
+    pub(in crate::cli::flux) fn called(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
+    pub(in crate::cli::flux) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(in crate::cli::flux) fn version(&self) -> &str {
+        text(&self.metadata, "/version")
+    }
+
+    pub(in crate::cli::flux) fn set_version(&mut self, version: &str) -> Result<()> {
+        self.metadata["version"] = version.into();
+        let text = to_yaml(&self.metadata);
+        Ok(std::fs::write(self.folder()?.join(METADATA), text)?)
+    }
+
+    /// The folder of a copy that may be changed.
+    pub(in crate::cli::flux) fn folder(&mut self) -> Result<&Path> {
+        if self.copy.is_none() {
+            let copy = super::private_folder()?;
+            if self.path.is_dir() {
+                copy_folder(&self.path, &copy.path().join("chart"), |_| true)?;
+            } else {
+                archive(&self.path)?.unpack(copy.path())?;
+            }
+            let mut folders = std::fs::read_dir(copy.path())?.flatten().map(|entry| entry.path());
+            self.path = folders.find(|folder| is_chart(folder)).context("the archive holds no chart")?;
+            self.copy = Some(copy);
+        }
+        Ok(&self.path)
+    }
+}
+
+fn archive(path: &Path) -> Result<tar::Archive<impl Read + use<>>> {
+    Ok(tar::Archive::new(GzDecoder::new(File::open(path)?).take(MAX_CHART_BYTES)))
+}
+
+fn packed_metadata(path: &Path) -> Result<String> {
+    for entry in archive(path)?.entries()? {
+        let entry = entry?;
+        if entry.path().is_ok_and(|own| own.ends_with(METADATA) && own.iter().count() == 2) {
+            return input::text(entry);
+        }
+    }
+    anyhow::bail!("it has no {METADATA}")
+}
+
+/// Copies the files and folders for which `keeps` says so.
+pub(in crate::cli::flux) fn copy_folder(from: &Path, to: &Path, keeps: impl Fn(&Path) -> bool) -> Result<()> {
+    for entry in
+        WalkDir::new(from).follow_links(true).into_iter().filter_entry(|own| own.depth() == 0 || keeps(own.path()))
+    {
+        let entry = entry?;
+        let target = to.join(entry.path().strip_prefix(from)?);
+        if entry.file_type().is_dir() {
+            std::fs::create_dir_all(target)?;
+        } else {
+            // `fs::copy` would keep a read-only mode.
+            std::io::copy(&mut File::open(entry.path())?, &mut File::create(target)?)?;
+        }
+    }
+    Ok(())
+}

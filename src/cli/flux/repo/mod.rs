@@ -1,0 +1,166 @@
+//! `holdfast flux --repo`: every Kustomization and HelmRelease that a cluster's folder leads to.
+
+mod applier;
+mod build;
+mod charts;
+mod judge;
+mod pruned;
+mod sharing;
+mod sources;
+mod summary;
+mod tree;
+mod walk;
+mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::render::{Capabilities, MissingProgram};
+use super::report::Report;
+use super::{Flags, replace, upgrade};
+use crate::cli::args::Shared;
+use crate::cli::console;
+use crate::cli::session::Session;
+use crate::host::flux::carrier::Holder;
+use crate::live::Live;
+use crate::model::object::ObjectId;
+use crate::model::{gitops, parallel};
+use crate::policy::OnError;
+use applier::{Applier, Renderer};
+use build::Patches;
+use charts::Charts;
+use judge::Judge;
+use sources::Repositories;
+use summary::Summary;
+use tree::Tree;
+use walk::Walk;
+use write::Writer;
+
+pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Result<u8> {
+    let mut session = Session::new(shared)?;
+    ensure!(session.settings.previous.is_none(), "with --repo, --base takes the place of --previous");
+    if let Some(base) = flags.base.as_ref().filter(|_| !session.is_offline() && !session.names_cluster()) {
+        session.live = Live::from_previous_only();
+        session.live.version = session.settings.kube_version;
+        session.style.place = format!("a comparison with {base}");
+    }
+    // A context's namespace means nothing to Flux.
+    session.settings.namespace.get_or_insert("default".to_owned());
+    (session.release, session.settings.probes_changes) = (None, true);
+    session.style.recreate_command = String::new();
+    let tree = Arc::new(Tree::copy(top)?);
+    let folder = tree::normal(path.strip_prefix(top).ok().filter(|_| !tree.locate(path).is_dir()).unwrap_or(path));
+    ensure!(tree.locate(&folder).is_dir(), "{} has no folder {}", top.display(), path.display());
+    let connected =
+        session.connect().map_err(Into::into).and_then(|()| Capabilities::of(&session, true, &flags.api_versions));
+    let mut capabilities = match connected {
+        Err(error) if session.settings.on_error == Some(OnError::Pass) => {
+            console::tell(&console::warning_line(
+                &format!("nothing was checked, and --on-error pass lets it all through: {error}"),
+                session.style.colour,
+            ));
+            return Ok(0);
+        }
+        result => result?,
+    };
+    session.style.place = session.style.place.split(", namespace ").next().unwrap_or_default().to_owned();
+
+    let repositories = Repositories::new(top);
+    let walk = Walk::new(tree.clone(), &folder, &repositories, &session, Patches::Only(&[]))?;
+    ensure!(walk.objects().next().is_some(), "{} holds no manifests", folder.display());
+    let base = flags
+        .base
+        .as_ref()
+        .map(|commit| Tree::at(top, commit).with_context(|| format!("--base {commit}")))
+        .transpose()?;
+    let base = base.filter(|tree| tree.locate(&folder).is_dir());
+    let base = base
+        .map(|tree| Walk::new(tree.into(), &folder, &repositories, &session, Patches::Only(&[])))
+        .transpose()
+        .context("--base")?;
+    let definitions =
+        walk.objects().filter(|(id, _)| id.is_definition()).map(|(_, at)| &walk.object(at).manifest.value);
+    let definitions = Vec::from_iter(definitions);
+    definitions.iter().for_each(|definition| capabilities.expect(definition));
+    let judge = Judge {
+        session: &session,
+        renderer: Renderer { charts: Charts::new()?, capabilities },
+        base: base.iter().flat_map(applier::all).map(|own| (own.id, own)).collect(),
+        plans: !flags.manifests,
+    };
+    let mut appliers = choose(applier::all(&walk), flags)?;
+    appliers.retain(|own| judge.base.get(own.id).is_none_or(|base| !own.is_like(base, &session)));
+    let judged = judge.all(&appliers, &definitions)?;
+
+    if flags.manifests {
+        let verdicts = judged
+            .first()
+            .context("--base leaves nothing to print")?
+            .result
+            .as_ref()
+            .map_err(|why| anyhow::anyhow!("{why}"))?;
+        console::tell(&session.diagnostics(&verdicts.outcome));
+        let status = verdicts.outcome.exit_code();
+        return if status == 0 {
+            crate::cli::print(&upgrade::edited(&verdicts.outcome, &verdicts.manifests))
+        } else {
+            Ok(status)
+        };
+    }
+    let Summary { outcome, plan, commands, applied } =
+        Summary::of(&walk, &judged, session.settings.strict, flags, shared);
+    let report = Report::new(&outcome, &plan, commands, flags).of_repository(applied);
+    let mut changed = Default::default();
+    if flags.in_place && report.status == 0 && plan.changes_file() {
+        let writer = Writer::place(&walk, &judged).context("no pin was written")?;
+        let after = Walk::new(tree, &folder, &repositories, &session, Patches::Committed);
+        after.and_then(|after| writer.verify(&after, &judged)).context("no pin was written, since with the pins")?;
+        changed = writer.changed;
+    }
+    report.tell(&session, flags, session.settings.report.as_deref())?;
+    for (file, text) in changed {
+        replace(&top.join(&file), &text).with_context(|| format!("cannot write {}", file.display()))?;
+        console::tell(&format!("Wrote {}.\n", crate::model::redact::printable(&file.to_string_lossy())));
+    }
+    Ok(report.status)
+}
+
+/// Those that `--name` names.
+fn choose<'a>(mut all: Vec<Applier<'a>>, flags: &Flags) -> Result<Vec<Applier<'a>>> {
+    let Some(name) = &flags.name else {
+        ensure!(!flags.manifests, "with --repo, --manifests needs --name");
+        return Ok(all);
+    };
+    all.retain(|Applier { id, .. }| {
+        let full = format!("{}/{}", id.namespace.as_deref().unwrap_or_default(), id.name);
+        name.eq_ignore_ascii_case(&format!("{}/{full}", id.kind))
+            || (gitops::is_helm_release(id) && [&full, &id.name].contains(&name))
+    });
+    match all.len() {
+        0 => bail!("the folder leads to no HelmRelease {name}"),
+        1 => Ok(all),
+        _ => bail!("there are several HelmReleases {name}; give --name NAMESPACE/NAME"),
+    }
+}
+
+/// Work that runs a program or waits for a server.
+fn side_by_side<'a, T: Sync, R: Send>(items: &'a [T], each: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
+    parallel::map_on(4 * parallel::processors(), items, each)
+}
+
+/// Why one thing cannot be followed. A program that is missing fails the whole run.
+fn reason(error: anyhow::Error) -> Result<String> {
+    if error.is::<MissingProgram>() { Err(error) } else { Ok(format!("{error:#}")) }
+}
+
+fn name_of(applier: &ObjectId) -> String {
+    if applier.name.is_empty() { "the cluster's folder".to_owned() } else { applier.to_string() }
+}
+
+/// The object without holdfast's patches, if it is of a kind that holds them.
+fn without_patches(object: &Value) -> Value {
+    Holder::of(&ObjectId::of(object)).map_or_else(|| object.clone(), |holder| holder.with(object, Vec::new()))
+}

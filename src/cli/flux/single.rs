@@ -1,0 +1,143 @@
+//! `holdfast flux --release`: one HelmRelease in one file, with a local chart or rendered manifests.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::render::{self, Capabilities, LocalChart};
+use super::report::{self, Report};
+use super::upgrade::{self, Upgrade};
+use super::{Flags, recreation, replace};
+use crate::cli::args::Shared;
+use crate::cli::console;
+use crate::cli::input::{self, Inputs};
+use crate::cli::session::Session;
+use crate::host::flux::carrier::Holder;
+use crate::host::flux::chart::{self, Build};
+use crate::host::flux::entry;
+use crate::host::flux::plan::Plan;
+use crate::host::flux::release::HelmRelease;
+use crate::host::flux::values;
+
+use crate::manifest::{Manifest, Stream};
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, at, items};
+use crate::policy::options::Probe;
+
+pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
+    let text = input::file(Path::new(name))?;
+    let file = Stream::read(&text).with_context(|| name.to_owned())?;
+    let mut session = Session::new(shared)?;
+    let release = HelmRelease::find(file.manifests(), flags.name.as_deref(), session.settings.namespace.as_deref())
+        .with_context(|| name.to_owned())?;
+    if let Some(overlay) = overlay_that_patches_with(Path::new(name)) {
+        bail!(
+            "{name} is a patch of {}, and not the whole HelmRelease: its values are incomplete, and post-renderers in \
+             it would replace the base's. Use --repo with --path",
+            overlay.display()
+        );
+    }
+    let chart = flags.chart()?;
+    let given = if chart.is_some() { Vec::new() } else { Inputs::read(&flags.paths)?.manifests };
+    ensure!(
+        !release.is_remote() || session.is_offline() || session.names_cluster(),
+        "the HelmRelease installs into another cluster (spec.kubeConfig); name it with --context or --kubeconfig"
+    );
+    if flags.check && !session.is_offline() {
+        session.settings.probe.get_or_insert(Probe::All);
+    }
+    upgrade::follow(&release, &mut session);
+
+    let sources = values::sources(&release, |id| find(id, file.manifests(), &release, &session))
+        .map_err(anyhow::Error::msg)
+        .with_context(|| name.to_owned())?;
+    let mut upgrade = Upgrade::of(&release, &sources, &mut session);
+    let is_empty = match chart {
+        Some(path) => {
+            values::compose(&release, &sources, &[]).map_err(anyhow::Error::msg)?;
+            let chart = local_chart(path, &release, &session, &mut upgrade.doubts)?;
+            // A cluster that has not answered yet gets no second try.
+            let asks = !session.live.releases.is_empty();
+            let capabilities = Capabilities::of(&session, asks, &flags.api_versions)?;
+            upgrade.render(&release, &chart, &sources, None, &capabilities, &session)?;
+            upgrade.manifests.is_empty() && release.post_renders_hooks()
+        }
+        None if given.is_empty() => true,
+        None => upgrade.post_render(&release, given, &session).map(|()| false)?,
+    };
+    // A renderer that failed earlier in a pipe must not cost the release its pins.
+    ensure!(!is_empty, "there are no manifests to judge");
+    if session.compares_renders() {
+        upgrade.pin_previous(&mut session, |_, _| true);
+    }
+
+    // Rendering is not time spent on the cluster; but one that has not answered yet gets no second timeout.
+    if let Some(cluster) = session.cluster.as_ref().filter(|_| !session.live.releases.is_empty()) {
+        cluster.restart_clock();
+    }
+    let report_file = session.settings.report.take();
+    let (mut outcome, judged) = upgrade.judge(&mut session)?;
+    let (mut plan, mut commands): (Plan, Vec<String>) = Default::default();
+    if !flags.manifests && session.failed_open().is_none() {
+        plan = upgrade.plan(&mut outcome, &session)?;
+        let recreated = report::abort_what_stalls(&mut outcome, &plan, flags.check);
+        commands = recreation::commands(&recreated, &recreation::Owner::of(&release), flags, shared);
+    }
+    if plan.changes_file() && ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null())
+    {
+        outcome.notes.push(format!(
+            "{name} looks like a patch, whose postRenderers would replace its base's. If so, use --repo."
+        ));
+    }
+    let report = Report::new(&outcome, &plan, commands, flags);
+    report.tell(&session, flags, report_file.as_deref())?;
+    if report.status != 0 || flags.check {
+        return Ok(report.status);
+    } else if flags.manifests {
+        return crate::cli::print(&upgrade::edited(&outcome, &judged));
+    }
+    let rewrite = || entry::rewrite(&file, release.index, Holder::HelmRelease, &plan.patches);
+    match (flags.in_place, plan.changes_file().then(rewrite).transpose()?) {
+        (true, Some(changed)) => replace(Path::new(name), &changed).with_context(|| format!("cannot write {name}"))?,
+        (true, None) => {}
+        (false, changed) => console::print(changed.as_ref().unwrap_or(&text))?,
+    }
+    Ok(0)
+}
+
+/// The chart with the version that Flux gives it. Adds why it may not be the one that Flux installs.
+fn local_chart(path: &Path, release: &HelmRelease, session: &Session, doubts: &mut Vec<String>) -> Result<LocalChart> {
+    ensure!(
+        items(release.object, "/spec/chart/spec/valuesFiles").is_empty(),
+        "spec.chart.spec.valuesFiles are paths in Flux's source; use --repo, or render the chart and pass the manifests"
+    );
+    let mut chart = LocalChart::open(path)?;
+    doubts.extend(chart::mismatch(release, &chart.metadata));
+    if at(release.object, "/spec/chartRef/kind") == "OCIRepository" {
+        match Build::Digest.version(chart.version(), None, &session.live) {
+            Some(version) => chart.set_version(&version)?,
+            None => log::debug!("no live object tells the digest that Flux adds to the chart's version"),
+        }
+    }
+    Ok(chart)
+}
+
+fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Session) -> Lookup {
+    let is_it = |object: &&Value| session.live.locate(ObjectId::of(object), &release.namespace) == *id;
+    upgrade::find_values(file.iter().map(|manifest| &manifest.value).find(is_it), || match session.cluster {
+        Some(_) if release.is_remote() => Lookup::Unknown("it is in the cluster that runs Flux".to_owned()),
+        _ => upgrade::find_live("v1", id, session),
+    })
+}
+
+/// The `kustomization.yaml`, beside the file or above it, that lists it as a patch.
+fn overlay_that_patches_with(file: &Path) -> Option<PathBuf> {
+    let file = file.canonicalize().ok()?;
+    file.ancestors().skip(1).find_map(|folder| {
+        let path = render::kustomization_file(folder)?;
+        let overlay = crate::manifest::parse(&input::file(&path).ok()?).ok()?.pop()?;
+        let is_it = |name: &str| folder.join(name).canonicalize().is_ok_and(|own| own == file);
+        render::patch_files(&overlay).any(is_it).then_some(path)
+    })
+}

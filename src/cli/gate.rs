@@ -1,0 +1,55 @@
+//! `holdfast gate`: the flags of the admission webhook.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::args::Shared;
+use super::console;
+use super::session::Session;
+use crate::gate::{self, Gate, TlsFiles};
+use crate::model::redact::printable;
+
+#[derive(Debug, Args)]
+pub(super) struct Flags {
+    /// Where to serve HTTPS, as [HOST]:PORT
+    #[arg(long, value_name = "ADDRESS", default_value = ":8443", value_parser = address)]
+    listen: Addresses,
+    /// The certificate chain, in PEM; it is read again when it changes
+    #[arg(long, value_name = "FILE")]
+    tls_cert: PathBuf,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_key: PathBuf,
+    /// Take reviews only from callers with a certificate of this authority
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// Let every upgrade pass, and give a refusal as a warning
+    #[arg(long)]
+    warn_only: bool,
+}
+
+/// The first that can be bound is taken.
+#[derive(Clone, Debug)]
+struct Addresses(Vec<SocketAddr>);
+
+fn address(text: &str) -> Result<Addresses> {
+    Ok(Addresses(match text.strip_prefix(':') {
+        Some(port) => {
+            vec![(Ipv6Addr::UNSPECIFIED, port.parse()?).into(), (Ipv4Addr::UNSPECIFIED, port.parse()?).into()]
+        }
+        None => text.to_socket_addrs()?.collect(),
+    }))
+}
+
+pub(super) fn run(shared: &Shared, flags: Flags) -> Result<u8> {
+    let mut session = Session::new(shared)?;
+    session.connect()?;
+    let cluster = session.cluster.context("the gate reads a cluster: leave out --live and --previous")?;
+    let gate =
+        Gate { cluster, settings: session.settings, warn_only: flags.warn_only, timeout: session.access.timeout };
+    let files = TlsFiles { cert: flags.tls_cert, key: flags.tls_key, client_ca: flags.client_ca };
+    gate::serve(gate, &flags.listen.0, files, |line| console::tell(&format!("{}\n", printable(line)))).map(|()| 0)
+}

@@ -1,0 +1,11 @@
+//! The admission webhook that judges a Helm upgrade when its release record is created, before its first write.
+
+mod answer;
+mod judge;
+mod metrics;
+mod server;
+mod tls;
+
+pub(crate) use judge::Gate;
+pub(crate) use server::serve;
+pub(crate) use tls::TlsFiles;

@@ -1,0 +1,75 @@
+//! Objects that kustomize-controller or Argo CD is told to skip or to replace, where others would update them.
+
+use serde_json::Value;
+
+use super::{ApplyRequest, Judgement};
+use crate::model::gitops::{self, Controller, Directive};
+use crate::model::helm;
+use crate::policy::mark;
+
+/// A directive that an object has, and who would follow it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Directed {
+    pub(crate) directive: Directive,
+    pub(crate) by: Controller,
+    /// Whether only the directive suggests that this controller is the applier.
+    pub(crate) is_assumed: bool,
+}
+
+/// What the manifest or the live object asks of the applier. holdfast's own markers do not count: they stand for a
+/// conflict, which must go on being one.
+pub(super) fn of(request: &ApplyRequest) -> Option<Directed> {
+    let settings = request.upgrade.settings;
+    let unmarked = |object: &Value| {
+        let mut head = serde_json::json!({"metadata": object["metadata"]});
+        mark::remove(&mut head);
+        if object.is_null() { Value::Null } else { head }
+    };
+    if !settings.force && ![&request.sent, &request.live].into_iter().any(may_direct) {
+        return None;
+    }
+    let (manifest, live) = (unmarked(&request.sent), unmarked(&request.live));
+    let controllers = request.method.controllers(settings);
+    let is_assumed = controllers.len() > 1;
+    let direct = |by: &Controller| {
+        let directive = by.directive(&manifest, &live).or(settings.force.then_some(Directive::Force))?;
+        // Whoever names an applier for a chart's hooks, and not Argo CD, means that one.
+        let is_plain = directive == Directive::Hook && gitops::is_only_helm_hook(&manifest);
+        (!(is_plain && is_assumed && settings.applier.is_some())).then_some(Directed { directive, by: *by, is_assumed })
+    };
+    controllers.iter().find_map(direct)
+}
+
+/// Spares most objects the copies.
+fn may_direct(object: &Value) -> bool {
+    let keys = ["labels", "annotations"].into_iter().filter_map(|map| object["metadata"][map].as_object());
+    let mut keys = keys.flat_map(|map| map.keys());
+    helm::is_hook(object) || keys.any(|key| key.starts_with(gitops::KUSTOMIZE_GROUP) || key.starts_with("argocd."))
+}
+
+impl Directed {
+    /// What goes wrong if another applier is used after all.
+    pub(crate) fn doubt(self) -> &'static str {
+        if self.is_assumed { "; kubectl would be refused, so pass `--field-manager` if that applies it" } else { "" }
+    }
+}
+
+/// Takes a directive into the judgement. A replacement is left to `resolve`, which knows what a delete costs.
+pub(super) fn honour(request: &ApplyRequest, found: &mut Judgement) {
+    found.directed = of(request);
+    if let Some(directed @ Directed { directive: Directive::Skip, by, .. }) = found.directed {
+        let hides_change = found.problems.iter().any(|problem| problem.is_conflict());
+        *found = Judgement { exists: found.exists, dry_run_misleads: true, ..Judgement::default() };
+        let warning =
+            format!("{} is told to leave it alone, so its change is not applied{}", by.name(), directed.doubt());
+        found.warnings.extend(hides_change.then_some(warning));
+    }
+    let is_resolved = found.problems.iter().all(|problem| !problem.is_conflict());
+    if let Some(command) = mark::lingers_for_argocd(&request.live).filter(|_| is_resolved) {
+        found.warnings.push(format!(
+            "the live object still has holdfast's marker for Argo CD, which reads it there too and would replace the \
+             object again. Before the next sync, run `kubectl annotate --overwrite {} {command}`",
+            request.rendered.id.kubectl_arguments()
+        ));
+    }
+}
