@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, unresolved};
 use crate::applier::{Prediction, Strategy};
 use crate::kinds::definition;
+use crate::model::gitops;
 use crate::model::object::text;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
@@ -36,6 +37,8 @@ pub(super) fn update(request: &ApplyRequest, prediction: &Prediction, found: &mu
         }
         Some(schema) => validate(request, schema, prediction, found),
         None if !changes || found.has(Category::Immutable) => {}
+        // Flux's own kinds hold nothing immutable that a repository sets, and what they apply is judged by itself.
+        None if request.upgrade.settings.applied_by.is_some() && gitops::is_fluxs(&request.rendered.id) => {}
         None if schema::resource(&request.rendered.id.group, &request.rendered.id.kind).is_some() => {
             found.problems.push(Problem::unchecked(
                 "no-schema",

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{ApplyRequest, Judgement};
+use super::{ApplyRequest, Category, Judgement, Problem};
+use crate::kinds;
 use crate::model::gitops::{self, Controller, Directive};
 use crate::model::helm;
 use crate::policy::mark;
@@ -66,10 +67,14 @@ pub(super) fn honour(request: &ApplyRequest, found: &mut Judgement) {
     }
     let is_resolved = found.problems.iter().all(|problem| !problem.is_conflict());
     if let Some(command) = mark::lingers_for_argocd(&request.live).filter(|_| is_resolved) {
-        found.warnings.push(format!(
-            "the live object still has holdfast's marker for Argo CD, which reads it there too and would replace the \
-             object again. Before the next sync, run `kubectl annotate --overwrite {} {command}`",
-            request.rendered.id.kubectl_arguments()
-        ));
+        let why =
+            "still has holdfast's marker for Argo CD, which reads it there too and would replace the object again";
+        let clear = format!("kubectl annotate --overwrite {} {command}", request.rendered.id.kubectl_arguments());
+        if kinds::holds_data(&request.rendered.id) {
+            let problem = Problem::of_object(Category::Blocked, "marker-lingers", format!("The live object {why}."));
+            found.problems.push(problem.with_remedy("keep its data", clear).outlasts_dry_run());
+        } else {
+            found.warnings.push(format!("the live object {why}. Before the next sync, run `{clear}`"));
+        }
     }
 }

@@ -95,6 +95,10 @@ pub(crate) fn is_helm_release(id: &ObjectId) -> bool {
     id.is(HELM_GROUP, "HelmRelease")
 }
 
+pub(crate) fn is_fluxs(id: &ObjectId) -> bool {
+    [KUSTOMIZE_GROUP, HELM_GROUP, SOURCE_GROUP].contains(&id.group.as_str())
+}
+
 /// Whether SOPS has encrypted the object, or some of its values.
 pub(crate) fn is_encrypted(object: &Value) -> bool {
     object["sops"].is_object()

@@ -6,10 +6,12 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod argocd;
 mod cli;
 mod deleting;
 mod faults;
 mod flux;
+mod gate;
 mod harness;
 mod helm;
 mod input;

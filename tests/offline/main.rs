@@ -8,6 +8,7 @@ pub mod support;
 
 mod cli;
 mod flux;
+mod gitops;
 mod input;
 mod krm;
 mod layers;

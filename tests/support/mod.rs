@@ -3,6 +3,7 @@
 pub mod cases;
 mod control_plane;
 pub mod example;
+pub mod files;
 pub mod flux;
 pub mod input;
 pub mod kill;

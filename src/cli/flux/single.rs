@@ -84,7 +84,9 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
         let recreated = report::abort_what_stalls(&mut outcome, &plan, flags.check);
         commands = recreation::commands(&recreated, &recreation::Owner::of(&release), flags, shared);
     }
-    if plan.changes_file() && ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null())
+    if plan.changes_file()
+        && !flags.check
+        && ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null())
     {
         outcome.notes.push(format!(
             "{name} looks like a patch, whose postRenderers would replace its base's. If so, use --repo."

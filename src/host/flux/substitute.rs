@@ -104,9 +104,9 @@ fn transform(value: &str, operator: &str, arguments: &[String]) -> String {
         "/#" => value.strip_prefix(first).map_or(value.to_owned(), |rest| format!("{second}{rest}")),
         "/%" => value.strip_suffix(first).map_or(value.to_owned(), |rest| format!("{rest}{second}")),
         ":" => {
-            let offset = first.trim().parse::<isize>().unwrap_or(0);
+            let offset = first.parse::<isize>().unwrap_or(0);
             let start = usize::try_from(offset).unwrap_or(value.len().saturating_add_signed(offset));
-            value.chars().skip(start).take(second.trim().parse().unwrap_or(usize::MAX)).collect()
+            value.chars().skip(start).take(second.parse().unwrap_or(usize::MAX)).collect()
         }
         _ => value.to_owned(),
     }
@@ -130,7 +130,7 @@ mod tests {
             ("x${a}y $a $${a} $$ $", "xone.two.threey $a ${a} $ $"),
             ("${none}|${none:=d}|${none:-${a}}|${a:=d}|${none=}", "|d|one.two.three|one.two.three|"),
             ("${#a} ${a^} ${a^^}", "13 One.two.three ONE.TWO.THREE"),
-            ("${a:4} ${a:4:3} ${a: -5}", "two.three two three"),
+            ("${a:4} ${a:4:3} ${a: -5}", "two.three two one.two.three"),
             ("${a#*.} ${a##*.} ${a%.*} ${a%%.*}", "two.three three one.two one"),
             ("${a/./-} ${a//./-} ${a/#one/1} ${a/%three/3}", "one-two.three one-two-three 1.two.three one.two.3"),
         ] {

@@ -3,6 +3,7 @@
 mod cluster;
 mod file;
 mod patches;
+mod repo;
 mod secrets;
 mod values;
 

@@ -44,10 +44,74 @@ data: {values.yaml: '{a: base, b: base, c: base, nested: {x: base}}', count: '3'
     sandbox.helm(Helm::V4).words("package echo").ok();
     for (helm, words) in [(Helm::V3, "echo"), (Helm::V4, "echo-1.0.0.tgz"), (Helm::V4, "--chart echo")] {
         let values: Value = data(flux(&sandbox, words).with_helm(helm))["values"].as_str().unwrap().parse().unwrap();
-        let nested = json!({"x": "base", "w": "inline", "z": 3});
+        let nested = json!({"x": "base", "w": "inline", "z": "inline"});
         assert_eq!(
             values,
             json!({"a": "base", "b": "inline", "c": "secret", "nested": nested, "files": {"a.txt": "{a,b}"}})
         );
     }
+}
+
+/// As helm-controller 1.6 has it, although its documentation says that a `targetPath` always wins.
+#[test]
+fn a_target_path_beats_inline_values_only_where_flux_shares_them() {
+    let item = |path: &str| format!("    - {{kind: ConfigMap, name: one, valuesKey: x, targetPath: '{path}'}}\n");
+    let spec = format!(
+        "  values: {{first: {{a: inline}}, top: inline, later: {{a: inline}}, list: [a, b]}}\n  valuesFrom:\n{}\
+         ---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: one}}, data: {{x: target}}}}\n",
+        ["first.a", "top", "later.a", "list[1]"].map(item).concat()
+    );
+    let values: Value =
+        data(flux(&echo(&release("shop", &spec), UNRELATED), "echo"))["values"].as_str().unwrap().parse().unwrap();
+    assert_eq!(
+        values,
+        json!({"first": {"a": "target"}, "top": "inline", "later": {"a": "inline"}, "list": ["a", "target"]})
+    );
+}
+
+#[test]
+fn a_target_paths_integer_prints_as_one() {
+    for (kind, key) in [("ConfigMap", "data"), ("Secret", "stringData")] {
+        let spec = format!(
+            "  valuesFrom: [{{kind: {kind}, name: build, valuesKey: tag, targetPath: 'a\\.b.tag'}}]\n\
+             ---\n{{apiVersion: v1, kind: {kind}, metadata: {{name: build}}, {key}: {{tag: '20261225'}}}}\n"
+        );
+        let sandbox = echo(&release("shop", &spec), UNRELATED);
+        sandbox.chart("echo", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {tag: '{{ index .Values \"a.b\" \"tag\" }}'}}");
+        assert_eq!(data(flux(&sandbox, "echo"))["tag"], "20261225");
+    }
+}
+
+#[test]
+fn a_local_chart_of_an_oci_repository_takes_the_digest_that_is_installed() {
+    let job = |version: &str| crate::support::flux::job(&format!("[{{name: CHART, value: '{version}'}}]"));
+    let sandbox = echo(&release("shop", "  chartRef: {kind: OCIRepository, name: echo}\n"), &job("1.0.0+0123456789ab"));
+    sandbox.chart("echo", &job("{{ .Chart.Version }}"));
+    flux(&sandbox, "echo --check").ok().stdout_has("No conflict");
+}
+
+#[test]
+fn a_local_chart_that_is_not_the_one_asked_for_is_named() {
+    for (name, version, doubt) in [
+        ("echo", "1.0.0", ""),
+        ("other", "1.0.0", "asks for"),
+        ("echo", "2.0.0", "asks for"),
+        ("echo", "1.x", "no exact"),
+    ] {
+        let spec = format!(
+            "  chart: {{spec: {{chart: {name}, version: '{version}', sourceRef: {{kind: HelmRepository, name: a}}}}}}\n"
+        );
+        let run = flux(&echo(&release("shop", &spec), UNRELATED), "echo --check --strict");
+        run.exits(if doubt.is_empty() { 0 } else { 2 }).stdout_has(doubt);
+    }
+}
+
+#[test]
+fn api_versions_can_be_given_without_a_cluster() {
+    let sandbox = echo(&release("shop", ""), UNRELATED);
+    sandbox.chart("echo", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {has: '{{ .Capabilities.APIVersions.Has \"a.test/v1\" }}'}}");
+    assert_eq!(
+        ["", "--api-versions a.test/v1"].map(|flag| data(flux(&sandbox, "echo").words(flag))["has"].take()),
+        ["false", "true"]
+    );
 }

@@ -94,3 +94,14 @@ fn the_steps_of_a_recreation_carry_the_flags_of_a_move() {
     let step = told.lines().find_map(|line| line.split_once("| holdfast recreate")).unwrap().1;
     assert!(step.contains("--move-data") && step.contains("--copy-image 'example/rsync;1'"), "{told}");
 }
+
+#[test]
+fn two_renders_do_not_show_a_pin_to_be_needless() {
+    let sandbox = crate::support::flux::pinned("");
+    let before = sandbox.read("release.yaml");
+    sandbox.write("render.yaml", claim("data", "fast"));
+    for mode in ["--check", "--in-place"] {
+        sandbox.holdfast().words("flux --release release.yaml render.yaml --previous render.yaml").arg(mode).ok();
+    }
+    assert_eq!(sandbox.read("release.yaml"), before);
+}

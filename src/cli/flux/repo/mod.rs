@@ -3,6 +3,7 @@
 mod applier;
 mod build;
 mod charts;
+mod generated;
 mod judge;
 mod pruned;
 mod sharing;

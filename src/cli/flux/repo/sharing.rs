@@ -8,6 +8,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::build::Place;
+use super::generated;
 use super::tree::{self, Tree, normal};
 use super::walk::Walk;
 use crate::cli::flux::render;
@@ -43,9 +44,18 @@ impl Sharing {
             // Whatever applies the cluster's own folder is of this cluster.
             Vec::from_iter(named.filter(|folder| Some(folder) != cluster))
         };
+        let copied = |path: &Path| {
+            let generators = Vec::from_iter(
+                documents(tree, path).into_iter().filter(|own| generated::is_generator(&ObjectId::of(own))),
+            );
+            Vec::from_iter(
+                generators.iter().flat_map(generated::inputs).flat_map(|own| Vec::from_iter(tree.entries(&own))),
+            )
+        };
         let strangers =
             all.iter().filter(|path| tree.locate(path).is_file() && own.iter().all(|own| !own.contains(*path)));
-        let others = reach(strangers.cloned().collect(), |path| [inputs(tree, path), applied(path)].concat());
+        let others =
+            reach(strangers.cloned().collect(), |path| [inputs(tree, path), applied(path), copied(path)].concat());
         Self { tree: tree.clone(), own, others }
     }
 
@@ -97,9 +107,9 @@ fn inputs(tree: &Tree, path: &Path) -> Vec<PathBuf> {
     listed.chain(render::patch_files(&overlay)).map(|name| normal(&folder.join(name))).collect()
 }
 
-/// The objects of a file that may hold a Flux Kustomization.
+/// The objects of a file that may hold some of Flux's.
 fn documents(tree: &Tree, path: &Path) -> Vec<Value> {
-    if tree::is_yaml(path) { parse(&tree.locate(path), gitops::KUSTOMIZE_GROUP) } else { Vec::new() }
+    if tree::is_yaml(path) { parse(&tree.locate(path), ".fluxcd.io/") } else { Vec::new() }
 }
 
 /// Nothing for a file that lacks the word, or is no YAML, such as a chart's template.

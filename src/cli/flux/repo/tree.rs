@@ -25,16 +25,22 @@ pub(super) struct Tree {
 }
 
 impl Tree {
+    pub(super) fn empty() -> Result<Self> {
+        let folder = private_folder()?;
+        let top = folder.path().canonicalize()?.join("top");
+        std::fs::create_dir(&top)?;
+        Ok(Self { _folder: folder, top })
+    }
+
     /// The files as they are now. Like Flux, it follows no link.
     pub(super) fn copy(from: &Path) -> Result<Self> {
         ensure!(from.is_dir(), "{} is not a folder", from.display());
-        let folder = private_folder()?;
-        let (top, mut size) = (folder.path().canonicalize()?.join("top"), 0);
+        let (copy, mut size) = (Self::empty()?, 0);
         let mut walk = WalkBuilder::new(from);
         walk.standard_filters(false).add_custom_ignore_filename(".sourceignore");
         for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
             let entry = entry?;
-            let target = top.join(entry.path().strip_prefix(from)?);
+            let target = copy.top.join(entry.path().strip_prefix(from)?);
             if entry.depth() == 0 || entry.file_type().is_some_and(|own| own.is_dir()) {
                 std::fs::create_dir_all(target)?;
             } else if entry.file_type().is_some_and(|own| own.is_file()) {
@@ -50,7 +56,7 @@ impl Tree {
                 std::fs::write(target, content)?;
             }
         }
-        Ok(Self { _folder: folder, top })
+        Ok(copy)
     }
 
     /// The files of a commit, below the folder `within` of its repository.

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
 use super::build::{Object, Output, Patches, Place};
-use super::sources::{Home, Repositories};
+use super::sources::{Home, Once, Repositories};
 use super::tree::{Tree, normal};
-use super::{reason, side_by_side};
+use super::{generated, reason, side_by_side};
 use crate::cli::flux::upgrade::find_live;
 use crate::cli::session::Session;
 use crate::host::flux::carrier::{Holder, is_carrier};
@@ -56,6 +56,7 @@ pub(super) struct Walk<'a> {
     pub(super) nodes: Vec<Node>,
     index: BTreeMap<ObjectId, Address>,
     home: Home,
+    generated: Once<ObjectId, Result<Arc<Tree>, String>>,
     repositories: &'a Repositories,
     session: &'a Session,
     patches: Patches<'a>,
@@ -99,7 +100,16 @@ impl<'a> Walk<'a> {
             }
         }
         let nodes = vec![Node { kustomization: root, address: None, built: Err(String::new()) }];
-        let mut walk = Self { tree: tree.clone(), nodes, index: BTreeMap::new(), home, repositories, session, patches };
+        let mut walk = Self {
+            tree: tree.clone(),
+            nodes,
+            index: BTreeMap::new(),
+            generated: Once::default(),
+            home,
+            repositories,
+            session,
+            patches,
+        };
         walk.follow(vec![(0, place, output)])?;
         walk.nodes[0].built.as_ref().map_err(|why| anyhow!("cannot build {}: {why}", folder.display()))?;
         walk.nodes[0].address = walk.index.get(&walk.nodes[0].kustomization.id).copied();
@@ -229,6 +239,10 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn tree_of(&self, source: &ObjectId) -> Result<Arc<Tree>> {
+        if source.kind == generated::KIND {
+            let make = || generated::tree(source, self).map(Arc::new).map_err(|error| format!("{error:#}"));
+            return self.generated.get(source.clone(), make).map_err(|why| anyhow!(why));
+        }
         let tree = self.repositories.tree(&self.home, source, || self.source(source)).map_err(|why| anyhow!(why))?;
         Ok(tree.unwrap_or_else(|| self.tree.clone()))
     }

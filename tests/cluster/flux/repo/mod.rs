@@ -1,0 +1,149 @@
+//! `holdfast flux --repo`, on a repository with two clusters that share a base.
+
+mod base;
+mod charts;
+mod following;
+mod placing;
+mod pruning;
+
+use holdfast::manifest::{parse, to_yaml};
+use serde_json::{Value, json};
+
+use crate::support::flux::claim;
+use crate::support::{Run, Sandbox};
+
+const SOURCE: &str = "{kind: GitRepository, name: flux-system, namespace: flux-system}";
+const NOTHING: &str = "{apiVersion: v1, kind: List, items: []}";
+
+/// A Flux Kustomization, with more keys of its spec in flow style.
+fn kustomization(name: &str, path: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: {name}, namespace: flux-system}}\n\
+         spec:\n  path: ./{path}\n  prune: true\n  sourceRef: {SOURCE}\n{spec}"
+    )
+}
+
+/// A HelmRelease of the chart in `charts/shop`, with more lines of its spec.
+fn release(name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: {name}}}\n\
+         spec:\n  chart: {{spec: {{chart: ./charts/shop, sourceRef: {SOURCE}}}}}\n{spec}"
+    )
+}
+
+struct Repo(Sandbox);
+
+impl std::ops::Deref for Repo {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.0
+    }
+}
+
+impl Repo {
+    /// The clusters `prod` and `staging` apply `apps/CLUSTER` to a namespace, and both build on `apps/base`. The chart
+    /// renders a claim that is named like its release, of the class `.Values.class`.
+    fn new(sandbox: Sandbox, namespace: &str) -> Self {
+        let repo = Self(sandbox);
+        repo.chart(
+            "repo/charts/shop",
+            &claim("{{ .Release.Name }}", "{{ .Values.class }}")
+                .replace("name: {{ .Release.Name }}}", "name: {{ .Release.Name }} }"),
+        );
+        repo.put("charts/shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+        repo.put("charts/shop/values.yaml", "class: slow\n");
+        for cluster in ["prod", "staging"] {
+            repo.put(
+                &format!("clusters/{cluster}/sync.yaml"),
+                &kustomization("flux-system", &format!("clusters/{cluster}"), ""),
+            );
+            repo.apps(cluster, &format!("  targetNamespace: {namespace}\n"));
+            repo.put(&format!("apps/{cluster}/kustomization.yaml"), "resources: [../base]\n");
+        }
+        repo.base(&release("shop", ""));
+        repo
+    }
+
+    /// With no cluster. These objects are live in the namespace `shop`.
+    fn offline(live: &str) -> Self {
+        let repo = Self::new(Sandbox::offline(), "shop");
+        let place = |mut object: Value| {
+            object["metadata"].as_object_mut().unwrap().entry("namespace").or_insert("shop".into());
+            format!("---\n{}", to_yaml(&object))
+        };
+        let objects = String::from_iter(parse(live).unwrap().into_iter().map(place));
+        repo.write("live.yaml", if objects.is_empty() { NOTHING } else { &objects });
+        repo
+    }
+
+    fn put(&self, path: &str, content: &str) {
+        self.write(format!("repo/{path}"), content);
+    }
+
+    fn get(&self, path: &str) -> String {
+        self.read(format!("repo/{path}"))
+    }
+
+    fn apps(&self, cluster: &str, spec: &str) {
+        self.put(&format!("clusters/{cluster}/apps.yaml"), &kustomization("apps", &format!("apps/{cluster}"), spec));
+    }
+
+    fn base(&self, manifests: &str) {
+        self.put("apps/base/kustomization.yaml", "resources: [all.yaml]\n");
+        self.put("apps/base/all.yaml", manifests);
+    }
+
+    fn flux(&self, words: &str) -> Run {
+        let live =
+            if self.dir().join("live.yaml").exists() && !words.contains("--base") { "--live live.yaml" } else { "" };
+        self.holdfast().words(&format!("flux --repo repo --path clusters/prod {live} {words}"))
+    }
+
+    #[track_caller]
+    fn report(&self, words: &str, status: i32) -> Value {
+        self.flux(words).words("--output json").exits(status).json()
+    }
+
+    /// What one HelmRelease or Kustomization applies.
+    #[track_caller]
+    fn manifests(&self, name: &str) -> Vec<Value> {
+        parse(&self.flux("--manifests --name").arg(name).ok().stdout).unwrap()
+    }
+
+    fn git(&self, words: &str) -> String {
+        self.run("git").words("-C repo -c user.name=test -c user.email=test@example.com").words(words).ok().stdout
+    }
+
+    fn commit(&self) {
+        ["init --quiet --initial-branch=main", "add --all", "commit --quiet --message=change"]
+            .map(|words| self.git(words));
+    }
+
+    /// The files that differ from the last commit.
+    fn changed(&self) -> Vec<String> {
+        self.git("status --porcelain").lines().map(|line| line[3..].to_owned()).collect()
+    }
+
+    /// What real kustomize builds for a Flux Kustomization, with its patches.
+    fn built(&self, kustomization: &Value) -> Vec<Value> {
+        let spec = &kustomization["spec"];
+        let resources = [format!("../repo/{}", spec["path"].as_str().unwrap())];
+        self.write("build/kustomization.yaml", json!({"resources": resources, "patches": spec["patches"]}).to_string());
+        parse(&self.kustomize().words("build build").ok().stdout).unwrap()
+    }
+
+    fn built_apps(&self, cluster: &str) -> Vec<Value> {
+        self.built(&parse(&self.get(&format!("clusters/{cluster}/apps.yaml"))).unwrap()[0])
+    }
+}
+
+/// Each object that is not plainly fine, as `Kind name verdict`.
+fn eventful(report: &Value) -> Vec<String> {
+    let objects = report["objects"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|own| own["verdict"] != "new" && own["verdict"] != "accepted");
+    objects.map(|own| ["kind", "name", "verdict"].map(|key| own[key].as_str().unwrap()).join(" ")).collect()
+}

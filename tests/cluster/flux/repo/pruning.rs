@@ -1,0 +1,139 @@
+//! A repository against a real API server, where objects stand as Flux's controllers leave them.
+
+use serde_json::json;
+
+use super::{Repo, eventful, release};
+use crate::support::flux::claim;
+use crate::support::verdicts::{definition, store};
+use crate::support::{ControlPlane, Helm, Spec, eventually};
+
+fn flux_definition(group: &str, version: &str, kind: &str) -> String {
+    let plural = kind.to_lowercase() + "s";
+    format!(
+        "---\n{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}}, spec: {{
+  group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}},
+  versions: [{{name: {version}, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}}}\n"
+    )
+}
+
+#[test]
+fn what_the_inventory_has_and_the_repository_drops_is_judged_as_kustomize_controller_prunes_it() {
+    let plane = ControlPlane::start(Spec::default());
+    let [namespace, _] = ["shop", "flux-system"].map(|name| plane.namespace(name));
+    let kinds = flux_definition("kustomize.toolkit.fluxcd.io", "v1", "Kustomization")
+        + &flux_definition("helm.toolkit.fluxcd.io", "v2", "HelmRelease");
+    plane.apply("default", &kinds);
+    plane.kubectl("wait crd --all --for condition=established").ok();
+    let repo = Repo::new(plane.sandbox(), &namespace);
+    repo.helm(Helm::V4).words("install shop repo/charts/shop -n shop").ok();
+    let labels = |owner: &str| {
+        format!(
+            "labels: {{kustomize.toolkit.fluxcd.io/name: {owner}, kustomize.toolkit.fluxcd.io/namespace: flux-system}}"
+        )
+    };
+    let applied = [
+        claim(&format!("goes, {}, annotations: {{helm.sh/resource-policy: keep}}", labels("apps")), "slow"),
+        claim(
+            &format!("spared, {}, annotations: {{kustomize.toolkit.fluxcd.io/prune: disabled}}", labels("apps")),
+            "slow",
+        ),
+        claim(&format!("moved, {}", labels("other")), "slow"),
+        release(&format!("shop, {}", labels("apps")), ""),
+    ];
+    plane.kubectl("apply --server-side --field-manager kustomize-controller -n shop -f -").stdin(applied.concat()).ok();
+    let ids = ["goes__PersistentVolumeClaim", "spared__PersistentVolumeClaim", "moved__PersistentVolumeClaim"];
+    let mut entries = Vec::from(ids.map(|id| json!({"id": format!("shop_{id}"), "v": "v1"})));
+    entries.push(json!({"id": "shop_shop_helm.toolkit.fluxcd.io_HelmRelease", "v": "v2"}));
+    let apps = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "apps"}, "status": {"inventory": {"entries": entries}}});
+    plane.create("/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux-system/kustomizations", &apps);
+    for name in ["goes", "spared", "moved", "shop"] {
+        plane
+            .kubectl("patch pvc -n shop --type merge")
+            .args([name, "-p", &json!({"spec": {"volumeName": name}}).to_string()])
+            .ok();
+        let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}, "persistentVolumeReclaimPolicy": "Delete"});
+        plane.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec}));
+    }
+
+    let stopped = |words: &str| {
+        let report = repo.report(words, 1);
+        let removed = report["removed"].as_array().unwrap().iter().filter(|own| own["action"] == "abort");
+        Vec::from_iter(removed.map(|own| own["name"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(stopped(""), ["goes"]);
+    repo.flux("").exits(1).stdout_has("kustomize.toolkit.fluxcd.io/prune=disabled");
+    repo.flux("--consent pvc/shop/goes --strict").ok();
+    repo.base(&claim("fresh", "slow"));
+    assert_eq!(stopped("--consent pvc/shop/goes"), ["shop"]);
+
+    let reader = plane.user();
+    reader.allow(None, "get,list", "persistentvolumeclaims,namespaces");
+    let words = format!("--kubeconfig {}", reader.kubeconfig.display());
+    repo.flux(&words).exits(2).no_stdout().stderr_has("forbidden");
+}
+
+#[test]
+fn a_chart_sees_the_clusters_apis_and_the_crds_that_come_before_it() {
+    let plane = ControlPlane::shared();
+    let repo = Repo::new(plane.sandbox(), &plane.namespace("flux-apis"));
+    let [served, coming] = ["served.flux.test", "coming.flux.test"];
+    let size = "size: {type: integer}";
+    plane.apply("default", &[served, coming].map(|group| definition(group, size)).concat());
+    plane
+        .kubectl("wait --for condition=established crd")
+        .args([served, coming].map(|group| format!("stores.{group}")))
+        .ok();
+    let template = format!(
+        "{{{{ if not (.Capabilities.APIVersions.Has \"{served}/v1/Store\") }}}}{{{{ fail \"not served\" }}}}{{{{ end }}}}\n{}",
+        store(coming, "", "colour: red")
+    );
+    repo.put("charts/shop/templates/all.yaml", &template);
+    eventually("the kinds are discovered", || repo.flux("").output().stdout.contains("colour"));
+    repo.flux("").exits(1);
+
+    let next = definition(coming, &format!("{size}, colour: {{type: string}}"));
+    repo.put("clusters/prod/crd.yaml", &next);
+    assert_eq!(eventful(&repo.report("", 0)), [""; 0]);
+    std::fs::remove_file(repo.dir().join("repo/clusters/prod/crd.yaml")).unwrap();
+    repo.put("charts/shop/crds/all.yaml", &(definition("other.flux.test", size) + &next));
+    for (policy, status) in [("Skip", 1), ("Create", 1), ("CreateReplace", 0)] {
+        repo.base(&release("shop", &format!("  upgrade: {{crds: {policy}}}\n")));
+        repo.flux("").exits(status);
+        repo.holdfast()
+            .words("flux --release repo/apps/base/all.yaml repo/charts/shop -n flux-apis --check")
+            .exits(status);
+    }
+}
+
+#[test]
+fn preserved_values_come_from_helms_record() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("flux-preserve");
+    let repo = Repo::new(plane.sandbox(), &namespace);
+    repo.helm(Helm::V4).words("install shop repo/charts/shop --set class=fast -n").arg(&namespace).ok();
+    assert_eq!(eventful(&repo.report("", 1)), ["PersistentVolumeClaim shop immutable"]);
+    repo.base(&release("shop", "  upgrade: {preserveValues: true}\n"));
+    assert_eq!(eventful(&repo.report("", 0)), [""; 0]);
+}
+
+#[test]
+fn the_printed_commands_recreate_a_kustomizations_object() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("flux-repo-recreate");
+    let repo = Repo::new(plane.sandbox(), &namespace);
+    let job = |value: &str| crate::support::flux::job(&format!("[{{name: A, value: {value}}}]"));
+    plane
+        .kubectl("apply --server-side --field-manager kustomize-controller -f - -n")
+        .arg(&namespace)
+        .stdin(job("one"))
+        .ok();
+    repo.base(&job("two"));
+    let report = repo.report("--on-change recreate", 1);
+    assert_eq!(report["flux"]["commands"][0], "flux suspend kustomization apps -n flux-system");
+    repo.run("bash").args(["-o", "pipefail", "-c", report["flux"]["commands"][1].as_str().unwrap()]).ok();
+    assert_eq!(
+        plane.get(&namespace, "job/migrate")["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"],
+        "two"
+    );
+    repo.flux("--on-change recreate").ok();
+}

@@ -1,0 +1,88 @@
+//! The gate's Helm chart, and the gate with no more than that chart gives it.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use holdfast::manifest::parse;
+use serde_json::json;
+
+use super::{Gate, certificate, template};
+use crate::helm::Release;
+use crate::support::verdicts::{deployment, named_claim};
+use crate::support::{ControlPlane, Helm, Sandbox, Spec, eventually, root, tools};
+
+const ACCOUNT: &str = "system:serviceaccount:holdfast:gate";
+
+#[test]
+fn in_a_pod_with_the_charts_account_and_arguments_it_stops_an_upgrade_and_can_write_nothing() {
+    let plane = ControlPlane::start(Spec::default());
+    let release = Release::new(&plane, Helm::V4, "shop");
+    let (sandbox, pod) = (&release.sandbox, Sandbox::offline());
+    plane.namespace("holdfast");
+    plane.kubectl("label namespace holdfast pod-security.kubernetes.io/warn=restricted").ok();
+    certificate(sandbox, "given");
+    let words = "install gate -n holdfast --set image.repository=example.com/holdfast --set tls.secretName=given \
+                 --set-file tls.caBundle=given.crt --set policy.skip={deploy/skipped}";
+    sandbox.helm(Helm::V4).words(words).arg(root().join("charts/holdfast-gate")).ok().never_shows("PodSecurity");
+    assert_eq!(plane.get("holdfast", "pdb/gate")["spec"]["maxUnavailable"], 1);
+    let webhook = plane.get("holdfast", "validatingwebhookconfiguration/gate.holdfast")["webhooks"][0].take();
+    assert_eq!(
+        (&webhook["failurePolicy"], &webhook["namespaceSelector"]["matchExpressions"][0]["values"]),
+        (&json!("Ignore"), &json!(["holdfast"]))
+    );
+    eventually("the role holds", || plane.kubectl("auth can-i get secrets --as").arg(ACCOUNT).output().code == 0);
+    let rights = plane.kubectl("auth can-i --list --no-headers --as").arg(ACCOUNT).ok().stdout;
+    let is_harmless =
+        |line: &str| line.ends_with("[get list]") || line.ends_with("[get]") || line.contains("reviews.auth");
+    assert!(rights.lines().all(is_harmless), "{rights}");
+
+    let spec = plane.get("holdfast", "deployment/gate")["spec"].take();
+    assert_eq!(spec["replicas"], 2);
+    let arguments = spec["template"]["spec"]["containers"][0]["args"].as_array().unwrap().iter();
+    let arguments = arguments.map(|own| own.as_str().unwrap().replace("=/config/", "="));
+    pod.write("policy.yaml", plane.get("holdfast", "configmap/gate")["data"]["policy.yaml"].as_str().unwrap());
+    let cluster = plane.config()["clusters"][0]["cluster"].take();
+    pod.write("account/token", plane.kubectl("create token gate -n holdfast").ok().stdout.trim());
+    pod.write("account/namespace", "holdfast");
+    pod.write("account/ca.crt", std::fs::read(cluster["certificate-authority"].as_str().unwrap()).unwrap());
+    // The account's files have a fixed path, so the gate gets a mount namespace of its own.
+    let mount = "mount -t tmpfs none /var/run && mkdir -p /var/run/secrets/kubernetes.io && \
+                 cp -r account /var/run/secrets/kubernetes.io/serviceaccount && exec \"$@\"";
+    let run = pod
+        .run("unshare")
+        .words("--map-root-user --mount sh -c")
+        .args([mount, "sh"])
+        .arg(tools::holdfast())
+        .args(arguments);
+    let port = cluster["server"].as_str().unwrap().rsplit(':').next().unwrap();
+    let run =
+        run.env_remove("KUBECONFIG").env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", port);
+    let gate = Gate::from(&pod, run, "").guard(&plane, "shop");
+
+    let chart = |label: &str, class: &str| deployment("web", label, label) + &named_claim("data", class, "1Gi");
+    sandbox.chart("old", &chart("app: old", "slow"));
+    sandbox.chart("new", &chart("app: new", "fast"));
+    release.bare("install app ./old").ok();
+    release.bare("upgrade app ./new").exits(1).stderr_has("2 of 2 objects would be refused").never_shows("right");
+    release.bare("upgrade app ./old").ok();
+    assert_eq!([gate.count("refused"), gate.count("passed")], [1, 1]);
+}
+
+#[test]
+fn the_certificate_is_cert_managers_or_the_one_given() {
+    let sandbox = Sandbox::offline();
+    let objects = |words: &str| parse(&template(&sandbox, words).ok().stdout).unwrap();
+    let of_kind =
+        |words: &str, kind: &str| Vec::from_iter(objects(words).into_iter().filter(|own| own["kind"] == kind));
+    let hook = "ValidatingWebhookConfiguration";
+    assert_eq!(of_kind("", hook)[0]["metadata"]["annotations"]["cert-manager.io/inject-ca-from"], "holdfast/gate");
+    let serving = of_kind("", "Certificate").pop().unwrap();
+    assert_eq!(
+        serving["spec"],
+        json!({"secretName": "gate-tls", "dnsNames": ["gate.holdfast.svc"], "issuerRef": {"kind": "Issuer", "name": "gate-ca"}})
+    );
+    assert_eq!(of_kind("--set tls.issuerRef.kind=ClusterIssuer,tls.issuerRef.name=ours", "Issuer").len(), 0);
+
+    let given = "--set tls.secretName=own,tls.caBundle=PEM,metrics.serviceMonitor=true,networkPolicy.from[0].ipBlock.cidr=10.0.0.0/8";
+    assert_eq!(of_kind(given, hook)[0]["webhooks"][0]["clientConfig"]["caBundle"], BASE64_STANDARD.encode("PEM"));
+    assert_eq!(["Certificate", "ServiceMonitor", "NetworkPolicy"].map(|kind| of_kind(given, kind).len()), [0, 1, 1]);
+    template(&sandbox, "--set tls.secretName=own").exits(1).stderr_has("needs tls.caBundle");
+}
