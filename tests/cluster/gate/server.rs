@@ -65,7 +65,8 @@ fn a_new_certificate_is_served_and_half_of_one_is_not() {
 #[test]
 fn with_a_client_authority_only_its_callers_get_reviews() {
     let sandbox = ControlPlane::shared().sandbox();
-    ["server", "stranger"].map(|name| certificate(&sandbox, name));
+    certificate(&sandbox, "server");
+    certificate(&sandbox, "stranger");
     let gate = Gate::start(&sandbox, "--client-ca server.crt");
     gate.curl("/healthz").ok();
     gate.post("", upgrade("")).exits(22).stderr_has("403");

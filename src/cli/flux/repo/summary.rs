@@ -1,5 +1,7 @@
 //! Joins what became of each HelmRelease and Kustomization into the one report of a repository.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::applier::Kind;
@@ -69,14 +71,16 @@ impl Summary {
 
     /// `release` names the HelmRelease that renders the objects, and its file.
     fn add(&mut self, outcome: Outcome, plan: &Plan, release: Option<(String, Option<String>)>) {
-        let Outcome { mut objects, mut removed, notes, incomplete, .. } = outcome;
+        let Outcome { mut objects, removed, notes, incomplete, .. } = outcome;
         for (object, (name, file)) in objects.iter_mut().filter_map(|object| Some((object, release.as_ref()?))) {
             let template = object.source.take().map(|template| format!("{template} of ")).unwrap_or_default();
             object.source = Some(format!("{template}{name}"));
             object.file.clone_from(file);
         }
         self.outcome.objects.append(&mut objects);
-        self.outcome.removed.append(&mut removed);
+        // A release that gets another name loses its objects once.
+        let known = BTreeSet::from_iter(self.outcome.removed.iter().map(|own| own.id.clone()));
+        self.outcome.removed.extend(removed.into_iter().filter(|own| !known.contains(&own.id)));
         self.outcome.incomplete |= incomplete;
         for note in notes {
             if !self.outcome.notes.contains(&note) {

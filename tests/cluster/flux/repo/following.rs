@@ -18,7 +18,7 @@ fn nesting_components_patches_images_names_and_variables_all_count() {
     repo.apps("prod", "  postBuild: {substitute: {B: inline}, substituteFrom: [{kind: ConfigMap, name: settings}, {kind: Secret, name: none, optional: true}]}\n");
     let spec = "  targetNamespace: deep\n  namePrefix: p-\n  components: [../component, ../absent]\n  ignoreMissingComponents: true
   images: [{name: migrate, newTag: '2'}]\n  commonMetadata: {labels: {team: shop}}
-  patches: [{target: {kind: Job}, patch: '[{op: add, path: /spec/backoffLimit, value: ${N}}]'}]
+  patches: [{target: {kind: Job}, patch: '- {op: add, path: /spec/backoffLimit, value: ${N}}'}]
   postBuild: {substitute: {C: '${A}-${B}'}}\n";
     repo.base(&kustomization("inner", "inner", spec));
     repo.put("inner/job.yaml", &job("[{name: C, value: '${C}'}, {name: D, value: '${D:=default} $${C}'}]"));

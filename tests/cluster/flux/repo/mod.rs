@@ -116,8 +116,9 @@ impl Repo {
     }
 
     fn commit(&self) {
-        ["init --quiet --initial-branch=main", "add --all", "commit --quiet --message=change"]
-            .map(|words| self.git(words));
+        for words in ["init --quiet --initial-branch=main", "add --all", "commit --quiet --message=change"] {
+            self.git(words);
+        }
     }
 
     /// The files that differ from the last commit.

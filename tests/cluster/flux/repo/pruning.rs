@@ -78,7 +78,7 @@ fn a_chart_sees_the_clusters_apis_and_the_crds_that_come_before_it() {
     let repo = Repo::new(plane.sandbox(), &plane.namespace("flux-apis"));
     let [served, coming] = ["served.flux.test", "coming.flux.test"];
     let size = "size: {type: integer}";
-    plane.apply("default", &[served, coming].map(|group| definition(group, size)).concat());
+    plane.apply("default", &[served, coming].map(|group| definition(group, size)).join("---\n"));
     plane
         .kubectl("wait --for condition=established crd")
         .args([served, coming].map(|group| format!("stores.{group}")))
@@ -95,7 +95,7 @@ fn a_chart_sees_the_clusters_apis_and_the_crds_that_come_before_it() {
     repo.put("clusters/prod/crd.yaml", &next);
     assert_eq!(eventful(&repo.report("", 0)), [""; 0]);
     std::fs::remove_file(repo.dir().join("repo/clusters/prod/crd.yaml")).unwrap();
-    repo.put("charts/shop/crds/all.yaml", &(definition("other.flux.test", size) + &next));
+    repo.put("charts/shop/crds/all.yaml", &(definition("other.flux.test", size) + "---\n" + &next));
     for (policy, status) in [("Skip", 1), ("Create", 1), ("CreateReplace", 0)] {
         repo.base(&release("shop", &format!("  upgrade: {{crds: {policy}}}\n")));
         repo.flux("").exits(status);
@@ -111,9 +111,9 @@ fn preserved_values_come_from_helms_record() {
     let namespace = plane.namespace("flux-preserve");
     let repo = Repo::new(plane.sandbox(), &namespace);
     repo.helm(Helm::V4).words("install shop repo/charts/shop --set class=fast -n").arg(&namespace).ok();
-    assert_eq!(eventful(&repo.report("", 1)), ["PersistentVolumeClaim shop immutable"]);
+    assert_eq!(eventful(&repo.report("--name shop", 1)), ["PersistentVolumeClaim shop immutable"]);
     repo.base(&release("shop", "  upgrade: {preserveValues: true}\n"));
-    assert_eq!(eventful(&repo.report("", 0)), [""; 0]);
+    assert_eq!(eventful(&repo.report("--name shop", 0)), [""; 0]);
 }
 
 #[test]
