@@ -77,7 +77,7 @@ pub(crate) fn check_with(
     let mut unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
     let unseen = Vec::from_iter(unknown_release(&upgrade).into_iter().chain(unrendered(&upgrade)));
     unknown.extend(unseen.iter().cloned());
-    let mut notes = notes(&upgrade, &judgements);
+    let mut notes = notes(&upgrade, &judgements, server.is_some() && settings.probe != Some(Probe::None));
     let mut objects = resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
     for (at, newline::Restored { manifest, warning }) in &restored {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
@@ -155,7 +155,7 @@ fn unrendered(upgrade: &Upgrade) -> Option<String> {
 }
 
 /// What limits the whole run.
-fn notes(upgrade: &Upgrade, judgements: &[Judgement]) -> Vec<String> {
+fn notes(upgrade: &Upgrade, judgements: &[Judgement], dry_runs: bool) -> Vec<String> {
     let mut notes = Vec::new();
     let unknown = judgements.iter().filter(|judgement| judgement.last_applied_unknown).count();
     if upgrade.live.origin == Origin::Render {
@@ -194,6 +194,13 @@ fn notes(upgrade: &Upgrade, judgements: &[Judgement]) -> Vec<String> {
             "The rules describe Kubernetes {} and later; this is {}.",
             KubeVersion::OLDEST,
             upgrade.version
+        ));
+    } else if upgrade.version > KubeVersion::NEWEST {
+        notes.push(format!(
+            "The rules describe Kubernetes up to {}; this is {}, {}.",
+            KubeVersion::NEWEST,
+            upgrade.version,
+            if dry_runs { "so dry runs decide" } else { "and no dry run confirms them" }
         ));
     }
     notes

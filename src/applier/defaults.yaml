@@ -1,5 +1,5 @@
 # What the server fills in, by the struct names of ../schema/builtin.txt. Only structs that a rule can see are here.
-# Defaults that depend on other fields are in server.rs.
+# Defaults that depend on other fields are in defaults.rs.
 defaults:
   apps.DaemonSetUpdateStrategy: {type: RollingUpdate}
   apps.DeploymentStrategy: {type: RollingUpdate}
@@ -50,27 +50,28 @@ defaults:
     volumeLifecycleModes: [Persistent]
   storage.StorageClass: {reclaimPolicy: Delete, volumeBindingMode: Immediate}
 
-# Maps that the server compares with reflect.DeepEqual, to which an empty map differs from none.
+# Maps that the server compares with reflect.DeepEqual, to which an empty map differs from none, with the first
+# release that no longer does. 1.99 stands for none yet.
 kept-empty:
-  core.ConfigMap: [binaryData]
-  core.Secret: [data]
-  storage.StorageClass: [parameters]
-  storage.VolumeAttributesClass: [parameters]
+  core.ConfigMap: {binaryData: "1.99"}
+  core.Secret: {data: "1.99"}
+  storage.StorageClass: {parameters: "1.36"}
+  storage.VolumeAttributesClass: {parameters: "1.99"}
 
 # Fields behind a feature gate, with the first release that turns it on. An older server drops such a field unless
-# the live object has it already. 1.99 stands for a gate that is still off.
+# the live object has it already. A field that is not here counts as stored, which errs towards a conflict.
 enabled-since:
   batch.JobSpec: {successPolicy: "1.31"}
-  core.Container: {resizePolicy: "1.33", restartPolicyRules: "1.99"}
-  core.EnvVarSource: {fileKeyRef: "1.99"}
+  core.Container: {resizePolicy: "1.33", restartPolicyRules: "1.35"}
+  core.EnvVarSource: {fileKeyRef: "1.35"}
   core.Lifecycle: {stopSignal: "1.99"}
   core.PersistentVolumeClaimSpec: {volumeAttributesClassName: "1.34"}
   core.PodAffinityTerm: {matchLabelKeys: "1.31", mismatchLabelKeys: "1.31"}
   core.PodSecurityContext: {supplementalGroupsPolicy: "1.33", seLinuxChangePolicy: "1.33"}
-  core.PodSpec: {hostUsers: "1.33", resources: "1.34", resourceClaims: "1.34", hostnameOverride: "1.99"}
+  core.PodSpec: {hostUsers: "1.33", resources: "1.34", resourceClaims: "1.34", hostnameOverride: "1.35"}
   core.ResourceRequirements: {claims: "1.34"}
   core.SecurityContext: {procMount: "1.33"}
   core.VolumeMount: {recursiveReadOnly: "1.31"}
-  resource.DeviceConstraint: {distinctAttribute: "1.99"}
-  resource.DeviceSubRequest: &device-request {capacity: "1.99", tolerations: "1.99"}
+  resource.DeviceConstraint: {distinctAttribute: "1.36"}
+  resource.DeviceSubRequest: &device-request {capacity: "1.36", tolerations: "1.36"}
   resource.ExactDeviceRequest: *device-request

@@ -32,6 +32,8 @@ pub(crate) struct Decoder<'a> {
     /// A custom kind's schema.
     pub(crate) schema: Option<Schema<'a>>,
     pub(crate) version: KubeVersion,
+    /// Whether the server is known to have no built-in field that the table lacks.
+    pub(crate) knows_fields: bool,
 }
 
 /// An update as the server's validation would see it.
@@ -44,6 +46,8 @@ pub(crate) struct Prediction {
     pub(crate) new: Value,
     /// What the server could not decode in the merged object.
     pub(crate) decode_errors: Vec<DecodeError>,
+    /// The fields in `old` and `new` that the server may have, though holdfast does not know them.
+    pub(crate) unknown_fields: Vec<FieldPath>,
     /// Fields that the update would take from other managers.
     pub(crate) conflicts: Vec<FieldConflict>,
     /// What a client's patch gets wrong in lists that use a merge key twice.
@@ -90,6 +94,26 @@ impl Decoder<'_> {
         (created, decode_errors)
     }
 
+    /// Puts back into a normalized built-in object those of its undeclared fields that are wanted, and lists them.
+    pub(crate) fn keep_unknown(
+        &self,
+        normalized: &mut Value,
+        spelt: &Value,
+        decode_errors: &[DecodeError],
+        is_wanted: impl Fn(&FieldPath) -> bool,
+    ) -> Vec<FieldPath> {
+        let mut kept = Vec::new();
+        for decode_error in decode_errors.iter().filter(|_| self.schema.is_none()) {
+            if let DecodeError::Undeclared(path) = decode_error
+                && let Some(value) = path.get(spelt).filter(|value| !value.is_null() && is_wanted(path))
+            {
+                path.put(normalized, Some(value.clone()));
+                kept.push(path.clone());
+            }
+        }
+        kept
+    }
+
     /// Predicts the update of `live`, which holds no `managedFields`, by `manifest`.
     pub(crate) fn predict(&self, id: &ObjectId, manifest: &Value, live: &Value, method: &Method) -> Prediction {
         let mut conflicts = Vec::new();
@@ -105,8 +129,13 @@ impl Decoder<'_> {
             FieldPath::of(&["status"]).put(&mut merged, live.get("status").cloned());
             conflicts.retain(|field| !field.path.is_within(&FieldPath::of(&["status"])));
         }
-        let (mut old, _) = self.normalize(live);
+        let (mut old, in_live) = self.normalize(live);
         let (mut new, decode_errors) = self.normalize(&merged);
+        let mut unknown_fields = self.keep_unknown(&mut old, live, &in_live, |_| true);
+        let may_be_stored =
+            |path: &FieldPath| !self.knows_fields || unknown_fields.iter().any(|own| own.pattern() == path.pattern());
+        let sent = self.keep_unknown(&mut new, &merged, &decode_errors, may_be_stored);
+        unknown_fields.extend(sent);
         let kind = Kind::for_id(id);
         (kind.decode)(&mut old);
         match kind.update {
@@ -117,6 +146,6 @@ impl Decoder<'_> {
             Strategy::Strategic => merge::list_faults(previous, manifest, live, self.shape),
             Strategy::ThreeWay | Strategy::TwoWay | Strategy::Apply { .. } | Strategy::Replace => Vec::new(),
         };
-        Prediction { merged, old, new, decode_errors, conflicts, list_faults }
+        Prediction { merged, old, new, decode_errors, unknown_fields, conflicts, list_faults }
     }
 }

@@ -22,19 +22,29 @@ pub(crate) enum DecodeError {
     Mistyped { path: FieldPath, expected: &'static str, found: Option<&'static str> },
 }
 
+/// The release in which something changes for a field, by its struct and its name.
+#[derive(Deserialize)]
+struct Releases(HashMap<String, HashMap<String, KubeVersion>>);
+
+impl Releases {
+    fn is_after(&self, parent: Shape, key: &str, version: KubeVersion) -> bool {
+        self.0.get(parent.name()).and_then(|fields| fields.get(key)).is_some_and(|since| version < *since)
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Table {
     defaults: HashMap<String, Map<String, Value>>,
-    kept_empty: HashMap<String, Vec<String>>,
-    enabled_since: HashMap<String, HashMap<String, KubeVersion>>,
+    kept_empty: Releases,
+    enabled_since: Releases,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| crate::manifest::embedded(include_str!("defaults.yaml")));
 
 /// Whether a server of this version drops the field of this struct unless a feature gate was turned on.
 pub(crate) fn is_gated(parent: Shape, key: &str, version: KubeVersion) -> bool {
-    TABLE.enabled_since.get(parent.name()).and_then(|fields| fields.get(key)).is_some_and(|since| version < *since)
+    version <= KubeVersion::NEWEST && TABLE.enabled_since.is_after(parent, key, version)
 }
 
 /// Normalizes the value at `path` in place. A undecodable value stays as it is.
@@ -115,12 +125,10 @@ impl Walk<'_> {
     }
 
     fn fields(&mut self, map: &mut Map<String, Value>, shape: Shape) {
+        let version = self.version;
         let is_zero = |value: &Value, key: &str, field: Shape| match (field.form(), value) {
             (Form::List, Value::Array(list)) => list.is_empty(),
-            (Form::Map, Value::Object(map)) => {
-                map.is_empty()
-                    && !TABLE.kept_empty.get(shape.name()).is_some_and(|keys| keys.iter().any(|kept| kept == key))
-            }
+            (Form::Map, Value::Object(map)) => map.is_empty() && !TABLE.kept_empty.is_after(shape, key, version),
             _ if field.is_optional() => false,
             (Form::Struct, Value::Object(map)) => map.is_empty(),
             (Form::Quantity, _) => value == "0",

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::judge::CheckError;
@@ -64,11 +64,19 @@ impl Inputs {
 fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let is_one_of = |name: Option<&OsStr>, names: &[&str]| name.is_some_and(|name| names.iter().any(|n| name == *n));
+    let is_manifest =
+        |path: &Path| is_one_of(path.extension(), &EXTENSIONS) && !is_one_of(path.file_name(), &KUSTOMIZATIONS);
+    let is_dangling = |path: &Path| path.is_symlink() && matches!(path.try_exists(), Ok(false));
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
-        let path = entry?.into_path();
-        if is_one_of(path.extension(), &EXTENSIONS) && !is_one_of(path.file_name(), &KUSTOMIZATIONS) && path.is_file() {
-            files.push(path);
+        match entry {
+            Ok(entry) if is_manifest(entry.path()) && entry.file_type().is_file() => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) if error.path().is_some_and(|path| is_dangling(path) && !is_manifest(path)) => {}
+            Err(error) => match (error.path(), error.io_error()) {
+                (Some(path), Some(cause)) => bail!("cannot read {}: {cause}", path.display()),
+                _ => bail!(error),
+            },
         }
     }
     ensure!(!files.is_empty(), "{} holds no manifests in .yaml, .yml or .json files", folder.display());
@@ -91,5 +99,7 @@ pub(super) fn text(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_INPUT_BYTES, "it is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
-    String::from_utf8(bytes).context("it is not UTF-8 text")
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "it is not UTF-8 text, nor UTF-16 with a byte order mark");
+    Ok(text.into_owned())
 }

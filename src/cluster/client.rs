@@ -1,57 +1,124 @@
-//! Builds kube's client, and words its errors without the output of a credential plugin.
+//! Builds the HTTP client: the way to the server, TLS, and the user's headers.
 
+use std::sync::Arc;
+
+use http::Uri;
+use hyper::rt::{Read, Write};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client as Pool;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioExecutor;
-use kube::client::{AuthError, ConfigExt};
+use kube::client::ConfigExt;
 use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder};
+use tokio_rustls::rustls::crypto::ring::sign::any_supported_type;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{self, AlertDescription, CertificateError, ClientConfig};
+use tower::{BoxError, Service, ServiceBuilder};
 
-/// Blocks while a credential plugin runs.
-pub(super) fn build(mut config: Config) -> kube::Result<Client> {
-    // The transport retries and decompresses, within its limits.
-    config.default_retry = false;
-    config.disable_compression = true;
-    if config.proxy_url.is_some() {
-        return Client::try_from(config);
+use super::credentials::Credential;
+
+const KEY_TYPES: &str = "RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519";
+
+/// A client for absolute addresses. It sends no token: that can expire, so each request carries its own.
+pub(super) fn build(config: &Config, proxy: Option<&Intercept>, credential: &Credential) -> Result<Client, String> {
+    let mut config = config.clone();
+    let user = &mut config.auth_info;
+    (user.token, user.token_file, user.exec) = (None, None, None);
+    (user.client_certificate, user.client_certificate_data) = (None, None);
+    (user.client_key, user.client_key_data) = (None, None);
+    user.auth_provider.take_if(|_| credential.bearer.is_some());
+
+    let mut tls = config.rustls_client_config().map_err(|error| describe(&error))?;
+    if let Some([certificate, key]) = &credential.identity {
+        tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity(certificate, key)?));
     }
-
-    // kube's own stack runs a credential plugin three times, and leaves Nagle's algorithm to hold each
-    // connection's first request back for a round trip.
-    let auth = config.auth_layer()?;
-    config.auth_info.exec.take_if(|_| auth.is_some());
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
+    // Nagle's algorithm would hold each connection's first request back for a round trip.
     tcp.set_nodelay(true);
-    let pool = Pool::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?);
+    let Some(proxy) = proxy else { return over(tcp, tls, &config) };
+    if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
+        let socks = SocksV5::new(proxy.uri().clone(), tcp);
+        let logged_in = proxy.raw_auth().into_iter();
+        return over(logged_in.fold(socks, |own, (user, word)| own.with_auth(user.into(), word.into())), tls, &config);
+    }
+    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
+    let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.wrap_connector(tcp));
+    over(proxy.basic_auth().into_iter().cloned().fold(tunnel, Tunnel::with_auth), tls, &config)
+}
+
+/// The certificate is not parsed here: rustls would refuse one of version 1, which the server takes.
+fn identity(certificate: &[u8], key: &[u8]) -> Result<CertifiedKey, String> {
+    let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+    if chain.is_empty() {
+        return Err("the client certificate is not PEM".to_owned());
+    }
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client key is not a PEM key without a password")?;
+    let key = any_supported_type(&key).map_err(|_| {
+        format!("holdfast's TLS library cannot sign with this client key, as with any P-521 key; use {KEY_TYPES}")
+    })?;
+    Ok(CertifiedKey::new(chain, key))
+}
+
+fn over<C>(connector: C, tls: ClientConfig, config: &Config) -> Result<Client, String>
+where
+    C: Service<Uri> + Clone + Send + Sync + 'static,
+    C::Response: Connection + Read + Write + Send + Unpin + 'static,
+    C::Future: Send + 'static,
+    C::Error: Into<BoxError>,
+{
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = &config.tls_server_name {
+        let name = name.clone().try_into().map_err(|_| format!("the tls-server-name {name:?} is no host's name"))?;
+        https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
     let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(auth)
-        .layer(config.extra_headers_layer()?)
+        .option_layer(config.auth_layer().map_err(|error| describe(&error))?)
+        .layer(config.extra_headers_layer().map_err(|error| describe(&error))?)
         .map_err(BoxError::from)
-        .service(pool);
-    Ok(Client::new(service, config.default_namespace))
+        .service(Pool::builder(TokioExecutor::new()).build(https.enable_http1().wrap_connector(connector)));
+    Ok(Client::new(service, &config.default_namespace))
+}
+
+/// An error and its causes. `io::Error` keeps the one that it wraps out of its sources.
+fn causes(error: &kube::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |error| match error.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &dyn std::error::Error),
+        None => error.source(),
+    })
 }
 
 /// The cause of an error, safe to show.
 pub(super) fn describe(error: &kube::Error) -> String {
     match error {
-        kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
-            format!("the credential plugin {cmd} failed ({}); run it by hand to see why", out.status)
-        }
-        kube::Error::Auth(AuthError::AuthExecStart(error)) => format!("the credential plugin did not start: {error}"),
-        kube::Error::Auth(AuthError::AuthExecParse(_) | AuthError::AuthExec(_) | AuthError::ParseTokenKey(_)) => {
-            "the credential plugin gave no valid credential; run it by hand to see why".to_owned()
-        }
-        kube::Error::Auth(error) => error.to_string(),
-        // Their text holds the proxy's URL, password included.
-        kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => {
-            "the proxy's address must start with http://, https:// or socks5://".to_owned()
-        }
-        _ => {
-            let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-            let config = chain.clone().find_map(|error| error.downcast_ref()).map(super::config::describe);
-            config.or_else(|| chain.last().map(ToString::to_string)).unwrap_or_default()
-        }
+        kube::Error::Auth(_) => "the auth-provider gave no token; use a credential plugin (exec) instead".to_owned(),
+        _ => causes(error).last().map(ToString::to_string).unwrap_or_default(),
     }
+}
+
+/// Why the TLS handshake failed, if it did.
+pub(super) fn describe_handshake(error: &kube::Error) -> Option<String> {
+    let error = causes(error).find_map(|error| error.downcast_ref::<rustls::Error>())?;
+    let advice = match error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(why)) if why.to_string() == "CaUsedAsEndEntity" => {
+            "the server presents a self-signed CA certificate as its own, which kubectl takes and holdfast's TLS \
+             library does not; give the server a certificate that is signed by a CA, or marked CA:FALSE"
+                .to_owned()
+        }
+        rustls::Error::InvalidCertificate(CertificateError::Other(why)) if why.to_string().contains("CertVersion") => {
+            "holdfast's TLS library takes only X.509 version 3 certificates from a server".to_owned()
+        }
+        rustls::Error::AlertReceived(AlertDescription::HandshakeFailure)
+        | rustls::Error::PeerIncompatible(_)
+        | rustls::Error::InvalidCertificate(CertificateError::UnsupportedSignatureAlgorithmContext { .. }) => {
+            format!("holdfast's TLS library takes no P-521 key and no TLS below 1.2; the server needs {KEY_TYPES}")
+        }
+        rustls::Error::InvalidCertificate(_) => "check the kubeconfig's server and certificate-authority".to_owned(),
+        _ => "check the kubeconfig's server and client certificate".to_owned(),
+    };
+    Some(format!("{error}; {advice}"))
 }

@@ -1,14 +1,15 @@
 //! Finds the cluster and the credentials as kubectl does.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use hyper_util::client::proxy::matcher::Intercept;
 use kube::Config;
-use kube::config::{
-    AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError, LoadDataError, NamedCluster, NamedContext,
-};
+use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError};
+use secrecy::ExposeSecret;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use super::Access;
+use super::{Access, credentials, proxy};
 use crate::model::lookup::ServerError;
 use crate::model::redact::printable;
 
@@ -20,6 +21,7 @@ const NO_CONTEXT: &str = "(none)";
 pub(super) struct Target {
     pub(super) context: String,
     pub(super) config: Config,
+    pub(super) proxy: Option<Intercept>,
 }
 
 /// `Config::infer` would answer a broken kubeconfig with the pod's own cluster.
@@ -72,48 +74,66 @@ fn merge(paths: &[PathBuf]) -> Result<Kubeconfig, ServerError> {
     })
 }
 
-fn from_kubeconfig(mut file: Kubeconfig, access: &Access) -> Result<Target, String> {
-    file.current_context = access.context.clone().or(file.current_context);
-    if file.current_context.is_none() && access.server.is_some() {
-        file = bare_context();
-    }
-    let name = file.current_context.clone().unwrap_or_default();
-    let context = (file.contexts.iter().find(|named| named.name == name))
-        .and_then(|named| named.context.clone())
-        .unwrap_or_default();
-    let mut own_proxy = false;
-    let named = file.clusters.iter_mut().find(|named| named.name == context.cluster);
-    if let Some(cluster) = named.and_then(|named| named.cluster.as_mut()) {
-        override_cluster(cluster, access);
-        own_proxy = cluster.proxy_url.is_some();
-    }
+/// kube's own reading fails on a `NO_PROXY` that Go takes, and takes an empty string for a value.
+fn from_kubeconfig(file: Kubeconfig, access: &Access) -> Result<Target, String> {
+    let (name, context, mut cluster) = match access.context.clone().or(file.current_context) {
+        Some(name) => {
+            let context = file.contexts.into_iter().find(|named| named.name == name).and_then(|named| named.context);
+            let context = context.ok_or_else(|| {
+                format!("it has no context {name:?}; `kubectl config get-contexts` lists those that it has")
+            })?;
+            let cluster = file.clusters.into_iter().find(|named| named.name == context.cluster);
+            let cluster = cluster.and_then(|named| named.cluster);
+            let cluster =
+                cluster.ok_or_else(|| format!("it has no cluster {:?}, which the context names", context.cluster))?;
+            (name, context, cluster)
+        }
+        None if access.server.is_some() => (NO_CONTEXT.to_owned(), Context::default(), Cluster::default()),
+        None => return Err("it has no current context; choose one with --context".to_owned()),
+    };
+    let user = file.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
+    let mut user = user.and_then(|named| named.auth_info).unwrap_or_default();
+    drop_empty(&mut cluster, &mut user);
+    override_cluster(&mut cluster, access);
 
-    let mut config = Config::try_from(file).map_err(|error| describe(&error))?;
-    if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
-        return Err("the server's address must start with https://".to_owned());
+    let address = cluster.server.as_deref().ok_or("the cluster has no server")?.parse::<http::Uri>().ok();
+    let address = address.filter(|address| matches!(address.scheme_str(), Some("https" | "http")));
+    let mut config = Config::new(address.ok_or("the server's address must start with https://")?);
+    let data = cluster.certificate_authority_data.as_deref();
+    if let Some(bundle) = credentials::pem("certificate-authority", data, &cluster.certificate_authority)? {
+        let certificates = CertificateDer::pem_slice_iter(&bundle).map(|own| Some(own.ok()?.to_vec()));
+        let certificates = certificates.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
+        config.root_cert = Some(certificates.ok_or("the certificate-authority is not a PEM certificate")?);
     }
-    // Go's ProxyFromEnvironment leaves loopback out, which local clusters rely on.
-    config.proxy_url.take_if(|_| !own_proxy && config.cluster_url.host().is_some_and(is_loopback));
+    if let Some(plugin) = user.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        plugin.cluster = Some((&cluster).try_into().map_err(|error| describe(&error))?);
+    }
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name = cluster.tls_server_name;
+    config.auth_info = user;
     config.default_namespace =
         context.namespace.filter(|name| !name.is_empty()).or_else(pod_namespace).unwrap_or_else(|| "default".into());
-    Ok(Target { context: name, config })
+    Ok(Target { context: name, proxy: proxy::find(&config.cluster_url, cluster.proxy_url.as_deref())?, config })
 }
 
-fn bare_context() -> Kubeconfig {
-    Kubeconfig {
-        current_context: Some(NO_CONTEXT.into()),
-        contexts: vec![NamedContext {
-            name: NO_CONTEXT.into(),
-            context: Some(Context::default()),
-            ..Default::default()
-        }],
-        clusters: vec![NamedCluster { cluster: Some(Cluster::default()), ..Default::default() }],
-        ..Kubeconfig::default()
+/// To Go, an empty string is no value, and base64 may have line breaks.
+fn drop_empty(cluster: &mut Cluster, user: &mut AuthInfo) {
+    let of_cluster = [&mut cluster.server, &mut cluster.proxy_url, &mut cluster.tls_server_name];
+    for text in of_cluster.into_iter().chain([&mut user.username, &mut user.impersonate, &mut user.impersonate_uid]) {
+        text.take_if(|text| text.is_empty());
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    for data in [&mut cluster.certificate_authority_data, &mut user.client_certificate_data] {
+        *data = data.take().map(|data| data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
+    }
+    for secret in [&mut user.token, &mut user.client_key_data] {
+        secret.take_if(|secret| secret.expose_secret().is_empty());
+    }
+    // kube has joined an empty path to the kubeconfig's folder.
+    let of_user = [&mut user.token_file, &mut user.client_certificate, &mut user.client_key];
+    for path in of_user.into_iter().chain([&mut cluster.certificate_authority]) {
+        path.take_if(|path| path.is_empty() || path.ends_with(std::path::MAIN_SEPARATOR));
+    }
 }
 
 /// In a pod, client-go's `DeferredLoadingClientConfig.Namespace` prefers this to `default`, even with a kubeconfig.
@@ -127,7 +147,7 @@ fn in_cluster(access: &Access) -> Option<Target> {
     let mut config = Config::incluster().ok().filter(|_| access.context.is_none())?;
     config.default_namespace = pod_namespace()?;
     config.root_cert_file = access.ca_file.clone().or(config.root_cert_file);
-    Some(Target { context: IN_CLUSTER.into(), config })
+    Some(Target { context: IN_CLUSTER.into(), config, proxy: None })
 }
 
 fn override_cluster(cluster: &mut Cluster, access: &Access) {
@@ -142,7 +162,7 @@ fn override_cluster(cluster: &mut Cluster, access: &Access) {
 fn override_user(user: &mut AuthInfo, access: &Access) {
     if let Some(token) = &access.token {
         user.token = Some(token.clone().into());
-        (user.auth_provider, user.username, user.exec) = (None, None, None);
+        (user.token_file, user.auth_provider, user.username, user.exec) = (None, None, None, None);
     }
     user.impersonate = access.as_user.clone().or(user.impersonate.take());
     if !access.as_groups.is_empty() {
@@ -151,19 +171,13 @@ fn override_user(user: &mut AuthInfo, access: &Access) {
 }
 
 /// kube's own text, except where that quotes the file, which holds credentials.
-pub(super) fn describe(error: &KubeconfigError) -> String {
+fn describe(error: &KubeconfigError) -> String {
     match error {
         KubeconfigError::Parse(error) => {
             let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
             format!("it is malformed{line}; `kubectl config view` tells more")
         }
         KubeconfigError::ReadConfig(error, _) => error.to_string(),
-        KubeconfigError::CurrentContextNotSet => "it has no current context; choose one with --context".to_owned(),
-        KubeconfigError::LoadContext(name) => {
-            format!("it has no context {name:?}; `kubectl config get-contexts` lists those that it has")
-        }
-        KubeconfigError::LoadClusterOfContext(name) => format!("it has no cluster {name:?}, which the context names"),
-        KubeconfigError::LoadClientKey(LoadDataError::DecodeBase64(_)) => "client-key-data is not base64".to_owned(),
         other => other.to_string(),
     }
 }

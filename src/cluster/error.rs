@@ -30,6 +30,8 @@ pub(super) enum Error {
     Garbled { what: String, url: String },
     #[error("cannot {what}: the reply is over the limit of {} MiB", .limit >> 20)]
     TooLarge { what: String, limit: usize },
+    #[error("cannot {what}: no TLS connection to {url}: {cause}")]
+    Handshake { what: String, url: String, cause: String },
     #[error("{0:?} cannot be a namespace")]
     Namespace(String),
     #[error("cannot use the credentials for {url}: {cause}")]
@@ -43,6 +45,7 @@ fn advice(code: StatusCode) -> &'static str {
             "try again, and see whether `kubectl get apiservices` shows one that is down"
         }
         StatusCode::GONE => "the list changed too much while it was read, so try again",
+        _ if code.is_redirection() => "credentials follow no redirect to another host, so name that one as the server",
         _ if code.is_server_error() => "try again, and see the API server's log for the cause",
         _ => "check the kubeconfig's server and any proxy",
     }

@@ -2,6 +2,7 @@
 
 mod client;
 mod config;
+mod credentials;
 mod discovery;
 mod dry_run;
 mod error;
@@ -11,6 +12,7 @@ mod logs;
 mod look_up;
 mod objects;
 mod path;
+mod proxy;
 mod releases;
 mod requester;
 mod reviews;
@@ -74,11 +76,11 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Reads the kubeconfig. Nothing is sent, and no credential plugin runs, before the first request.
     pub(crate) fn connect(access: &Access) -> Result<Self, ServerError> {
-        let Target { context, config } = config::load(access)?;
+        let Target { context, config, proxy } = config::load(access)?;
         Ok(Self {
             context,
             namespace: config.default_namespace.clone(),
-            transport: Transport::new(config, access.timeout),
+            transport: Transport::new(config, proxy, access.timeout),
             documents: Arc::default(),
             version: Arc::default(),
             requester: None,

@@ -5,14 +5,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flate2::read::MultiGzDecoder;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{HeaderMap, Method, StatusCode};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT,
+};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
+use hyper_util::client::proxy::matcher::Intercept;
 use kube::{Client, Config};
 use serde::Deserialize;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::client;
+use super::credentials::Credential;
 use super::error::Error;
 
 /// Requests in flight. Each is a connection, since kube speaks HTTP/1.1.
@@ -21,6 +25,8 @@ pub(super) const MAX_CONNECTIONS: usize = 32;
 const MAX_TRIES: u32 = 5;
 /// Tries for a 429, which promises that a later one can succeed.
 const MAX_THROTTLED_TRIES: u32 = 10;
+/// Redirects of one request, as in Go.
+const MAX_REDIRECTS: usize = 10;
 /// The pause before the second try. It doubles, up to the next constant.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
@@ -83,39 +89,42 @@ impl Response {
     }
 }
 
-pub(super) struct Transport {
+/// What the forks of a transport share.
+struct Link {
     config: Config,
+    proxy: Option<Intercept>,
+    /// The scheme and host.
+    origin: String,
     url: String,
-    client: Arc<OnceCell<Result<Client, Error>>>,
-    connections: Arc<Semaphore>,
+    client: OnceCell<Result<Client, Error>>,
+    credential: tokio::sync::Mutex<Credential>,
+    connections: Semaphore,
+}
+
+pub(super) struct Transport {
+    link: Arc<Link>,
     timeout: Duration,
     started: Mutex<Option<Instant>>,
 }
 
 impl Transport {
-    pub(super) fn new(config: Config, timeout: Duration) -> Self {
+    pub(super) fn new(config: Config, proxy: Option<Intercept>, timeout: Duration) -> Self {
         let address = &config.cluster_url;
         let host = address.authority().and_then(|all| all.as_str().rsplit('@').next()).unwrap_or_default();
-        let url = format!("{}://{host}{}", address.scheme_str().unwrap_or_default(), address.path());
-        Self {
-            url: url.trim_end_matches('/').to_owned(),
-            config,
-            client: Arc::default(),
-            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            timeout,
-            started: Mutex::new(None),
-        }
+        let origin = format!("{}://{host}", address.scheme_str().unwrap_or_default());
+        let url = format!("{origin}{}", address.path().trim_end_matches('/'));
+        let (client, credential, connections) = (OnceCell::new(), Default::default(), Semaphore::new(MAX_CONNECTIONS));
+        let link = Arc::new(Link { config, proxy, origin, url, client, credential, connections });
+        Self { link, timeout, started: Mutex::new(None) }
     }
 
     /// One with the same connections, and a clock of its own.
     pub(super) fn fork(&self, timeout: Duration) -> Self {
-        let (config, url) = (self.config.clone(), self.url.clone());
-        let (client, connections) = (self.client.clone(), self.connections.clone());
-        Self { config, url, client, connections, timeout, started: Mutex::new(None) }
+        Self { link: self.link.clone(), timeout, started: Mutex::new(None) }
     }
 
     pub(super) fn url(&self) -> &str {
-        &self.url
+        &self.link.url
     }
 
     pub(super) fn restart_clock(&self) {
@@ -131,16 +140,19 @@ impl Transport {
         let left = self.timeout.saturating_sub(self.started().get_or_insert_with(Instant::now).elapsed());
         let mut last = None;
         let outcome = tokio::time::timeout(left, self.send_with_retries(request, &mut last)).await;
-        let url = || self.url.clone();
+        let url = || self.link.url.clone();
         match outcome {
             Ok(Ok(response)) if response.code == StatusCode::UNAUTHORIZED => {
                 Err(Error::Unauthorized { what: request.what.clone(), url: url() })
             }
             Ok(result) => result,
-            Err(_) if !self.client.initialized() && self.config.auth_info.exec.is_some() => Err(Error::Credentials {
-                url: url(),
-                cause: "timed out waiting for the credential plugin; log in first, or allow more with --timeout".into(),
-            }),
+            Err(_) if !self.link.client.initialized() && self.link.config.auth_info.exec.is_some() => {
+                Err(Error::Credentials {
+                    url: url(),
+                    cause: "timed out waiting for the credential plugin; log in first, or allow more with --timeout"
+                        .into(),
+                })
+            }
             Err(_) => Err(Error::TimedOut { what: request.what.clone(), url: url(), limit: self.timeout, last }),
         }
     }
@@ -148,11 +160,11 @@ impl Transport {
     async fn send_with_retries(&self, request: &Request, last: &mut Option<StatusCode>) -> Result<Response, Error> {
         let client = self.client().await?;
         // Held through the pauses too, so that a server that asks for less load gets less.
-        let _permit = self.connections.acquire().await.expect("the semaphore is never closed");
+        let _permit = self.link.connections.acquire().await.expect("the semaphore is never closed");
         let mut tries = 0;
         loop {
             let started = Instant::now();
-            let result = self.send_once(client, request).await;
+            let result = self.send_redirected(client, request).await;
             let answer = result.as_ref().map_or("no reply", |response| response.code.as_str());
             log::debug!("{} {}: {answer} in {} ms", request.method, request.path, started.elapsed().as_millis());
             tries += 1;
@@ -175,31 +187,71 @@ impl Transport {
 
     async fn client(&self) -> Result<&Client, Error> {
         let build = || async {
-            let config = self.config.clone();
-            let built =
-                tokio::task::spawn_blocking(|| client::build(config)).await.expect("building a client does not panic");
-            built.map_err(|error| Error::Credentials { url: self.url.clone(), cause: client::describe(&error) })
+            let credential = self.credential().await?;
+            let built = client::build(&self.link.config, self.link.proxy.as_ref(), &credential);
+            *self.link.credential.lock().await = credential;
+            built.map_err(|cause| self.unusable(cause))
         };
-        self.client.get_or_init(build).await.as_ref().map_err(Error::clone)
+        self.link.client.get_or_init(build).await.as_ref().map_err(Error::clone)
     }
 
-    async fn send_once(&self, client: &Client, request: &Request) -> Result<Response, Error> {
-        let broken = |cause: String| Error::Broken { what: request.what.clone(), url: self.url.clone(), cause };
-        let failed = |error: kube::Error| match error {
-            kube::Error::Auth(_) => Error::Credentials { url: self.url.clone(), cause: client::describe(&error) },
-            _ => broken(client::describe(&error)),
+    async fn credential(&self) -> Result<Credential, Error> {
+        let link = self.link.clone();
+        let found = tokio::task::spawn_blocking(move || Credential::of(&link.config.auth_info)).await;
+        found.expect("reading a credential does not panic").map_err(|cause| self.unusable(cause))
+    }
+
+    fn unusable(&self, cause: String) -> Error {
+        Error::Credentials { url: self.link.url.clone(), cause }
+    }
+
+    async fn bearer(&self) -> Result<Option<HeaderValue>, Error> {
+        let mut credential = self.link.credential.lock().await;
+        if credential.has_expired() {
+            *credential = self.credential().await?;
+        }
+        Ok(credential.bearer.clone())
+    }
+
+    /// Follows the redirects that stay on the server and keep the method.
+    async fn send_redirected(&self, client: &Client, request: &Request) -> Result<Response, Error> {
+        let Link { origin, url, .. } = &*self.link;
+        let mut response = self.send_once(client, request, format!("{url}{}", request.path)).await?;
+        for _ in 0..MAX_REDIRECTS {
+            let location = response.headers.get(LOCATION).and_then(|own| own.to_str().ok()).unwrap_or_default();
+            let path = location.strip_prefix(origin).unwrap_or(location);
+            let is_get = request.method == Method::GET;
+            let follows = matches!((response.code.as_u16(), is_get), (307 | 308, _) | (301..=303, true));
+            // A dry run that lost its query on the way would be a write.
+            let keeps_query = is_get || request.path.split_once('?').is_none_or(|(_, query)| path.ends_with(query));
+            if !follows || !keeps_query || !path.starts_with('/') || path.starts_with("//") {
+                break;
+            }
+            response = self.send_once(client, request, format!("{origin}{path}")).await?;
+        }
+        Ok(response)
+    }
+
+    async fn send_once(&self, client: &Client, request: &Request, address: String) -> Result<Response, Error> {
+        let (what, url) = (|| request.what.clone(), || self.link.url.clone());
+        let broken = |cause: String| Error::Broken { what: what(), url: url(), cause };
+        let failed = |error: kube::Error| match (&error, client::describe_handshake(&error)) {
+            (kube::Error::Auth(_), _) => self.unusable(client::describe(&error)),
+            (_, Some(cause)) => Error::Handshake { what: what(), url: url(), cause },
+            (_, None) => broken(client::describe(&error)),
         };
         let too_large = || Error::TooLarge { what: request.what.clone(), limit: MAX_BODY_BYTES };
 
-        let outgoing = http::Request::builder()
+        let mut outgoing = http::Request::builder()
             .method(request.method.clone())
-            .uri(&request.path)
+            .uri(address)
             .header(USER_AGENT, concat!("holdfast/", env!("CARGO_PKG_VERSION")))
             .header(ACCEPT, request.accept)
-            .header(ACCEPT_ENCODING, if self.config.disable_compression { "identity" } else { "gzip" })
+            .header(ACCEPT_ENCODING, if self.link.config.disable_compression { "identity" } else { "gzip" })
             .header(CONTENT_TYPE, request.content_type)
             .body(request.body.clone().into())
             .map_err(|error| broken(error.to_string()))?;
+        outgoing.headers_mut().extend(self.bearer().await?.map(|bearer| (AUTHORIZATION, bearer)));
         let (head, mut incoming) = client.send(outgoing).await.map_err(failed)?.into_parts();
         let mut body = Vec::new();
         while let Some(frame) = incoming.frame().await {
@@ -219,7 +271,7 @@ impl Transport {
         let what = request.what.clone();
         match response.code {
             StatusCode::FORBIDDEN => Error::Forbidden { what, right: right() },
-            code => Error::Status { what, url: self.url.clone(), code },
+            code => Error::Status { what, url: self.link.url.clone(), code },
         }
     }
 
@@ -229,7 +281,7 @@ impl Transport {
     }
 
     pub(super) fn garbled(&self, what: &str) -> Error {
-        Error::Garbled { what: what.to_owned(), url: self.url.clone() }
+        Error::Garbled { what: what.to_owned(), url: self.link.url.clone() }
     }
 }
 

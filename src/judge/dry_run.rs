@@ -14,6 +14,7 @@ use crate::live::status::{Refusal, Status};
 use crate::model::lookup::{Lookup, ServerError};
 use crate::model::object::LAST_APPLIED;
 use crate::model::path::FieldPath;
+use crate::model::version::KubeVersion;
 use crate::policy::options::{self, Applier, Host};
 use crate::schema::diff::differences;
 
@@ -46,14 +47,15 @@ impl<'a> DryRunner<'a> {
         })
     }
 
-    /// Dry-runs the objects that `--probe` chooses. Whoever runs Helm has the rights, so there the default is all
-    /// that change.
+    /// Dry-runs the objects that `--probe` chooses. The default is all that change under Helm, whose user has the
+    /// rights, and on a server that is newer than the rules.
     pub(crate) fn probe_chosen(&mut self, judgements: &mut [Judgement]) -> Result<(), ServerError> {
         let upgrade = self.upgrade;
+        let is_newer = upgrade.version > KubeVersion::NEWEST;
         let differs = |request: ApplyRequest| request.prediction.is_none_or(|update| update.old != update.new);
         let is_chosen = |rendered: &Rendered, found: &Judgement| match (upgrade.settings.probe, upgrade.settings.host) {
             _ if found.is_suspect() => true,
-            (None, host) if host == Host::Helm || upgrade.settings.probes_changes => {
+            (None, host) if host == Host::Helm || upgrade.settings.probes_changes || is_newer => {
                 upgrade.request(rendered, rendered.manifest).is_ok_and(differs)
             }
             (probe, _) => probe == Some(options::Probe::All),

@@ -81,7 +81,15 @@ fn declared(request: &ApplyRequest) -> Vec<Rule> {
 
 /// The problems for one rule's hit: a conflict for what certainly differs, else an unchecked field.
 fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
-    let unchecked_at = |path: &FieldPath| unresolved::unchecked(request, &rule.id, path);
+    let unknown = |path: &FieldPath| {
+        let why = format!("{} holdfast does not know this field, so only a dry run can tell.", rule.reason);
+        request.problem(Category::Unchecked, &rule.id, path, why)
+    };
+    // What the policy declares holds whether the field is known or not.
+    let is_unknown = |path: &FieldPath| request.is_unknown(path) && !rule.kinds.is_empty();
+    let unchecked_at = |path: &FieldPath| {
+        unresolved::unchecked(request, &rule.id, path).or_else(|| is_unknown(path).then(|| unknown(path)))
+    };
     let (certain, unsure): (Vec<_>, Vec<_>) = hit.differences.iter().partition(|path| unchecked_at(path).is_none());
     let mut problems: Vec<_> = unsure.into_iter().filter_map(unchecked_at).collect();
     let paths =

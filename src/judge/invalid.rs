@@ -6,7 +6,7 @@ use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, unresol
 use crate::applier::Prediction;
 use crate::applier::normalize::DecodeError;
 use crate::kinds::validity::{Errors, Violation, errors};
-use crate::model::version::KubeVersion;
+
 use crate::model::words::closest;
 use crate::schema::diff::shape_at;
 
@@ -16,6 +16,8 @@ pub(super) fn decoding(request: &ApplyRequest, decode_errors: &[DecodeError], fo
         match decode_error {
             DecodeError::Mistyped { path, .. } | DecodeError::Undeclared(path)
                 if request.own_path(path).get(&request.sent).is_none() => {}
+            // The server has stored it, so it has the field.
+            DecodeError::Undeclared(path) if request.decoder.knows_fields && request.is_unknown(path) => {}
             DecodeError::Mistyped { path, expected, found: actual } => {
                 let actual = actual.map(|actual| format!(", and this is {actual}")).unwrap_or_default();
                 let reason = format!("The field takes {expected}{actual}.");
@@ -27,7 +29,7 @@ pub(super) fn decoding(request: &ApplyRequest, decode_errors: &[DecodeError], fo
                     parent.fields().filter(|(_, field)| field.exists_in(request.upgrade.version)).map(|(name, _)| name);
                 let meant = closest(path.last_key().unwrap_or_default(), known);
                 let hint = meant.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-                let known_server = request.upgrade.live.version.is_some_and(|version| version <= KubeVersion::NEWEST);
+                let known_server = request.decoder.knows_fields;
                 found.suspect = true;
                 if request.method.is_strict()
                     && !request.method.last_applied_unknown

@@ -92,6 +92,11 @@ impl<'a> ApplyRequest<'a> {
         self.prediction.as_ref().map_or(&self.sent, |prediction| &prediction.merged)
     }
 
+    /// Whether the path lies in a field that the server may have, though holdfast does not know it.
+    pub(super) fn is_unknown(&self, path: &FieldPath) -> bool {
+        self.prediction.iter().flat_map(|prediction| &prediction.unknown_fields).any(|field| path.is_within(field))
+    }
+
     /// Whether an edit of the manifest could still create the object, as far as the rules tell.
     pub(crate) fn can_be_created(&self, manifest: &Value) -> bool {
         let errors = |manifest: &Value| {
@@ -160,7 +165,9 @@ fn assume_live(id: &ObjectId, previous: &Value, decoder: Decoder) -> Value {
     let mut object = previous.clone();
     strip_hosts_own(&mut object);
     FieldPath::of(&["sops"]).remove(&mut object);
-    let (mut object, _) = decoder.as_created(id, &object);
+    let spelt = object;
+    let (mut object, decode_errors) = decoder.as_created(id, &spelt);
+    decoder.keep_unknown(&mut object, &spelt, &decode_errors, |_| !decoder.knows_fields);
     set_namespace(&mut object, id.namespace.as_deref());
     (Kind::for_id(id).assume_live)(&mut object);
     object

@@ -150,6 +150,7 @@ impl<'a> Upgrade<'a> {
         let schema = self.definition(rendered).and_then(|(definition, _)| Schema::of(definition, version));
         let custom = schema.map(|schema| Shape::Custom(schema.root()));
         let shape = custom.or_else(|| Shape::of(rendered.api_version, &rendered.id.kind)).unwrap_or(Shape::Unknown);
-        Decoder { shape, schema, version: self.version }
+        let knows_fields = self.live.version.is_some_and(|version| version <= KubeVersion::NEWEST);
+        Decoder { shape, schema, version: self.version, knows_fields }
     }
 }

@@ -1,6 +1,6 @@
 # What the API server refuses to change in built-in kinds. docs/rules.md tells how to add a row.
 #
-#   id         the stable name that reports carry
+#   id         the stable name that reports carry; rows for different releases share one
 #   kinds      Kind, or Kind.group; "*" is every kind
 #   paths      what may not change; [*] is every item
 #   except     what may change inside those paths
@@ -57,15 +57,53 @@
     - spec.template.spec.tolerations
     - spec.template.spec.schedulingGates
     - spec.template.spec.affinity
+  until: "1.35"
   reason: &job-template A Job's pod template is fixed at creation.
   cost: &no-rerun The Job will not run again, so what the new template does stays undone.
+
+- id: job-template
+  kinds: [Job.batch]
+  paths: [spec.template]
+  except:
+    - spec.template.metadata.labels
+    - spec.template.metadata.annotations
+    - spec.template.spec.nodeSelector
+    - spec.template.spec.tolerations
+    - spec.template.spec.schedulingGates
+    - spec.template.spec.affinity
+    - spec.template.spec.containers[*].resources
+    - spec.template.spec.initContainers[*].resources
+  since: "1.36"
+  reason: *job-template
+  cost: *no-rerun
+
+- id: job-template
+  kinds: [Job.batch]
+  paths: ["spec.template.spec.containers[*].resources", "spec.template.spec.initContainers[*].resources"]
+  unless: &at-rest >-
+    oldSelf.spec.suspend && oldSelf.?status.?active.orValue(0) == 0 && (!oldSelf.?status.?startTime.hasValue() ||
+      oldSelf.status.?conditions.orValue([]).exists(state, state.type == 'Suspended' && state.status == 'True'))
+  since: "1.36"
+  condition: &suspended unless the Job is suspended and has no active pod
+  reason: A Job's resources change only while it is suspended and has no active pod.
+  cost: *no-rerun
 
 - id: job-scheduling
   kinds: [Job.batch]
   paths: *scheduling
   unless: oldSelf.spec.suspend && !oldSelf.?status.?startTime.hasValue()
+  until: "1.35"
   condition: unless the Job is suspended and has never started
   reason: A Job's pod labels, annotations and scheduling change only while it is suspended and has never started.
+  cost: *no-rerun
+
+- id: job-scheduling
+  kinds: [Job.batch]
+  paths: *scheduling
+  unless: *at-rest
+  since: "1.36"
+  condition: *suspended
+  reason: A Job's pod labels, annotations and scheduling change only while it is suspended and has no active pod.
   cost: *no-rerun
 
 - id: job-pod-affinity
@@ -91,9 +129,10 @@
 
 - id: job-policies
   kinds: [Job.batch]
-  paths: [spec.podFailurePolicy, spec.successPolicy, spec.managedBy]
+  paths: [spec.podFailurePolicy, spec.successPolicy, spec.managedBy, spec.scheduling]
+  except: [spec.scheduling.schedulingPolicy.gang.minCount]
   also: [spec.podReplacementPolicy]
-  reason: A Job's failure policy, success policy and controller are fixed at creation.
+  reason: A Job's policies and its controller are fixed at creation.
   cost: *no-rerun
 
 - id: pod-spec
@@ -440,6 +479,7 @@
   paths: [spec.drivers]
   change: set-once
   unless: value == null || value.all(now, oldValue.all(was, was.name != now.name || was.?allocatable == now.?allocatable))
+  until: "1.34"
   condition: a driver's allocatable count
   reason: A driver's volume limit on a CSINode is fixed, unless the MutableCSINodeAllocatableCount feature is on.
 

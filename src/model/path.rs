@@ -70,6 +70,11 @@ impl FieldPath {
         }
     }
 
+    /// This path in every item of the lists on its way.
+    pub(crate) fn pattern(&self) -> Self {
+        self.0.iter().map(|step| if matches!(step, Step::Index(_)) { Step::Any } else { step.clone() }).collect()
+    }
+
     /// Whether one of the steps is this key.
     pub fn passes(&self, key: &str) -> bool {
         self.0.iter().any(|step| matches!(step, Step::Key(own) if own == key))

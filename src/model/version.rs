@@ -14,7 +14,7 @@ impl KubeVersion {
     /// The oldest release that the rules describe.
     pub const OLDEST: Self = Self(29);
     /// The newest release that the rules describe. A newer server is judged by its rules, then by a dry run.
-    pub const NEWEST: Self = Self(34);
+    pub const NEWEST: Self = Self(37);
 }
 
 /// Text that is not a Kubernetes version.

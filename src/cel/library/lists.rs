@@ -17,6 +17,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<
             return Ok(Some(Val::list((0..*end).map(Val::Int).collect())));
         }
         (_, [list, rest @ ..]) if list.is_list() => (list.items(budget)?, rest),
+        ("includes", [one, _]) => (std::rc::Rc::new(vec![one.clone()]), &args[1..]),
         _ => return Ok(None),
     };
     let built = |items: Vec<Val<'a>>| budget.spend_items(items.len()).map(|()| Val::list(items));
@@ -24,6 +25,7 @@ pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<
         ("first", []) => Val::optional(items.first().cloned()),
         ("last", []) => Val::optional(items.last().cloned()),
         ("indexOf", [wanted]) => position(&items, wanted, budget)?.map_or(Val::Int(-1), Val::count),
+        ("includes", [wanted]) => Val::Bool(position(&items, wanted, budget)?.is_some()),
         ("lastIndexOf", [wanted]) => {
             let reversed: Vec<_> = items.iter().rev().cloned().collect();
             position(&reversed, wanted, budget)?.map_or(Val::Int(-1), |back| Val::count(items.len() - 1 - back))
