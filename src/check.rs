@@ -19,8 +19,10 @@ use crate::model::version::KubeVersion;
 use crate::model::words::first_few;
 use crate::policy::Settings;
 use crate::policy::options::{Options, Probe};
+use crate::policy::spelling::{self, Seen};
 use crate::resolve::removal::Removal;
-use crate::resolve::{self, removal};
+use crate::resolve::{self, removal, whole};
+use crate::schema::Shape;
 
 /// Judges manifests against live state, with no network, and applies the policy.
 pub fn check(manifests: &[Manifest], live: &mut Live, options: &Options) -> Result<Outcome, CheckError> {
@@ -29,6 +31,26 @@ pub fn check(manifests: &[Manifest], live: &mut Live, options: &Options) -> Resu
 
 /// [`check`], with a server to look live state up on and to dry-run with.
 pub(crate) fn check_with(
+    manifests: &[Manifest],
+    live: &mut Live,
+    settings: &Settings,
+    server: Option<&dyn Server>,
+) -> Result<Outcome, CheckError> {
+    // A trial must not take the releases that this run looks up for given.
+    let before = (settings.advises && server.is_some()).then(|| live.clone());
+    let mut outcome = run(manifests, live, settings, server)?;
+    if settings.advises && outcome.exit_code() == 1 {
+        let passes = |settings: &Settings| {
+            let trial = run(manifests, before.clone().as_mut().unwrap_or(live), settings, server);
+            trial.map(|trial| trial.exit_code() != 1)
+        };
+        // The findings stand if the cluster fails during a trial.
+        outcome.advice = whole::advise(&outcome, settings, passes).ok();
+    }
+    Ok(outcome)
+}
+
+fn run(
     manifests: &[Manifest],
     live: &mut Live,
     settings: &Settings,
@@ -49,6 +71,7 @@ pub(crate) fn check_with(
         contents.objects.push(Rendered { id: id.clone(), ..Rendered::new(index, manifest, None) });
     }
     let upgrade = Upgrade::new(&contents, live, settings);
+    let doubted = check_spelling(&upgrade, &contents)?;
     let mut judgements = upgrade.judge_all();
 
     // What only bears on a problem is looked up once there is one, and only what it bears on is judged again.
@@ -88,7 +111,29 @@ pub(crate) fn check_with(
     objects.extend(hooks.into_iter().map(|(hook, found)| resolve::hook(&upgrade, hook, found)));
     objects.sort_by_key(|object| object.index);
     notes.extend(unknown.into_iter().chain(dry_runner.note()));
-    Ok(Outcome { objects, removed, notes, strict: settings.strict, incomplete, manifests: manifests.len() })
+    if !doubted.is_empty() && objects.iter().any(|own| own.verdict == Verdict::Immutable) {
+        notes.push(format!("Nothing here has {}, which the policy or a flag names.", first_few(doubted)));
+    }
+    Ok(Outcome {
+        objects,
+        removed,
+        notes,
+        strict: settings.strict,
+        incomplete,
+        manifests: manifests.len(),
+        advice: None,
+    })
+}
+
+/// Fails on a misspelt kind or field, and gives those that may be.
+fn check_spelling(upgrade: &Upgrade, contents: &Contents) -> Result<Vec<String>, CheckError> {
+    if upgrade.settings.is_vetted || !upgrade.settings.names_any() {
+        return Ok(Vec::new());
+    }
+    let rendered = upgrade.objects.iter().chain(upgrade.hooks);
+    let rendered = rendered.map(|own| Seen { id: &own.id, manifest: own.manifest, shape: upgrade.decoder(own).shape });
+    let dropped = contents.dropped.iter().map(|(id, manifest)| Seen { id, manifest, shape: Shape::Unknown });
+    spelling::check(upgrade.settings, &Vec::from_iter(rendered.chain(dropped))).map_err(CheckError::Policy)
 }
 
 /// Looks up the live state that these manifests need, as a `Snapshot` object.

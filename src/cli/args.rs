@@ -1,13 +1,17 @@
 //! The commands and their flags.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::model::version::KubeVersion;
 use crate::policy::options::{Applier, Probe};
 use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError, Renamed, Settings};
+
+use crate::report::rules;
 
 const EXIT_STATUS: &str = "\
 Exit status:
@@ -27,6 +31,25 @@ pub(super) struct Cli {
     pub(super) shared: Shared,
 }
 
+impl Cli {
+    /// Flags may stand before and after a command's name.
+    pub(super) fn read(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        let parse = |words: &[OsString]| Self::try_parse_from([OsString::from("holdfast")].iter().chain(words));
+        let mut cli = parse(arguments)?;
+        // clap would let a list after the name, such as `--policy`, replace the one before it.
+        if cli.command.is_some() && arguments[0].as_encoded_bytes().starts_with(b"-") {
+            let is_name = |at: &usize| {
+                Self::command().find_subcommand(&arguments[*at]).is_some() && parse(&arguments[..*at]).is_ok()
+            };
+            let mut moved = arguments.to_vec();
+            moved[..=(0..arguments.len()).find(is_name).unwrap_or(0)].rotate_right(1);
+            cli = parse(&moved)?;
+        }
+        cli.shared.arguments = arguments.iter().map(|word| word.clone().into_string().ok()).collect();
+        Ok(cli)
+    }
+}
+
 #[derive(Debug, Subcommand)]
 pub(super) enum Command {
     /// Give each object's verdict, and write no manifests
@@ -37,6 +60,9 @@ pub(super) enum Command {
         /// The form of the report
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: Format,
+        /// Ask the clusters of several kubeconfig contexts side by side, and give one table
+        #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+        contexts: Vec<String>,
     },
     /// Print the live state that manifests need, for --live
     Snapshot {
@@ -59,7 +85,7 @@ pub(super) enum Command {
         kind: Option<String>,
         /// The form of the list
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-        output: Format,
+        output: rules::Format,
     },
     /// Judge a Flux repository or one HelmRelease, and write the pins into it as patches
     Flux(super::flux::Flags),
@@ -92,6 +118,7 @@ pub(super) enum Format {
     Text,
     Json,
     Markdown,
+    Github,
 }
 
 // The flags that every command takes, before or after its name. Each beats the policy's key of the same name.
@@ -101,9 +128,9 @@ pub(super) struct Shared {
     /// What to do when an immutable field would change [default: abort]
     #[arg(long, global = true, value_name = "ACTION", help_heading = "Policy")]
     pub(super) on_change: Option<OnChange>,
-    /// A policy file
+    /// A policy file; several all apply, the later first
     #[arg(long, global = true, value_name = "FILE", help_heading = "Policy")]
-    pub(super) policy: Option<PathBuf>,
+    pub(super) policy: Vec<PathBuf>,
     /// Allow recreating or removing one object that holds data
     #[arg(long, global = true, value_name = "KIND/[NAMESPACE/]NAME", value_delimiter = ',', help_heading = "Policy")]
     pub(super) consent: Vec<Consent>,
@@ -158,7 +185,7 @@ pub(super) struct Shared {
     /// The manifests last applied; without --live, --context or --kubeconfig, compare with these alone
     #[arg(long, global = true, value_name = "FILE", help_heading = "Without a cluster")]
     pub(super) previous: Option<PathBuf>,
-    /// The Kubernetes version whose rules hold, such as 1.34
+    /// The Kubernetes version whose rules hold, such as 1.37
     #[arg(long, global = true, value_name = "VERSION", help_heading = "Without a cluster")]
     pub(super) kube_version: Option<KubeVersion>,
 
@@ -187,6 +214,10 @@ pub(super) struct Shared {
     /// Show each request and decision on stderr
     #[arg(long, global = true, help_heading = "Report")]
     pub(super) verbose: bool,
+
+    /// The whole command line, where it is holdfast's own and is text.
+    #[arg(skip)]
+    pub(super) arguments: Option<Vec<String>>,
 }
 
 impl From<Shared> for Settings {

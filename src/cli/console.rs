@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Write};
 use anyhow::{Context, Result};
 
 use crate::model::redact::printable;
+pub(super) use crate::report::text::{error as error_line, warning as warning_line};
 
 /// Writes a command's whole result to stdout.
 pub(super) fn print(text: &str) -> Result<()> {
@@ -35,17 +36,4 @@ pub(super) fn error_text(error: &anyhow::Error, colour: bool) -> String {
         Some(usage) => usage.to_string().lines().map(|line| printable(line) + "\n").collect(),
         None => error_line(&format!("{error:#}"), colour),
     }
-}
-
-pub(super) fn error_line(text: &str, colour: bool) -> String {
-    labelled("error", 31, text, colour)
-}
-
-pub(super) fn warning_line(text: &str, colour: bool) -> String {
-    labelled("warning", 33, text, colour)
-}
-
-fn labelled(label: &str, code: u8, text: &str, colour: bool) -> String {
-    let text = printable(text);
-    if colour { format!("\x1b[1;{code}m{label}:\x1b[0m {text}\n") } else { format!("{label}: {text}\n") }
 }

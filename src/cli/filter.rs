@@ -35,6 +35,7 @@ pub(super) fn apply(session: &mut Session, text: &str, hooks: Vec<Manifest>) -> 
 /// `manifests` are the stream's, and then any that are only to be judged.
 fn apply_to(session: &mut Session, stream: &Stream, manifests: &[Manifest]) -> Result<(Outcome, Option<String>)> {
     session.style.filtering = true;
+    session.settings.advises = true;
     let outcome = session.check(manifests).map_err(|error| match error.downcast_ref() {
         Some(&CheckError::Input { index, .. }) => {
             let source = manifests[index].source.as_ref();

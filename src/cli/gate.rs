@@ -11,6 +11,7 @@ use super::console;
 use super::session::Session;
 use crate::gate::{self, Gate, TlsFiles};
 use crate::model::redact::printable;
+use crate::policy::spelling;
 
 #[derive(Debug, Args)]
 pub(super) struct Flags {
@@ -46,6 +47,9 @@ fn address(text: &str) -> Result<Addresses> {
 
 pub(super) fn run(shared: &Shared, flags: Flags) -> Result<u8> {
     let mut session = Session::new(shared)?;
+    // A policy that failed in a review would let that upgrade pass.
+    spelling::check(&session.settings, &[]).map_err(anyhow::Error::msg)?;
+    session.settings.is_vetted = true;
     session.connect()?;
     let cluster = session.cluster.context("the gate reads a cluster: leave out --live and --previous")?;
     let gate =

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::judge::CheckError;
@@ -51,6 +52,11 @@ impl Inputs {
         Ok(())
     }
 
+    /// The file that holds the manifest at this position.
+    pub(super) fn file_of(&self, index: usize) -> Option<&str> {
+        self.files.get(index).map(String::as_str).filter(|file| *file != STDIN)
+    }
+
     /// Adds the file's name to an error that is about one manifest.
     pub(super) fn locate(&self, error: anyhow::Error) -> anyhow::Error {
         match error.downcast_ref() {
@@ -94,12 +100,11 @@ pub(super) fn file(path: &Path) -> Result<String> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Reads to the end, or to the size limit.
+/// Reads UTF-8, or UTF-16 with a byte order mark, to the end or to the size limit.
 pub(super) fn text(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
-    source.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(source);
+    decoded.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_INPUT_BYTES, "it is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "it is not UTF-8 text, nor UTF-16 with a byte order mark");
-    Ok(text.into_owned())
+    String::from_utf8(bytes).context("it is not UTF-8 text, nor UTF-16 with a byte order mark")
 }

@@ -14,7 +14,7 @@ use crate::model::redact::printable;
 
 /// Answers a call on stdout and stderr.
 pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
-    let mut session = match (call.policy()?, &shared.policy) {
+    let mut session = match (call.policy()?, shared.policy.first()) {
         (Some(_), Some(_)) => bail!("both functionConfig and --policy give a policy; keep one of them"),
         (Some(policy), None) => Session::with_policy(shared, policy)?,
         (None, _) => Session::new(shared)?,

@@ -5,8 +5,10 @@ mod check;
 mod console;
 mod deleting;
 mod filter;
+mod fleet;
 mod flux;
 mod gate;
+mod github;
 mod helm;
 mod input;
 mod krm;
@@ -20,10 +22,10 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 
 use anyhow::{Result, anyhow};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::report::rules;
-use args::{Cli, Command, Format, Integration, Shared};
+use args::{Cli, Command, Integration, Shared};
 use session::Session;
 
 /// Something would be refused, and no policy resolves it.
@@ -44,7 +46,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
     if let Some(status) = helm::run_if_called_by_helm(arguments) {
         return status;
     }
-    let cli = match Cli::try_parse_from([OsString::from("holdfast")].iter().chain(arguments)) {
+    let cli = match Cli::read(arguments) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => return Err(error.into()),
         Err(help) => return print(&help.to_string()),
@@ -55,7 +57,8 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
             print(&Cli::command().render_help().to_string())
         }
         None => filter::run(shared),
-        Some(Command::Check { paths, output }) => check::check(shared, &paths, output),
+        Some(Command::Check { paths, output, contexts }) if contexts.is_empty() => check::check(shared, &paths, output),
+        Some(Command::Check { paths, output, contexts }) => fleet::check(shared, &paths, output, &contexts),
         Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(shared, &paths, include_secrets),
         Some(Command::Recreate(flags)) => recreate::run(shared, &flags),
         Some(Command::Restore(flags)) => restore::run(shared, &flags),
@@ -72,12 +75,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
     }
 }
 
-fn rules(shared: &Shared, kind: Option<&str>, output: Format) -> Result<u8> {
-    let format = match output {
-        Format::Text => rules::Format::Text,
-        Format::Json => rules::Format::Json,
-        Format::Markdown => rules::Format::Markdown,
-    };
+fn rules(shared: &Shared, kind: Option<&str>, format: rules::Format) -> Result<u8> {
     print(&rules::render(kind, Session::new(shared)?.live.version, format).map_err(|problem| anyhow!(problem))?)
 }
 

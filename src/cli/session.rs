@@ -1,6 +1,6 @@
 //! What every command shares: flags and policy become settings, live state and a cluster, and a check is reported.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use crate::model::helm::ReleaseId;
 use crate::model::lookup::ServerError;
 use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::policy::{OnError, Policy, Settings};
-use crate::report::{self, Setting};
+use crate::report::{self, Rerun, Setting};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -41,7 +41,8 @@ pub(super) struct Session {
 impl Session {
     /// Reads the files that the flags name. Nothing is sent yet.
     pub(super) fn new(shared: &Shared) -> Result<Self> {
-        Self::with_policy(shared, shared.policy.as_deref().map(read_policy).transpose()?.unwrap_or_default())
+        let over = |earlier: Policy, path: &PathBuf| read_policy(path).map(|later| later.over(earlier));
+        Self::with_policy(shared, shared.policy.iter().try_fold(Policy::default(), over)?)
     }
 
     /// [`Session::new`], with a policy that came from elsewhere than `--policy`.
@@ -74,6 +75,7 @@ impl Session {
                 place,
                 recreate_command: "pipe the output to `holdfast recreate`".to_owned(),
                 colour: console::stderr_has_colour(),
+                rerun: shared.arguments.clone().map(Rerun::Command).unwrap_or_default(),
                 ..Setting::default()
             },
             previous: settings.previous.as_deref().map(read_manifests).transpose()?.unwrap_or_default(),
@@ -153,8 +155,7 @@ impl Session {
             result => result?,
         };
         if let Some(path) = &self.settings.report {
-            std::fs::write(path, report::json::render(&outcome))
-                .with_context(|| format!("cannot write the report {}", path.display()))?;
+            write_report(path, &report::json::render(&outcome))?;
         }
         Ok(outcome)
     }
@@ -175,6 +176,11 @@ impl Session {
         let findings = || report::text::is_eventful(outcome).then(|| report::text::render(outcome, &self.style));
         self.failed_open().or_else(findings).unwrap_or_default()
     }
+}
+
+/// Writes the file of `--report`.
+pub(super) fn write_report(path: &Path, report: &str) -> Result<()> {
+    std::fs::write(path, report).with_context(|| format!("cannot write the report {}", path.display()))
 }
 
 fn unchecked(object: Judged) -> Judged {

@@ -12,7 +12,7 @@ use crate::kinds::{Family, Kind, claim};
 use crate::live::Origin;
 use crate::model::lookup::Lookup;
 use crate::model::path::{FieldPath, Step};
-use crate::policy::names_kind;
+
 use crate::schema::diff::shape_at;
 
 /// Adds a problem for each forbidden change, except under the paths that the server could not even decode.
@@ -68,8 +68,7 @@ fn is_dropped(request: &ApplyRequest, path: &FieldPath) -> bool {
 
 /// The policy file's own immutable fields for this kind.
 fn declared(request: &ApplyRequest) -> Vec<Rule> {
-    let declared =
-        request.upgrade.settings.immutable.iter().filter(|entry| names_kind(&entry.kind, &request.rendered.id));
+    let declared = request.upgrade.settings.immutable.iter().filter(|entry| entry.kind.names(&request.rendered.id));
     let rule = |entry: &crate::policy::Declared| Rule {
         id: "declared".to_owned(),
         paths: entry.fields.clone(),

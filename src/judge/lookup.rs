@@ -49,6 +49,7 @@ pub(crate) fn contents<'a>(
     let is_whole = live.origin != Origin::Snapshot || settings.previous.is_some();
     let given = Vec::from_iter(live.previous_ids().filter(|_| is_whole).cloned());
     let locate = |all: [&mut Vec<Rendered>; 2], live: &Live| {
+        learn_kinds(all[0], live, settings);
         for rendered in all.into_iter().flatten() {
             rendered.id = live.locate(std::mem::take(&mut rendered.id), &namespace);
             rendered.skipped = settings.skips(&rendered.id, rendered.manifest);
@@ -82,6 +83,20 @@ pub(crate) fn contents<'a>(
     }
     let dropped = dropped.into_iter().map(|(id, last)| (live.locate(id, &namespace), last)).collect();
     Ok(Contents { hooks: hooks::that_run(hooks, live, settings), objects, earlier, dropped })
+}
+
+/// Lets the policy name the stream's custom kinds as their CRDs do.
+fn learn_kinds(objects: &[Rendered], live: &Live, settings: &Settings) {
+    let names = Vec::from_iter(settings.kinds().filter(|kind| !kind.is_built_in()));
+    if names.is_empty() {
+        return;
+    }
+    let kinds = BTreeSet::from_iter(objects.iter().map(|own| (&own.id.group, &own.id.kind)));
+    let known = Vec::from_iter(kinds.into_iter().filter_map(|(group, kind)| live.definition(group, kind)));
+    let rendered = objects.iter().filter(|own| own.id.is_definition()).map(|own| own.manifest);
+    for definition in known.iter().chain(rendered).chain(&*settings.definitions) {
+        names.iter().for_each(|name| name.learn(definition));
+    }
 }
 
 /// Whether there is a live object to look for.

@@ -50,6 +50,9 @@ pub enum CheckError {
     /// The live state is of no use for these manifests.
     #[error("{0}")]
     Live(String),
+    /// A flag or the policy names a kind or a field that is misspelt.
+    #[error("{0}")]
+    Policy(String),
     /// The server could not be asked.
     #[error(transparent)]
     Server(#[from] ServerError),

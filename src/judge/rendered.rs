@@ -78,6 +78,11 @@ pub(super) fn is_local(object: &Value) -> bool {
 }
 
 fn identify(object: &Value) -> Result<(), String> {
+    if object["kind"].is_null() && ["Pulled", "Digest"].iter().any(|key| object[key].is_string()) {
+        let why = "these are the `Pulled:` and `Digest:` lines that Helm prints for an OCI chart, and no manifest. \
+                   Render a chart that `helm pull` has saved, or drop them with `sed '/^Pulled: /d; /^Digest: /d'`";
+        return Err(why.to_owned());
+    }
     let unnamed = object["metadata"]["name"].is_null() || object["metadata"]["name"] == "";
     let name = if unnamed && !object["metadata"]["generateName"].is_null() { "generateName" } else { "name" };
     let paths = [FieldPath::of(&["apiVersion"]), FieldPath::of(&["kind"]), FieldPath::of(&["metadata", name])];

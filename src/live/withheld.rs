@@ -173,10 +173,11 @@ mod tests {
         }
         assert_eq!(
             Vec::from_iter(found).join(" "),
-            "annotations args binaryData caBundle command data description diskURI env.value expression extra gateway \
-             gmsaCredentialSpec httpHeaders.value message messageExpression mountOptions note options options.name \
-             options.value parameters registry reportingComponent reportingInstance repository selfLink string \
-             stringData system url valueExpression volumeAttributes"
+            "annotations args binaryData bindMountOptions caBundle command data description diskURI env.value \
+             expression extra gateway gmsaCredentialSpec httpHeaders.value message messageExpression mountOptions note \
+             options options.name options.value parameters registry reportingComponent reportingInstance repository \
+             selfLink string stringData strings stubPKCS10Request system trustBundle unverifiedUserAnnotations url \
+             userAnnotations valueExpression versions volumeAttributes"
         );
     }
 }

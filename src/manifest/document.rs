@@ -130,7 +130,14 @@ impl Document<'_> {
     }
 
     pub(super) fn line_of(&self, path: &FieldPath) -> Option<usize> {
-        let layout = self.layout.get_or_init(|| Layout::of(self.text, self.is_json)).as_ref()?;
-        Some(self.line + layout.lines_before(path)?)
+        Some(self.line + self.layout()?.lines_before(path)?)
+    }
+
+    pub(super) fn repeated_key(&self) -> Option<(FieldPath, usize)> {
+        self.layout()?.root.repeated_key(&FieldPath::default()).map(|(path, before)| (path, self.line + before))
+    }
+
+    fn layout(&self) -> Option<&Layout> {
+        self.layout.get_or_init(|| Layout::of(self.text, self.is_json)).as_ref()
     }
 }

@@ -1,5 +1,7 @@
 //! Where each node of a document is written. Built only when a splice or a message needs it.
 
+use std::collections::HashSet;
+
 use libyaml_safer::{Event, EventData, MappingStyle, ScalarStyle, SequenceStyle};
 
 use super::apostrophe;
@@ -70,6 +72,19 @@ impl Layout {
             Some(entry.lines_before)
         });
         entries.last()
+    }
+}
+
+impl Node {
+    /// The first key at or below this node that its mapping has twice, and how many lines come before the second.
+    pub(super) fn repeated_key(&self, path: &FieldPath) -> Option<(FieldPath, usize)> {
+        let (Shape::Mapping(collection) | Shape::Sequence(collection)) = &self.shape else { return None };
+        let mut seen = HashSet::new();
+        collection.entries.iter().enumerate().find_map(|(index, entry)| match &entry.key {
+            Some(key) if !seen.insert(key) => Some((path.key(key), entry.lines_before)),
+            Some(key) => entry.value.repeated_key(&path.key(key)),
+            None => entry.value.repeated_key(&path.index(index)),
+        })
     }
 }
 

@@ -27,6 +27,7 @@ use crate::model::path::FieldPath;
 use document::Document;
 pub use error::ReadError;
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
+pub(crate) use render::flow;
 pub use render::to_yaml;
 
 /// One object of a stream.
@@ -102,6 +103,11 @@ impl<'a> Stream<'a> {
             return 1;
         };
         self.documents[*document].line_of(&place.join(path)).unwrap_or(manifest.line)
+    }
+
+    /// A key that the document of this manifest gives twice, with its line. Reading keeps the last, as kubectl does.
+    pub(crate) fn repeated_key(&self, index: usize) -> Option<(FieldPath, usize)> {
+        self.documents[self.places.get(index)?.0].repeated_key()
     }
 
     fn replace(

@@ -40,7 +40,7 @@ pub(super) fn needs_escape(c: char) -> bool {
 }
 
 /// A value on one line, safe inside flow style as well as outside it.
-pub(super) fn flow(value: &Value) -> String {
+pub(crate) fn flow(value: &Value) -> String {
     match value {
         Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<String>>().join(", ")),
         Value::Object(map) => {

@@ -34,22 +34,23 @@ const NAMES: &str = "apiVersion kind name namespace image uid generateName servi
 /// The endings of the other built-in fields that are known to be safe.
 const ENDINGS: &str = "Name Names Namespace Policy Mode Modes Type Types Class Group Groups Versions ID IP IPs CIDR \
     CIDRs Port Time Timestamp LabelKeys Conditions Profile Controller";
-const WORDS: &str = "action add addresses appProtocol attacher audience averageValue categories cidr cidrs component \
-    container controller counterSet datasetUUID distinctAttribute divisor driver drop effect endpoints except \
-    finalizers group groups handler holderIdentity hostname hostnameOverride hostnames hosts ip ipFamilies iqn \
-    iscsiInterface key keyring kubeletConfigKey level listKind loadBalancerSourceRanges managedBy matchAttribute \
-    maxSurge maxUnavailable maximumVolumeSize medium minAvailable monitors mountPropagation names nameservers \
-    namespaces nonResourceURLs operations operator plural pool port portals preferredHolder prefix procMount \
-    protectionDomain protocol provisioner reason recursiveReadOnly reference request requests resource \
-    resourceVersion resources revision role schedule scheme scope scopes searches service sessionAffinity \
-    sideEffects singular sizeLimit status step stopSignal storagePool strategy subdomain succeededIndexes \
-    targetPortal targetWWNs tenant timeAdded timeZone tolerance topologyKey topologyKeys trafficDistribution type \
-    usages user username validValues validationActions parameterNotFoundAction values verbs version volume \
-    volumeHandle whenDeleted whenScaled whenUnsatisfiable wwids zone";
+const WORDS: &str = "action add addresses appProtocol attacher audience averageValue capacityKey categories cidr \
+    cidrs component container controller counterSet datasetUUID device disableResizePreemption distinctAttribute \
+    divisor driver drop effect endpoints except finalizers group groups handler holderIdentity hostname \
+    hostnameOverride hostnames hosts ip ipFamilies iqn iscsiInterface key keyring kubeletConfigKey level listKind \
+    loadBalancerSourceRanges managedBy matchAttribute maxSurge maxUnavailable maximumVolumeSize medium minAvailable \
+    mode monitors mountPropagation names nameservers namespaces nonResourceURLs operations operator \
+    partitionTypeAttribute plural pool port portals preferredHolder prefix procMount protectionDomain protocol \
+    provisioner reason recursiveReadOnly reference request requests resource resourceVersion resources revision role \
+    schedule scheme scope scopes searches service sessionAffinity sideEffects singular sizeLimit skipNodeOperations \
+    status step stopSignal storagePool strategy subdomain succeededIndexes targetPortal targetWWNs tenant timeAdded \
+    timeZone tolerance topologyKey topologyKeys trafficDistribution type usages user username validValues \
+    validationActions parameterNotFoundAction values verbs version volume volumeHandle whenDeleted whenScaled \
+    whenUnsatisfiable wwids zone";
 /// The built-in fields that hold a path or a host. They are safe without a query or a password.
 const PLACES: &str = "path subPath subPathExpr workingDir directory secretFile host server";
 /// The built-in fields whose `value` is a label, a number or a quantity.
-const PLAIN_VALUES: &str = "tolerations taints sysctls target capacity counters";
+const PLAIN_VALUES: &str = "tolerations taint taints sysctls target capacity counters";
 /// The annotations, or their prefixes, that tell Kubernetes and the appliers what to do with an object.
 const ANNOTATIONS: &str = "helm.sh/hook helm.sh/resource-policy meta.helm.sh/ helm.toolkit.fluxcd.io/ \
     kustomize.toolkit.fluxcd.io/ argocd.argoproj.io/sync- argocd.argoproj.io/hook argocd.argoproj.io/tracking-id \

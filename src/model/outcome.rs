@@ -90,18 +90,53 @@ pub struct Remedy {
     pub means: String,
     /// The action whose flags `means` gives, if it is one of holdfast's own.
     pub(crate) action: Option<Action>,
+    /// What `means` asks for, if holdfast can do that as things stand, and no data is lost by it.
+    pub(crate) way: Option<Way>,
+    /// Whether `--on-change` is known to do that with no object of the run stopping it.
+    pub(crate) resolves_all: bool,
+}
+
+/// What a policy can do about a conflict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    Pin,
+    Recreate,
+    /// Recreate, and move the data.
+    Move,
+}
+
+/// What resolves all that stops a run.
+#[derive(Clone, Debug)]
+pub(crate) enum Advice {
+    /// `--on-change` with this value.
+    Flag(Way),
+    /// A rule for each of these objects, ahead of the policy's own.
+    Rules(Vec<(ObjectId, Way)>),
+    /// Nothing does, because of these objects. If there are none, their ways out do not work together.
+    Stuck(Vec<ObjectId>),
+}
+
+impl Way {
+    /// The value of `onChange` that it takes.
+    pub(crate) fn on_change(self) -> &'static str {
+        if self == Self::Pin { "pin" } else { "recreate" }
+    }
 }
 
 impl Remedy {
     pub(crate) fn new(goal: &str, means: impl Into<String>) -> Self {
-        Self { goal: goal.to_owned(), means: means.into(), action: None }
+        Self { goal: goal.to_owned(), means: means.into(), action: None, way: None, resolves_all: false }
     }
 
     /// The flags that pin or recreate, or why that cannot be done.
     pub(crate) fn by(action: Action, flags: Result<String, String>) -> Self {
-        let goal = if action == Action::Pin { "keep the live value" } else { "replace the object" };
+        let (goal, way) = if action == Action::Pin {
+            ("keep the live value", Way::Pin)
+        } else {
+            ("replace the object", Way::Recreate)
+        };
         match flags {
-            Ok(flags) => Self { action: Some(action), ..Self::new(goal, flags) },
+            Ok(flags) => Self { action: Some(action), way: Some(way), ..Self::new(goal, flags) },
             Err(why) => Self::new(goal, format!("not possible: {why}")),
         }
     }
@@ -183,6 +218,8 @@ pub struct Outcome {
     pub(crate) incomplete: bool,
     /// How many manifests came in.
     pub(crate) manifests: usize,
+    /// For a run that stops, if that was worked out.
+    pub(crate) advice: Option<Advice>,
 }
 
 impl Outcome {

@@ -15,7 +15,7 @@ use super::path::FieldPath;
 /// Stands in for a value that is not shown.
 pub(crate) const HIDDEN: &str = "(hidden)";
 /// Stands in for a part of a change that is not shown, and is the same on both sides.
-const UNCHANGED: &str = "(unchanged)";
+pub(crate) const UNCHANGED: &str = "(unchanged)";
 /// Stands in, in the record of pins, for a value that would not fit.
 pub(crate) const TOO_LONG: &str = "(too long to record)";
 /// Stands for a live value of which nothing is known, such as one that a snapshot withholds. Digests start with it.
@@ -265,7 +265,8 @@ pub(crate) fn is_withheld(text: &str) -> bool {
     text.starts_with(WITHHELD)
 }
 
-fn shorten(text: &str) -> String {
+/// The text, cut where it is too long to show.
+pub(crate) fn shorten(text: &str) -> String {
     text.char_indices().nth(MAX_SHOWN).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 

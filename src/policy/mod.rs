@@ -1,9 +1,11 @@
 //! The operator's policy: what to do about a conflict, and what may be recreated.
 
+pub(crate) mod kinds;
 pub(crate) mod mark;
 pub(crate) mod options;
 mod read;
 mod settings;
+pub(crate) mod spelling;
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -11,10 +13,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::manifest;
 use crate::model::object::ObjectId;
+use crate::model::outcome::Way;
 use crate::model::path::FieldPath;
 use crate::model::words::shell_word;
 
+use kinds::KindName;
 pub use read::PolicyError;
 pub(crate) use settings::{Settings, annotated};
 
@@ -32,6 +37,15 @@ pub enum OnChange {
     Recreate,
     /// Stop before anything is applied
     Abort,
+}
+
+impl From<Way> for OnChange {
+    fn from(way: Way) -> Self {
+        match way {
+            Way::Pin => Self::Pin,
+            Way::Recreate | Way::Move => Self::Recreate,
+        }
+    }
 }
 
 /// An applier that recreates objects with a marker of its own.
@@ -77,7 +91,7 @@ pub enum OnError {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Consent {
-    kind: String,
+    kind: KindName,
     namespace: Option<String>,
     name: String,
 }
@@ -89,9 +103,9 @@ impl FromStr for Consent {
         let parts: Vec<_> = text.split('/').collect();
         let exact = parts.iter().all(|part| !part.is_empty() && !part.contains('*'));
         match *parts {
-            [kind, name] if exact => Ok(Self { kind: kind.into(), namespace: None, name: name.into() }),
+            [kind, name] if exact => Ok(Self { kind: kind.to_owned().into(), namespace: None, name: name.into() }),
             [kind, namespace, name] if exact => {
-                Ok(Self { kind: kind.into(), namespace: Some(namespace.into()), name: name.into() })
+                Ok(Self { kind: kind.to_owned().into(), namespace: Some(namespace.into()), name: name.into() })
             }
             _ => Err("consent or a skip names one object, as KIND/NAME or KIND/NAMESPACE/NAME".to_owned()),
         }
@@ -108,9 +122,7 @@ impl TryFrom<String> for Consent {
 
 impl Consent {
     pub(crate) fn covers(&self, id: &ObjectId) -> bool {
-        names_kind(&self.kind, id)
-            && self.name == id.name
-            && (self.namespace.is_none() || self.namespace == id.namespace)
+        self.kind.names(id) && self.name == id.name && (self.namespace.is_none() || self.namespace == id.namespace)
     }
 }
 
@@ -173,7 +185,7 @@ pub(crate) struct Rule {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Matcher {
-    kind: Option<String>,
+    kind: Option<KindName>,
     name: Option<String>,
     namespace: Option<String>,
     labels: BTreeMap<String, String>,
@@ -184,12 +196,34 @@ pub(crate) struct Matcher {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Declared {
-    pub(crate) kind: String,
+    pub(crate) kind: KindName,
     pub(crate) fields: Vec<FieldPath>,
     pub(crate) reason: Option<String>,
 }
 
 impl Rule {
+    /// The rule for one object, as a policy file has it.
+    pub(crate) fn text(id: &ObjectId, way: Way) -> String {
+        let quoted = |name: &str| Value::from(name).to_string();
+        let namespace = id.namespace.as_deref().map(|own| format!(", namespace: {}", quoted(own))).unwrap_or_default();
+        let (kind, name) = (manifest::flow(&id.kind.as_str().into()), quoted(&id.name));
+        let moves = if way == Way::Move { ", moveData: true" } else { "" };
+        format!("{{match: {{kind: {kind}{namespace}, name: {name}}}, onChange: {}{moves}}}", way.on_change())
+    }
+
+    /// The rule that [`Rule::text`] writes.
+    pub(crate) fn of(id: &ObjectId, way: Way) -> Self {
+        let ObjectId { kind, name, namespace, .. } = id.clone();
+        Self {
+            matcher: Matcher { kind: Some(kind.into()), name: Some(name), namespace, ..Matcher::default() },
+            on_change: Some(way.into()),
+            skip: false,
+            old_volume: None,
+            clear_finalizers: None,
+            move_data: (way == Way::Move).then_some(true),
+        }
+    }
+
     /// What keeps the rule from meaning one thing.
     fn defect(&self) -> Option<&'static str> {
         match (self.skip, self.on_change) {
@@ -216,35 +250,10 @@ impl Matcher {
             }
             None => true,
         };
-        self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
+        self.kind.as_ref().is_none_or(|kind| kind.names(id))
             && fits(&self.name, Some(&id.name))
             && fits(&self.namespace, id.namespace.as_deref())
             && self.labels.iter().all(|(key, value)| manifest["metadata"]["labels"][key] == **value)
             && self.field.as_ref().is_none_or(|wanted| wanted.overlaps(field))
     }
-}
-
-/// kubectl's short names for the kinds that have rules.
-const SHORT_NAMES: [(&str, &str); 13] = [
-    ("pvc", "PersistentVolumeClaim"),
-    ("pv", "PersistentVolume"),
-    ("crd", "CustomResourceDefinition"),
-    ("ns", "Namespace"),
-    ("sts", "StatefulSet"),
-    ("deploy", "Deployment"),
-    ("ds", "DaemonSet"),
-    ("rs", "ReplicaSet"),
-    ("svc", "Service"),
-    ("cm", "ConfigMap"),
-    ("sc", "StorageClass"),
-    ("po", "Pod"),
-    ("pdb", "PodDisruptionBudget"),
-];
-
-/// Whether `text` names this object's kind as kubectl would take it: `Kind`, `kind.group`, a plural or a short name.
-pub(crate) fn names_kind(text: &str, id: &ObjectId) -> bool {
-    let (kind, group) = text.split_once('.').unwrap_or((text, &id.group));
-    let plural = crate::schema::resource(&id.group, &id.kind).map(|resource| resource.plural);
-    group == id.group
-        && (kind.eq_ignore_ascii_case(&id.kind) || plural == Some(kind) || SHORT_NAMES.contains(&(kind, &id.kind)))
 }

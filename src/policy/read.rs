@@ -1,12 +1,15 @@
 //! Reads a policy from a `Policy` object, or from a ConfigMap whose keys are flag names.
 
+use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
-use super::Policy;
+use super::{Policy, Settings};
 use crate::manifest::{ReadError, Stream};
 use crate::model::object::text;
 use crate::model::path::{FieldPath, Step};
 use crate::model::words::closest;
+
+const REPEATED: &str = "this key is given twice, and only one would count";
 
 /// A policy that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -35,12 +38,29 @@ impl Policy {
     pub fn read(file: &str) -> Result<Self, PolicyError> {
         let stream = Stream::read(file)?;
         let [manifest] = stream.manifests() else { return Err(PolicyError::NotAPolicy) };
+        if let Some((path, line)) = stream.repeated_key(0) {
+            return Err(PolicyError::Wrong { line: Some(line), path, problem: REPEATED.to_owned() });
+        }
         Self::from_object(&manifest.value).map_err(|error| match error {
             PolicyError::Wrong { path, problem, .. } => {
                 PolicyError::Wrong { line: Some(stream.line_of(0, &path)), path, problem }
             }
             other => other,
         })
+    }
+
+    /// Both policies as one. This one's keys win, and its rules and other lists come first.
+    pub(crate) fn over(self, earlier: Self) -> Self {
+        let mut keys = self.0.written;
+        for (key, value) in earlier.0.written {
+            match (keys.entry(key), value) {
+                (Entry::Occupied(mut own), Value::Array(more)) => {
+                    own.get_mut().as_array_mut().into_iter().for_each(|list| list.extend_from_slice(&more));
+                }
+                (entry, value) => drop(entry.or_insert(value)),
+            }
+        }
+        decode(keys.into(), str::to_owned).expect("each key has been decoded before")
     }
 
     /// Reads a policy from an object, such as a function's configuration.
@@ -89,7 +109,9 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
             }
             _ => value.clone(),
         };
-        spec.insert(key, value);
+        if spec.insert(key, value).is_some() {
+            return Err(wrong(FieldPath::of(&["data", flag]), REPEATED.to_owned()));
+        }
     }
     let as_flag = |key: &str| heck::AsKebabCase(key).to_string();
     decode(spec.into(), as_flag).map_err(|(path, problem)| {
@@ -113,6 +135,7 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
     if let Some(keys) = spec.as_object_mut() {
         keys.retain(|_, value| !value.is_null());
     }
+    let written = spec.as_object().cloned().unwrap_or_default();
     let policy: Policy = serde_path_to_error::deserialize(spec).map_err(|error| {
         let path: FieldPath = error.path().to_string().parse().unwrap_or_default();
         let message = error.into_inner().to_string();
@@ -131,7 +154,7 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
     })?;
     match policy.0.rules.iter().enumerate().find_map(|(index, rule)| Some((index, rule.defect()?))) {
         Some((index, defect)) => Err((FieldPath::of(&["rules"]).index(index), defect.to_owned())),
-        None => Ok(policy),
+        None => Ok(Policy(Settings { written, ..policy.0 })),
     }
 }
 

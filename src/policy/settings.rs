@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::kinds::KindName;
 use super::options::{Applier, Host, Options, Probe};
 use super::{Consent, Declared, Marker, ON_CHANGE, OldVolume, OnChange, OnError, Policy, Renamed, Rule, mark};
 use crate::model::helm::ReleaseId;
@@ -91,6 +92,15 @@ pub(crate) struct Settings {
     /// Whether, with no `--probe`, every object that changes gets a dry run.
     #[serde(skip)]
     pub(crate) probes_changes: bool,
+    /// Whether a run that stops goes on to work out what would resolve all of it.
+    #[serde(skip)]
+    pub(crate) advises: bool,
+    /// Whether the spelling of kinds and fields is not to be checked again.
+    #[serde(skip)]
+    pub(crate) is_vetted: bool,
+    /// A policy file's keys as it gives them, since one that is set to its default still beats an earlier file's.
+    #[serde(skip)]
+    pub(crate) written: Map<String, Value>,
 }
 
 impl Settings {
@@ -130,6 +140,18 @@ impl Settings {
         }
     }
 
+    /// Every kind that a flag or the policy names.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = &KindName> {
+        let named = self.consent.iter().chain(&self.skip).map(|own| &own.kind);
+        let matched = self.rules.iter().filter_map(|rule| rule.matcher.kind.as_ref());
+        matched.chain(self.immutable.iter().map(|own| &own.kind)).chain(named)
+    }
+
+    /// Whether a flag or the policy names any kind or field.
+    pub(crate) fn names_any(&self) -> bool {
+        !self.rules.is_empty() || self.kinds().next().is_some()
+    }
+
     /// The first rule that matches a conflict at `field` of this object.
     fn rule_for(&self, id: &ObjectId, manifest: &Value, field: &FieldPath) -> Option<&Rule> {
         self.rules.iter().find(|rule| rule.on_change.is_some() && rule.matcher.matches(id, manifest, field))
@@ -167,6 +189,7 @@ impl Settings {
             mark_for: Vec::new(),
             move_data: false,
             strict: false,
+            advises: false,
             ..self.clone()
         }
     }
@@ -186,6 +209,19 @@ impl Settings {
     pub(crate) fn has_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> bool {
         self.consent.iter().any(|consent| consent.covers(id))
             || fields.iter().any(|field| self.rule_for(id, object, field).is_some_and(Rule::is_consent))
+    }
+
+    /// A warning if the only consent is a rule without a kind, which also covers other objects of this name.
+    pub(crate) fn loose_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> Option<String> {
+        let rules = fields.iter().filter_map(|field| self.rule_for(id, object, field)).filter(|rule| rule.is_consent());
+        let is_loose = rules.map(|rule| rule.matcher.kind.is_none()).min()?;
+        (is_loose && !self.consent.iter().any(|consent| consent.covers(id))).then(|| {
+            format!(
+                "its consent is a rule with a name alone, which covers objects of every kind. Add `kind: {}` to that \
+                 rule's `match`",
+                id.kind
+            )
+        })
     }
 
     pub(crate) fn may_move_data(&self) -> bool {
@@ -233,6 +269,7 @@ impl From<&Options> for Settings {
             server_side: options.server_side,
             force_conflicts: options.force_conflicts,
             replace: options.replace,
+            advises: true,
             ..Self::default()
         };
         flags.over(policy)

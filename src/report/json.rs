@@ -19,7 +19,12 @@ pub fn value(outcome: &Outcome) -> Value {
 
 /// The report as indented text, with nothing in it that a terminal would act on.
 pub fn render(outcome: &Outcome) -> String {
-    format!("{:#}", value(outcome)).lines().map(|line| crate::model::redact::printable(line) + "\n").collect()
+    text(&value(outcome))
+}
+
+/// The same for any report.
+pub(crate) fn text(report: &Value) -> String {
+    format!("{report:#}").lines().map(|line| crate::model::redact::printable(line) + "\n").collect()
 }
 
 fn object(object: &Judged) -> Value {

@@ -1,28 +1,31 @@
 //! A summary fit for a pull request's comment. Text from manifests never becomes markup.
 
-use super::{Entry, Setting, entries, summary};
+use super::{Entry, Setting, advice, diff, entries, summary};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 
 /// GitHub refuses a comment over 65,536 characters, so objects past this size are only counted.
-const MAX_BYTES: usize = 60_000;
+pub(crate) const MAX_BYTES: usize = 60_000;
 
 /// The summary, then each object that has something to tell, refusals first.
 pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    page("holdfast", outcome.exit_code(), outcome, setting)
+    page("holdfast", outcome.exit_code(), outcome, setting, MAX_BYTES)
 }
 
 /// The same, under the heading of a command with an exit status of its own.
-pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setting) -> String {
+pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setting, room: usize) -> String {
     let state = if status == 0 { "passed" } else { "failed" };
-    let mut page = format!("### {command}: {state}\n\n{}\n", prose(&summary(outcome, setting)));
+    let mut page = format!("### {}: {state}\n\n{}\n", prose(command), prose(&summary(outcome, setting)));
     page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
     page.extend(super::text::hint(outcome).map(|hint| format!("\n> {hint}\n")));
+    let advice = advice::of(outcome, setting)
+        .map(|(sentence, lines)| format!("\n{}\n{}", prose(&sentence), fenced("sh", &lines)));
+    let advice = advice.filter(|advice| advice.len() < room / 2).unwrap_or_default();
     let mut objects = Vec::from_iter(entries(outcome));
     objects.sort_by_key(|object| object.action != Action::Abort);
     let mut left_out = 0;
     for section in objects.into_iter().map(section) {
-        if page.len() + section.len() > MAX_BYTES {
+        if page.len() + section.len() + advice.len() > room {
             left_out += 1;
         } else {
             page.push_str(&section);
@@ -31,7 +34,7 @@ pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setti
     if left_out > 0 {
         page.push_str(&format!("\n{left_out} more objects do not fit here; `--output json` has them all.\n"));
     }
-    page
+    page + &advice
 }
 
 fn section(object: Entry) -> String {
@@ -39,31 +42,50 @@ fn section(object: Entry) -> String {
     let mut lines = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
     lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));
     lines.extend(object.holds.map(|holds| prose(holds) + "\n"));
-    if !object.findings.is_empty() {
+    let diffs = Vec::from_iter(
+        object.findings.iter().map(|finding| (finding, diff::of(finding).filter(|_| diff::is_in_workload(finding)))),
+    );
+    if diffs.iter().any(|(_, diff)| diff.is_none()) {
         lines.push("| Field | Live | Rendered | Why |\n| --- | --- | --- | --- |".to_owned());
-        lines.extend(object.findings.iter().map(|finding| {
+        lines.extend(diffs.iter().filter(|(_, diff)| diff.is_none()).map(|(finding, _)| {
             let cells = [finding.path.to_string(), finding.live.to_string(), finding.desired.to_string()];
             let [path, live, desired] = cells.map(|cell| code(&cell).replace('|', "\\|"));
             format!("| {path} | {live} | {desired} | {} |", prose(&finding.reason))
         }));
         lines.push(String::new());
     }
+    for (finding, diff) in diffs.iter().filter_map(|(finding, diff)| Some((finding, diff.as_ref()?))) {
+        let diff = Vec::from_iter(diff.iter().map(|line| line.replace('<', "\\u003c")));
+        let (path, reason) = (code(&finding.path.to_string()), prose(&finding.reason));
+        lines.push(format!("{path} ({}): {reason}\n{}", diff::LEGEND, fenced("diff", &diff)));
+    }
     lines.extend(object.warnings.iter().map(|warning| format!("- **Warning:** {}", prose(warning))));
     lines.extend(object.remedies.iter().map(|remedy| format!("- {}: {}", prose(&remedy.goal), code(&remedy.means))));
     lines.join("\n").trim_end().to_owned() + "\n"
+}
+
+/// A code block after an empty line, fenced by more backticks than its lines have in a row.
+fn fenced(language: &str, lines: &[String]) -> String {
+    let text = String::from_iter(lines.iter().map(|line| printable(line) + "\n"));
+    let fence = "`".repeat(backticks(&text).max(2) + 1);
+    if lines.is_empty() { text } else { format!("\n{fence}{language}\n{text}{fence}\n") }
+}
+
+fn backticks(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
 /// A code span, fenced by more backticks than the text has in a row. Angle brackets are written as JSON escapes,
 /// since a renderer that splits table cells differently would see them outside the span.
 fn code(text: &str) -> String {
     let text = printable(text).replace('<', "\\u003c");
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let fence = "`".repeat(backticks(&text) + 1);
     let pad = if fence.len() > 1 { " " } else { "" };
     if text.is_empty() { text } else { format!("{fence}{pad}{text}{pad}{fence}") }
 }
 
 /// Text with its markup escaped, and with mentions, references and bare links broken by a word joiner.
-fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     let escape = |c: char| match c {
         '<' => "&lt;".to_owned(),
         '>' => "&gt;".to_owned(),

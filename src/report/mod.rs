@@ -1,5 +1,9 @@
 //! Renders an [`Outcome`] for people and for programs.
 
+pub(crate) mod advice;
+mod diff;
+pub(crate) mod fleet;
+pub(crate) mod github;
 pub mod json;
 pub mod markdown;
 pub(crate) mod rules;
@@ -9,6 +13,8 @@ pub mod text;
 pub mod redact {
     pub use crate::model::redact::{Shown, printable};
 }
+
+pub(crate) use advice::Rerun;
 
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Removed, Verdict};
@@ -25,12 +31,15 @@ pub struct Setting {
     pub recreate_command: String,
     /// Whether to write terminal colours.
     pub colour: bool,
+    pub(crate) rerun: Rerun,
 }
 
 /// What there is to tell of one object, whether the stream has it or the upgrade removes it.
 pub(crate) struct Entry<'a> {
     pub(crate) id: &'a ObjectId,
     pub(crate) source: Option<&'a str>,
+    /// The file to point a reader at.
+    pub(crate) file: Option<&'a str>,
     pub(crate) action: Action,
     /// None if there are only warnings.
     pub(crate) headline: Option<&'static str>,
@@ -46,6 +55,7 @@ pub(crate) fn entries(outcome: &Outcome) -> impl Iterator<Item = Entry<'_>> {
     let judged = outcome.objects.iter().map(|object| Entry {
         id: &object.id,
         source: object.source.as_deref(),
+        file: object.file.as_deref().or(object.source.as_deref()),
         action: object.action,
         headline: headline(object),
         findings: &object.findings,
@@ -67,7 +77,7 @@ impl<'a> Entry<'a> {
             }
         };
         let holds = holds.as_deref().filter(|_| *action != Action::Pin);
-        Self { id, source: None, action: *action, headline, findings: &[], holds, warnings, remedies }
+        Self { id, source: None, file: None, action: *action, headline, findings: &[], holds, warnings, remedies }
     }
 
     fn is_eventful(&self) -> bool {

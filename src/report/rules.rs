@@ -9,10 +9,10 @@ use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
 use crate::model::words::closest;
-use crate::policy::names_kind;
-use crate::schema;
+use crate::policy::kinds::{KindName, built_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub(crate) enum Format {
     Text,
     Json,
@@ -40,13 +40,12 @@ pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: F
 }
 
 fn find_kind(kind: &str) -> Result<Vec<ObjectId>, String> {
-    let in_table =
-        schema::resources().map(|known| (crate::model::object::group_and_version(known.api_version).0, known.kind));
     let in_rules =
         RULES.iter().flat_map(|rule| &rule.kinds).filter_map(|kind| kind.split_once('.')).map(|(k, g)| (g, k));
-    let known: BTreeSet<_> =
-        in_table.chain(in_rules).map(|(group, kind)| ObjectId::new(group, kind, None, "")).collect();
-    let found: Vec<_> = known.iter().filter(|id| names_kind(kind, id)).cloned().collect();
+    let known =
+        BTreeSet::from_iter(built_in().chain(in_rules.map(|(group, kind)| ObjectId::new(group, kind, None, ""))));
+    let name = KindName::from(kind.to_owned());
+    let found = Vec::from_iter(known.iter().filter(|id| name.names(id)).cloned());
     match closest(kind, known.iter().map(|id| id.kind.as_str())) {
         _ if !found.is_empty() => Ok(found),
         Some(meant) => Err(format!("{kind:?} is not a built-in kind; did you mean {meant}?")),

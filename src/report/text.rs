@@ -1,8 +1,12 @@
 //! The diagnostics that people read in a terminal or a log.
 
-use super::{Entry, Setting, entries, summary};
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use super::{Entry, Setting, advice, diff, entries, summary};
 use crate::model::outcome::{Action, Finding, Outcome};
 use crate::model::redact::printable;
+use crate::model::words::first_few;
 
 /// An object with more findings than this has the rest counted; the JSON report has them all.
 const MAX_FINDINGS: usize = 20;
@@ -12,9 +16,9 @@ pub fn is_eventful(outcome: &Outcome) -> bool {
     !outcome.notes.is_empty() || entries(outcome).next().is_some()
 }
 
-/// Every finding, then the notes and a closing sentence.
+/// Every finding, with like conflicts together; then the notes, a closing sentence and what resolves the run.
 pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    let mut blocks: Vec<_> = entries(outcome).map(block).collect();
+    let mut blocks = Vec::from_iter(groups(entries(outcome), likeness).iter().map(|group| block(group)));
     blocks.push(outcome.notes.iter().map(|note| (Tone::Note, note.clone())).collect());
     let mut closing = vec![(Tone::Plain, summary(outcome, setting))];
     let marked = outcome.with_action(Action::Recreate).next().is_some();
@@ -26,14 +30,26 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
     }
     closing.extend(hint(outcome).map(|hint| (Tone::Plain, hint.to_owned())));
     blocks.push(closing);
-    let lines =
-        |block: &Vec<(Tone, String)>| block.iter().map(|(tone, text)| tone.line(text, setting.colour)).collect();
+    blocks.extend(advice::of(outcome, setting).map(|(sentence, lines)| {
+        [(Tone::Plain, sentence)].into_iter().chain(lines.into_iter().map(|line| (Tone::Command, line))).collect()
+    }));
+    let lines = |block: &Vec<Line>| block.iter().map(|(tone, text)| tone.line(text, setting.colour)).collect();
     blocks.iter().filter(|block| !block.is_empty()).map(lines).collect::<Vec<String>>().join("\n")
 }
 
 /// What there is to tell of one object.
 pub(crate) fn entry(entry: Entry, colour: bool) -> String {
-    block(entry).iter().map(|(tone, text)| tone.line(text, colour)).collect()
+    block(&[entry]).iter().map(|(tone, text)| tone.line(text, colour)).collect()
+}
+
+/// One line that tells of an error.
+pub(crate) fn error(text: &str, colour: bool) -> String {
+    Tone::Error.line(text, colour)
+}
+
+/// One line that gives a warning.
+pub(crate) fn warning(text: &str, colour: bool) -> String {
+    Tone::Warning.line(text, colour)
 }
 
 /// How to see what the findings hide, if it can be seen.
@@ -43,13 +59,19 @@ pub(super) fn hint(outcome: &Outcome) -> Option<&'static str> {
     findings.any(hides).then_some("Free text is hidden; --show-values shows it.")
 }
 
-#[derive(Clone, Copy)]
+type Line = (Tone, String);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Tone {
     Error,
     Warning,
     Pinned,
     Note,
     Plain,
+    Removed,
+    Added,
+    /// To be pasted.
+    Command,
 }
 
 impl Tone {
@@ -60,36 +82,110 @@ impl Tone {
             Self::Warning => ("warning", 33),
             Self::Pinned => ("pinned", 32),
             Self::Note => ("note", 36),
-            Self::Plain => return format!("{text}\n"),
+            Self::Removed if colour => return format!("\x1b[31m{text}\x1b[0m\n"),
+            Self::Added if colour => return format!("\x1b[32m{text}\x1b[0m\n"),
+            Self::Command if colour => return format!("\x1b[1m{text}\x1b[0m\n"),
+            Self::Plain | Self::Removed | Self::Added | Self::Command => return format!("{text}\n"),
         };
         if colour { format!("\x1b[1;{code}m{label}:\x1b[0m {text}\n") } else { format!("{label}: {text}\n") }
     }
 }
 
-fn block(object: Entry) -> Vec<(Tone, String)> {
-    let source = object.source.map(|source| format!(" ({source})")).unwrap_or_default();
-    let Some(headline) = object.headline else {
-        return object.warnings.iter().map(|text| (Tone::Warning, format!("{}{source}: {text}", object.id))).collect();
+/// The items that have the same key, in the order in which each key first comes.
+fn groups<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
+
+/// What like conflicts share: their fate, their reasons and the goals of their ways out. Any other entry is alone.
+fn likeness(object: &Entry) -> String {
+    match object.findings {
+        [] => object.id.to_string(),
+        _ => {
+            let goals = Vec::from_iter(object.remedies.iter().map(|way| &way.goal));
+            format!("{:?}", (object.action, object.headline, reasons(object), goals))
+        }
+    }
+}
+
+fn shown<'a>(object: &Entry<'a>) -> &'a [Finding] {
+    &object.findings[..object.findings.len().min(MAX_FINDINGS)]
+}
+
+fn reasons<'a>(object: &Entry<'a>) -> Vec<&'a str> {
+    groups(shown(object), |own| &own.reason).iter().map(|group| group[0].reason.as_str()).collect()
+}
+
+/// Each object's headline, with what they have in common said once.
+fn block(group: &[Entry]) -> Vec<Line> {
+    let source = |object: &Entry| object.source.map(|source| format!(" ({source})")).unwrap_or_default();
+    let Some(headline) = group[0].headline else {
+        let warnings = group.iter().flat_map(|object| object.warnings.iter().map(move |text| (object, text)));
+        return warnings.map(|(own, text)| (Tone::Warning, format!("{}{}: {text}", own.id, source(own)))).collect();
     };
-    let tone = match object.action {
+    let tone = match group[0].action {
         Action::Abort => Tone::Error,
         Action::Pin => Tone::Pinned,
         Action::Recreate | Action::None => Tone::Warning,
     };
-    let mut details = Vec::from_iter(object.holds.map(str::to_owned));
-    let shown = &object.findings[..object.findings.len().min(MAX_FINDINGS)];
-    for group in shown.chunk_by(|a, b| a.reason == b.reason) {
-        details.extend(group.iter().filter_map(values));
-        details.push(group[0].reason.clone());
+    let same = groups(group.iter().map(|object| (object, details(object, false))), |(_, details)| details.clone());
+    let mut lines = Vec::new();
+    for objects in &same {
+        lines.extend(objects.iter().map(|(own, _)| (tone, format!("{} {headline}{}", own.id, source(own)))));
+        lines.extend(if same.len() == 1 { details(objects[0].0, true) } else { objects[0].1.clone() });
     }
-    if shown.len() < object.findings.len() {
-        details.push(format!("and {} more fields", object.findings.len() - shown.len()));
+    if same.len() > 1 {
+        lines.push(detail(&format!("For these {} objects:", group.len())));
+        lines.extend(reasons(&group[0]).into_iter().map(detail));
     }
-    details.extend(object.warnings.iter().map(|warning| format!("warning: {warning}")));
-    let width = object.remedies.iter().map(|remedy| remedy.goal.len() + 1).max().unwrap_or(0);
-    details.extend(object.remedies.iter().map(|way| format!("{:width$}  {}", format!("{}:", way.goal), way.means)));
-    let details = details.into_iter().map(|line| (Tone::Plain, format!("  {line}")));
-    [(tone, format!("{} {headline}{source}", object.id))].into_iter().chain(details).collect()
+    let width = group[0].remedies.iter().map(|remedy| remedy.goal.len() + 1).max().unwrap_or(0);
+    for (at, way) in group[0].remedies.iter().enumerate() {
+        let alike = groups(group, |object| &object.remedies[at].means);
+        for objects in &alike {
+            let means = &objects[0].remedies[at].means;
+            let is_named = objects.len() == 1 && means.contains(&format!("/{}", objects[0].id.name));
+            let names = || format!("for {}: ", first_few(objects.iter().map(|own| own.id.name.clone())));
+            let names = (alike.len() > 1 && !is_named).then(names);
+            lines.push(detail(&format!("{:width$}  {}{means}", format!("{}:", way.goal), names.unwrap_or_default())));
+        }
+    }
+    lines
+}
+
+/// What changes in one object, and its warnings.
+fn details(object: &Entry, with_reasons: bool) -> Vec<Line> {
+    let mut lines = Vec::from_iter(object.holds.map(detail));
+    let mut legend = Some(diff::LEGEND);
+    for findings in shown(object).chunk_by(|a, b| a.reason == b.reason) {
+        for finding in findings {
+            let Some(changes) = diff::of(finding) else {
+                lines.extend(values(finding).as_deref().map(detail));
+                continue;
+            };
+            let legend = legend.take().map(|legend| format!(" ({legend})")).unwrap_or_default();
+            lines.push(detail(&format!("{}:{legend}", finding.path)));
+            lines.extend(changes.iter().map(|line| {
+                let tone =
+                    [('-', Tone::Removed), ('+', Tone::Added)].into_iter().find(|(sign, _)| line.starts_with(*sign));
+                (tone.map_or(Tone::Plain, |(_, tone)| tone), format!("    {line}"))
+            }));
+        }
+        lines.extend(with_reasons.then(|| detail(&findings[0].reason)));
+    }
+    if object.findings.len() > MAX_FINDINGS {
+        lines.push(detail(&format!("and {} more fields", object.findings.len() - MAX_FINDINGS)));
+    }
+    lines.extend(object.warnings.iter().map(|warning| detail(&format!("warning: {warning}"))));
+    lines
+}
+
+fn detail(text: &str) -> Line {
+    (Tone::Plain, format!("  {text}"))
 }
 
 /// The path with both values, as far as a finding has them.

@@ -11,6 +11,7 @@ pub(crate) mod removal;
 mod selection;
 mod soundness;
 mod ways_out;
+pub(crate) mod whole;
 
 use serde_json::Value;
 

@@ -11,7 +11,7 @@ use crate::kinds::{Family, claim, stateful_set};
 use crate::live::Live;
 use crate::model::lookup::{List, Reader, ServerError};
 use crate::model::object::{ObjectId, name, namespace};
-use crate::model::outcome::Remedy;
+use crate::model::outcome::{Remedy, Way};
 use crate::policy::{Settings, consent_flag};
 
 /// The objects of an upgrade, each with its id.
@@ -85,5 +85,6 @@ pub(super) fn remedy(
         }
         None => format!("--move-data, and {asking}"),
     };
-    Ok(Some(Remedy::new(&goal, means)))
+    let way = (obstacle.is_none() && name(live) == name(manifest)).then_some(Way::Move);
+    Ok(Some(Remedy { way, ..Remedy::new(&goal, means) }))
 }

@@ -18,6 +18,8 @@ pub(super) struct Recreation {
     /// What the object holds, if it is of a kind that holds data.
     data: Option<String>,
     consent: bool,
+    /// A warning about that consent.
+    loose_consent: Option<String>,
     hazards: Vec<Hazard>,
     /// Why the object must not be marked, whatever the policy says.
     pub(super) refusal: Option<String>,
@@ -87,7 +89,8 @@ impl Recreation {
         let fields = Vec::from_iter(found.problems.iter().map(|problem| problem.finding.path.clone()));
         let data = Kind::for_id(&rendered.id).data.map(|describe| describe(live, reader)).transpose()?;
         let consent = upgrade.settings.has_consent(&rendered.id, rendered.manifest, &fields);
-        let recreation = Self { data, consent, hazards, refusal: None, live: live.clone() };
+        let loose_consent = upgrade.settings.loose_consent(&rendered.id, rendered.manifest, &fields);
+        let recreation = Self { data, consent, loose_consent, hazards, refusal: None, live: live.clone() };
         Ok(Self { refusal: recreation.find_refusal(request, found), ..recreation })
     }
 
@@ -116,9 +119,14 @@ impl Recreation {
             Some(stake) => format!("needs consent by name ({asking} {}); {stake}", consent_flag(id)),
             None => asking.to_owned(),
         };
+        self.obstacles(upgrade)
+            .fold(means, |means, first| format!("{}. First see to this: {first}", means.trim_end_matches('.')))
+    }
+
+    /// What must be seen to before the object can be replaced.
+    pub(super) fn obstacles(&self, upgrade: &Upgrade) -> impl Iterator<Item = &str> {
         let unread = self.of(Severity::Unknown).filter(|_| upgrade.live.origin == Origin::Cluster);
-        let first = self.of(Severity::Obstacle).chain(unread);
-        first.fold(means, |means, first| format!("{}. First see to this: {first}", means.trim_end_matches('.')))
+        self.of(Severity::Obstacle).chain(unread)
     }
 
     /// What a mark that only `holdfast recreate` acts on leaves for that command to refuse.
@@ -126,7 +134,8 @@ impl Recreation {
         // Without a cluster, that command will know more.
         let counts = |hazard: &&Hazard| hazard.severity != Severity::Unknown || upgrade.live.origin == Origin::Cluster;
         let refused = self.hazards.iter().filter(counts).filter(|hazard| hazard.forbids(self.consent));
-        self.data.clone().into_iter().chain(refused.map(|hazard| format!("it cannot be replaced yet. {}", hazard.text)))
+        let refused = refused.map(|hazard| format!("it cannot be replaced yet. {}", hazard.text));
+        self.data.clone().into_iter().chain(self.stake().and(self.loose_consent.clone())).chain(refused)
     }
 
     fn find_refusal(&self, request: &ApplyRequest, found: &Judgement) -> Option<String> {

@@ -7,21 +7,21 @@ use super::recreation::{self, Recreation};
 use crate::judge::DryRunner;
 use crate::model::lookup::ServerError;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Remedy};
+use crate::model::outcome::{Action, Remedy, Way};
 use crate::model::path::FieldPath;
-use crate::policy::{OnChange, Settings};
+use crate::policy::{OnChange, Rule, Settings};
 
 /// The run as it would go with one value of `--on-change`.
 struct Flagged {
     settings: Settings,
-    word: &'static str,
+    way: Way,
     /// An object at which it would stop.
     stops_at: Option<ObjectId>,
 }
 
 impl Flagged {
-    fn new(settings: &Settings, flag: OnChange, word: &'static str) -> Self {
-        Self { settings: Settings { on_change: Some(flag), ..settings.clone() }, word, stops_at: None }
+    fn new(settings: &Settings, way: Way) -> Self {
+        Self { settings: Settings { on_change: Some(way.into()), ..settings.clone() }, way, stops_at: None }
     }
 
     /// Whether the flag decides for this object, rather than a rule or an annotation.
@@ -38,13 +38,9 @@ impl Flagged {
         let why = match &self.stops_at {
             _ if !self.decides(resolution, recreation) => "a rule or an annotation beats the flag".to_owned(),
             Some(other) => format!("the flag would stop at {other}"),
-            None => return format!("--on-change {}", self.word),
+            None => return format!("--on-change {}", self.way.on_change()),
         };
-        let (ObjectId { kind, name, namespace, .. }, word) = (&resolution.rendered.id, self.word);
-        let namespace = namespace.as_ref().map(|own| format!(", namespace: {own:?}")).unwrap_or_default();
-        format!(
-            "as {why}, make this the policy's first rule: {{match: {{kind: {kind}{namespace}, name: {name:?}}}, onChange: {word}}}"
-        )
+        format!("as {why}, make this the policy's first rule: {}", Rule::text(&resolution.rendered.id, self.way))
     }
 }
 
@@ -65,7 +61,7 @@ pub(super) fn add(
     recreation::work_through(upgrade, all, drafts, pinned, prover.reader, &mut recreations)?;
     let conflicts = || recreations.iter().enumerate().filter_map(|(at, own)| Some((at, own.as_ref()?)));
 
-    let mut pin = Flagged::new(upgrade.settings, OnChange::Pin, "pin");
+    let mut pin = Flagged::new(upgrade.settings, Way::Pin);
     let is_tried = |at: usize| drafts[at].refusal.is_some() && upgrade.settings.on_change == Some(OnChange::Pin);
     let trial = (0..all.len()).any(|at| stops[at] && !is_tried(at)).then(|| {
         prover.prove(all, dry_runner, |at, request, field| match request.rendered {
@@ -77,9 +73,10 @@ pub(super) fn add(
     let trial = trial.as_deref().unwrap_or(drafts);
     let unpinnable = conflicts().find(|(at, _)| trial[*at].refusal.is_some());
     pin.stops_at = unpinnable.map(|(at, _)| all[at].rendered.id.clone());
+    let pins_all = trial.iter().all(|draft| draft.refusal.is_none());
 
     // The flag also replaces what is pinned now, and no line would ask for the consent that this takes.
-    let mut recreate = Flagged::new(upgrade.settings, OnChange::Recreate, "recreate");
+    let mut recreate = Flagged::new(upgrade.settings, Way::Recreate);
     let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.may_be_marked(upgrade));
     let stuck = conflicts().find(|(at, own)| is_stuck(*at, own) && recreate.decides(&all[*at], own));
     recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());
@@ -95,7 +92,11 @@ pub(super) fn add(
         let (asking, manifest) = (recreate.asking(resolution, recreation), resolution.rendered.manifest);
         let by_move =
             by_recreation.is_ok().then(|| moves::remedy(upgrade, &recreation.live, manifest, &asking, prover.reader));
-        let ways = [Remedy::by(Action::Pin, by_pin), Remedy::by(Action::Recreate, by_recreation)];
+        let (mut by_pin, mut by_recreation) =
+            (Remedy::by(Action::Pin, by_pin), Remedy::by(Action::Recreate, by_recreation));
+        by_pin.resolves_all = pins_all && pin.decides(resolution, recreation);
+        by_recreation.way.take_if(|_| recreation.stake().is_some() || recreation.obstacles(upgrade).next().is_some());
+        let ways = [by_pin, by_recreation];
         resolution.judged.remedies.extend(ways.into_iter().chain(by_move.transpose()?.flatten()).chain(by_hand));
     }
     Ok(())

@@ -185,6 +185,17 @@ impl<'a> Shape<'a> {
         fields.map(|(name, field)| (*name, Self::Builtin(field, 0)))
     }
 
+    /// All the keys that a struct can have; none if it takes any.
+    pub(crate) fn keys(self) -> Option<Vec<&'a str>> {
+        match self {
+            Self::Builtin(..) => self.as_struct().map(|_| self.fields().map(|(name, _)| name).collect()),
+            Self::Custom(schema) if schema["x-kubernetes-preserve-unknown-fields"] != true => {
+                Some(schema["properties"].as_object()?.keys().map(String::as_str).chain(["metadata"]).collect())
+            }
+            Self::Custom(_) | Self::Unknown => None,
+        }
+    }
+
     /// The shape of a list's items.
     pub(crate) fn item(self) -> Self {
         match (self, self.form()) {

@@ -6,16 +6,19 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod action;
 mod argocd;
 mod cli;
 mod deleting;
 mod faults;
+mod fleet;
 mod flux;
 mod gate;
 mod harness;
 mod helm;
 mod input;
 mod krm;
+mod recipes;
 mod recreate;
 mod rights;
 mod stream;

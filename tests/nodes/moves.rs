@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::ledger::{Ledger, MOVE};
+use crate::support::recipes::recipe;
 use crate::support::{Helm, eventually};
 
 const AWKWARD_FILES: &str = r#"
@@ -34,7 +35,9 @@ fn a_claim_moves_with_all_that_it_holds(helm: Helm) {
 
     ledger.helm(&format!("holdfast upgrade app ./app --set {values}")).exits(1).stderr_has("--move-data");
     ledger.while_writing(|| {
-        let output = ledger.helm(&upgrade(values, "PersistentVolumeClaim/data")).ok();
+        let from_manual = recipe("Storage class").commands.into_iter().find(|own| own.contains("--move-data")).unwrap();
+        let more = format!("--set {values} --copy-image local.test/busybox:1 --yes");
+        let output = ledger.helm(&format!("{} {more}", from_manual.strip_prefix("helm ").unwrap())).ok();
         output.stderr_has("Up to 2Gi").stderr_has("Downtime: after a first copy").stderr_has("paused CronJob");
         assert!(output.stderr.lines().last().unwrap().contains(&format!("kubectl patch pv {old}")), "{output}");
     });

@@ -134,3 +134,40 @@ fn a_slip_of_typing_or_pasting_is_named() {
         crate::support::Run::holdfast().stdin(text).exits(2).no_stdout().stderr_has(cause);
     }
 }
+
+#[test]
+fn utf_16_with_a_byte_order_mark_gives_the_clean_files_result() {
+    let sandbox = crate::support::example::shop();
+    let files = ["live.yaml", "policy.yaml", "rendered.yaml"].map(|name| (name, sandbox.read(name) + "# née 🛒\n"));
+    let run = || {
+        let manifests = std::fs::read(sandbox.dir().join("rendered.yaml")).unwrap();
+        sandbox.holdfast().words("--live live.yaml --policy policy.yaml").stdin(manifests).ok().stdout
+    };
+    files.iter().for_each(|(name, text)| drop(sandbox.write(name, text)));
+    let clean = run();
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        for (name, text) in &files {
+            sandbox.write(name, Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(order)));
+        }
+        assert_eq!(run(), clean);
+    }
+}
+
+#[test]
+fn helms_pulled_lines_are_named() {
+    let stream = format!("Pulled: charts.test/shop:1.0.0\nDigest: sha256:00\n---\n{}", frozen("a"));
+    with_policy(&frozen("a"), POLICY, &stream).exits(2).no_stdout().stderr_has("`Pulled:` and `Digest:` lines");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_dangling_link_in_a_folder_matters_only_if_it_is_named_as_a_manifest() {
+    let sandbox = crate::support::example::shop();
+    sandbox.write("app/flags.yaml", frozen("a"));
+    let check = |link: &str| {
+        std::os::unix::fs::symlink("gone", sandbox.dir().join(link)).unwrap();
+        sandbox.holdfast().words("check --live live.yaml app")
+    };
+    check("app/notes.txt").ok();
+    check("app/claim.yaml").exits(2).stderr_has("cannot read app/claim.yaml");
+}

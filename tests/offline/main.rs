@@ -7,14 +7,18 @@
 pub mod support;
 
 mod cli;
+mod diagnostics;
 mod flux;
+mod github;
 mod gitops;
 mod input;
 mod krm;
 mod layers;
 mod limits;
+mod policy_files;
 mod released_api;
 mod selection;
 mod tables;
 mod upgrade;
 mod verdicts;
+mod versions;

@@ -9,6 +9,9 @@ use serde_json::Value;
 /// Recorded updates that only an admission policy refuses, which no file holds.
 pub const BEYOND_FILES: [&str; 1] = ["policy-frozen-key"];
 
+/// The newest release that has recordings. Later ones are held to them.
+pub const NEWEST_RECORDED: KubeVersion = KubeVersion(34);
+
 /// The project's own folder of cases.
 pub fn own() -> PathBuf {
     super::root().join("tests/cases")
@@ -41,7 +44,7 @@ pub fn recorded(version: KubeVersion) -> Vec<Value> {
 
 /// Those of one folder of cases.
 pub fn recorded_in(cases: &Path, version: KubeVersion) -> Vec<Value> {
-    let file = cases.join(format!("oracle/recorded/{version}.jsonl"));
+    let file = cases.join(format!("oracle/recorded/{}.jsonl", version.min(NEWEST_RECORDED)));
     let lines = std::fs::read_to_string(&file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
     assert!(!lines.is_empty(), "{} holds no cases", file.display());
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()

@@ -9,6 +9,7 @@ pub mod input;
 pub mod kill;
 pub mod krm;
 pub mod proxy;
+pub mod recipes;
 mod run;
 pub mod tools;
 mod users;

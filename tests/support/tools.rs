@@ -1,6 +1,10 @@
 //! Where the programs that `scripts/tools` installs are. A missing one fails the test.
 
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use holdfast::KubeVersion;
 
 /// Whether this is the tier that must pass on a machine with none of these programs.
 pub(super) fn is_offline_tier() -> bool {
@@ -18,6 +22,15 @@ pub fn program(prefix: &str, name: &str) -> PathBuf {
     let path = root().join(prefix).join("bin").join(name);
     assert!(path.exists(), "{} is missing: run `scripts/tools {prefix}`", path.display());
     path
+}
+
+/// The release of the newest server at hand, which `HOLDFAST_TOOLS` can make a later one than `scripts/tools` installs.
+pub fn server_version() -> KubeVersion {
+    static VERSION: LazyLock<KubeVersion> = LazyLock::new(|| {
+        let said = Command::new(program("kube", "kube-apiserver")).arg("--version").output().unwrap().stdout;
+        String::from_utf8(said).unwrap().split_whitespace().last().unwrap().parse().unwrap()
+    });
+    *VERSION
 }
 
 /// The binary under test.

@@ -43,7 +43,8 @@ pub(super) fn commands(objects: &[ObjectId], owner: &Owner, flags: &Flags, share
     let consents = String::from_iter(objects.iter().filter(is_named).map(|id| format!(" {}", consent_flag(id))));
     let renames = shared.renamed.iter().map(|own| flag("--renamed", Some(&format!("{}={}", own.old, own.new))));
     let moves = String::from_iter(shared.move_data.then(|| " --move-data".to_owned()).into_iter().chain(renames));
-    let common = format!("{moves}{consents}{}{cluster}", file("--policy", &shared.policy));
+    let policies = String::from_iter(shared.policy.iter().map(|path| file("--policy", &Some(path.clone()))));
+    let common = format!("{moves}{consents}{policies}{cluster}");
 
     let (id, namespace) = (&owner.id, owner.id.namespace.as_deref().unwrap_or_default());
     let this = [

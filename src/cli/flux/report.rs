@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Flags;
 use crate::cli::args::Format;
-use crate::cli::session::Session;
-use crate::cli::{FAILED, REFUSED, console};
+use crate::cli::session::{Session, write_report};
+use crate::cli::{FAILED, REFUSED, console, github};
 use crate::host::flux::plan::{Plan, State};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Outcome, Remedy, Verdict};
 use crate::model::redact::printable;
-use crate::report::{Setting, json, markdown, text};
+use crate::report::{self, Setting, json, markdown, text};
 
 /// What a run found.
 pub(super) struct Report<'a> {
@@ -45,38 +45,53 @@ impl<'a> Report<'a> {
     /// Writes it to stdout if it is the result, else to stderr; and to the file of `--report`.
     pub(super) fn tell(&self, session: &Session, flags: &Flags, file: Option<&Path>) -> Result<()> {
         if let Some(path) = file {
-            std::fs::write(path, self.render(Format::Json, &session.style))
-                .with_context(|| format!("cannot write the report {}", path.display()))?;
+            write_report(path, &json::text(&self.json()))?;
         }
         match session.failed_open() {
             Some(warning) => console::tell(&warning),
-            None if !self.checking && self.is_eventful() => console::tell(&self.render(Format::Text, &session.style)),
+            None if !self.checking && self.is_eventful() => console::tell(&self.text(&session.style)),
             None => {}
         }
         if self.checking {
-            let setting = Setting { colour: console::stdout_has_colour(), ..session.style.clone() };
-            console::print(&self.render(flags.output.unwrap_or(Format::Text), &setting))?;
+            let setting = &session.style;
+            console::print(&match flags.output.unwrap_or(Format::Text) {
+                Format::Text => self.text(&Setting { colour: console::stdout_has_colour(), ..setting.clone() }),
+                Format::Json => json::text(&self.json()),
+                Format::Markdown => self.markdown(setting),
+                Format::Github => {
+                    github::add_to_summary(&self.markdown(setting))?;
+                    self.annotations(setting, flags)
+                }
+            })?;
         }
         Ok(())
     }
 
-    fn render(&self, format: Format, setting: &Setting) -> String {
-        let lines: Vec<_> = self.closing().iter().map(|line| printable(line)).collect();
-        let closing = |indent: &str| {
-            let block: String = lines.iter().map(|line| format!("{indent}{line}\n")).collect();
-            if block.is_empty() { block } else { format!("\n{block}") }
-        };
-        match format {
-            Format::Text => text::render(self.outcome, setting) + &closing(""),
-            Format::Json => format!("{:#}", self.json()).lines().map(|line| printable(line) + "\n").collect(),
-            Format::Markdown => {
-                // Stale pins fail a run in which every object passes, so the heading is this command's own.
-                let page = markdown::page("holdfast flux", self.status, self.outcome, setting);
-                let heading = if lines.is_empty() { "" } else { "\n#### What to do\n" };
-                // Nothing in an indented block is markup.
-                format!("{page}{heading}{}", closing("    "))
-            }
+    fn text(&self, setting: &Setting) -> String {
+        text::render(self.outcome, setting) + &self.closing_block("")
+    }
+
+    fn markdown(&self, setting: &Setting) -> String {
+        // Stale pins fail a run in which every object passes, so the heading is this command's own.
+        let page = markdown::page("holdfast flux", self.status, self.outcome, setting, markdown::MAX_BYTES);
+        // Nothing in an indented block is markup.
+        let closing = self.closing_block("    ");
+        format!("{page}{}{closing}", if closing.is_empty() { "" } else { "\n#### What to do\n" })
+    }
+
+    fn annotations(&self, setting: &Setting, flags: &Flags) -> String {
+        let mut outcome = self.outcome.clone();
+        if let Some(file) = &flags.release {
+            outcome.objects.iter_mut().for_each(|object| object.file = Some(file.clone()));
         }
+        let (closing, level) = (self.closing(), if self.status == 0 { "notice" } else { "error" });
+        let closing = if closing.is_empty() { String::new() } else { report::github::message(level, closing) };
+        github::annotations(&outcome, setting, flags.repo.as_deref().unwrap_or(Path::new(""))) + &closing
+    }
+
+    fn closing_block(&self, indent: &str) -> String {
+        let block = String::from_iter(self.closing().iter().map(|line| format!("{indent}{}\n", printable(line))));
+        if block.is_empty() { block } else { format!("\n{block}") }
     }
 
     /// Whether there is anything to tell on stderr.

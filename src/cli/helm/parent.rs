@@ -92,9 +92,32 @@ fn words_of(process: &Process) -> Vec<String> {
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
 }
 
+/// On macOS it also reads a variable of the environment for each empty word. `ps` shows where they were.
 #[cfg(not(target_os = "linux"))]
 fn words_of(process: &Process) -> Vec<String> {
-    process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect()
+    let words = Vec::from_iter(process.cmd().iter().map(|word| word.to_string_lossy().into_owned()));
+    if !words.iter().any(|word| word.starts_with("--post-renderer")) {
+        return words;
+    }
+    let listed = Command::new("/bin/ps").args(["-ww", "-o", "args=", "-p", &process.pid().to_string()]).output();
+    listed.map(|listed| with_empty_words(&words, &String::from_utf8_lossy(&listed.stdout))).unwrap_or_default()
+}
+
+/// Puts back the empty words of a command line, given all its words joined by spaces. Only spaces are compared, since
+/// `ps` escapes other characters.
+#[cfg(any(test, not(target_os = "linux")))]
+fn with_empty_words(words: &[String], joined: &str) -> Vec<String> {
+    let leading = |text: &str| text.len() - text.trim_start_matches(' ').len();
+    let (mut all, mut rest) = (Vec::new(), Some(joined.trim_end_matches('\n')));
+    for word in words {
+        let Some(text) = rest.filter(|text| !text.trim().is_empty()) else { break };
+        let empty = if word.trim().is_empty() { 0 } else { leading(text).saturating_sub(leading(word)) };
+        all.extend(std::iter::repeat_n(String::new(), empty).chain([word.clone()]));
+        let spaces = empty + word.matches(' ').count() + 1;
+        rest = text.splitn(spaces + 1, ' ').nth(spaces);
+    }
+    all.extend(rest.into_iter().flat_map(|text| text.split(' ')).take_while(|word| word.is_empty()).map(str::to_owned));
+    all
 }
 
 /// Whether the parent process was itself started with this variable.
@@ -128,4 +151,23 @@ fn own_parent(system: &mut System) -> Option<Pid> {
 fn inspect(system: &mut System, pid: Pid, wanted: ProcessRefreshKind) -> Option<&Process> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
     system.process(pid)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn empty_words_come_back_and_the_environment_stays_out() {
+        let lines: [&[&str]; 5] = [
+            &["helm", "upgrade", "--description", "", "-n", "shop"],
+            &["helm", "--description", "", "", " two  spaces ", "-n", "shop"],
+            &["helm", "--description", "née\tà", "--kube-context", ""],
+            &["helm", "--description", " ", "-n", "shop"],
+            &["helm", "upgrade", "-n", "shop"],
+        ];
+        for line in lines {
+            let kept = line.iter().filter(|word| !word.is_empty()).chain(&["HOME=/", "A=b c"]).take(line.len());
+            let listed = line.join(" ").replace('é', "M-CM-)").replace('\t', "\\011") + "\n";
+            assert_eq!(super::with_empty_words(&Vec::from_iter(kept.map(|word| word.to_string())), &listed), line);
+        }
+    }
 }

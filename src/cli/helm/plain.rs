@@ -12,6 +12,7 @@ use crate::cli::session::Session;
 use crate::cli::{console, input};
 use crate::host::helm_plugin::as_helm4_error;
 use crate::policy::options::Applier;
+use crate::report::Rerun;
 
 /// `is_plugin` says that holdfast's own Helm 4 plugin started this process.
 pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: bool) -> Result<u8> {
@@ -28,6 +29,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         let text = input::stdin()?;
         let mut session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
         session.style.colour = false;
+        session.style.rerun = Rerun::PostRenderer;
         render(session, helm, invocation, &text, Vec::new())
     });
     let Rendered { status, manifests, diagnostics } = rendered;

@@ -15,7 +15,7 @@ use crate::model::path::FieldPath;
 use crate::model::words::first_few;
 use crate::policy::options::Host;
 use crate::policy::{Policy, Settings};
-use crate::report::Setting;
+use crate::report::{Rerun, Setting};
 
 /// What reports call the live state that an item gave.
 pub(crate) const SNAPSHOT: &str = "the snapshot";
@@ -84,7 +84,7 @@ impl<'a> Call<'a> {
     pub(crate) fn settings(&self, settings: Settings) -> Settings {
         let local = self.items.iter().map(|item| &item.value).filter(|item| annotation(item, LOCAL_CONFIG).is_some());
         let unapplied = local.map(|item| json!({"kind": item["kind"], "metadata": item["metadata"]}));
-        Settings { host: self.host, unapplied: unapplied.collect(), ..settings }
+        Settings { host: self.host, unapplied: unapplied.collect(), advises: true, ..settings }
     }
 
     /// The policy that `functionConfig` gives; none if there is no config, or it sets nothing.
@@ -133,7 +133,7 @@ impl<'a> Call<'a> {
                 None => wrong(self.places[index].clone(), &problem),
             },
             CheckError::Live(_) if self.host == Host::Kustomize => KrmError::BelowOverlay(error),
-            CheckError::Live(_) | CheckError::Server(_) => KrmError::Check(error),
+            CheckError::Live(_) | CheckError::Policy(_) | CheckError::Server(_) => KrmError::Check(error),
         }
     }
 
@@ -157,7 +157,7 @@ impl<'a> Call<'a> {
             Host::Kpt => "run `holdfast recreate` on the package's folder",
             _ => "pipe the output of `kustomize build` to `holdfast recreate`",
         };
-        Setting { filtering: true, recreate_command: command.to_owned(), ..setting }
+        Setting { filtering: true, rerun: Rerun::Config, recreate_command: command.to_owned(), ..setting }
     }
 
     /// The answer. A run that fails edits no item, not even those that it could have pinned.
@@ -180,7 +180,9 @@ impl<'a> Call<'a> {
         }
         let mut remedies = outcome.objects.iter().flat_map(|object| &object.remedies);
         if remedies.any(|remedy| remedy.action.is_some()) {
-            diagnostics.push_str(FLAGS_ARE_KEYS);
+            // What resolves the run stays the last paragraph.
+            let last = diagnostics.rfind("\n\n").filter(|_| outcome.advice.is_some());
+            diagnostics.insert_str(last.map_or(diagnostics.len(), |at| at + 1), FLAGS_ARE_KEYS);
         }
         // kpt's WASM runtime takes only YAML for success.
         let stdout = if self.is_json || self.generated {

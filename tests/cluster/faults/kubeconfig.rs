@@ -128,7 +128,8 @@ fn the_kubeconfigs_own_proxy_is_used() {
             stream.write_all(b"HTTP/1.1 407 \r\n\r\n").ok();
         }
     });
-    scene.fails(&sandbox, "proxy").never_shows("hunter2");
+    let output = scene.filter(&sandbox).env("NO_PROXY", "*").exits(2);
+    output.no_stdout().stderr_has("proxy").never_shows("hunter2");
     assert!(received.try_recv().unwrap().starts_with("CONNECT 127.0.0.1:"));
 }
 
@@ -160,4 +161,58 @@ fn a_credential_plugin_that_hangs_meets_the_timeout() {
     let sandbox = with_plugin("while echo; do sleep 0.1; done");
     let output = Scene::new(1).filter(&sandbox).words("--timeout 500ms").exits(2);
     output.no_stdout().stderr_has("timed out waiting for the credential plugin");
+}
+
+fn token() -> String {
+    ControlPlane::shared().config()["users"][0]["user"]["token"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_token_file_is_trimmed_and_beats_a_stale_token() {
+    let sandbox = edited(|config| config["users"][0]["user"] = json!({"token": "stale", "tokenFile": "token"}));
+    sandbox.write("token", token() + "\r\n");
+    Scene::new(1).is_judged(&sandbox);
+}
+
+#[test]
+fn a_token_with_a_line_break_is_named_and_not_quoted() {
+    let sandbox = edited(|config| config["users"][0]["user"]["token"] = "hunter2\n".into());
+    Scene::new(1).fails(&sandbox, "line break").never_shows("hunter2");
+}
+
+#[test]
+fn empty_strings_count_as_absent_and_data_may_be_wrapped() {
+    Scene::new(1).is_judged(&edited(|config| {
+        let cluster = &mut config["clusters"][0]["cluster"];
+        let authority = std::fs::read(cluster["certificate-authority"].as_str().unwrap()).unwrap();
+        let data = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, authority);
+        let lines = data.as_bytes().chunks(76).map(|line| format!("{}\n", str::from_utf8(line).unwrap()));
+        cluster["certificate-authority-data"] = String::from_iter(lines).into();
+        for key in ["certificate-authority", "tls-server-name", "proxy-url"] {
+            cluster[key] = "".into();
+        }
+        for key in
+            ["client-certificate-data", "client-key-data", "client-key", "username", "password", "tokenFile", "as"]
+        {
+            config["users"][0]["user"][key] = "".into();
+        }
+    }));
+}
+
+#[test]
+fn a_credential_plugin_is_told_that_it_cannot_prompt_and_may_leave_its_certificate_empty() {
+    let status = json!({"token": token(), "clientCertificateData": "", "clientKeyData": ""});
+    let sandbox = with_plugin(&format!("echo \"$KUBERNETES_EXEC_INFO\" >info; echo '{}'", json!({"status": status})));
+    sandbox.write("kubeconfig", sandbox.read("kubeconfig").replace("Never", "IfAvailable"));
+    Scene::new(1).is_judged(&sandbox);
+    assert!(sandbox.read("info").contains(r#""interactive":false"#));
+}
+
+#[test]
+fn a_key_that_the_tls_library_lacks_is_named() {
+    let sandbox =
+        edited(|config| config["users"][0]["user"] = json!({"client-certificate": "crt", "client-key": "key"}));
+    let words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes -keyout key -out crt -subj /CN=clerk";
+    sandbox.run("openssl").words(words).ok();
+    Scene::new(1).fails(&sandbox, "P-521");
 }

@@ -22,6 +22,7 @@ spec:
                 interval: &text {type: string}
                 chart: &any {type: object, x-kubernetes-preserve-unknown-fields: true}
                 values: *any
+                upgrade: *any
                 postRenderers:
                   type: array
                   items:

@@ -84,7 +84,7 @@ fn compare(version: KubeVersion) {
 
 #[test]
 fn offline_verdicts_agree_with_the_newest_server() {
-    compare(KubeVersion::NEWEST);
+    compare(crate::support::tools::server_version());
 }
 
 #[test]

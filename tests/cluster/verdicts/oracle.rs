@@ -14,7 +14,7 @@ const BEYOND_DRY_RUNS: [&str; 1] = ["bad-svc-node-port-range"];
 
 #[test]
 fn with_the_newest_server_every_case_gets_its_verdict_and_pins_are_accepted() {
-    with_a_cluster(KubeVersion::NEWEST);
+    with_a_cluster(crate::support::tools::server_version());
 }
 
 #[test]

@@ -20,7 +20,8 @@ fn changed(manifest: &Value, changes: &Value) -> Value {
 fn play(version: KubeVersion) {
     let stage = Stage::start(version);
     let mut wrong = Vec::new();
-    for update in updates().iter().filter(|update| update["only"].is_null() || update["only"] == version.to_string()) {
+    let bound = |update: &Value, key: &str| update[key].as_str().map_or(version, |own| own.parse().unwrap());
+    for update in updates().iter().filter(|own| (bound(own, "since")..=bound(own, "until")).contains(&version)) {
         let (base, status) = stage.copy(update["of"].as_str().unwrap());
         let before = changed(&base, &update["before"]);
         assert!(stage.create(&before, status.as_ref(), Applier::Server), "cannot create {before}");
@@ -60,7 +61,7 @@ fn play(version: KubeVersion) {
 
 #[test]
 fn the_newest_server_agrees_with_every_row() {
-    play(KubeVersion::NEWEST);
+    play(crate::support::tools::server_version());
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn awkward_and_bad_input_agrees() {
 #[test]
 fn every_recorded_case_agrees_under_abort_and_pin() {
     let (mut inputs, mut recorded) = (Vec::new(), Vec::new());
-    for version in [KubeVersion::OLDEST, KubeVersion::NEWEST] {
+    for version in [KubeVersion::OLDEST, crate::support::cases::NEWEST_RECORDED] {
         for case in cases::recorded(version) {
             let items = [case["desired"].clone(), snapshot(case["live"].as_array().unwrap())];
             for policy in ["abort", "pin"] {

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use holdfast::policy::OnChange;
 use holdfast::{Action, Applier, KubeVersion, Verdict};
 
-use crate::support::cases::{BEYOND_FILES, name, recorded};
+use crate::support::cases::{BEYOND_FILES, NEWEST_RECORDED, name, recorded};
 use crate::support::verdicts::{explain, offline};
 
 #[test]
 fn every_immutable_and_accepted_case_gets_its_verdict() {
     let mut wrong = Vec::new();
-    for version in [KubeVersion::NEWEST, KubeVersion::OLDEST] {
+    for version in [NEWEST_RECORDED, KubeVersion::OLDEST] {
         let mut tally: BTreeMap<String, usize> = BTreeMap::new();
         for case in recorded(version) {
             let applier: Applier = serde_json::from_value(case["applier"].clone()).unwrap();

@@ -26,6 +26,7 @@ use crate::cli::args::Shared;
 use crate::cli::console;
 use crate::cli::session::Session;
 use crate::host::flux::carrier::Holder;
+use crate::judge::CheckError;
 use crate::live::Live;
 use crate::model::object::ObjectId;
 use crate::model::{gitops, parallel};
@@ -152,9 +153,13 @@ fn side_by_side<'a, T: Sync, R: Send>(items: &'a [T], each: impl Fn(&'a T) -> R 
     parallel::map_on(4 * parallel::processors(), items, each)
 }
 
-/// Why one thing cannot be followed. A program that is missing fails the whole run.
+/// Why one thing cannot be followed. A program that is missing, or a misspelt policy, fails the whole run.
 fn reason(error: anyhow::Error) -> Result<String> {
-    if error.is::<MissingProgram>() { Err(error) } else { Ok(format!("{error:#}")) }
+    if error.is::<MissingProgram>() || matches!(error.downcast_ref(), Some(CheckError::Policy(_))) {
+        Err(error)
+    } else {
+        Ok(format!("{error:#}"))
+    }
 }
 
 fn name_of(applier: &ObjectId) -> String {

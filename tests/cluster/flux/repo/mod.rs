@@ -27,7 +27,7 @@ fn kustomization(name: &str, path: &str, spec: &str) -> String {
 fn release(name: &str, spec: &str) -> String {
     format!(
         "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: {name}}}\n\
-         spec:\n  chart: {{spec: {{chart: ./charts/shop, sourceRef: {SOURCE}}}}}\n{spec}"
+         spec:\n  interval: 1h\n  chart: {{spec: {{chart: ./charts/shop, sourceRef: {SOURCE}}}}}\n{spec}"
     )
 }
 

@@ -1,0 +1,51 @@
+//! GitHub Actions' workflow commands, which become annotations. Every line is one, so no manifest can forge another.
+
+use super::{Entry, Setting, advice, entries, summary, text};
+use crate::model::outcome::{Action, Outcome};
+use crate::model::redact::printable;
+
+/// Where an object is written: a file from the top of the repository, and a line in it.
+pub(crate) type Place = (String, Option<usize>);
+
+/// An annotation for each object that has something to tell, refusals first, since GitHub shows only ten of a level.
+pub(crate) fn render(outcome: &Outcome, setting: &Setting, mut locate: impl FnMut(&Entry) -> Option<Place>) -> String {
+    let mut objects = Vec::from_iter(entries(outcome));
+    objects.sort_by_key(|object| object.action != Action::Abort);
+    let mut lines = String::new();
+    for object in objects {
+        let level = match object.action {
+            Action::Abort => "error",
+            Action::Recreate | Action::None => "warning",
+            Action::Pin => "notice",
+        };
+        let (file, line) = locate(&object).unzip();
+        let title = format!("{} {}", object.id, object.headline.unwrap_or("has a warning"));
+        let properties =
+            [("file", file), ("line", line.flatten().map(|line| line.to_string())), ("title", Some(title))];
+        let properties = properties.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", property(&value?))));
+        let place = (!setting.place.is_empty()).then(|| format!("  In {}.", setting.place));
+        let told = text::entry(object, false);
+        let told = told.split_once(": ").map_or(told.as_str(), |(_, unlabelled)| unlabelled);
+        lines += &command(level, &Vec::from_iter(properties).join(","), told.lines().map(str::to_owned).chain(place));
+    }
+    let advice =
+        advice::of(outcome, setting).into_iter().flat_map(|(sentence, lines)| [sentence].into_iter().chain(lines));
+    lines + &message("notice", outcome.notes.iter().cloned().chain([summary(outcome, setting)]).chain(advice))
+}
+
+/// An annotation of the whole run.
+pub(crate) fn message(level: &str, lines: impl IntoIterator<Item = String>) -> String {
+    command(level, "title=holdfast", lines)
+}
+
+fn command(level: &str, properties: &str, lines: impl IntoIterator<Item = String>) -> String {
+    format!("::{level} {properties}::{}\n", Vec::from_iter(lines.into_iter().map(|line| data(&line))).join("%0A"))
+}
+
+fn data(line: &str) -> String {
+    printable(line).replace('%', "%25")
+}
+
+fn property(value: &str) -> String {
+    data(value).replace(':', "%3A").replace(',', "%2C")
+}

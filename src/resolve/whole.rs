@@ -1,0 +1,47 @@
+//! The one flag, or the rules, that resolve all that stops a run. None of them loses data.
+
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Advice, Outcome, Remedy, Verdict, Way};
+use crate::policy::{OnChange, Rule, Settings};
+
+/// `passes` runs the check again with other settings.
+pub(crate) fn advise<E>(
+    outcome: &Outcome,
+    settings: &Settings,
+    mut passes: impl FnMut(&Settings) -> Result<bool, E>,
+) -> Result<Advice, E> {
+    let refused = outcome.with_action(Action::Abort).filter(|own| own.verdict != Verdict::Unchecked);
+    let removed = outcome.removed.iter().filter(|own| own.action == Action::Abort);
+    let stops = refused.map(|own| (&own.id, &own.remedies)).chain(removed.map(|own| (&own.id, &own.remedies)));
+    let preferred = match settings.on_change {
+        Some(OnChange::Recreate) => [Way::Move, Way::Recreate, Way::Pin],
+        Some(OnChange::Pin | OnChange::Abort) | None => [Way::Pin, Way::Move, Way::Recreate],
+    };
+    let (mut chosen, mut stuck) = (Vec::<(&ObjectId, Way, &Remedy)>::new(), Vec::new());
+    for (id, remedies) in stops {
+        match preferred.iter().find_map(|way| Some((id, *way, remedies.iter().find(|own| own.way == Some(*way))?))) {
+            Some(choice) => chosen.push(choice),
+            None => stuck.push(id.clone()),
+        }
+    }
+    if !stuck.is_empty() {
+        return Ok(Advice::Stuck(stuck));
+    }
+
+    // The flag must not turn round what the run already does for another object.
+    for (way, opposite) in [(Way::Pin, Action::Recreate), (Way::Recreate, Action::Pin)] {
+        let is_taken =
+            outcome.with_action(opposite).next().is_some() || outcome.removed.iter().any(|own| own.action == opposite);
+        if !is_taken && settings.on_change != Some(way.into()) && chosen.iter().all(|(_, own, _)| *own == way) {
+            let is_proved = outcome.removed.is_empty() && chosen.iter().all(|(.., remedy)| remedy.resolves_all);
+            if is_proved || passes(&Settings { on_change: Some(way.into()), ..settings.clone() })? {
+                return Ok(Advice::Flag(way));
+            }
+        }
+    }
+    let rules = chosen.iter().map(|(id, way, _)| Rule::of(id, *way)).chain(settings.rules.iter().cloned());
+    Ok(match passes(&Settings { rules: rules.collect(), ..settings.clone() })? {
+        true => Advice::Rules(chosen.into_iter().map(|(id, way, _)| (id.clone(), way)).collect()),
+        false => Advice::Stuck(Vec::new()),
+    })
+}
