@@ -60,8 +60,9 @@ class Rig:
         self.relayed.touch(0o600)
         self.relayed.write_text(config.replace(f':{self.port}"', f':{self.relay_port}"'))
 
-    def run(self, *command: Word, stdin: Word = os.devnull, stdout: Word = os.devnull, direct: bool = False) -> Cost:
-        """Runs a command that must succeed, through the relay unless `direct`."""
+    def run(self, *command: Word, stdin: Word = os.devnull, stdout: Word = os.devnull, direct: bool = False,
+            status: int = 0) -> Cost:
+        """Runs a command that must end with `status`, through the relay unless `direct`."""
         environment = {"HOME": str(self.dir), "KUBECONFIG": str(self.direct if direct else self.relayed),
                        "PATH": os.pathsep.join([str(self.binary.parent), str(TOOLS / "kube/bin"), os.environ["PATH"]])}
         with open(stdin) as source, open(stdout, "w") as sink:
@@ -70,7 +71,7 @@ class Rig:
             child = subprocess.run(["time", "--format", "%M %U %S", *command], stdin=source, stdout=sink,
                                    stderr=subprocess.PIPE, text=True, env=environment, cwd=self.dir)
             seconds = time.perf_counter() - start
-        if child.returncode:
+        if child.returncode != status:
             sys.exit(f"bench: {' '.join(map(str, command))} failed:\n{child.stderr[-2000:]}")
         kibibytes, user, system = map(float, child.stderr.split()[-3:])
         return Cost(seconds, kibibytes * 1024 / 1e6, user + system)
@@ -109,3 +110,23 @@ class Rig:
                 for kind in dict(workload.MIX)]
         return self.run("curl", "--no-progress-meter", "--fail", "--fail-early", "--parallel", "--compressed",
                         "--cacert", self.authority, "--oauth2-bearer", self.token, *urls)
+
+    def bare_dry_runs(self, namespace: str, count: int) -> Callable[[], Cost]:
+        """A dry-run apply of each object, 32 at a time on one HTTP/2 connection, with no lookup and no parsing."""
+        requests = []
+        for index, each in enumerate(workload.objects(count, 1)):
+            body = self.dir / f"body-{index}.json"
+            body.write_text(json.dumps(each))
+            path = f"{workload.collection(each['kind'], namespace)}/{each['metadata']['name']}"
+            requests.append(f"""url = "https://127.0.0.1:{self.relay_port}{path}?dryRun=All&fieldManager=helm&fieldValidation=Strict"
+                request = PATCH
+                header = "Content-Type: application/apply-patch+yaml"
+                data-binary = "@{body}"
+                cacert = "{self.authority}"
+                oauth2-bearer = "{self.token}"
+                fail
+                """)
+        config = self.dir / "dry-runs.curl"
+        config.write_text("next\n".join(requests))
+        return lambda: self.run("curl", "--no-progress-meter", "--fail-early", "--parallel", "--parallel-max", "32",
+                                "--config", config)

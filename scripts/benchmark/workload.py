@@ -115,3 +115,15 @@ def collection(kind: str, namespace: str) -> str:
     """The URL path of a kind's objects."""
     prefix = f"apis/{API_VERSIONS[kind]}" if kind in API_VERSIONS else "api/v1"
     return f"/{prefix}/namespaces/{namespace}/{kind.lower()}s"
+
+
+def small_object(index: int, data: str) -> str:
+    return f"---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{index}\ndata:\n{data}"
+
+
+# How many small objects, their data, and the status that they get. All but the last are just within the limits.
+CROWDS = {
+    "50,000 objects of 14 keys": (50_000, "".join(f"  key{n}: value\n" for n in range(14)), 0),
+    "50,000 objects of 2.6 kB": (50_000, f"  file: {'x' * 2590}\n", 0),
+    "1,500,000 objects": (1_500_000, "  key: value\n", 2),
+}

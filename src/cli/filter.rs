@@ -10,39 +10,50 @@ use crate::judge::CheckError;
 use crate::manifest::{Manifest, Stream};
 use crate::model::outcome::Outcome;
 
+/// Reading this many bytes takes long enough to connect meanwhile.
+const LARGE: usize = 128 << 10;
+
 /// Filters stdin to stdout.
 pub(super) fn run(shared: &Shared) -> Result<u8> {
     let text = input::stdin()?;
-    let stream = Stream::read(&text).context(input::STDIN)?;
+    // A function's config can name another cluster, or none.
+    let mut early =
+        (text.len() >= LARGE && !text.contains("ResourceList")).then(|| Session::new(shared)).transpose()?;
+    early.iter_mut().for_each(Session::warm_up);
+    let stream = Stream::read_to_judge(&text).context(input::STDIN)?;
     if let Some(call) = Call::of(&text, &stream)? {
         return krm::run(shared, call);
     }
-    let mut session = Session::new(shared)?;
-    let (outcome, output) = apply_to(&mut session, &stream, stream.manifests())?;
+    let mut session = early.map_or_else(|| Session::new(shared), Ok)?;
+    let outcome = judge(&mut session, stream.manifests())?;
     console::tell(&session.diagnostics(&outcome));
-    if let Some(output) = output {
-        console::print(&output)?;
+    let (status, edits) = (outcome.exit_code(), outcome.edits());
+    match status {
+        0 if edits.is_empty() => console::print(&text)?,
+        0 => console::print(&stream.write(&edits))?,
+        _ => {}
     }
-    Ok(outcome.exit_code())
+    // The process ends here, and freeing each value would take a tenth of its time.
+    std::mem::forget((stream, session, outcome));
+    Ok(status)
 }
 
 /// Judges a stream, and gives it back with its pins and marks if it may be applied.
 pub(super) fn apply(session: &mut Session, text: &str, hooks: Vec<Manifest>) -> Result<(Outcome, Option<String>)> {
-    let stream = Stream::read(text).context(input::STDIN)?;
-    apply_to(session, &stream, &[stream.manifests(), &hooks].concat())
+    let stream = Stream::read_to_judge(text).context(input::STDIN)?;
+    let outcome = judge(session, &[stream.manifests(), &hooks].concat())?;
+    let output = (outcome.exit_code() == 0).then(|| stream.write(&outcome.edits()));
+    Ok((outcome, output))
 }
 
-/// `manifests` are the stream's, and then any that are only to be judged.
-fn apply_to(session: &mut Session, stream: &Stream, manifests: &[Manifest]) -> Result<(Outcome, Option<String>)> {
+fn judge(session: &mut Session, manifests: &[Manifest]) -> Result<Outcome> {
     session.style.filtering = true;
     session.settings.advises = true;
-    let outcome = session.check(manifests).map_err(|error| match error.downcast_ref() {
+    session.check(manifests).map_err(|error| match error.downcast_ref() {
         Some(&CheckError::Input { index, .. }) => {
             let source = manifests[index].source.as_ref();
             error.context(source.map_or(input::STDIN.to_owned(), |source| format!("{} ({source})", input::STDIN)))
         }
         _ => error,
-    })?;
-    let output = (outcome.exit_code() == 0).then(|| stream.write(&outcome.edits()));
-    Ok((outcome, output))
+    })
 }

@@ -44,7 +44,7 @@ impl Inputs {
     }
 
     fn add(&mut self, name: &str, text: &str, is_file: bool) -> Result<()> {
-        for mut manifest in Stream::read(text).with_context(|| name.to_owned())?.into_manifests() {
+        for mut manifest in Stream::read_to_judge(text).with_context(|| name.to_owned())?.into_manifests() {
             manifest.source = manifest.source.or_else(|| is_file.then(|| name.to_owned()));
             self.manifests.push(manifest);
             self.files.push(name.to_owned());
@@ -102,9 +102,11 @@ pub(super) fn file(path: &Path) -> Result<String> {
 
 /// Reads UTF-8, or UTF-16 with a byte order mark, to the end or to the size limit.
 pub(super) fn text(source: impl Read) -> Result<String> {
-    let mut bytes = Vec::new();
+    // Pages that are never written cost nothing, where a buffer that grew would leave as much again behind.
+    let mut bytes = Vec::with_capacity(MAX_INPUT_BYTES + 1);
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(source);
     decoded.take(MAX_INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_INPUT_BYTES, "it is larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
+    bytes.shrink_to_fit();
     String::from_utf8(bytes).context("it is not UTF-8 text, nor UTF-16 with a byte order mark")
 }

@@ -135,6 +135,13 @@ impl Session {
         Ok(())
     }
 
+    /// Reaches for the cluster while a large input is read, which takes about as long.
+    pub(super) fn warm_up(&mut self) {
+        if self.connect().is_ok() {
+            self.cluster.iter().for_each(|cluster| cluster.warm_up(self.access.timeout));
+        }
+    }
+
     /// The namespace of manifests that name none, once connected.
     pub(super) fn namespace(&self) -> String {
         self.settings.namespace.clone().or(self.live.namespace.clone()).unwrap_or_else(|| "default".to_owned())
@@ -204,5 +211,5 @@ fn read_live(path: &Path) -> Result<Live> {
 }
 
 fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
-    Ok(Stream::read(&input::file(path)?).with_context(|| path.display().to_string())?.into_manifests())
+    Ok(Stream::read_to_judge(&input::file(path)?).with_context(|| path.display().to_string())?.into_manifests())
 }

@@ -1,6 +1,7 @@
 //! Builds the HTTP client: the way to the server, TLS, and the user's headers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Uri;
 use hyper::rt::{Read, Write};
@@ -9,7 +10,7 @@ use hyper_util::client::legacy::Client as Pool;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
 use kube::{Client, Config};
 use tokio_rustls::rustls::crypto::ring::sign::any_supported_type;
@@ -21,6 +22,9 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::credentials::Credential;
 
+/// How much of one HTTP/2 reply may be under way, as in Go.
+const WINDOW_BYTES: u32 = 4 << 20;
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 const KEY_TYPES: &str = "RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519";
 
 /// A client for absolute addresses. It sends no token: that can expire, so each request carries its own.
@@ -76,11 +80,15 @@ where
         let name = name.clone().try_into().map_err(|_| format!("the tls-server-name {name:?} is no host's name"))?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
+    let mut pool = Pool::builder(TokioExecutor::new());
+    pool.http2_initial_stream_window_size(WINDOW_BYTES).http2_initial_connection_window_size(16 * WINDOW_BYTES);
+    // A connection that has died in silence would stall every request after it.
+    pool.timer(TokioTimer::new()).http2_keep_alive_interval(PING_INTERVAL);
     let service = ServiceBuilder::new()
         .option_layer(config.auth_layer().map_err(|error| describe(&error))?)
         .layer(config.extra_headers_layer().map_err(|error| describe(&error))?)
         .map_err(BoxError::from)
-        .service(Pool::builder(TokioExecutor::new()).build(https.enable_http1().wrap_connector(connector)));
+        .service(pool.build(https.enable_all_versions().wrap_connector(connector)));
     Ok(Client::new(service, &config.default_namespace))
 }
 

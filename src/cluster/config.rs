@@ -96,7 +96,8 @@ fn from_kubeconfig(file: Kubeconfig, access: &Access) -> Result<Target, String> 
     drop_empty(&mut cluster, &mut user);
     override_cluster(&mut cluster, access);
 
-    let address = cluster.server.as_deref().ok_or("the cluster has no server")?.parse::<http::Uri>().ok();
+    let address =
+        cluster.server.as_deref().ok_or("its `server`, the cluster url, is missing")?.parse::<http::Uri>().ok();
     let address = address.filter(|address| matches!(address.scheme_str(), Some("https" | "http")));
     let mut config = Config::new(address.ok_or("the server's address must start with https://")?);
     let data = cluster.certificate_authority_data.as_deref();

@@ -45,7 +45,7 @@ fn advice(code: StatusCode) -> &'static str {
             "try again, and see whether `kubectl get apiservices` shows one that is down"
         }
         StatusCode::GONE => "the list changed too much while it was read, so try again",
-        _ if code.is_redirection() => "credentials follow no redirect to another host, so name that one as the server",
+        _ if code.is_redirection() => "check the kubeconfig's server: credentials follow no redirect to another host",
         _ if code.is_server_error() => "try again, and see the API server's log for the cause",
         _ => "check the kubeconfig's server and any proxy",
     }

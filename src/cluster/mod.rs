@@ -99,6 +99,12 @@ impl Cluster {
         }
     }
 
+    /// Starts to connect, and to ask what every run asks, while the caller does other work. A failure is met again later.
+    pub(crate) fn warm_up(&self, timeout: Duration) {
+        let fork = self.fork(timeout);
+        std::thread::spawn(move || RUNTIME.block_on(fork.version()));
+    }
+
     /// A fork that remembers nothing, and reads only what the requester may.
     pub(crate) fn on_behalf_of(&self, requester: Requester, timeout: Duration) -> Self {
         Self { documents: Arc::default(), version: Arc::default(), requester: Some(requester), ..self.fork(timeout) }

@@ -19,7 +19,7 @@ use super::client;
 use super::credentials::Credential;
 use super::error::Error;
 
-/// Requests in flight. Each is a connection, since kube speaks HTTP/1.1.
+/// Requests in flight. They share one connection where the server speaks HTTP/2.
 pub(super) const MAX_CONNECTIONS: usize = 32;
 /// Tries for a 5xx or a broken connection.
 const MAX_TRIES: u32 = 5;

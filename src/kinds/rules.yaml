@@ -1,4 +1,4 @@
-# What the API server refuses to change in built-in kinds. docs/rules.md tells how to add a row.
+# What the API server refuses to change in built-in kinds. CONTRIBUTING.md tells how to add a row.
 #
 #   id         the stable name that reports carry; rows for different releases share one
 #   kinds      Kind, or Kind.group; "*" is every kind

@@ -44,12 +44,12 @@ pub(super) struct Document<'a> {
 /// Hands over each document that is not null, with its value and the lines of its `items`.
 pub(super) fn read_each<'a>(
     text: &'a str,
+    mut budget: Budget,
     mut take: impl FnMut(Document<'a>, Value, &[usize]) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     if text.len() > MAX_INPUT_BYTES {
         return Err(ErrorKind::TooLarge.at(1));
     }
-    let mut budget = Budget::default();
     let usual_ending = line_ending(text).unwrap_or("\n");
     for (body, read) in read_ahead(text) {
         let (documents, is_json) = match read {

@@ -1,6 +1,9 @@
 //! Why text could not be read, said without quoting it: any part of it may be a Secret's value.
 
-use super::limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
+use super::limits::{
+    MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_JUDGED_NODES, MAX_JUDGED_OBJECTS, MAX_NODES,
+    MAX_OBJECT_NODES,
+};
 
 /// Text that is not a stream of manifests. The message never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +30,10 @@ pub(super) enum ErrorKind {
     TooDeep,
     #[error("the input holds more than the limit of {MAX_NODES} keys and values")]
     TooManyNodes,
+    #[error("the manifests hold more than the limit of {MAX_JUDGED_NODES} keys and values; check them in parts")]
+    TooManyJudgedNodes,
+    #[error("there are more than the limit of {MAX_JUDGED_OBJECTS} objects; check them in parts")]
+    TooManyJudgedObjects,
     #[error("one object holds more than the limit of {MAX_OBJECT_NODES} keys and values")]
     TooManyObjectNodes,
     #[error("anchors and aliases copy more than the limit of {MAX_ALIAS_NODES} keys and values in one document")]

@@ -130,20 +130,21 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
             }
         }
         self.depth -= 1;
+        items.shrink_to_fit();
         Ok(Value::Array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         self.descend()?;
-        let mut map = Map::new();
+        let mut entries = Vec::with_capacity(8);
         while let Some(key) = access.next_key::<String>()? {
             self.count()?;
             if self.depth == 1 {
                 self.in_items = key == "items";
             }
-            map.insert(key, access.next_value_seed(&mut *self)?);
+            entries.push((key, access.next_value_seed(&mut *self)?));
         }
         self.depth -= 1;
-        Ok(Value::Object(map))
+        Ok(Value::Object(Map::from_iter(entries)))
     }
 }

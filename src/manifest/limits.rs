@@ -8,6 +8,10 @@ pub const MAX_INPUT_BYTES: usize = 128 << 20;
 pub const MAX_DEPTH: usize = 120;
 /// The most keys and values in one input, aliases expanded.
 pub const MAX_NODES: usize = 8_000_000;
+/// The most keys and values in the manifests of one input, which take far more memory to judge than live state does.
+pub(super) const MAX_JUDGED_NODES: usize = 2_000_000;
+/// The most objects among them.
+pub(super) const MAX_JUDGED_OBJECTS: usize = 50_000;
 /// The most keys and values in one document, or in one of a list's `items`. The server stores no object near this.
 pub const MAX_OBJECT_NODES: usize = 1_000_000;
 /// The most keys and values that anchors and aliases may copy in one document.
@@ -28,6 +32,11 @@ impl Budget {
     /// Has just enough left for an ordinary document, so that many can be read at once before any is counted.
     pub(super) const ADVANCE: Self =
         Self { nodes: MAX_NODES - 10_000, object_nodes: 0, alias_nodes: 0, alias_bytes: MAX_ALIAS_BYTES - (64 << 10) };
+
+    /// Has only this many keys and values left.
+    pub(super) fn of_nodes(nodes: usize) -> Self {
+        Self { nodes: MAX_NODES - nodes, ..Self::default() }
+    }
 
     /// Counts what a document has used of an [`ADVANCE`](Self::ADVANCE), if that is within the limits.
     pub(super) fn covers(&mut self, advance: Self) -> bool {

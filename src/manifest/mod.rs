@@ -25,7 +25,9 @@ use serde_json::Value;
 
 use crate::model::path::FieldPath;
 use document::Document;
+use error::ErrorKind;
 pub use error::ReadError;
+use limits::{Budget, MAX_JUDGED_NODES, MAX_JUDGED_OBJECTS};
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
 pub(crate) use render::flow;
 pub use render::to_yaml;
@@ -53,10 +55,27 @@ pub struct Stream<'a> {
 impl<'a> Stream<'a> {
     /// Reads every object, skipping empty documents and unwrapping Lists other than `ResourceList`.
     pub fn read(text: &'a str) -> Result<Self, ReadError> {
+        Self::read_within(text, Budget::default(), usize::MAX)
+    }
+
+    /// [`Stream::read`], with the lower limits that bound the memory of judging the objects.
+    pub(crate) fn read_to_judge(text: &'a str) -> Result<Self, ReadError> {
+        Self::read_within(text, Budget::of_nodes(MAX_JUDGED_NODES), MAX_JUDGED_OBJECTS).map_err(|error| {
+            match error.kind {
+                ErrorKind::TooManyNodes => ErrorKind::TooManyJudgedNodes.at(error.line),
+                _ => error,
+            }
+        })
+    }
+
+    fn read_within(text: &'a str, budget: Budget, objects: usize) -> Result<Self, ReadError> {
         let mut stream = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
-        document::read_each(text, |document, value, item_lines| {
+        document::read_each(text, budget, |document, value, item_lines| {
             let whole = Manifest { value, source: document.source.map(str::to_owned), line: document.line };
             for (path, manifest) in list::unwrap(whole, item_lines)? {
+                if stream.manifests.len() == objects {
+                    return Err(ErrorKind::TooManyJudgedObjects.at(manifest.line));
+                }
                 stream.places.push((stream.documents.len(), path));
                 stream.manifests.push(manifest);
             }
@@ -149,7 +168,7 @@ impl<'a> Stream<'a> {
 /// Reads every document that is not empty or null, whatever its type. Lists stay whole.
 pub fn parse(text: &str) -> Result<Vec<Value>, ReadError> {
     let mut values = Vec::new();
-    document::read_each(text, |_, value, _| {
+    document::read_each(text, Budget::default(), |_, value, _| {
         values.push(value);
         Ok(())
     })?;

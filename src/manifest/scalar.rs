@@ -1,4 +1,6 @@
 //! Gives a scalar its type as kubectl does: `resolve` in go-yaml v2, then sigs.k8s.io/yaml's conversion to JSON.
+//!
+//! `serde_yaml` would not do: it reads `0644` as a string, and writes the string `on` bare, for Kubernetes to read as true.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

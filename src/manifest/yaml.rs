@@ -109,6 +109,7 @@ impl Builder<'_> {
         loop {
             let event = self.events.next()?;
             if matches!(event.data, EventData::SequenceEnd) {
+                items.shrink_to_fit();
                 return Ok(Value::Array(items));
             }
             if is_items {
@@ -120,12 +121,13 @@ impl Builder<'_> {
     }
 
     fn mapping(&mut self) -> Result<Value, ReadError> {
-        let mut map = Map::new();
+        let mut entries = Vec::with_capacity(8);
         let is_root = self.events.depth() == 1;
         loop {
             let event = self.events.next()?;
             if matches!(event.data, EventData::MappingEnd) {
-                return Ok(Value::Object(map));
+                // A map that grows key by key takes twice the memory.
+                return Ok(Value::Object(Map::from_iter(entries)));
             }
             let line = self.events.line(event.start_mark);
             let key = match self.node(event, false)? {
@@ -140,21 +142,21 @@ impl Builder<'_> {
             let event = self.events.next()?;
             let value = self.value(event, is_root && key.as_deref() == Some("items"))?;
             match key {
-                Some(key) => _ = map.insert(key, value),
-                None => merge(&mut map, value).map_err(|kind| kind.at(line))?,
+                Some(key) => entries.push((key, value)),
+                None => merge(&mut entries, value).map_err(|kind| kind.at(line))?,
             }
         }
     }
 }
 
 /// As in go-yaml v2, a merge overrides the keys written before it, and the first of several mappings wins.
-fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), ErrorKind> {
+fn merge(all: &mut Vec<(String, Value)>, merged: Value) -> Result<(), ErrorKind> {
     let sources = if let Value::Array(sources) = merged { sources } else { vec![merged] };
     for source in sources.into_iter().rev() {
         let Value::Object(entries) = source else {
             return Err(ErrorKind::Yaml("a merge key needs a mapping or a list of mappings"));
         };
-        map.extend(entries);
+        all.extend(entries);
     }
     Ok(())
 }

@@ -14,7 +14,8 @@ pub(crate) fn advise<E>(
     let removed = outcome.removed.iter().filter(|own| own.action == Action::Abort);
     let stops = refused.map(|own| (&own.id, &own.remedies)).chain(removed.map(|own| (&own.id, &own.remedies)));
     let preferred = match settings.on_change {
-        Some(OnChange::Recreate) => [Way::Move, Way::Recreate, Way::Pin],
+        // What could be recreated and still stops the run has a rule that protects it.
+        Some(OnChange::Recreate) => [Way::Move, Way::Pin, Way::Recreate],
         Some(OnChange::Pin | OnChange::Abort) | None => [Way::Pin, Way::Move, Way::Recreate],
     };
     let (mut chosen, mut stuck) = (Vec::<(&ObjectId, Way, &Remedy)>::new(), Vec::new());

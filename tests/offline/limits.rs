@@ -26,6 +26,14 @@ fn an_object_of_millions_of_values_is_refused() {
 }
 
 #[test]
+fn more_small_objects_than_fit_in_memory_are_refused() {
+    let object = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}"#;
+    capped("", &format!("---\n{object}\n").repeat(200_000)).no_stdout().stderr_has("limit of 50000 objects");
+    let wide = format!("---\n{{\"spec\":[{}0]}}\n", "0,".repeat(900_000));
+    capped("", &wide.repeat(8)).no_stdout().stderr_has("limit of 2000000 keys and values");
+}
+
+#[test]
 fn aliases_that_multiply_are_refused() {
     for seed in ["x".to_owned(), "x".repeat(100_000)] {
         let levels = (1..30).map(|n| format!("l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(9)));
