@@ -143,6 +143,8 @@ impl Walk<'_> {
         let mut merged = Map::with_capacity(live.len());
         for (key, item) in live {
             let kept = match wanted.get(key) {
+                // Most of a manifest is as it is live, and then nobody's ownership matters.
+                Some(value) if value == item => Some(item.clone()),
                 Some(value) => Some(self.inside(Step::Key(key.clone()), value, item, &place.under(key))),
                 None => place.under(key).prune(item, place.shape.form() == Form::Struct),
             };

@@ -9,6 +9,7 @@ use crate::kinds::{Family, Kind, quota, service};
 use crate::live::Origin;
 use crate::model::lookup::{List, Query, Reader, ServerError};
 use crate::model::object::{ObjectId, name};
+use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::model::quantity::Quantity;
 
@@ -33,8 +34,9 @@ pub(crate) fn queries(upgrade: &Upgrade, judgements: &[Judgement]) -> BTreeSet<Q
     };
     let quotas = upgrade.objects.iter().filter(|own| own.id.is("", quota::KIND));
     let mut seen = BTreeSet::from_iter(quotas.map(|own| &own.id.namespace));
-    let growing = consumers(upgrade, judgements).into_iter().map(|(_, own)| own).filter(|own| grows(own));
-    let crowded = growing.filter(|own| !seen.insert(&own.id.namespace));
+    let consumers = consumers(upgrade, judgements);
+    let growing = parallel::map(&consumers, |(_, own)| grows(own).then_some(*own));
+    let crowded = growing.into_iter().flatten().filter(|own| !seen.insert(&own.id.namespace));
     crowded.map(|own| Query::all("v1", quota::KIND, own.id.namespace.as_deref())).collect()
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Check {
     pub(crate) exclusive: bool,
     #[serde(default)]
     pub(crate) together: bool,
+    #[serde(default)]
+    entrywise: bool,
     pub(crate) reason: String,
 }
 
@@ -47,6 +49,15 @@ impl Check {
     /// The field to report.
     pub(crate) fn path(&self, node: &FieldPath) -> FieldPath {
         self.fields.first().filter(|key| *key != "*").map_or_else(|| node.clone(), |key| node.key(key))
+    }
+
+    /// False if the row is about each entry of a map, and holds for those that change.
+    fn may_break(&self, old: &Value, new: &Value) -> bool {
+        let changed = |key: &String| {
+            let entries = new[key].as_object().into_iter().flatten().filter(|(name, value)| old[key][name] != **value);
+            (key.clone(), Value::from_iter(entries.map(|(name, value)| (name, value.clone()))))
+        };
+        !self.entrywise || self.is_broken_by(&self.fields.iter().map(changed).collect())
     }
 
     /// A row that cannot be evaluated has met a mistyped value, which is reported as such.
@@ -86,6 +97,7 @@ impl Errors {
                 for check in CHECKS.iter().filter(|check| check.types.iter().any(|name| name == shape.name())) {
                     let changed = |node: &Value| check.keys(node).iter().any(|key| old[key] != new[key]);
                     if (old.is_null() || changed(new) || changed(old))
+                        && check.may_break(old, new)
                         && check.is_broken_by(new)
                         && !check.is_broken_by(old)
                     {

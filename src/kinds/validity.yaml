@@ -6,6 +6,7 @@
 #   holds      CEL over self, the struct with its defaults and without zero values
 #   exclusive  true if a merge can break the row by keeping something that the manifest does not have
 #   together   true if a placeholder in any of the fields can make it hold, and not just one in the first
+#   entrywise  true if the row is about each entry of a map alone, so that those that stay need no evaluation
 
 - id: strategy-options
   types: [apps.DeploymentStrategy, apps.StatefulSetUpdateStrategy]
@@ -162,6 +163,7 @@
 - id: label-syntax
   types: [meta.ObjectMeta]
   fields: [labels]
+  entrywise: true
   holds: >-
     self.?labels.orValue({}).all(key, value,
       !format.qualifiedName().validate(key).hasValue() && !format.labelValue().validate(value).hasValue())
