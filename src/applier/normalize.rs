@@ -34,13 +34,13 @@ impl Releases {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Table {
+pub(crate) struct Table {
     defaults: HashMap<String, Map<String, Value>>,
     kept_empty: Releases,
     enabled_since: Releases,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| crate::manifest::embedded(include_str!("defaults.yaml")));
+pub(crate) static TABLE: LazyLock<Table> = LazyLock::new(|| crate::manifest::embedded(include_str!("defaults.yaml")));
 
 /// Whether a server of this version drops the field of this struct unless a feature gate was turned on.
 pub(crate) fn is_gated(parent: Shape, key: &str, version: KubeVersion) -> bool {

@@ -118,6 +118,7 @@ impl Session {
     pub(super) fn connect(&mut self) -> Result<(), ServerError> {
         if !self.is_offline() && self.cluster.is_none() {
             let cluster = Cluster::connect(&self.access)?;
+            std::thread::spawn(crate::judge::prepare);
             let namespace = self.settings.namespace.get_or_insert_with(|| cluster.namespace().to_owned());
             self.style.place = match self.access.server {
                 None => format!("context {}, namespace {namespace}", cluster.context()),

@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flate2::read::MultiGzDecoder;
+use futures_util::future::join;
 use http::header::{
     ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT,
 };
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
+use hyper_util::client::legacy::connect::capture_connection;
 use hyper_util::client::proxy::matcher::Intercept;
 use kube::{Client, Config};
 use serde::Deserialize;
@@ -99,6 +101,8 @@ struct Link {
     client: OnceCell<Result<Client, Error>>,
     credential: tokio::sync::Mutex<Credential>,
     connections: Semaphore,
+    /// Whether no request has had a connection yet.
+    is_cold: tokio::sync::Mutex<bool>,
 }
 
 pub(super) struct Transport {
@@ -114,7 +118,8 @@ impl Transport {
         let origin = format!("{}://{host}", address.scheme_str().unwrap_or_default());
         let url = format!("{origin}{}", address.path().trim_end_matches('/'));
         let (client, credential, connections) = (OnceCell::new(), Default::default(), Semaphore::new(MAX_CONNECTIONS));
-        let link = Arc::new(Link { config, proxy, origin, url, client, credential, connections });
+        let is_cold = (address.scheme_str() == Some("https")).into();
+        let link = Arc::new(Link { config, proxy, origin, url, client, credential, connections, is_cold });
         Self { link, timeout, started: Mutex::new(None) }
     }
 
@@ -252,7 +257,16 @@ impl Transport {
             .body(request.body.clone().into())
             .map_err(|error| broken(error.to_string()))?;
         outgoing.headers_mut().extend(self.bearer().await?.map(|bearer| (AUTHORIZATION, bearer)));
-        let (head, mut incoming) = client.send(outgoing).await.map_err(failed)?.into_parts();
+        // The first request connects alone, since the others can share its connection.
+        let is_cold = Some(self.link.is_cold.lock().await).filter(|is_cold| **is_cold);
+        let mut connection = capture_connection(&mut outgoing);
+        let connect = async move {
+            if let Some(mut is_cold) = is_cold {
+                drop(connection.wait_for_connection_metadata().await);
+                *is_cold = false;
+            }
+        };
+        let (head, mut incoming) = join(client.send(outgoing), connect).await.0.map_err(failed)?.into_parts();
         let mut body = Vec::new();
         while let Some(frame) = incoming.frame().await {
             body.extend_from_slice(&frame.map_err(failed)?.into_data().unwrap_or_default());

@@ -23,6 +23,10 @@ pub(crate) mod unresolved;
 mod upgrade;
 mod verdict;
 
+use std::sync::LazyLock;
+
+use crate::applier::normalize;
+use crate::kinds::{rules, validity};
 use crate::model::lookup::ServerError;
 
 pub(crate) use directive::Directed;
@@ -32,6 +36,13 @@ pub(crate) use problem::{Basis, Category, Judgement, Problem};
 pub(crate) use rendered::{Phase, Rendered};
 pub(crate) use request::ApplyRequest;
 pub(crate) use upgrade::Upgrade;
+
+/// Reads the built-in tables now, for a caller that would otherwise only wait.
+pub(crate) fn prepare() {
+    LazyLock::force(&rules::RULES);
+    LazyLock::force(&validity::CHECKS);
+    LazyLock::force(&normalize::TABLE);
+}
 
 /// Why a run could not do its job.
 #[derive(Debug, thiserror::Error)]

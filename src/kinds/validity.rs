@@ -27,7 +27,7 @@ pub(crate) struct Check {
     pub(crate) reason: String,
 }
 
-pub(super) static CHECKS: LazyLock<Vec<Check>> =
+pub(crate) static CHECKS: LazyLock<Vec<Check>> =
     LazyLock::new(|| crate::manifest::embedded(include_str!("validity.yaml")));
 
 /// A struct that breaks a row.

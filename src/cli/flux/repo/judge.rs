@@ -16,7 +16,11 @@ use crate::judge::CheckError;
 use crate::manifest::Manifest;
 use crate::model::object::{ObjectId, text};
 use crate::model::outcome::{Action, Outcome};
+use crate::model::parallel;
 use crate::resolve::record;
+
+/// Appliers that are judged at once. Each mostly waits for the server.
+const MAX_JUDGED: usize = 32;
 
 /// What became of one applier.
 pub(super) struct Judged<'a> {
@@ -77,7 +81,7 @@ impl<'a> Judge<'a> {
             };
             Ok(Judged { applier: **applier, result })
         };
-        side_by_side(&Vec::from_iter(appliers.iter().zip(&rendered)), judge).into_iter().collect()
+        parallel::map_on(MAX_JUDGED, &Vec::from_iter(appliers.iter().zip(&rendered)), judge).into_iter().collect()
     }
 
     fn render(&self, applier: &Applier<'a>) -> Result<(Upgrade, Session)> {

@@ -13,8 +13,10 @@ mod tree;
 mod walk;
 mod write;
 
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -56,9 +58,17 @@ pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Re
     let tree = Arc::new(Tree::copy(top)?);
     let folder = tree::normal(path.strip_prefix(top).ok().filter(|_| !tree.locate(path).is_dir()).unwrap_or(path));
     ensure!(tree.locate(&folder).is_dir(), "{} has no folder {}", top.display(), path.display());
-    let connected =
-        session.connect().map_err(Into::into).and_then(|()| Capabilities::of(&session, true, &flags.api_versions));
-    let mut capabilities = match connected {
+    let connected = session.connect().map_err(Into::into);
+    session.style.place = session.style.place.split(", namespace ").next().unwrap_or_default().to_owned();
+    let repositories = Repositories::new(top);
+    let started = connected.and_then(|()| {
+        thread::scope(|scope| {
+            let asked = scope.spawn(|| Capabilities::of(&session, true, &flags.api_versions));
+            let walk = Walk::new(tree.clone(), &folder, &repositories, &session, Patches::Only(&[]));
+            asked.join().unwrap_or_else(|panic| resume_unwind(panic)).map(|capabilities| (capabilities, walk))
+        })
+    });
+    let (mut capabilities, walk) = match started {
         Err(error) if session.settings.on_error == Some(OnError::Pass) => {
             console::tell(&console::warning_line(
                 &format!("nothing was checked, and --on-error pass lets it all through: {error}"),
@@ -68,10 +78,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Re
         }
         result => result?,
     };
-    session.style.place = session.style.place.split(", namespace ").next().unwrap_or_default().to_owned();
-
-    let repositories = Repositories::new(top);
-    let walk = Walk::new(tree.clone(), &folder, &repositories, &session, Patches::Only(&[]))?;
+    let walk = walk?;
     ensure!(walk.objects().next().is_some(), "{} holds no manifests", folder.display());
     let base = flags
         .base
@@ -148,7 +155,7 @@ fn choose<'a>(mut all: Vec<Applier<'a>>, flags: &Flags) -> Result<Vec<Applier<'a
     }
 }
 
-/// Work that runs a program or waits for a server.
+/// Work that runs a program.
 fn side_by_side<'a, T: Sync, R: Send>(items: &'a [T], each: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
     parallel::map_on(4 * parallel::processors(), items, each)
 }
