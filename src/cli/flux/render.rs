@@ -162,6 +162,8 @@ pub(super) fn run_for_both_streams(command: &mut Command, redactor: &Redactor) -
 }
 
 fn output(command: &mut Command) -> Result<Output> {
+    // Helm and kustomize are short-lived, and by default spend a third of their time collecting garbage.
+    command.env("GOGC", std::env::var_os("GOGC").unwrap_or_else(|| "400".into()));
     let output = command.stdin(Stdio::null()).output();
     output.with_context(|| MissingProgram(command.get_program().display().to_string()))
 }
