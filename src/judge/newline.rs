@@ -1,6 +1,6 @@
 //! Undoes a fault of Helm 4 where it leads to a conflict.
 //!
-//! Before it calls any post-renderer, Helm 4 trims each document of a template. A block scalar that ends one loses
+//! Before it calls any post-renderer, Helm 4.2 trims each document of a template. A block scalar that ends one loses
 //! its last line break, so an immutable field that plain Helm installed looks changed.
 
 use serde_json::Value;

@@ -35,7 +35,7 @@ fn follow(heading: &str, template: &str, values: [&str; 2], object: &str, field:
         let value = || release.get(object).pointer(field).cloned();
         let before = Some(value().unwrap());
         let refused = release.bare("upgrade app ./app").exits(1);
-        recipe.error.iter().for_each(|part| _ = refused.stderr_has(part));
+        assert!(recipe.errors.iter().any(|parts| parts.iter().all(|part| refused.stderr.contains(part))), "{refused}");
         run(&release, command);
         let expected = if command.contains("recreate") { Some(values[1].into()) } else { before };
         assert_eq!(value(), expected, "{command}");

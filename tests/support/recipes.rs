@@ -2,8 +2,8 @@
 
 /// One section of the page.
 pub struct Recipe {
-    /// The parts of the server's message that the page quotes.
-    pub error: Vec<String>,
+    /// The parts that the page quotes of the server's message, for each wording that releases have.
+    pub errors: Vec<Vec<String>>,
     /// The lines of its shell block, without their comments.
     pub commands: Vec<String>,
 }
@@ -16,7 +16,10 @@ pub fn recipe(heading: &str) -> Recipe {
         section.split(&format!("```{language}\n")).nth(1).unwrap_or_default().split("```").next().unwrap()
     };
     Recipe {
-        error: block("text").split(['…', '\n']).map(|part| part.trim().to_owned()).collect(),
+        errors: block("text")
+            .lines()
+            .map(|line| line.split('…').map(|part| part.trim().to_owned()).collect())
+            .collect(),
         commands: block("sh").lines().map(|line| line.split(" # ").next().unwrap().trim().to_owned()).collect(),
     }
 }

@@ -35,9 +35,10 @@ fn a_block_that_ends_a_document_is_no_conflict(helm: Helm) {
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\nimmutable: true\ndata:\n  file: |\n    line\n";
     release.sandbox.chart("web", &format!("{settings}---\n{}", deployment("old")));
     release.bare("install app ./web").ok();
+    let drops_it = release.bare("version --short").ok().stdout.starts_with("v4.2.");
     for way in Way::BOTH {
         let upgraded = release.guarded(way, "upgrade app ./web", &[]).ok();
-        assert_eq!(upgraded.stderr.contains("keeps its last line break"), helm == Helm::V4, "{upgraded}");
+        assert_eq!(upgraded.stderr.contains("keeps its last line break"), drops_it, "{upgraded}");
         assert_eq!(release.get("configmap/settings")["data"]["file"], "line\n");
     }
     release.sandbox.chart("web", &format!("{}---\n{}", settings.replace("line", "other"), deployment("old")));

@@ -12,6 +12,9 @@ use crate::support::{ControlPlane, Sandbox, Spec, eventually};
 /// No request tells the server's node port range, and a dry run does not check it: this one is `unchecked`.
 const BEYOND_DRY_RUNS: [&str; 1] = ["bad-svc-node-port-range"];
 
+/// What was recorded as immutable, and a server of 1.37 accepts.
+const RELAXED: [&str; 3] = ["job-suspended-memory", "class-parameters-empty", "class-parameters-empty-unchanged"];
+
 #[test]
 fn with_the_newest_server_every_case_gets_its_verdict_and_pins_are_accepted() {
     with_a_cluster(crate::support::tools::server_version());
@@ -40,7 +43,11 @@ fn with_a_cluster(version: KubeVersion) {
         let (mut pinnable, mut refused) = (Vec::new(), Vec::new());
         for case in recorded(version).iter().filter(|case| case["applier"] == applier) {
             let file = format!("{folder}/{}.yaml", name(case));
-            let expected = if BEYOND_DRY_RUNS.contains(&name(case)) { &"unchecked".into() } else { &case["verdict"] };
+            let expected = match name(case) {
+                name if BEYOND_DRY_RUNS.contains(&name) => &"unchecked".into(),
+                name if version >= KubeVersion(37) && RELAXED.contains(&name) => &"accepted".into(),
+                _ => &case["verdict"],
+            };
             let files_can_tell = *expected != "invalid" && !BEYOND_FILES.contains(&name(case));
             for (how, object) in [("probed", &probed[&file]), ("snapshot", &from_snapshot[&file])] {
                 if object["verdict"] != *expected && (how == "probed" || files_can_tell) {
