@@ -13,13 +13,14 @@ use crate::live::server::{Server, Verb, Write};
 use crate::live::status::{Refusal, Status};
 use crate::model::lookup::{Lookup, ServerError};
 use crate::model::object::LAST_APPLIED;
+use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
 use crate::policy::options::{self, Applier, Host};
 use crate::schema::diff::differences;
 
-/// How many objects are held, parsed, while their dry runs are under way.
-const BATCH: usize = 128;
+/// How many objects are held, parsed, while their dry runs are under way. The server idles between two batches.
+const BATCH: usize = 512;
 /// Where the server names no field, this many changes are each tried alone.
 const MAX_TRIED_ALONE: usize = 24;
 
@@ -74,14 +75,13 @@ impl<'a> DryRunner<'a> {
     {
         let Some(server) = self.server else { return Ok(()) };
         let upgrade = self.upgrade;
-        let mut probes = judged
-            .filter(|(_, found)| !found.dry_run_misleads)
-            .filter_map(|((rendered, manifest), found)| {
-                Some(Probe { request: upgrade.request(rendered, manifest).ok()?, found })
-            })
-            .peekable();
-        while probes.peek().is_some() {
-            self.batch(server, probes.by_ref().take(BATCH).collect())?;
+        let mut judged = judged.filter(|(_, found)| !found.dry_run_misleads).peekable();
+        while judged.peek().is_some() {
+            let (manifests, found): (Vec<_>, Vec<_>) = judged.by_ref().take(BATCH).unzip();
+            let requests = parallel::map(&manifests, |(rendered, manifest)| upgrade.request(rendered, manifest).ok());
+            let probes =
+                requests.into_iter().zip(found).filter_map(|(request, found)| Some(Probe { request: request?, found }));
+            self.batch(server, probes.collect())?;
         }
         Ok(())
     }
@@ -89,7 +89,7 @@ impl<'a> DryRunner<'a> {
     fn batch(&mut self, server: &dyn Server, probes: Vec<Probe>) -> Result<(), ServerError> {
         let mut conflicts = Vec::new();
         let mut refused = Vec::new();
-        let writes: Vec<_> = probes.iter().map(|probe| first_write(&probe.request, false)).collect();
+        let writes = parallel::map(&probes, |probe| first_write(&probe.request, false));
         for (probe, reply) in probes.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.request, &reply) {
                 Answer::FieldConflicts(problems) => conflicts.push((probe, problems)),
