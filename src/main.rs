@@ -7,7 +7,8 @@ use std::process::ExitCode;
 /// Documents are walked recursively, and the main thread has only 1 MiB on Windows.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Most of a run's work is building and dropping small JSON values, which this does much faster.
+/// Most of a run's work is building and dropping small JSON values, which this does much faster. It is built
+/// without huge pages, which would nearly double the peak memory.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
