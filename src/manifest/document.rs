@@ -133,8 +133,9 @@ impl Document<'_> {
         Some(self.line + self.layout()?.lines_before(path)?)
     }
 
-    pub(super) fn repeated_key(&self) -> Option<(FieldPath, usize)> {
-        self.layout()?.root.repeated_key(&FieldPath::default()).map(|(path, before)| (path, self.line + before))
+    pub(super) fn repeated_key(&self, within: &FieldPath) -> Option<(FieldPath, usize)> {
+        let (path, before) = self.layout()?.root.repeated_key(&FieldPath::default(), within)?;
+        Some((path, self.line + before))
     }
 
     fn layout(&self) -> Option<&Layout> {

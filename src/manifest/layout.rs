@@ -76,14 +76,18 @@ impl Layout {
 }
 
 impl Node {
-    /// The first key at or below this node that its mapping has twice, and how many lines come before the second.
-    pub(super) fn repeated_key(&self, path: &FieldPath) -> Option<(FieldPath, usize)> {
+    /// The first key `within` a field that its mapping has twice, and how many lines come before the second. This
+    /// node is at `path`.
+    pub(super) fn repeated_key(&self, path: &FieldPath, within: &FieldPath) -> Option<(FieldPath, usize)> {
         let (Shape::Mapping(collection) | Shape::Sequence(collection)) = &self.shape else { return None };
         let mut seen = HashSet::new();
-        collection.entries.iter().enumerate().find_map(|(index, entry)| match &entry.key {
-            Some(key) if !seen.insert(key) => Some((path.key(key), entry.lines_before)),
-            Some(key) => entry.value.repeated_key(&path.key(key)),
-            None => entry.value.repeated_key(&path.index(index)),
+        collection.entries.iter().enumerate().find_map(|(index, entry)| {
+            let place = entry.key.as_ref().map_or_else(|| path.index(index), |key| path.key(key));
+            match &entry.key {
+                _ if !place.overlaps(within) => None,
+                Some(key) if !seen.insert(key) => Some((place, entry.lines_before)),
+                _ => entry.value.repeated_key(&place, within),
+            }
         })
     }
 }

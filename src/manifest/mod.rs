@@ -124,9 +124,10 @@ impl<'a> Stream<'a> {
         self.documents[*document].line_of(&place.join(path)).unwrap_or(manifest.line)
     }
 
-    /// A key that the document of this manifest gives twice, with its line. Reading keeps the last, as kubectl does.
-    pub(crate) fn repeated_key(&self, index: usize) -> Option<(FieldPath, usize)> {
-        self.documents[self.places.get(index)?.0].repeated_key()
+    /// A key that the document of this manifest gives twice `within` a field, with its line. Reading keeps the last,
+    /// as kubectl does.
+    pub(crate) fn repeated_key(&self, index: usize, within: &FieldPath) -> Option<(FieldPath, usize)> {
+        self.documents[self.places.get(index)?.0].repeated_key(within)
     }
 
     fn replace(

@@ -21,6 +21,7 @@ use crate::model::words::shell_word;
 
 use kinds::KindName;
 pub use read::PolicyError;
+pub(crate) use read::REPEATED;
 pub(crate) use settings::{Settings, annotated};
 
 /// The annotation by which a chart asks for a policy.

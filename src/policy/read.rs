@@ -9,7 +9,7 @@ use crate::model::object::text;
 use crate::model::path::{FieldPath, Step};
 use crate::model::words::closest;
 
-const REPEATED: &str = "this key is given twice, and only one would count";
+pub(crate) const REPEATED: &str = "this key is given twice, and only one would count";
 
 /// A policy that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ impl Policy {
     pub fn read(file: &str) -> Result<Self, PolicyError> {
         let stream = Stream::read(file)?;
         let [manifest] = stream.manifests() else { return Err(PolicyError::NotAPolicy) };
-        if let Some((path, line)) = stream.repeated_key(0) {
+        if let Some((path, line)) = stream.repeated_key(0, &FieldPath::default()) {
             return Err(PolicyError::Wrong { line: Some(line), path, problem: REPEATED.to_owned() });
         }
         Self::from_object(&manifest.value).map_err(|error| match error {

@@ -14,7 +14,7 @@ use crate::model::outcome::{Outcome, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::words::first_few;
 use crate::policy::options::Host;
-use crate::policy::{Policy, Settings};
+use crate::policy::{Policy, REPEATED, Settings};
 use crate::report::{Rerun, Setting};
 
 /// What reports call the live state that an item gave.
@@ -93,6 +93,9 @@ impl<'a> Call<'a> {
         let is_empty = |value: &Value| value.is_null() || value.as_object().is_some_and(|keys| keys.is_empty());
         if is_empty(config) {
             return Ok(None);
+        }
+        if let Some((path, _)) = self.stream.repeated_key(0, &FieldPath::of(&["functionConfig"])) {
+            return Err(wrong(path, REPEATED));
         }
         let policy = Policy::from_object(config).map_err(KrmError::Config)?;
         Ok((!is_empty(&config["spec"]) || !is_empty(&config["data"])).then_some(policy))

@@ -72,6 +72,22 @@ fn a_config_map_flags_or_a_policy_file_configure_it_too() {
 }
 
 #[test]
+fn a_repeated_key_is_an_error_in_the_config_and_not_in_an_item() {
+    let input = std::fs::read_to_string(root().join("tests/fixtures/krm/commented.yaml")).unwrap();
+    let item = input.replace("    accessModes: [ReadWriteOnce]\n", &"    accessModes: [ReadWriteOnce]\n".repeat(2));
+    assert_ne!(item, input);
+    assert_eq!(class(&Run::holdfast().stdin(&item).ok().stdout), "local");
+    for (old, new, key) in [
+        ("{on-change: pin}", "{on-change: abort, 'on-change': pin}", "functionConfig.data.on-change"),
+        ("  data: {", "  data: {}\n  data: {", "functionConfig.data"),
+        ("functionConfig:", "functionConfig: {}\nfunctionConfig:", "functionConfig"),
+    ] {
+        let output = Run::holdfast().stdin(item.replace(old, new)).exits(2);
+        output.no_stdout().stderr_has(&format!("{key}: this key is given twice"));
+    }
+}
+
+#[test]
 fn the_items_of_a_list_among_the_items_are_judged() {
     let items = shop_items();
     let inner = json!({"apiVersion": "v1", "kind": "List", "metadata": {"name": "claims"}, "items": items[..2]});
