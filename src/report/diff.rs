@@ -1,9 +1,10 @@
 //! A changed selector, template or other structure, as the lines of YAML that differ.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 
 use serde_json::Value;
-use similar::{Algorithm, ChangeTag, capture_diff_slices};
+use similar::{Algorithm, ChangeTag, DiffOp, capture_diff_slices};
 
 use crate::manifest::flow;
 use crate::model::outcome::Finding;
@@ -59,7 +60,7 @@ pub(super) fn of(finding: &Finding) -> Option<Vec<String>> {
     let [old, new] = [0, 1].map(|side| {
         Vec::from_iter(sides[side].iter().map(|line| (&line.text, line.text.ends_with(HIDDEN).then_some(side))))
     });
-    let operations = capture_diff_slices(Algorithm::Myers, &old, &new);
+    let operations = compare(&old, &new);
     let changes = Vec::from_iter(operations.iter().flat_map(|operation| operation.iter_changes(&old, &new)));
 
     let (mut shown, mut leading) = (BTreeSet::new(), [Vec::<(usize, usize)>::new(), Vec::new()]);
@@ -81,6 +82,25 @@ pub(super) fn of(finding: &Finding) -> Option<Vec<String>> {
     let rest = shown.len().checked_sub(MAX_SHOWN).filter(|rest| *rest > 0);
     let rest = rest.map(|rest| format!("  and {rest} more lines; the JSON report has both values whole"));
     (!shown.is_empty()).then(|| shown.iter().take(MAX_SHOWN).map(line).chain(rest).collect())
+}
+
+/// The shortest diff. The search is quadratic in the lines that differ, so it leaves out those that only one side has.
+fn compare<T: Ord + Hash + Clone>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    let [(old_places, old_shared), (new_places, new_shared)] = [(old, new), (new, old)].map(|(own, other)| {
+        let other = BTreeSet::from_iter(other);
+        own.iter().enumerate().filter(|(_, line)| other.contains(line)).unzip::<_, _, Vec<_>, Vec<_>>()
+    });
+    let found = capture_diff_slices(Algorithm::Myers, &old_shared, &new_shared);
+    let changes = found.iter().flat_map(|operation| operation.iter_changes(&old_shared, &new_shared));
+    let kept = changes.filter_map(|change| Some((old_places[change.old_index()?], new_places[change.new_index()?], 1)));
+    let (mut operations, mut old_index, mut new_index) = (Vec::new(), 0, 0);
+    for (old_at, new_at, len) in kept.chain([(old.len(), new.len(), 0)]) {
+        let (old_len, new_len) = (old_at - old_index, new_at - new_index);
+        operations.push(DiffOp::Replace { old_index, old_len, new_index, new_len });
+        operations.push(DiffOp::Equal { old_index: old_at, new_index: new_at, len });
+        (old_index, new_index) = (old_at + len, new_at + len);
+    }
+    operations
 }
 
 fn write(value: &Value, depth: usize, lines: &mut Vec<Line>) {
@@ -114,4 +134,25 @@ fn write_entry(key: &str, value: &Value, depth: usize, lines: &mut Vec<Line>) {
 
 fn scalar(value: &Value) -> String {
     value.as_str().filter(|text| [HIDDEN, UNCHANGED].contains(text)).map_or_else(|| flow(value), str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diff_holds_both_sides_and_keeps_as_many_lines_as_a_full_search() {
+        let sides = ["", "a", "abc", "cba", "xyz", "axbyc", "aabba", "bxaab", "zzabcz"].map(str::as_bytes);
+        for (old, new) in sides.iter().flat_map(|old| sides.map(|new| (*old, new))) {
+            let without = |operations: &[DiffOp], tags: &[ChangeTag]| {
+                let changes = operations.iter().flat_map(|operation| operation.iter_changes(old, new));
+                Vec::from_iter(changes.filter(|change| !tags.contains(&change.tag())).map(|change| change.value()))
+            };
+            let (found, full) = (compare(old, new), capture_diff_slices(Algorithm::Myers, old, new));
+            assert_eq!(without(&found, &[ChangeTag::Insert]), old);
+            assert_eq!(without(&found, &[ChangeTag::Delete]), new);
+            let changed = [ChangeTag::Insert, ChangeTag::Delete];
+            assert_eq!(without(&found, &changed).len(), without(&full, &changed).len(), "{old:?} {new:?}");
+        }
+    }
 }
