@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::error::{ErrorKind, ReadError};
 use super::layout::Layout;
@@ -26,6 +26,17 @@ pub(super) struct Parsed<'a> {
     pub(super) line: usize,
     /// The line of each element of the top-level `items`.
     pub(super) item_lines: Vec<usize>,
+    /// Whether an entry of some mapping has overridden another, by a repeated key or a merge.
+    pub(super) overrides: bool,
+}
+
+/// The mapping of these entries, in which the last of a key counts. Sets `overrides` if that drops one.
+pub(super) fn object(entries: Vec<(String, Value)>, overrides: &mut bool) -> Value {
+    let written = entries.len();
+    // A map that grows key by key takes twice the memory.
+    let map = Map::from_iter(entries);
+    *overrides |= map.len() < written;
+    Value::Object(map)
 }
 
 pub(super) struct Document<'a> {
@@ -38,6 +49,7 @@ pub(super) struct Document<'a> {
     pub(super) line_ending: &'static str,
     /// Whether the content shares a line with its marker, where block style cannot start.
     follows_marker: bool,
+    overrides: bool,
     layout: OnceLock<Option<Layout>>,
 }
 
@@ -67,6 +79,7 @@ pub(super) fn read_each<'a>(
                 is_json,
                 line_ending,
                 follows_marker: !before.is_empty() && !before.ends_with('\n'),
+                overrides: parsed.overrides,
                 layout: OnceLock::new(),
             };
             take(document, parsed.value, &parsed.item_lines)?;
@@ -134,6 +147,10 @@ impl Document<'_> {
     }
 
     pub(super) fn repeated_key(&self, within: &FieldPath) -> Option<(FieldPath, usize)> {
+        // The layout costs a second parse.
+        if !self.overrides {
+            return None;
+        }
         let (path, before) = self.layout()?.root.repeated_key(&FieldPath::default(), within)?;
         Some((path, self.line + before))
     }

@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
-use super::document::Parsed;
+use super::document::{Parsed, object};
 use super::error::{ErrorKind, ReadError};
 use super::limits::{Budget, check_depth};
 use super::scalar;
@@ -25,7 +25,7 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
         let offset = text.len() - rest.len();
         line += count_lines(&text[end..offset]);
         budget.start_document();
-        let mut builder = Builder { budget, depth: 0, in_items: false, exceeded: None };
+        let mut builder = Builder { budget, depth: 0, in_items: false, exceeded: None, overrides: false };
         let mut parser = serde_json::Deserializer::from_str(rest);
         let value: Value = builder.deserialize(&mut parser).map_err(|error| {
             // Every value is acceptable here, so the message is one of serde_json's fixed phrases.
@@ -37,7 +37,7 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
         end = offset + parser.into_iter::<de::IgnoredAny>().byte_offset();
         let own = &text[offset..end];
         let item_lines = value.get("items").and_then(|_| item_lines(own, line)).unwrap_or_default();
-        documents.push(Parsed { value, text: own, offset, line, item_lines });
+        documents.push(Parsed { value, text: own, offset, line, item_lines, overrides: builder.overrides });
         line += count_lines(own);
     }
 }
@@ -65,6 +65,7 @@ struct Builder<'b> {
     /// Whether the document's own key `items` is being read.
     in_items: bool,
     exceeded: Option<ErrorKind>,
+    overrides: bool,
 }
 
 impl Builder<'_> {
@@ -145,6 +146,6 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
             entries.push((key, access.next_value_seed(&mut *self)?));
         }
         self.depth -= 1;
-        Ok(Value::Object(Map::from_iter(entries)))
+        Ok(object(entries, &mut self.overrides))
     }
 }

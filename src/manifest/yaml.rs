@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use libyaml_safer::{Event, EventData};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::apostrophe;
-use super::document::Parsed;
+use super::document::{Parsed, object};
 use super::error::{ErrorKind, ReadError};
 use super::events::Events;
 use super::limits::{Budget, check_depth};
@@ -17,11 +17,12 @@ pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Resul
     budget.start_document();
     let unescaped = text.contains(r"\'").then(|| apostrophe::unescape(text));
     let events = Events::of(unescaped.as_deref().unwrap_or(text), line)?;
-    let mut builder = Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0 };
+    let mut builder =
+        Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0, overrides: false };
     let root = builder.events.next()?;
     let value = builder.value(root, false)?;
     builder.events.finish()?;
-    Ok(Parsed { value, text, offset: 0, line, item_lines: builder.item_lines })
+    Ok(Parsed { value, text, offset: 0, line, item_lines: builder.item_lines, overrides: builder.overrides })
 }
 
 #[derive(Clone)]
@@ -46,6 +47,7 @@ struct Builder<'a> {
     item_lines: Vec<usize>,
     /// The length of all scalars so far, aliases expanded.
     bytes: usize,
+    overrides: bool,
 }
 
 impl Builder<'_> {
@@ -126,8 +128,7 @@ impl Builder<'_> {
         loop {
             let event = self.events.next()?;
             if matches!(event.data, EventData::MappingEnd) {
-                // A map that grows key by key takes twice the memory.
-                return Ok(Value::Object(Map::from_iter(entries)));
+                return Ok(object(entries, &mut self.overrides));
             }
             let line = self.events.line(event.start_mark);
             let key = match self.node(event, false)? {
