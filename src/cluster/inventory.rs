@@ -1,8 +1,10 @@
 //! The metadata of every object that could carry a pin.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::future::join_all;
+use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::error::Error;
@@ -10,6 +12,9 @@ use super::objects::{Selection, Stored};
 use super::path::ApiResource;
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::ServerError;
+
+/// How long discovery may go on naming a kind that is no longer served.
+const DISCOVERY_LAG: Duration = Duration::from_millis(500);
 
 impl Cluster {
     /// The objects of a namespace, or with none of the whole cluster, each with only `apiVersion`, `kind` and
@@ -31,9 +36,7 @@ impl Cluster {
                 resources.entry(resource.qualified_name()).or_insert(resource);
             }
         }
-        resources.retain(|name, resource| {
-            !matches!(name.as_str(), "events" | "events.events.k8s.io") && (resource.namespaced || namespace.is_none())
-        });
+        resources.retain(|name, _| !matches!(name.as_str(), "events" | "events.events.k8s.io"));
 
         let listed = join_all(resources.values().map(|resource| self.metadata_of(resource, namespace))).await;
         let mut objects = Vec::new();
@@ -43,7 +46,21 @@ impl Cluster {
         Ok((objects, unread))
     }
 
+    /// A kind can go, or change its version or scope, between discovery and its list. Only discovery proves it gone.
     async fn metadata_of(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
+        let list = async |resource: &ApiResource| self.list_metadata(resource, namespace).await;
+        match list(resource).await {
+            Err(error) if error.has_status(StatusCode::NOT_FOUND) => tokio::time::sleep(DISCOVERY_LAG).await,
+            result => return result,
+        }
+        let found = self.with_resource(&resource.api_version, &resource.kind, list).await?;
+        Ok(found.map(|(_, objects)| objects).unwrap_or_default())
+    }
+
+    async fn list_metadata(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
+        if namespace.is_some() && !resource.namespaced {
+            return Ok(Vec::new());
+        }
         let selection = Selection { metadata_only: true, ..Selection::without_releases(resource) };
         let slim = |Stored { id, json }: Stored| {
             let mut metadata = self.decode(&id, &json)?["metadata"].take();
@@ -57,7 +74,7 @@ impl Cluster {
 /// Notes a failure that concerns only `name`.
 fn or_unread<T>(result: Result<Vec<T>, Error>, name: &str, unread: &mut Vec<String>) -> Result<Vec<T>, Error> {
     match result {
-        Err(error) if error.is_local() => {
+        Err(error) if error.is_local() || error.has_status(StatusCode::NOT_FOUND) => {
             unread.push(name.to_owned());
             Ok(Vec::new())
         }

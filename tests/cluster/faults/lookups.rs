@@ -1,5 +1,7 @@
 //! Paging, discovery and names: the ways in which an object could wrongly seem absent.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{MANY, Scene, check, frozen, stream, verdicts};
@@ -15,6 +17,10 @@ fn watching() -> Proxy {
 
 /// Defines `Widget` in a group, with an immutable `spec.size`; `v1` is served and `v0` is not.
 pub(crate) fn define_widgets(group: &str, scope: &str) {
+    define_widgets_on(ControlPlane::shared(), group, scope);
+}
+
+fn define_widgets_on(plane: &ControlPlane, group: &str, scope: &str) {
     let size = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]});
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": {"size": size}}}});
     let version = |name: &str, on: bool| json!({"name": name, "served": on, "storage": on, "schema": {"openAPIV3Schema": schema}});
@@ -22,7 +28,6 @@ pub(crate) fn define_widgets(group: &str, scope: &str) {
         "group": group, "scope": scope, "names": {"kind": "Widget", "plural": "widgetry"},
         "versions": [version("v0", false), version("v1", true)],
     });
-    let plane = ControlPlane::shared();
     let definition = json!({"metadata": {"name": format!("widgetry.{group}")}, "spec": spec});
     plane.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
     eventually("widgets are served", || plane.request("GET", &format!("/apis/{group}/v1"), "", "").0 == 200);
@@ -194,4 +199,54 @@ fn a_failing_aggregated_api_spoils_only_its_own_kinds() {
     let output = user.sandbox.holdfast().stdin(stream([widget("down.test/v1", 1)])).exits(2);
     output.no_stdout().stderr_has("down.test/v1").stderr_has("503");
     user.sandbox.holdfast().args(["pins", "-n", &scene.namespace]).ok().stderr_has("down.test/v1");
+}
+
+#[test]
+fn a_kind_that_changes_after_discovery_is_looked_for_again() {
+    // Private, since other tests list every kind.
+    let plane = Arc::new(ControlPlane::start(Spec::default()));
+    let groups = ["gone.test", "moved.test", "widened.test"];
+    for group in groups {
+        define_widgets_on(&plane, group, "Namespaced");
+    }
+    let create = |plane: &ControlPlane, group: &str, within: &str| {
+        let mut pinned = widget(&format!("{group}/v1"), 1);
+        pinned["metadata"]["annotations"] = json!({"holdfast/pinned": r#"{"spec.size": 2}"#});
+        plane.create(&format!("/apis/{group}/v1{within}/widgetry"), &pinned);
+    };
+    create(&plane, "gone.test", "/namespaces/default");
+    create(&plane, "moved.test", "/namespaces/default");
+
+    let changing = plane.clone();
+    let proxy = Proxy::start(&plane, move |seen| {
+        let is_listed = |group: &&str| seen.path() == format!("/apis/{group}/v1/namespaces/default/widgetry");
+        let Some(group) = groups.into_iter().find(is_listed).filter(|_| seen.repeats == 0) else { return Fault::None };
+        let serve_v0 = "[{op: add, path: /spec/versions/0/served, value: true}, {op: add, path: /spec/versions/1/served, value: false}]";
+        match group {
+            "moved.test" => changing.kubectl("patch crd widgetry.moved.test --type json -p").arg(serve_v0).ok(),
+            _ => changing.kubectl(&format!("delete crd widgetry.{group}")).ok(),
+        };
+        eventually("v1 has gone", || changing.request("GET", &format!("/apis/{group}/v1"), "", "").0 == 404);
+        if group == "moved.test" {
+            let versions = || changing.request("GET", "/apis/moved.test", "", "").1["versions"].to_string();
+            eventually("v0 has come", || versions().contains("moved.test/v0"));
+        } else if group == "widened.test" {
+            define_widgets_on(&changing, group, "Cluster");
+            create(&changing, group, "");
+        }
+        Fault::None
+    });
+    let report = proxy.sandbox.holdfast().words("pins -n default -o json --timeout 5m").ok().json();
+    assert_eq!(report["unreadable"], json!([]));
+    let found = Vec::from_iter(report["objects"].as_array().unwrap().iter().map(|object| &object["apiVersion"]));
+    assert_eq!(found, ["moved.test/v0"]);
+    assert_eq!(proxy.count("/apis/widened.test/v1/widgetry"), 0);
+}
+
+#[test]
+fn a_kind_that_discovery_names_but_no_list_finds_is_not_taken_for_empty() {
+    let lost = |path: &str| if path.ends_with("/configmaps") { Fault::status(404, "not here") } else { Fault::None };
+    let (scene, proxy) = (Scene::new(1), Proxy::start(ControlPlane::shared(), move |seen| lost(seen.path())));
+    let output = proxy.sandbox.holdfast().args(["pins", "--fail", "-n", &scene.namespace]).exits(2);
+    output.stderr_has("could not be read: configmaps");
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::manifests::*;
 use super::shop::{Shop, backups, uid};
-use crate::support::eventually;
+use crate::support::{ControlPlane, Spec, eventually};
 
 #[test]
 fn a_deployment_keeps_its_pod_and_leaves_no_orphans() {
@@ -117,8 +117,7 @@ fn the_applier_owns_the_replacement_and_can_drop_its_fields() {
     }
 }
 
-pub(super) fn shop_with_store(name: &str) -> Shop<'static> {
-    let shop = Shop::new(name);
+fn with_store(shop: Shop<'_>) -> Shop<'_> {
     shop.apply(&definition("Namespaced"));
     shop.kubectl("wait --for condition=Established crd/stores.NS.example.com").ok();
     eventually("the kind is served", || shop.kubectl("apply -f -").stdin(shop.fill(&store("a"))).output().code == 0);
@@ -134,7 +133,7 @@ pub(super) fn give_owner(shop: &Shop, object: &str, owner: &str) {
 
 #[test]
 fn a_custom_resource_does_not_take_its_claims_along() {
-    let shop = shop_with_store("custom");
+    let shop = with_store(Shop::new("custom"));
     shop.apply(&(claim("old") + &disks(false) + &stateful_set("a", "1Gi")));
     shop.await_bound(2);
     give_owner(&shop, "pvc/data", STORE);
@@ -153,7 +152,7 @@ fn a_custom_resource_does_not_take_its_claims_along() {
 
 #[test]
 fn a_custom_resource_with_a_finalizer_needs_consent() {
-    let shop = shop_with_store("finalized");
+    let shop = with_store(Shop::new("finalized"));
     shop.kubectl(&format!(r#"patch {STORE} --type merge -p '{{"metadata":{{"finalizers":["example.com/wipe"]}}}}'"#))
         .ok();
     shop.refuses(shop.recreate("", &store("b")), 1, STORE)
@@ -171,7 +170,9 @@ fn a_workload_that_owns_a_claim_is_refused() {
 
 #[test]
 fn a_definition_needs_consent_and_its_objects_come_back_with_it() {
-    let shop = shop_with_store("crd");
+    // Private, since other tests wait for every definition or list every kind.
+    let plane = ControlPlane::start(Spec { controllers: true, ..Spec::default() });
+    let shop = with_store(Shop::on(&plane, "crd"));
     let (crd, consent) = ("crd/stores.NS.example.com", "--consent crd/stores.NS.example.com");
     shop.refuses(shop.recreate("", &definition("Cluster")), 1, crd).stderr_has("needs consent by name");
 
