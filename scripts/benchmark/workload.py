@@ -118,12 +118,23 @@ def collection(kind: str, namespace: str) -> str:
 
 
 def small_object(index: int, data: str) -> str:
-    return f"---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{index}\ndata:\n{data}"
+    return f"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{index}\nimmutable: true\ndata:\n{data}"
 
 
-# How many small objects, their data, and the status that they get. All but the last are just within the limits.
+def crowd(count: int, data: str, kind: str | None) -> str:
+    """Small objects as a stream, or as the items of a list of this kind."""
+    each = (small_object(index, data) for index in range(count))
+    if kind is None:
+        return "".join(f"---\n{text}" for text in each)
+    items = "".join("- " + text[:-1].replace("\n", "\n  ") + "\n" for text in each)
+    return f"apiVersion: config.kubernetes.io/v1\nkind: {kind}\nitems:\n{items}"
+
+
+# How many small objects, their data, their list's kind, and the status that they get. All but the last are just within
+# the limits.
 CROWDS = {
-    "50,000 objects of 14 keys": (50_000, "".join(f"  key{n}: value\n" for n in range(14)), 0),
-    "50,000 objects of 2.6 kB": (50_000, f"  file: {'x' * 2590}\n", 0),
-    "1,500,000 objects": (1_500_000, "  key: value\n", 2),
+    "50,000 objects of 13 keys": (50_000, "".join(f"  key{n}: value\n" for n in range(13)), None, 0),
+    "50,000 objects of 2.6 kB": (50_000, f"  file: {'x' * 2560}\n", None, 0),
+    "50,000 objects of 2.6 kB in a ResourceList": (50_000, f"  file: {'x' * 2560}\n", "ResourceList", 0),
+    "1,300,000 objects": (1_300_000, "  key: value\n", None, 2),
 }

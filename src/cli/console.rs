@@ -1,6 +1,6 @@
 //! Writes to stdout and stderr without panicking, and decides on colour.
 
-use std::io::{IsTerminal, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 
@@ -9,8 +9,14 @@ pub(super) use crate::report::text::{error as error_line, warning as warning_lin
 
 /// Writes a command's whole result to stdout.
 pub(super) fn print(text: &str) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to stdout")
+    print_pieces([text])
+}
+
+/// [`print`], for a result that is too large to be joined first.
+pub(super) fn print_pieces(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    let mut stdout = BufWriter::new(std::io::stdout().lock());
+    let written = pieces.into_iter().try_for_each(|piece| stdout.write_all(piece.as_ref().as_bytes()));
+    written.and_then(|()| stdout.flush()).context("cannot write to stdout")
 }
 
 /// Writes diagnostics that are already printable. If stderr is closed, there is nowhere left to say so.

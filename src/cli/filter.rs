@@ -20,18 +20,16 @@ pub(super) fn run(shared: &Shared) -> Result<u8> {
     let mut early =
         (text.len() >= LARGE && !text.contains("ResourceList")).then(|| Session::new(shared)).transpose()?;
     early.iter_mut().for_each(Session::warm_up);
-    let stream = Stream::read_to_judge(&text).context(input::STDIN)?;
-    if let Some(call) = Call::of(&text, &stream)? {
+    let mut stream = Stream::read_to_judge(&text).context(input::STDIN)?;
+    if let Some(call) = Call::of(&text, &mut stream)? {
         return krm::run(shared, call);
     }
     let mut session = early.map_or_else(|| Session::new(shared), Ok)?;
     let outcome = judge(&mut session, stream.manifests())?;
     console::tell(&session.diagnostics(&outcome));
-    let (status, edits) = (outcome.exit_code(), outcome.edits());
-    match status {
-        0 if edits.is_empty() => console::print(&text)?,
-        0 => console::print(&stream.write(&edits))?,
-        _ => {}
+    let status = outcome.exit_code();
+    if status == 0 {
+        console::print_pieces(stream.write_pieces(&outcome.edits()))?;
     }
     // The process ends here, and freeing each value would take a tenth of its time.
     std::mem::forget((stream, session, outcome));

@@ -40,10 +40,9 @@ pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
         error.downcast::<CheckError>().map_or_else(|other| other, |error| call.explain(error).into())
     })?;
     outcome.notes.extend(call.caveat(&outcome));
-    let reply = call.reply(&outcome, session.diagnostics(&outcome));
-    console::tell(&reply.stderr);
-    console::print(&reply.stdout)?;
-    Ok(reply.status)
+    console::tell(&Call::diagnostics(&outcome, session.diagnostics(&outcome)));
+    console::print_pieces(call.reply(&outcome))?;
+    Ok(outcome.exit_code())
 }
 
 /// The final objects of a kustomization. Plugins stay off, so one that names itself fails instead of recursing.

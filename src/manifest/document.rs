@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::error::{ErrorKind, ReadError};
 use super::layout::Layout;
 use super::limits::{Budget, MAX_INPUT_BYTES};
-use super::split::{BOM, Bodies, Body};
+use super::split::{BOM, Bodies, Body, indent};
 use super::{json, render, yaml};
 use crate::model::parallel;
 use crate::model::path::FieldPath;
@@ -49,6 +49,8 @@ pub(super) struct Document<'a> {
     pub(super) line_ending: &'static str,
     /// Whether the content shares a line with its marker, where block style cannot start.
     follows_marker: bool,
+    /// What starts each line when it is written afresh. Only a [`part`](Self::part) has any.
+    indent: &'a str,
     overrides: bool,
     layout: OnceLock<Option<Layout>>,
 }
@@ -79,6 +81,7 @@ pub(super) fn read_each<'a>(
                 is_json,
                 line_ending,
                 follows_marker: !before.is_empty() && !before.ends_with('\n'),
+                indent: "",
                 overrides: parsed.overrides,
                 layout: OnceLock::new(),
             };
@@ -124,6 +127,26 @@ fn line_ending(text: &str) -> Option<&'static str> {
 }
 
 impl Document<'_> {
+    /// Some of this document's text, to be edited by itself.
+    pub(super) fn part<'b>(&self, text: &'b str) -> Document<'b> {
+        // JSON starts in the middle of a line, and its closing bracket shows the indentation.
+        let indent = indent(if self.is_json { text.rsplit('\n').next().unwrap_or_default() } else { text });
+        let Self { start, line, is_json, line_ending, overrides, .. } = *self;
+        let layout = OnceLock::new();
+        Document {
+            text,
+            start,
+            line,
+            source: None,
+            is_json,
+            line_ending,
+            follows_marker: false,
+            indent,
+            overrides,
+            layout,
+        }
+    }
+
     /// The value of this document's text, or of an edited copy of it.
     pub(super) fn reread(&self, text: &str) -> Option<Value> {
         let mut bodies = Bodies::of(text);
@@ -139,7 +162,11 @@ impl Document<'_> {
             (false, true) => format!("\n{}", render::to_yaml(value)),
             (false, false) => render::to_yaml(value),
         };
-        text.replace('\n', self.line_ending)
+        let indent = |(number, line): (usize, &str)| match (self.is_json, number) {
+            (true, 0) => line.to_owned(),
+            _ => format!("{}{line}", self.indent),
+        };
+        String::from_iter(text.split_inclusive('\n').enumerate().map(indent)).replace('\n', self.line_ending)
     }
 
     pub(super) fn line_of(&self, path: &FieldPath) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! Reads JSON, whose escapes and concatenated values a YAML 1.1 parser refuses, within the same limits as YAML.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -43,19 +44,27 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
 }
 
 fn item_lines(text: &str, mut line: usize) -> Option<Vec<usize>> {
+    let mut counted = 0;
+    let line_of = |item: Range<usize>| {
+        line += count_lines(&text[counted..item.start]);
+        counted = item.start;
+        line
+    };
+    Some(item_spans(text)?.into_iter().map(line_of).collect())
+}
+
+/// Where each element of the top-level `items` is written.
+pub(super) fn item_spans(text: &str) -> Option<Vec<Range<usize>>> {
     #[derive(Deserialize)]
     struct List<'a> {
         #[serde(borrow)]
         items: Vec<&'a RawValue>,
     }
-    let mut counted = 0;
-    let line_of = |item: &&RawValue| {
+    let span = |item: &RawValue| {
         let start = item.get().as_ptr().addr() - text.as_ptr().addr();
-        line += count_lines(&text[counted..start]);
-        counted = start;
-        line
+        start..start + item.get().len()
     };
-    Some(serde_json::from_str::<List>(text).ok()?.items.iter().map(line_of).collect())
+    Some(serde_json::from_str::<List>(text).ok()?.items.into_iter().map(span).collect())
 }
 
 /// Builds a `Value` as serde_json would, but counts as it goes and reads `1.0` as the YAML reader does.

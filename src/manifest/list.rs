@@ -62,13 +62,21 @@ fn item_kind(value: &Value) -> Option<&str> {
     is_list.then_some(kind)
 }
 
-/// Replaces an item that was read as `read`, leaving out again the type that only its list gave it.
-pub(super) fn replace_item(item: &mut Value, read: &Value, changed: &Value) {
+/// `changed` as the `written` item that was read as `read` would hold it: without the type that only its list gave it.
+pub(super) fn as_written(changed: &Value, read: &Value, written: &Value) -> Value {
     let mut new = changed.clone();
-    for key in TYPE_KEYS {
-        if let Some(map) = new.as_object_mut().filter(|map| item.get(key).is_none() && map.get(key) == read.get(key)) {
+    for key in TYPE_KEYS.into_iter().filter(|key| written.get(key).is_none()) {
+        if let Some(map) = new.as_object_mut().filter(|map| map.get(key) == read.get(key)) {
             map.shift_remove(key);
         }
     }
-    *item = new;
+    new
+}
+
+/// Adds an item to the list at `place`, which may be absent or null.
+pub(crate) fn append(root: &mut Value, place: &FieldPath, item: Value) {
+    match place.get_mut(root) {
+        Some(Value::Array(items)) => items.push(item),
+        _ => drop(place.put(root, Some(Value::Array(vec![item])))),
+    }
 }

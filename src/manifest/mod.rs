@@ -5,6 +5,7 @@ mod apostrophe;
 mod document;
 mod error;
 mod events;
+mod items;
 mod json;
 mod layout;
 mod limits;
@@ -19,6 +20,7 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -27,10 +29,13 @@ use crate::model::path::FieldPath;
 use document::Document;
 use error::ErrorKind;
 pub use error::ReadError;
+pub(crate) use items::Change;
+use items::Render;
 use limits::{Budget, MAX_JUDGED_NODES, MAX_JUDGED_OBJECTS};
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
-pub(crate) use render::flow;
+pub(crate) use list::append;
 pub use render::to_yaml;
+pub(crate) use render::{flow, to_yaml_by_item};
 
 /// One object of a stream.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,23 +102,46 @@ impl<'a> Stream<'a> {
 
     /// The stream with the manifests at these indexes replaced, and those past its end added.
     ///
-    /// A document that holds a change is written afresh below its leading comments. All other bytes stay.
+    /// A document that holds a change is written afresh below its leading comments; in a List, only the item is,
+    /// where it can be cut out. All other bytes stay.
     pub fn write(&self, changed: &BTreeMap<usize, Value>) -> String {
-        let mut output = self.replace(changed, |document, _, new| document.rewrite(new));
-        let start = output.trim_start_matches('\u{feff}').trim_start();
-        let is_json = start.starts_with('{') && !output.contains("\n---");
+        self.write_pieces(changed).concat()
+    }
+
+    /// [`Stream::write`], without a copy of the text that stays.
+    pub(crate) fn write_pieces(&self, changed: &BTreeMap<usize, Value>) -> Vec<Cow<'a, str>> {
+        let mut pieces = self.replace(changed, |document, _, new| document.rewrite(new));
         for added in changed.range(self.manifests.len()..).map(|(_, value)| value) {
-            output += if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
-            output += &if is_json { format!("{added}\n") } else { format!("---\n{}", to_yaml(added)) };
+            let mut starts = pieces.iter().map(|piece| piece.trim_start_matches('\u{feff}').trim_start());
+            let is_json = starts.find(|start| !start.is_empty()).is_some_and(|start| start.starts_with('{'))
+                && !self.text.contains("\n---");
+            if pieces.iter().rfind(|piece| !piece.is_empty()).is_some_and(|last| !last.ends_with('\n')) {
+                pieces.push("\n".into());
+            }
+            pieces.push(if is_json { format!("{added}\n") } else { format!("---\n{}", to_yaml(added)) }.into());
         }
-        output
+        pieces
     }
 
     /// Like [`Stream::write`], but edits only the nodes that differ, for files that people keep.
     pub fn splice(&self, changed: &BTreeMap<usize, Value>) -> String {
-        self.replace(changed, |document, old, new| {
-            splice::splice(document, old, new).unwrap_or_else(|| document.rewrite(new))
-        })
+        self.replace(changed, splice_or_rewrite).concat()
+    }
+
+    /// Moves out the value of the first manifest, a list that is then written only by [`Stream::splice_list`].
+    pub(crate) fn take_list(&mut self) -> Value {
+        self.manifests[0].value.take()
+    }
+
+    /// The stream with these changes, which are in order, spliced into the list that was taken.
+    pub(crate) fn splice_list(&self, changes: &[Change]) -> Vec<Cow<'a, str>> {
+        if changes.is_empty() {
+            return vec![self.text.into()];
+        }
+        let document = &self.documents[self.places[0].0];
+        let (before, after) = (&self.text[..document.start], &self.text[document.start + document.text.len()..]);
+        let edited = items::replace(document, changes, splice_or_rewrite);
+        [before.into()].into_iter().chain(edited).chain([after.into()]).collect()
     }
 
     /// The line, counted from 1, of the deepest part of `path` that is written in the manifest at `index`.
@@ -130,40 +158,38 @@ impl<'a> Stream<'a> {
         self.documents[self.places.get(index)?.0].repeated_key(within)
     }
 
-    fn replace(
-        &self,
-        changed: &BTreeMap<usize, Value>,
-        render: impl Fn(&Document, &Value, &Value) -> String,
-    ) -> String {
+    fn replace(&self, changed: &BTreeMap<usize, Value>, render: Render) -> Vec<Cow<'a, str>> {
         let changes: Vec<_> = changed
             .iter()
             .filter(|(index, value)| self.manifests.get(**index).is_some_and(|manifest| manifest.value != **value))
             .map(|(index, value)| (*index, value))
             .collect();
-        let mut output = String::with_capacity(self.text.len());
+        let mut pieces = Vec::new();
         let mut copied = 0;
         for group in changes.chunk_by(|a, b| self.places[a.0].0 == self.places[b.0].0) {
             let (first, value) = group[0];
             let (document, place) = &self.places[first];
             let document = &self.documents[*document];
-            output.push_str(&self.text[copied..document.start]);
+            pieces.push(self.text[copied..document.start].into());
             copied = document.start + document.text.len();
             if place.steps().is_empty() {
-                output.push_str(&render(document, &self.manifests[first].value, value));
+                pieces.push(render(document, &self.manifests[first].value, value).into());
                 continue;
             }
-            // The items were moved out of their List, so that reading holds each object once.
-            let old = document.reread(document.text).expect("this text has been read before");
-            let mut new = old.clone();
-            for (index, value) in group {
-                if let Some(item) = self.places[*index].1.get_mut(&mut new) {
-                    list::replace_item(item, &self.manifests[*index].value, value);
-                }
-            }
-            output.push_str(&render(document, &old, &new));
+            let changes = Vec::from_iter(group.iter().map(|&(index, new)| Change {
+                place: &self.places[index].1,
+                read: &self.manifests[index].value,
+                new,
+            }));
+            pieces.extend(items::replace(document, &changes, render));
         }
-        output + &self.text[copied..]
+        pieces.push(self.text[copied..].into());
+        pieces
     }
+}
+
+fn splice_or_rewrite(document: &Document, old: &Value, new: &Value) -> String {
+    splice::splice(document, old, new).unwrap_or_else(|| document.rewrite(new))
 }
 
 /// Reads every document that is not empty or null, whatever its type. Lists stay whole.

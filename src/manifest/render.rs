@@ -1,6 +1,6 @@
 //! Writes values as text that kubectl, Helm and kustomize all read back unchanged.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::scalar;
 
@@ -13,6 +13,18 @@ pub fn to_yaml(value: &Value) -> String {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
     let text = serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| json(value, true) + "\n");
     text.lines().map(|line| if line.starts_with("---") { quote_start(line) } else { line.to_owned() } + "\n").collect()
+}
+
+/// [`to_yaml`] of a mapping in pieces, one for each of its `items`, so that the whole text is never held.
+pub(crate) fn to_yaml_by_item(list: Value) -> impl Iterator<Item = String> {
+    let entry = |key: &str, value: Value| to_yaml(&Value::from_iter([(key, value)]));
+    let entries = if let Value::Object(entries) = list { entries } else { Map::new() };
+    entries.into_iter().flat_map(move |(key, mut value)| {
+        let items = value.as_array_mut().filter(|items| key == "items" && !items.is_empty());
+        let later = items.map(|items| items.split_off(1)).unwrap_or_default();
+        let item = move |item: Value| entry("items", vec![item].into()).split_off("items:\n".len());
+        std::iter::once(entry(&key, value)).chain(later.into_iter().map(item))
+    })
 }
 
 /// Quotes the bare string that starts a line. kubectl and Helm cut a stream at any line that starts with `---`.

@@ -1,6 +1,8 @@
 //! Cuts a stream at its `---` and `...` lines before any parsing, as kubectl does.
 
 pub(super) const BOM: char = '\u{feff}';
+/// What ends a line for YAML, besides a line feed.
+pub(super) const OTHER_BREAKS: [char; 4] = ['\r', '\u{85}', '\u{2028}', '\u{2029}'];
 const BLANKS: [char; 4] = [' ', '\t', '\r', '\n'];
 
 /// A document from its first line of content up to the next marker.
@@ -100,10 +102,15 @@ pub(super) fn skip_comments(mut text: &str) -> &str {
         if !text.starts_with('#') {
             return text;
         }
-        text = text.trim_start_matches(|c: char| !matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}'));
+        text = text.trim_start_matches(|c: char| c != '\n' && !OTHER_BREAKS.contains(&c));
     }
 }
 
 pub(super) fn count_lines(text: &str) -> usize {
     text.bytes().filter(|byte| *byte == b'\n').count()
+}
+
+/// The spaces that start a text.
+pub(super) fn indent(text: &str) -> &str {
+    &text[..text.len() - text.trim_start_matches(' ').len()]
 }

@@ -1,14 +1,15 @@
 //! One call of the function: what its ResourceList holds, who sent it, and the ResourceList that answers it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{KrmError, Reply, results};
+use super::{KrmError, results};
 use crate::judge::CheckError;
 use crate::live::Live;
 use crate::live::file::is_snapshot;
-use crate::manifest::{Manifest, Stream, to_yaml};
+use crate::manifest::{Change, Manifest, Stream, append, to_yaml_by_item};
 use crate::model::object::{annotation, items, set_annotation, text};
 use crate::model::outcome::{Outcome, Verdict};
 use crate::model::path::FieldPath;
@@ -29,7 +30,8 @@ const FLAGS_ARE_KEYS: &str =
 
 pub(crate) struct Call<'a> {
     stream: &'a Stream<'a>,
-    list: &'a Value,
+    /// The ResourceList, with null where each item was.
+    list: Value,
     is_json: bool,
     host: Host,
     items: Vec<Manifest>,
@@ -41,37 +43,38 @@ pub(crate) struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// The call that `stream`, read from `input`, makes; none if it holds plain manifests.
-    pub(crate) fn of(input: &str, stream: &'a Stream<'a>) -> Result<Option<Self>, KrmError> {
+    pub(crate) fn of(input: &str, stream: &'a mut Stream<'_>) -> Result<Option<Self>, KrmError> {
         let is_list = |manifest: &Manifest| {
             manifest.value["kind"] == "ResourceList"
                 && text(&manifest.value, "/apiVersion").starts_with("config.kubernetes.io/")
         };
-        let list = match stream.manifests() {
-            [only] if is_list(only) => &only.value,
+        let mut list = match stream.manifests() {
+            [only] if is_list(only) => stream.take_list(),
             several if several.iter().any(is_list) => return Err(KrmError::NotAlone),
             _ => return Ok(None),
         };
         if !(list["results"].is_null() || list["results"].is_array()) {
             return Err(wrong(FieldPath::of(&["results"]), "this is not a list"));
         }
-        let mut found = Vec::new();
-        collect(list, &FieldPath::default(), &mut found)?;
         // Anything but kustomize may write the reply over files, so it gets kpt's caution.
-        let from_kustomize = items(list, "/items")
+        let from_kustomize = items(&list, "/items")
             .iter()
             .all(|item| annotation(item, KUSTOMIZE_ID).is_some() && annotation(item, KPT_INDENT).is_none());
-        let manifest = |item: &Value| Manifest {
-            value: item.clone(),
-            source: results::file_annotation(item, "path").filter(|_| !from_kustomize).map(str::to_owned),
+        let mut found = Vec::new();
+        take_items(&mut list, &FieldPath::default(), &mut found)?;
+        let manifest = |value: Value| Manifest {
+            source: results::file_annotation(&value, "path").filter(|_| !from_kustomize).map(str::to_owned),
+            value,
             line: 1,
         };
+        let (places, items) = found.into_iter().map(|(place, item)| (place, manifest(item))).unzip();
         Ok(Some(Self {
             stream,
             list,
             is_json: input.trim_start_matches('\u{feff}').trim_start().starts_with('{'),
             host: if from_kustomize { Host::Kustomize } else { Host::Kpt },
-            items: found.iter().map(|(_, item)| manifest(item)).collect(),
-            places: found.into_iter().map(|(place, _)| place).collect(),
+            items,
+            places,
             generated: false,
         }))
     }
@@ -125,6 +128,7 @@ impl<'a> Call<'a> {
     #[cfg(feature = "cli")]
     pub(crate) fn generate(&mut self, manifests: Vec<Manifest>) {
         self.places = (0..manifests.len()).map(|index| FieldPath::of(&["items"]).index(index)).collect();
+        self.list["items"] = vec![Value::Null; manifests.len()].into();
         (self.items, self.host, self.generated) = (manifests, Host::Pipe, true);
     }
 
@@ -163,37 +167,46 @@ impl<'a> Call<'a> {
         Setting { filtering: true, rerun: Rerun::Config, recreate_command: command.to_owned(), ..setting }
     }
 
-    /// The answer. A run that fails edits no item, not even those that it could have pinned.
-    pub(crate) fn reply(&self, outcome: &Outcome, mut diagnostics: String) -> Reply {
-        let status = outcome.exit_code();
-        let mut list = self.list.clone();
-        if self.generated {
-            list["items"] = self.items.iter().map(|item| item.value.clone()).collect();
-        }
-        let edits = if status == 0 { self.edits(outcome) } else { BTreeMap::new() };
-        for (index, item) in edits {
-            match self.places.get(index) {
-                Some(place) => drop(place.put(&mut list, Some(item))),
-                None => list["items"] = items(&list, "/items").iter().cloned().chain([item]).collect(),
-            }
-        }
-        let found = results::of(outcome, &self.items);
-        if !found.is_empty() {
-            list["results"] = items(self.list, "/results").iter().cloned().chain(found).collect();
-        }
+    /// `diagnostics`, with what a function's user must know to follow them.
+    pub(crate) fn diagnostics(outcome: &Outcome, mut diagnostics: String) -> String {
         let mut remedies = outcome.objects.iter().flat_map(|object| &object.remedies);
         if remedies.any(|remedy| remedy.action.is_some()) {
             // What resolves the run stays the last paragraph.
             let last = diagnostics.rfind("\n\n").filter(|_| outcome.advice.is_some());
             diagnostics.insert_str(last.map_or(diagnostics.len(), |at| at + 1), FLAGS_ARE_KEYS);
         }
+        diagnostics
+    }
+
+    /// The answer, in pieces. A run that fails edits no item, not even those that it could have pinned.
+    pub(crate) fn reply(self, outcome: &Outcome) -> Box<dyn Iterator<Item = Cow<'a, str>> + 'a> {
+        let edits = if outcome.exit_code() == 0 { self.edits(outcome) } else { BTreeMap::new() };
+        let found = results::of(outcome, &self.items);
+        let results = (!found.is_empty()).then(|| items(&self.list, "/results").iter().cloned().chain(found).collect());
         // kpt's WASM runtime takes only YAML for success.
-        let stdout = if self.is_json || self.generated {
-            to_yaml(&list)
-        } else {
-            self.stream.splice(&BTreeMap::from([(0, list)]))
-        };
-        Reply { stdout, stderr: diagnostics, status }
+        if self.is_json || self.generated {
+            return Box::new(to_yaml_by_item(self.into_list(edits, results)).map(Cow::Owned));
+        }
+        let past_the_end = FieldPath::of(&["items"]).index(usize::MAX);
+        let edited = edits.iter().map(|(index, new)| Change {
+            place: self.places.get(*index).unwrap_or(&past_the_end),
+            read: self.items.get(*index).map_or(&Value::Null, |item| &item.value),
+            new,
+        });
+        let (place, read) = (&FieldPath::of(&["results"]), &self.list["results"]);
+        let changes = edited.chain(results.iter().map(|new| Change { place, read, new }));
+        Box::new(self.stream.splice_list(&Vec::from_iter(changes.filter(|own| own.read != own.new))).into_iter())
+    }
+
+    fn into_list(mut self, mut edits: BTreeMap<usize, Value>, results: Option<Value>) -> Value {
+        for (index, (place, item)) in self.places.iter().zip(self.items).enumerate() {
+            place.put(&mut self.list, Some(edits.remove(&index).unwrap_or(item.value)));
+        }
+        edits.into_values().for_each(|added| append(&mut self.list, &FieldPath::of(&["items"]), added));
+        if let Some(results) = results {
+            self.list["results"] = results;
+        }
+        self.list
     }
 
     /// The pins and marks, and the annotation that keeps a Snapshot from being applied where it has been lost.
@@ -208,19 +221,19 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The objects of the list at `place`, and those of the Lists among them.
-fn collect<'a>(list: &'a Value, place: &FieldPath, found: &mut Vec<(FieldPath, &'a Value)>) -> Result<(), KrmError> {
+/// Moves out the objects of the list at `place`, and those of the Lists among them.
+fn take_items(list: &mut Value, place: &FieldPath, found: &mut Vec<(FieldPath, Value)>) -> Result<(), KrmError> {
     if !(list["items"].is_null() || list["items"].is_array()) {
         return Err(wrong(place.key("items"), "this is not a list"));
     }
-    for (index, item) in items(list, "/items").iter().enumerate() {
+    for (index, item) in list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().enumerate() {
         let place = place.key("items").index(index);
         if !item.is_object() {
             return Err(wrong(place, "this is not a Kubernetes object"));
         } else if text(item, "/kind").ends_with("List") && item["items"].is_array() {
-            collect(item, &place, found)?;
+            take_items(item, &place, found)?;
         } else {
-            found.push((place, item));
+            found.push((place, item.take()));
         }
     }
     Ok(())

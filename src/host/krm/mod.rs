@@ -65,8 +65,8 @@ pub fn run(input: &str) -> Reply {
 }
 
 fn sandboxed(input: &str) -> Result<Reply, KrmError> {
-    let stream = Stream::read(input).map_err(KrmError::Read)?;
-    let call = Call::of(input, &stream)?.ok_or(KrmError::NotAResourceList)?;
+    let mut stream = Stream::read(input).map_err(KrmError::Read)?;
+    let call = Call::of(input, &mut stream)?.ok_or(KrmError::NotAResourceList)?;
     let settings = call.settings(Settings::default().over(call.policy()?.unwrap_or_default()));
     refuse_native_keys(&settings)?;
     let mut live = call.snapshot(&settings)?.ok_or(KrmError::NoSnapshot)?;
@@ -74,7 +74,8 @@ fn sandboxed(input: &str) -> Result<Reply, KrmError> {
     outcome.notes.extend(call.caveat(&outcome));
     let setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });
     let diagnostics = if text::is_eventful(&outcome) { text::render(&outcome, &setting) } else { String::new() };
-    Ok(call.reply(&outcome, diagnostics))
+    let stderr = Call::diagnostics(&outcome, diagnostics);
+    Ok(Reply { stdout: call.reply(&outcome).collect(), stderr, status: outcome.exit_code() })
 }
 
 /// Ignoring one of these would check something other than what the user asked for.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 
-const SAMPLES: [&str; 7] = [
+const SAMPLES: [&str; 10] = [
     "# Source: a.yaml\nkind: A # kept\nmetadata:\n  name: 'é'\n  labels: &l\n    app: x\n    on: \"1\\'\"\nspec:\n  \
      selector: *l\n  more:\n    <<: *l\n    b: 0644\n  empty:\n",
     "kind: B # kept\nl:\n- name: a # c\n  v: [1, {b: c}, 'd']\n-   - x\n    - y\n-\n  # c\n  k: v\n- &s z\n- *s\n",
@@ -13,7 +13,12 @@ const SAMPLES: [&str; 7] = [
     "{\n\t\"kind\": \"E\",\n\t\"a\": [1, {\"b\": null}],\n\t\"c\": \"\\ud83d\\ude00\"\n}\n{\"d\":{\"e\":1,\"f\":[]}}\n",
     "kind: PodList # kept\napiVersion: v1\nitems:\n  - a: &a {p: 1, q: [2]}\n  - b: {p: 0, <<: [*a], r: 1}\n  - c: *a\n",
     "  kind: G # kept\n  a: !!map\n    b: &n\n    - 1\n    - !!str 2\n  c: [*n]\n",
+    BLOCK_LIST,
+    "kind: List # kept\nitems:\n  - a: \"x\n  - y\"\n  - kind: PodList\n    items:\n    - b: &b 1\n      c: *b\n  - d: 'x\ne: y'\n",
+    "{\"kind\": \"List\", \"items\": [\n  {\n    \"a\": [1]\n  }, {\"b\": 2}, null,\n  {\"c\": {\"d\": 3}}\n]}\n",
 ];
+const BLOCK_LIST: &str = "kind: List # kept\nitems: # c\n# c\n- a: |+\n    x\n\n# c\n-\n  b: [1]\n# c\n  c: 2\n\n- {d: 1}\n\
+    - e: |\n    # x\nresults:\n- m: 1\nz: 1\n";
 const SEPARATORS: [&str; 4] = ["---\n", "--- # c\n", "...\n---\n\u{feff}", "---\n# empty\n---\n"];
 const PIECES: &str = "\n¦\r\n¦\r¦ ¦  ¦\t¦: ¦:¦- ¦-¦? ¦,¦[¦]¦{¦}¦#¦ #¦&a ¦*a¦*l¦!¦!x¦!!¦!<¦>¦|¦|+¦'¦\"¦\\¦\\'¦%¦---¦...¦<<¦~¦on¦null¦0¦1¦\
     _¦.¦e¦0x¦0b¦+¦=¦@¦a¦é¦😀¦\u{feff}¦\u{85}¦\u{a0}¦\u{2028}¦\u{7f}¦\u{fffe}¦\0¦%YAML 1.1";
@@ -49,7 +54,8 @@ impl Random {
     fn documents(&mut self) -> Vec<String> {
         let ending = ["\n", "\r\n"][self.below(2)];
         let count = 1 + self.below(3);
-        let document = |_| format!("{}{}", SEPARATORS[self.below(4)], SAMPLES[self.below(7)]).replace('\n', ending);
+        let document =
+            |_| format!("{}{}", SEPARATORS[self.below(4)], SAMPLES[self.below(SAMPLES.len())]).replace('\n', ending);
         (0..count).map(document).collect()
     }
 
@@ -117,6 +123,42 @@ fn any_value_reads_back_as_it_was_written() {
         let yaml = to_yaml(&value);
         assert!(yaml.ends_with('\n') && !yaml.starts_with("---"), "{yaml:?}");
         assert!(value.is_null() || one(&yaml) == value, "{value} became {yaml:?}");
+    });
+}
+
+#[test]
+fn a_list_written_by_item_is_the_same_text() {
+    rounds(|random| {
+        let items: Value = (0..random.below(4)).map(|_| random.value(2)).collect();
+        let list = json!({random.string(): random.value(2), "items": items, "results": random.value(2)});
+        assert_eq!(String::from_iter(to_yaml_by_item(list.clone())), to_yaml(&list));
+    });
+}
+
+#[test]
+fn a_taken_list_is_spliced_correctly_whatever_its_form() {
+    rounds(|random| {
+        let mut text = BLOCK_LIST.replace("List", "ResourceList").replace('\n', ["\n", "\r\n"][random.below(2)]);
+        (0..random.below(3)).for_each(|_| random.mutate(&mut text));
+        let Ok(mut stream) = Stream::read(&text) else { return };
+        let [Manifest { value: old, .. }] = &stream.manifests().to_vec()[..] else { return };
+        let Some(count) = old["items"].as_array().filter(|_| old["kind"] == "ResourceList").map(Vec::len) else {
+            return;
+        };
+        let (mut wanted, items, index) = (stream.take_list(), FieldPath::of(&["items"]), random.below(count + 1));
+        match wanted["items"].get_mut(index) {
+            Some(item) => random.edit(item),
+            None => append(&mut wanted, &items, json!({"added": 1})),
+        }
+        let places = [items.index(index), FieldPath::of(&["results"])];
+        append(&mut wanted, &places[1], json!({"m": random.string()}));
+        let changes = places.each_ref().map(|place| Change {
+            place,
+            read: place.get(old).unwrap_or(&Value::Null),
+            new: place.get(&wanted).unwrap_or(&Value::Null),
+        });
+        let output = stream.splice_list(&changes).concat();
+        assert_eq!(values(&output), Ok(vec![wanted]), "{text:?} became {output:?}");
     });
 }
 

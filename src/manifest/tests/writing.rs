@@ -55,6 +55,40 @@ fn a_list_is_rewritten_around_its_changed_item() {
 }
 
 #[test]
+fn only_the_changed_item_of_a_list_is_written_afresh() {
+    let yaml = "kind: List\nitems:\n  - a:   1 # c\n  # d\n  - b:   [1]\n  # e\n  - c:   1\n";
+    let json = "{\"kind\":\"List\",\"items\":[\n  {\"a\":  1},\n  {\n    \"b\":   [1]\n  }\n]}\n";
+    for (text, old, new) in [(yaml, "b:   [1]", "b: 2\n    k: 3"), (json, "\"b\":   [1]", "\"b\": 2,\n    \"k\": 3")] {
+        for ending in ["\n", "\r\n"] {
+            let output = written(&text.replace('\n', ending), 1, json!({"b": 2, "k": 3}));
+            assert_eq!(output, text.replace(old, new).replace('\n', ending));
+        }
+    }
+}
+
+#[test]
+fn the_text_around_a_changed_item_is_not_copied() {
+    let copied = |pieces: Vec<Cow<str>>| String::from_iter(pieces.into_iter().filter(|p| matches!(p, Cow::Owned(_))));
+    let (items, new) = ("items:\n- a: 1\n- b: 1 # c\n- c: 1\n", json!({"b": 2}));
+    let list = format!("kind: List\n{items}");
+    assert_eq!(copied(Stream::read(&list).unwrap().write_pieces(&BTreeMap::from([(1, new.clone())]))), "- b: 2\n");
+
+    let list = format!("kind: ResourceList\n{items}");
+    let changes = [
+        Change { place: &FieldPath::of(&["items"]).index(1), read: &json!({"b": 1}), new: &new },
+        Change { place: &FieldPath::of(&["results"]), read: &Value::Null, new: &json!([1]) },
+    ];
+    assert_eq!(copied(Stream::read(&list).unwrap().splice_list(&changes)), "- b: 2 # c\nresults:\n- 1\n");
+}
+
+#[test]
+fn a_list_with_a_line_that_only_a_carriage_return_ends_is_edited_whole() {
+    let change = Change { place: &FieldPath::of(&["results"]), read: &Value::Null, new: &json!([1]) };
+    let output = Stream::read("kind: ResourceList\nitems:\n- a: 1\r...").unwrap().splice_list(&[change]).concat();
+    assert_eq!(one(&output), json!({"kind": "ResourceList", "items": [{"a": 1}], "results": [1]}));
+}
+
+#[test]
 fn a_spliced_scalar_keeps_its_comment_and_its_quotes() {
     assert_splices(&[
         ("# top\na:   x  # c\nb: 'é'\nc: \"x\"", "# top\na:   z z  # c\nb: 'it''s'\nc: \"z\""),
