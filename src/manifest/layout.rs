@@ -182,8 +182,9 @@ impl Builder<'_> {
                 return Some((Shape::Sequence(list), if is_flow { event.end_mark.index as usize } else { end }));
             }
             let start = if is_flow { event.start_mark.index as usize } else { self.token_at(end)? };
-            list.is_regular &= is_flow || self.text[start..].starts_with('-');
-            let (lead, lines_before) = (start + usize::from(!is_flow), event.start_mark.line as usize);
+            let has_dash = !is_flow && self.text[start..].starts_with('-');
+            list.is_regular &= is_flow || has_dash;
+            let (lead, lines_before) = (start + usize::from(has_dash), event.start_mark.line as usize);
             let value = self.value(event, lead)?;
             end = value.end;
             list.entries.push(Entry { key: None, start, lead, lines_before, value });

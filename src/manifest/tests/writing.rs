@@ -89,6 +89,13 @@ fn a_list_with_a_line_that_only_a_carriage_return_ends_is_edited_whole() {
 }
 
 #[test]
+fn a_byte_order_mark_between_items_does_not_stop_a_splice() {
+    let wanted = json!({"l": [2, null]});
+    let stream = Stream::read("l:\n- 1\n\u{feff}# c\n-\n").unwrap();
+    assert_eq!(one(&stream.splice(&BTreeMap::from([(0, wanted.clone())]))), wanted);
+}
+
+#[test]
 fn a_spliced_scalar_keeps_its_comment_and_its_quotes() {
     assert_splices(&[
         ("# top\na:   x  # c\nb: 'é'\nc: \"x\"", "# top\na:   z z  # c\nb: 'it''s'\nc: \"z\""),
