@@ -57,6 +57,8 @@ impl Scalar {
             Self::Unsigned(value) => value.into(),
             Self::Float(value) if value.is_finite() => number(value),
             Self::Float(_) => return Err(ErrorKind::Yaml("JSON has no infinity or NaN; quote the value")),
+            // The parser's buffer is up to twice the size, and the allocator would not shrink it in place.
+            Self::Text(text) if text.capacity() > 32 => text.as_str().into(),
             Self::Text(text) => text.into(),
             Self::Merge => "<<".into(),
         })
