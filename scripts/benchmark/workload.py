@@ -121,6 +121,10 @@ def small_object(index: int, data: str) -> str:
     return f"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-{index}\nimmutable: true\ndata:\n{data}"
 
 
+def keys(count: int, length: int) -> str:
+    return "".join(f"  key{n}: {'x' * length}\n" for n in range(count))
+
+
 def crowd(count: int, data: str, kind: str | None) -> str:
     """Small objects as a stream, or as the items of a list of this kind."""
     each = (small_object(index, data) for index in range(count))
@@ -133,8 +137,8 @@ def crowd(count: int, data: str, kind: str | None) -> str:
 # How many small objects, their data, their list's kind, and the status that they get. All but the last are just within
 # the limits.
 CROWDS = {
-    "50,000 objects of 13 keys": (50_000, "".join(f"  key{n}: value\n" for n in range(13)), None, 0),
-    "50,000 objects of 2.6 kB": (50_000, f"  file: {'x' * 2560}\n", None, 0),
-    "50,000 objects of 2.6 kB in a ResourceList": (50_000, f"  file: {'x' * 2560}\n", "ResourceList", 0),
-    "1,300,000 objects": (1_300_000, "  key: value\n", None, 2),
+    "50,000 objects of 12 keys": (50_000, keys(12, 5), None, 0),
+    "50,000 objects of 2.6 kB": (50_000, keys(3, 845), None, 0),
+    "the same in a ResourceList": (50_000, keys(3, 845), "ResourceList", 0),
+    "1,300,000 objects": (1_300_000, keys(1, 5), None, 2),
 }

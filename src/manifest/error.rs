@@ -1,8 +1,8 @@
 //! Why text could not be read, said without quoting it: any part of it may be a Secret's value.
 
 use super::limits::{
-    MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_JUDGED_NODES, MAX_JUDGED_OBJECTS, MAX_NODES,
-    MAX_OBJECT_NODES,
+    BYTES_PER_JUDGED_NODE, MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_JUDGED_NODES,
+    MAX_JUDGED_OBJECTS, MAX_NODES, MAX_OBJECT_NODES,
 };
 
 /// Text that is not a stream of manifests. The message never quotes the text.
@@ -30,7 +30,10 @@ pub(super) enum ErrorKind {
     TooDeep,
     #[error("the input holds more than the limit of {MAX_NODES} keys and values")]
     TooManyNodes,
-    #[error("the manifests hold more than the limit of {MAX_JUDGED_NODES} keys and values; check them in parts")]
+    #[error(
+        "the manifests hold more than the limit of {MAX_JUDGED_NODES} keys and values, less one for every \
+         {BYTES_PER_JUDGED_NODE} bytes; check them in parts"
+    )]
     TooManyJudgedNodes,
     #[error("there are more than the limit of {MAX_JUDGED_OBJECTS} objects; check them in parts")]
     TooManyJudgedObjects,

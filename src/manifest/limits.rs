@@ -10,6 +10,8 @@ pub const MAX_DEPTH: usize = 120;
 pub const MAX_NODES: usize = 8_000_000;
 /// The most keys and values in the manifests of one input, which take far more memory to judge than live state does.
 pub(super) const MAX_JUDGED_NODES: usize = 2_000_000;
+/// So many bytes of those manifests count as one more node, so that no input reaches both limits.
+pub(super) const BYTES_PER_JUDGED_NODE: usize = 128;
 /// The most objects among them.
 pub(super) const MAX_JUDGED_OBJECTS: usize = 50_000;
 /// The most keys and values in one document, or in one of a list's `items`. The server stores no object near this.
@@ -33,9 +35,9 @@ impl Budget {
     pub(super) const ADVANCE: Self =
         Self { nodes: MAX_NODES - 10_000, object_nodes: 0, alias_nodes: 0, alias_bytes: MAX_ALIAS_BYTES - (64 << 10) };
 
-    /// Has only this many keys and values left.
-    pub(super) fn of_nodes(nodes: usize) -> Self {
-        Self { nodes: MAX_NODES - nodes, ..Self::default() }
+    /// Has only the keys and values left that manifests of this length may hold.
+    pub(super) fn to_judge(bytes: usize) -> Self {
+        Self { nodes: MAX_NODES - MAX_JUDGED_NODES + bytes / BYTES_PER_JUDGED_NODE, ..Self::default() }
     }
 
     /// Counts what a document has used of an [`ADVANCE`](Self::ADVANCE), if that is within the limits.

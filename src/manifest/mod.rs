@@ -31,7 +31,7 @@ use error::ErrorKind;
 pub use error::ReadError;
 pub(crate) use items::Change;
 use items::Render;
-use limits::{Budget, MAX_JUDGED_NODES, MAX_JUDGED_OBJECTS};
+use limits::{Budget, MAX_JUDGED_OBJECTS};
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
 pub(crate) use list::append;
 pub use render::to_yaml;
@@ -65,11 +65,9 @@ impl<'a> Stream<'a> {
 
     /// [`Stream::read`], with the lower limits that bound the memory of judging the objects.
     pub(crate) fn read_to_judge(text: &'a str) -> Result<Self, ReadError> {
-        Self::read_within(text, Budget::of_nodes(MAX_JUDGED_NODES), MAX_JUDGED_OBJECTS).map_err(|error| {
-            match error.kind {
-                ErrorKind::TooManyNodes => ErrorKind::TooManyJudgedNodes.at(error.line),
-                _ => error,
-            }
+        Self::read_within(text, Budget::to_judge(text.len()), MAX_JUDGED_OBJECTS).map_err(|error| match error.kind {
+            ErrorKind::TooManyNodes => ErrorKind::TooManyJudgedNodes.at(error.line),
+            _ => error,
         })
     }
 

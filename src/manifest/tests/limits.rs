@@ -78,3 +78,16 @@ fn every_item_of_a_large_list_can_be_spliced_and_located() {
     assert!(stream.splice(&changed) == list(2));
     assert!((0..5_000).all(|n| stream.line_of(n, &FieldPath::of(&["size"])) == 4 + 2 * n));
 }
+
+#[test]
+fn long_manifests_may_hold_fewer_nodes() {
+    let fits = |bytes: usize, nodes: usize| {
+        let mut budget = Budget::to_judge(bytes);
+        (0..nodes / 1000).all(|_| {
+            budget.start_object();
+            budget.add_nodes(1000).is_ok()
+        })
+    };
+    assert!(fits(0, 2_000_000) && !fits(128, 2_000_000));
+    assert!(fits(128_000_000, 1_000_000) && !fits(128_000_000, 1_001_000));
+}
