@@ -44,6 +44,32 @@ pub(crate) fn map_on<'a, T: Sync, R: Send>(threads: usize, items: &'a [T], each:
     all.into_iter().map(|(_, result)| result).collect()
 }
 
+/// Runs `each` on so many threads, for every item that `feed` hands over, as soon as it does. An item comes with its
+/// place in the result, which is below `count`.
+#[cfg(feature = "cli")]
+pub(crate) fn map_fed<T: Send, R: Send, E>(
+    threads: usize,
+    count: usize,
+    each: impl Fn(usize, T) -> R + Sync,
+    feed: impl FnOnce(&(dyn Fn(usize, T) + Sync)) -> Result<(), E>,
+) -> Result<Vec<R>, E> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let receiver = std::sync::Mutex::new(receiver);
+    let take = |(): &()| {
+        let (at, item) = receiver.lock().ok()?.recv().ok()?;
+        Some((at, each(at, item)))
+    };
+    thread::scope(|scope| {
+        let workers = thread::Builder::new().stack_size(STACK_BYTES);
+        let workers = workers.spawn_scoped(scope, || map_on(threads, &vec![(); count], take));
+        let fed = feed(&move |at, item| drop(sender.send((at, item))));
+        let done = workers.expect("a thread can be started").join().unwrap_or_else(|panic| resume_unwind(panic));
+        let mut done = Vec::from_iter(done.into_iter().flatten());
+        done.sort_by_key(|(at, _)| *at);
+        fed.map(|()| done.into_iter().map(|(_, result)| result).collect())
+    })
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -52,5 +78,21 @@ mod tests {
             let items = Vec::from_iter(0..count);
             assert_eq!(super::map(&items, |item| item * 2), Vec::from_iter((0..count).map(|item| item * 2)));
         }
+    }
+
+    #[cfg(feature = "cli")]
+    #[test]
+    fn a_fed_item_is_taken_before_the_feeding_ends() {
+        let (tell, told) = std::sync::mpsc::channel();
+        let each = |at, item| tell.send(at).map(|()| item * 2).unwrap();
+        let all = super::map_fed(2, 3, each, |hand_over| {
+            for at in [2, 0, 1] {
+                hand_over(at, at + 1);
+                assert_eq!(told.recv(), Ok(at));
+            }
+            Ok::<_, ()>(())
+        });
+        assert_eq!(all, Ok(vec![2, 4, 6]));
+        assert_eq!(super::map_fed(2, 3, each, |_| Err("stopped")), Err("stopped"));
     }
 }

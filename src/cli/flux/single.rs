@@ -48,6 +48,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
         session.settings.probe.get_or_insert(Probe::All);
     }
     upgrade::follow(&release, &mut session);
+    upgrade::read_record(&release, &mut session);
 
     let sources = values::sources(&release, |id| find(id, file.manifests(), &release, &session))
         .map_err(anyhow::Error::msg)

@@ -56,10 +56,13 @@ pub(super) fn follow(release: &HelmRelease, session: &mut Session) {
     settings.release = Some(release.id());
     settings.namespace = Some(release.target_namespace().to_owned());
     settings.on_change.get_or_insert(OnChange::Pin);
-    // A failure here comes again in the check, where `--on-error` decides what it means.
-    if session.connect().is_ok()
-        && let Some(cluster) = &session.cluster
-    {
+    // A failure, here or in reading the record, comes again in the check, where `--on-error` decides what it means.
+    session.connect().ok();
+}
+
+/// Reads the release's record ahead of the check. It tells whether `upgrade.force` replaces objects.
+pub(super) fn read_record(release: &HelmRelease, session: &mut Session) {
+    if let Some(cluster) = &session.cluster {
         cluster.look_up(&[Query::Release(release.id())], &mut session.live).ok();
     }
     let was_client_side =

@@ -108,14 +108,13 @@ impl<'a> Applier<'a> {
             upgrade.notes.push(chart::floating(self.id, chart.version()));
         }
         let earlier = release.preserves_values().then(|| base.unwrap_or(self).values(session)).flatten();
-        upgrade.render(
-            &release,
-            &chart,
-            &sources,
-            earlier.as_ref().filter(|_| session.compares_renders()),
-            &renderer.capabilities,
-            session,
-        )?;
+        let earlier = earlier.as_ref().filter(|_| session.compares_renders());
+        let mut with_record = session.fork();
+        std::thread::scope(|scope| {
+            scope.spawn(|| upgrade::read_record(&release, &mut with_record));
+            upgrade.render(&release, &chart, &sources, earlier, &renderer.capabilities, session)
+        })?;
+        *session = with_record;
         Ok(upgrade)
     }
 

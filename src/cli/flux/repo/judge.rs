@@ -1,7 +1,7 @@
 //! Renders and judges the appliers of a repository, side by side.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -18,6 +18,7 @@ use crate::model::object::{ObjectId, text};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::parallel;
 use crate::resolve::record;
+use crate::schema;
 
 /// Appliers that are judged at once. Each mostly waits for the server.
 const MAX_JUDGED: usize = 32;
@@ -46,42 +47,65 @@ pub(super) struct Judge<'a> {
     pub(super) plans: bool,
 }
 
-/// Each CRD by its group and kind.
-type Definitions<'a> = BTreeMap<(&'a str, &'a str), &'a Value>;
+/// An applier's manifests with the session that is aimed at it, or why it has none.
+type Rendered = Result<(Arc<Upgrade>, Session), String>;
 
 impl<'a> Judge<'a> {
     /// `known` has the CRDs that Kustomizations apply.
     pub(super) fn all(&self, appliers: &[Applier<'a>], known: &[&Value]) -> Result<Vec<Judged<'a>>> {
-        let mut rendered = Vec::new();
-        for result in side_by_side(appliers, |applier| self.render(applier)) {
-            rendered.push(match result {
-                Ok((upgrade, session)) => Ok((upgrade, Mutex::new(session))),
-                Err(error) => Err(reason(error)?),
-            });
-        }
-        // One applier's objects may be of a kind that another brings.
-        let of_charts = rendered.iter().flatten().flat_map(|(own, _)| own.definitions.iter().chain(&own.manifests));
+        let judge = |at: usize, rendered: Rendered| {
+            let applier = appliers[at];
+            let result = match rendered {
+                Err(why) => Err(applier.walk.tree.shown(&why)),
+                Ok((upgrade, mut session)) => match self.judge(&applier, &upgrade, &mut session) {
+                    Err(error) if matches!(error.downcast_ref(), Some(CheckError::Server(_))) => {
+                        return Err(error).context(super::name_of(applier.id));
+                    }
+                    Err(error) => Err(reason(error)?),
+                    Ok(verdicts) => Ok(verdicts),
+                },
+            };
+            Ok(Judged { applier, result })
+        };
+        let render = |hand_over: &(dyn Fn(usize, Rendered) + Sync)| self.render_all(appliers, known, hand_over);
+        parallel::map_fed(MAX_JUDGED, appliers.len(), judge, render)?.into_iter().collect()
+    }
+
+    /// Hands each applier over as soon as it can be judged. One with a custom kind waits for all the others, since any
+    /// of them may bring its CRD.
+    fn render_all(
+        &self,
+        appliers: &[Applier<'a>],
+        known: &[&Value],
+        hand_over: &(dyn Fn(usize, Rendered) + Sync),
+    ) -> Result<()> {
+        let render = |&(at, applier): &(usize, &Applier<'a>)| {
+            let (upgrade, session) = match self.render(applier) {
+                Ok((upgrade, session)) => (Arc::new(upgrade), session),
+                Err(error) => return reason(error).map(|why| hand_over(at, Err(why))).map(|()| None),
+            };
+            if upgrade.stated.iter().any(|id| schema::resource(&id.group, &id.kind).is_none()) {
+                return Ok(Some((upgrade, Some((at, session)))));
+            }
+            hand_over(at, Ok((upgrade.clone(), session)));
+            Ok(Some((upgrade, None)))
+        };
+        let rendered = side_by_side(&Vec::from_iter(appliers.iter().enumerate()), render);
+        let (upgrades, waiting): (Vec<_>, Vec<_>) =
+            rendered.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip();
+
+        let of_charts = upgrades.iter().flat_map(|own| own.definitions.iter().chain(&own.manifests));
         let of_charts = of_charts.map(|own| &own.value).filter(|own| ObjectId::of(own).is_definition());
         let keyed = |own| ((text(own, "/spec/group"), text(own, "/spec/names/kind")), own);
-        let definitions: Definitions = known.iter().copied().chain(of_charts).map(keyed).collect();
-
-        let judge = |(applier, rendered): &(&Applier<'a>, &Result<(Upgrade, Mutex<Session>), String>)| {
-            let result = match rendered {
-                Err(why) => Err(applier.walk.tree.shown(why)),
-                Ok((upgrade, session)) => {
-                    let mut session = session.lock().unwrap_or_else(PoisonError::into_inner);
-                    match self.judge(applier, upgrade, &definitions, &mut session) {
-                        Err(error) if matches!(error.downcast_ref(), Some(CheckError::Server(_))) => {
-                            return Err(error).context(super::name_of(applier.id));
-                        }
-                        Err(error) => Err(reason(error)?),
-                        Ok(verdicts) => Ok(verdicts),
-                    }
-                }
-            };
-            Ok(Judged { applier: **applier, result })
-        };
-        parallel::map_on(MAX_JUDGED, &Vec::from_iter(appliers.iter().zip(&rendered)), judge).into_iter().collect()
+        let definitions = BTreeMap::from_iter(known.iter().copied().chain(of_charts).map(keyed));
+        for (upgrade, waiting) in upgrades.iter().zip(waiting) {
+            let Some((at, mut session)) = waiting else { continue };
+            let kinds = BTreeSet::from_iter(upgrade.stated.iter().map(|id| (id.group.as_str(), id.kind.as_str())));
+            session.settings.definitions =
+                kinds.iter().filter_map(|kind| definitions.get(kind).copied().cloned()).collect();
+            hand_over(at, Ok((upgrade.clone(), session)));
+        }
+        Ok(())
     }
 
     fn render(&self, applier: &Applier<'a>) -> Result<(Upgrade, Session)> {
@@ -104,17 +128,8 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    fn judge(
-        &self,
-        applier: &Applier<'a>,
-        upgrade: &Upgrade,
-        definitions: &Definitions,
-        session: &mut Session,
-    ) -> Result<Verdicts> {
+    fn judge(&self, applier: &Applier<'a>, upgrade: &Upgrade, session: &mut Session) -> Result<Verdicts> {
         session.cluster.iter().for_each(|cluster| cluster.restart_clock());
-        let kinds = BTreeSet::from_iter(upgrade.stated.iter().map(|id| (id.group.as_str(), id.kind.as_str())));
-        session.settings.definitions =
-            kinds.iter().filter_map(|kind| definitions.get(kind).copied().cloned()).collect();
         let doubt = match applier.kind {
             Kind::Kustomization(at) => pruned::add_inventory(&applier.walk.nodes[at].kustomization, upgrade, session),
             Kind::HelmRelease(_) => None,

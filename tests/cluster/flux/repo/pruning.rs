@@ -106,6 +106,36 @@ fn a_chart_sees_the_clusters_apis_and_the_crds_that_come_before_it() {
 }
 
 #[test]
+fn a_release_is_judged_with_the_crd_that_another_release_brings() {
+    let (plane, group, size) = (ControlPlane::shared(), "brought.flux.test", "size: {type: integer}");
+    let repo = Repo::new(plane.sandbox(), &plane.namespace("flux-brought"));
+    plane.apply("default", &definition(group, size));
+    repo.put("charts/shop/templates/all.yaml", &store(group, "", "colour: red"));
+    eventually("the kind is discovered", || repo.flux("").output().stdout.contains("colour"));
+    repo.flux("").exits(1);
+
+    repo.put("charts/types/Chart.yaml", "{apiVersion: v2, name: types, version: 1.0.0}");
+    repo.put("charts/types/templates/all.yaml", &definition(group, &format!("{size}, colour: {{type: string}}")));
+    repo.base(&(release("shop", "") + &release("types", "").replace("charts/shop", "charts/types")));
+    let report = repo.flux("--output json").output().json();
+    assert!(!eventful(&report).iter().any(|own| own.starts_with("Store")), "{report}");
+    assert!(report["objects"].as_array().unwrap().iter().any(|own| own["kind"] == "Store"), "{report}");
+}
+
+#[test]
+fn helms_record_tells_whether_a_forced_upgrade_replaces() {
+    let plane = ControlPlane::shared();
+    for (helm, conflicts) in [(Helm::V3, vec!["PersistentVolumeClaim shop immutable"]), (Helm::V4, vec![])] {
+        let namespace = plane.namespace("flux-forced");
+        let repo = Repo::new(plane.sandbox(), &namespace);
+        repo.helm(helm).words("install shop repo/charts/shop -n").arg(&namespace).ok();
+        plane.kubectl(r#"patch pvc shop -p '{"spec": {"volumeName": "unmade"}}' -n"#).arg(&namespace).ok();
+        repo.base(&release("shop", "  upgrade: {force: true}\n"));
+        assert_eq!(eventful(&repo.report("--name shop", i32::from(!conflicts.is_empty()))), conflicts);
+    }
+}
+
+#[test]
 fn preserved_values_come_from_helms_record() {
     let plane = ControlPlane::shared();
     let namespace = plane.namespace("flux-preserve");
