@@ -74,6 +74,9 @@ impl<'a> Stream<'a> {
     fn read_within(text: &'a str, budget: Budget, objects: usize) -> Result<Self, ReadError> {
         let mut stream = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
         document::read_each(text, budget, |document, value, item_lines| {
+            if let Some(line) = item_lines.get(objects).filter(|_| value["kind"] == "ResourceList") {
+                return Err(ErrorKind::TooManyJudgedObjects.at(*line));
+            }
             let whole = Manifest { value, source: document.source.map(str::to_owned), line: document.line };
             for (path, manifest) in list::unwrap(whole, item_lines)? {
                 if stream.manifests.len() == objects {

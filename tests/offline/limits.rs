@@ -29,6 +29,8 @@ fn an_object_of_millions_of_values_is_refused() {
 fn more_small_objects_than_fit_in_memory_are_refused() {
     let object = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}"#;
     capped("", &format!("---\n{object}\n").repeat(200_000)).no_stdout().stderr_has("limit of 50000 objects");
+    let list = format!("kind: ResourceList\nitems:\n{}", "- {kind: ConfigMap}\n".repeat(50_001));
+    capped("", &list).no_stdout().stderr_has("limit of 50000 objects").stderr_has("line 50003");
     let wide = format!("---\n{{\"spec\":[{}0]}}\n", "0,".repeat(900_000));
     capped("", &wide.repeat(8)).no_stdout().stderr_has("limit of 2000000 keys and values");
 }
