@@ -112,10 +112,12 @@ fn block_spans(text: &str) -> Option<Vec<Range<usize>>> {
     let lines = text.split_inclusive('\n').scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)));
     let (mut spans, mut column): (Vec<Range<usize>>, Option<usize>) = Default::default();
     for (start, line) in lines.skip_while(|(_, line)| !line.starts_with("items:")).skip(1) {
+        if line.trim_end_matches('\n').strip_suffix('\r').unwrap_or(line).contains(OTHER_BREAKS) {
+            return None;
+        }
         let (own, content) = (indent(line).len(), line.trim_ascii());
         let is_dash = content == "-" || content.starts_with("- ");
         match spans.last_mut() {
-            _ if line.trim_end_matches('\n').strip_suffix('\r').unwrap_or(line).contains(OTHER_BREAKS) => return None,
             Some(span) if Some(own) > column || content.is_empty() && span.end == start => {
                 span.end = start + line.len()
             }

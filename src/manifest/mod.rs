@@ -112,10 +112,10 @@ impl<'a> Stream<'a> {
     /// [`Stream::write`], without a copy of the text that stays.
     pub(crate) fn write_pieces(&self, changed: &BTreeMap<usize, Value>) -> Vec<Cow<'a, str>> {
         let mut pieces = self.replace(changed, |document, _, new| document.rewrite(new));
+        let mut starts = pieces.iter().map(|piece| piece.trim_start_matches('\u{feff}').trim_start());
+        let is_json = starts.find(|start| !start.is_empty()).is_some_and(|start| start.starts_with('{'))
+            && !self.text.contains("\n---");
         for added in changed.range(self.manifests.len()..).map(|(_, value)| value) {
-            let mut starts = pieces.iter().map(|piece| piece.trim_start_matches('\u{feff}').trim_start());
-            let is_json = starts.find(|start| !start.is_empty()).is_some_and(|start| start.starts_with('{'))
-                && !self.text.contains("\n---");
             if pieces.iter().rfind(|piece| !piece.is_empty()).is_some_and(|last| !last.ends_with('\n')) {
                 pieces.push("\n".into());
             }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::align::align;
 use super::layout::{Collection, Entry, Node, Shape};
 use super::render;
-use super::split::skip_comments;
+use super::split::{self, skip_comments};
 
 pub(super) struct Edit {
     pub(super) range: Range<usize>,
@@ -232,7 +232,7 @@ impl<'a> Planner<'a> {
                 let (first, rest) = self.text[entry.value.start..].split_once('\n').unwrap_or_default();
                 let comment = first.find(" #").map_or("", |at| first[at..].trim_end());
                 let least = self.indent_at(entry.start) + "  ";
-                let used = &rest[..rest.len() - rest.trim_start_matches(' ').len()];
+                let used = split::indent(rest);
                 let (header, lines) = text
                     .and_then(|text| render::literal(text, used.max(&least)))
                     .map_or_else(|| (self.inline(new), String::new()), |(header, lines)| (header.to_owned(), lines));
