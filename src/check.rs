@@ -15,6 +15,7 @@ use crate::manifest::Manifest;
 use crate::model::gitops;
 use crate::model::lookup::{Query, Reader};
 use crate::model::outcome::{Outcome, Verdict};
+use crate::model::status::Concern;
 use crate::model::version::KubeVersion;
 use crate::model::words::first_few;
 use crate::policy::Settings;
@@ -58,11 +59,6 @@ fn run(
 ) -> Result<Outcome, CheckError> {
     let (mut restored, removals);
     let mut contents = lookup::contents(manifests, live, settings, server)?;
-    if settings.strict && live.from_blank_file && !contents.objects.is_empty() {
-        let why = "the file of live state is empty; did its export fail? For a cluster that has none of the objects, \
-                   give a snapshot or a List without items";
-        return Err(CheckError::Live(why.to_owned()));
-    }
     let cluster = server.map(|server| server as &dyn Reader);
     removals =
         removal::assess(&Upgrade::new(&contents, live, settings), &contents.dropped, &Cached::new(live, cluster))?;
@@ -106,7 +102,6 @@ fn run(
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
         objects[*at].warnings.push(warning.clone());
     }
-    let incomplete = !unseen.is_empty() || removals.iter().any(|removal| removal.unchecked);
     let removed = removal::conclude(settings, &removals, objects.split_off(rendered));
     objects.extend(hooks.into_iter().map(|(hook, found)| resolve::hook(&upgrade, hook, found)));
     objects.sort_by_key(|object| object.index);
@@ -114,15 +109,15 @@ fn run(
     if !doubted.is_empty() && objects.iter().any(|own| own.verdict == Verdict::Immutable) {
         notes.push(format!("Nothing here has {}, which the policy or a flag names.", first_few(doubted)));
     }
-    Ok(Outcome {
-        objects,
-        removed,
-        notes,
-        strict: settings.strict,
-        incomplete,
-        manifests: manifests.len(),
-        advice: None,
-    })
+    let mut outcome =
+        Outcome { objects, removed, notes, strict: settings.strict, manifests: manifests.len(), ..Outcome::default() };
+    for note in unseen {
+        outcome.raise(Concern::BlindSpot, note);
+    }
+    if removals.iter().any(|removal| removal.unchecked) {
+        outcome.raise(Concern::BlindSpot, "Not all that the upgrade removes could be checked.");
+    }
+    Ok(outcome)
 }
 
 /// Fails on a misspelt kind or field, and gives those that may be.
@@ -215,9 +210,6 @@ fn notes(upgrade: &Upgrade, judgements: &[Judgement], dry_runs: bool) -> Vec<Str
             "Nothing tells what was last applied to {unknown} of the objects, so a dropped field goes unseen. \
              Use `holdfast snapshot`, `kubectl get --show-managed-fields` or --previous."
         ));
-    }
-    if upgrade.live.from_blank_file && !upgrade.objects.is_empty() {
-        notes.push("The file of live state is empty, so every object counts as new. Did its export fail?".to_owned());
     }
     let conflicts = judgements.iter().any(|judgement| judgement.verdict() == Verdict::Immutable);
     if conflicts && upgrade.settings.no_lookup {

@@ -13,6 +13,8 @@ use crate::manifest::{MAX_INPUT_BYTES, Manifest, Stream};
 
 pub(super) const STDIN: &str = "stdin";
 
+const IS_EMPTY: &str =
+    "is empty; did its render fail? If there are no objects, say so with `{apiVersion: v1, kind: List, items: []}`";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
 
@@ -29,27 +31,42 @@ impl Inputs {
     pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
         let mut inputs = Self::default();
         if paths.is_empty() {
-            inputs.add(STDIN, &stdin()?, false)?;
+            inputs.add(STDIN, manifests(STDIN, &stdin()?)?);
         }
         for path in paths {
+            let name = path.display().to_string();
             if path == Path::new("-") {
-                inputs.add(STDIN, &stdin()?, false)?;
-                continue;
-            }
-            for path in if path.is_dir() { manifest_files(path)? } else { vec![path.clone()] } {
-                inputs.add(&path.display().to_string(), &file(&path)?, true)?;
+                inputs.add(STDIN, manifests(STDIN, &stdin()?)?);
+            } else if path.is_dir() {
+                inputs.add_folder(path)?;
+            } else {
+                inputs.add(&name, manifests(&name, &file(path)?)?);
             }
         }
         Ok(inputs)
     }
 
-    fn add(&mut self, name: &str, text: &str, is_file: bool) -> Result<()> {
-        for mut manifest in Stream::read_to_judge(text).with_context(|| name.to_owned())?.into_manifests() {
-            manifest.source = manifest.source.or_else(|| is_file.then(|| name.to_owned()));
+    /// A file of a folder may be empty, as a template that is switched off leaves it. Not all of them may.
+    fn add_folder(&mut self, folder: &Path) -> Result<()> {
+        let mut is_blank = true;
+        for path in manifest_files(folder)? {
+            let (name, text) = (path.display().to_string(), file(&path)?);
+            let stream = Stream::read_to_judge(&text).with_context(|| name.clone())?;
+            is_blank &= stream.is_blank();
+            self.add(&name, stream.into_manifests());
+        }
+        ensure!(!is_blank, "every file of {} {IS_EMPTY}", folder.display());
+        Ok(())
+    }
+
+    fn add(&mut self, name: &str, manifests: Vec<Manifest>) {
+        for mut manifest in manifests {
+            if manifest.source.is_none() && name != STDIN {
+                manifest.source = Some(name.to_owned());
+            }
             self.manifests.push(manifest);
             self.files.push(name.to_owned());
         }
-        Ok(())
     }
 
     /// The file that holds the manifest at this position.
@@ -64,6 +81,13 @@ impl Inputs {
             _ => error,
         }
     }
+}
+
+/// The manifests of a file that the user named. An empty one is what a failed render leaves, and proves nothing.
+pub(super) fn manifests(name: &str, text: &str) -> Result<Vec<Manifest>> {
+    let stream = Stream::read_to_judge(text).with_context(|| name.to_owned())?;
+    ensure!(!stream.is_blank(), "{name} {IS_EMPTY}");
+    Ok(stream.into_manifests())
 }
 
 /// The manifest files below a folder, in order of name. Hidden entries, such as `.git`, are left out.

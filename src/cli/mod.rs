@@ -24,14 +24,10 @@ use std::io::IsTerminal;
 use anyhow::{Result, anyhow};
 use clap::CommandFactory;
 
+use crate::model::status::{FAILED, REFUSED};
 use crate::report::rules;
 use args::{Cli, Command, Integration, Shared};
 use session::Session;
-
-/// Something would be refused, and no policy resolves it.
-const REFUSED: u8 = 1;
-/// holdfast could not do its job.
-const FAILED: u8 = 2;
 
 /// Runs the program with the process's arguments, and gives its exit status.
 pub fn run() -> u8 {

@@ -12,7 +12,7 @@ use crate::cluster::{Access, Cluster};
 use crate::judge::CheckError;
 use crate::live::server::Server;
 use crate::live::{Live, Origin};
-use crate::manifest::{Manifest, Stream};
+use crate::manifest::Manifest;
 use crate::model::helm::ReleaseId;
 use crate::model::lookup::ServerError;
 use crate::model::outcome::{Action, Judged, Outcome, Verdict};
@@ -198,6 +198,7 @@ fn unchecked(object: Judged) -> Judged {
         findings: Vec::new(),
         remedies: Vec::new(),
         warnings: Vec::new(),
+        is_unread: false,
         edited: None,
         ..object
     }
@@ -212,5 +213,5 @@ fn read_live(path: &Path) -> Result<Live> {
 }
 
 fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
-    Ok(Stream::read_to_judge(&input::file(path)?).with_context(|| path.display().to_string())?.into_manifests())
+    input::manifests(&path.display().to_string(), &input::file(path)?)
 }

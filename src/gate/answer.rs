@@ -72,8 +72,8 @@ fn doubts(what: &str, outcome: &Outcome) -> (Decision, Vec<String>) {
         let why = object.findings.first().map(|finding| finding.reason.as_str());
         format!("{} could not be checked. {}", object.id, why.unwrap_or_default())
     });
-    let lines = Vec::from_iter(unchecked.chain(outcome.notes.iter().filter(|_| outcome.incomplete).cloned()));
-    if lines.is_empty() && !outcome.incomplete {
+    let lines = Vec::from_iter(unchecked.chain(outcome.concerns.iter().map(|(_, note)| note.clone())));
+    if lines.is_empty() {
         return (Decision::Passed, lines);
     }
     (Decision::Unchecked, [format!("{what} passes partly unchecked.")].into_iter().chain(lines).collect())

@@ -22,15 +22,12 @@ impl Live {
     /// Reads a snapshot, or objects as `kubectl get -o yaml|json` writes them.
     pub fn read(file: &str) -> Result<Self, LiveError> {
         let stream = Stream::read(file)?;
-        let live = Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))?;
-        // An empty List says that there is nothing; a file without any document says nothing.
-        let is_filler = |line: &str| {
-            let text = line.split('#').next().unwrap_or_default();
-            text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}-.~".contains(c))
-                .trim_end_matches("null")
-                .is_empty()
-        };
-        Ok(Self { from_blank_file: file.lines().all(is_filler), ..live })
+        if stream.is_blank() {
+            let why = "the file of live state is empty; did its export fail? For a cluster that has none of the \
+                       objects, give a snapshot or a List without items";
+            return Err(LiveError::Content(why.to_owned()));
+        }
+        Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))
     }
 
     /// Takes snapshots, or plain objects.

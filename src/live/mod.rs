@@ -60,8 +60,6 @@ pub struct Live {
     /// The server's version. Without one, the newest rules hold.
     pub version: Option<KubeVersion>,
     pub(crate) origin: Origin,
-    /// Whether it was read from a file with nothing in it, as a failed export leaves.
-    pub(crate) from_blank_file: bool,
     /// The namespace for manifests that name none: a snapshot's own, or the only one in a plain list.
     pub(crate) namespace: Option<String>,
     pub(crate) releases: BTreeMap<ReleaseId, Release>,

@@ -96,6 +96,11 @@ impl<'a> Stream<'a> {
         &self.manifests
     }
 
+    /// Whether it has no document at all, as a failed render or export leaves. An empty List is a document.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.documents.is_empty()
+    }
+
     /// The objects, in order, without the text.
     pub fn into_manifests(self) -> Vec<Manifest> {
         self.manifests

@@ -12,5 +12,6 @@ pub(crate) mod parallel;
 pub mod path;
 pub(crate) mod quantity;
 pub(crate) mod redact;
+pub(crate) mod status;
 pub(crate) mod version;
 pub(crate) mod words;

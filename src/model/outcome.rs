@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 use crate::model::redact::Shown;
+use crate::model::status::Concern;
 
 /// What the server would say to a manifest as it came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -170,6 +171,8 @@ pub struct Judged {
     pub probed: bool,
     /// Whether the operator let it through unjudged. Its verdict is then `Unchecked`.
     pub skipped: bool,
+    /// Whether it is unchecked because a look at it failed, and not for a blind spot of the run's mode.
+    pub(crate) is_unread: bool,
     /// The manifest to apply, if it differs from the input. It can hold Secret values.
     pub edited: Option<Value>,
 }
@@ -214,8 +217,8 @@ pub struct Outcome {
     /// What limits the whole run, such as missing rights for dry runs.
     pub notes: Vec<String>,
     pub(crate) strict: bool,
-    /// Whether something other than an object of the stream could not be checked.
-    pub(crate) incomplete: bool,
+    /// What bears on the status beside the objects, each with its note.
+    pub(crate) concerns: Vec<(Concern, String)>,
     /// How many manifests came in.
     pub(crate) manifests: usize,
     /// For a run that stops, if that was worked out.
@@ -226,17 +229,6 @@ impl Outcome {
     /// The objects that got this action.
     pub fn with_action(&self, action: Action) -> impl Iterator<Item = &Judged> {
         self.objects.iter().filter(move |object| object.action == action)
-    }
-
-    /// 0 if the output may be applied, 1 if something would be refused or data would go without consent, 2 if a
-    /// strict run could not check it all.
-    pub fn exit_code(&self) -> u8 {
-        if self.with_action(Action::Abort).any(|object| object.verdict != Verdict::Unchecked)
-            || self.removed.iter().any(|object| object.action == Action::Abort)
-        {
-            return 1;
-        }
-        2 * u8::from(self.strict && (self.incomplete || self.objects.iter().any(Judged::is_unchecked)))
     }
 
     /// The edited manifests by position, for [`Stream::write`](crate::manifest::Stream::write). Those that keep a

@@ -77,6 +77,12 @@ pub(crate) struct Settings {
     /// Whether the stream is known to leave out objects that stay.
     #[serde(skip)]
     pub(crate) partial: bool,
+    /// Whether Helm uninstalls the release. It then reads `keep` from its record, and not from the live objects.
+    #[serde(skip)]
+    pub(crate) uninstalls: bool,
+    /// Whether a conflict is pinned where no flag, rule or annotation speaks, if that pin is a wise one.
+    #[serde(skip)]
+    pub(crate) pins_unasked: bool,
     /// Whether the run goes on to plan the replacement of what it marks.
     #[serde(skip)]
     pub(crate) plans: bool,

@@ -85,6 +85,7 @@ impl<'a> Resolution<'a> {
             warnings: std::mem::take(&mut found.warnings),
             probed: found.probed,
             skipped: rendered.skipped,
+            is_unread: false,
             edited: None,
         };
         Self { rendered, found, judged }

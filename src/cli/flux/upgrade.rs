@@ -19,6 +19,7 @@ use crate::model::lookup::{Lookup, Query, Reader};
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, text};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::Redactor;
+use crate::model::status::Concern;
 use crate::model::{gitops, helm};
 use crate::policy::OnChange;
 use crate::policy::options::{Applier, Host};
@@ -182,8 +183,10 @@ impl Upgrade {
         session.settings.definitions = own.chain(session.settings.definitions.iter().cloned()).collect();
         let mut outcome = session.check(&stamped).context("the rendered manifests")?;
         outcome.objects.iter_mut().for_each(|object| self.secrecy.mask(object, &stamped[object.index].value));
-        outcome.notes.extend(self.doubts.iter().chain(&self.notes).cloned());
-        outcome.incomplete |= !self.doubts.is_empty();
+        for doubt in &self.doubts {
+            outcome.raise(Concern::BlindSpot, doubt);
+        }
+        outcome.notes.extend_from_slice(&self.notes);
         Ok((outcome, stamped))
     }
 

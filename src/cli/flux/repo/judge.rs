@@ -17,6 +17,7 @@ use crate::manifest::Manifest;
 use crate::model::object::{ObjectId, text};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::parallel;
+use crate::model::status::Concern;
 use crate::resolve::record;
 use crate::schema;
 
@@ -135,8 +136,9 @@ impl<'a> Judge<'a> {
             Kind::HelmRelease(_) => None,
         };
         let (mut outcome, manifests) = upgrade.judge(session)?;
-        outcome.incomplete |= doubt.is_some();
-        outcome.notes.extend(doubt);
+        if let Some(doubt) = doubt {
+            outcome.raise(Concern::BlindSpot, doubt);
+        }
         let mut plan = Plan::default();
         if session.failed_open().is_some() {
             plan.patches.clone_from(&upgrade.committed);

@@ -15,6 +15,7 @@ use crate::model::gitops::{self, KUSTOMIZE_GROUP};
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, at};
 use crate::model::outcome::{Action, Outcome};
+use crate::model::status::Concern;
 
 /// Adds what the Kustomization has applied and now drops to the last manifests. Says why not, if that is unknown.
 pub(super) fn add_inventory(kustomization: &Kustomization, upgrade: &Upgrade, session: &mut Session) -> Option<String> {
@@ -75,12 +76,11 @@ pub(super) fn follow(judge: &Judge, outcome: &mut Outcome, manifests: &[Manifest
                     removed.warnings.push(format!("it goes with {id}, which {why}"));
                 }
                 outcome.removed.append(&mut gone.removed);
-                outcome.incomplete |= gone.incomplete;
-                outcome.notes.append(&mut gone.notes);
+                outcome.adopt_notes(&gone);
             }
             Err(error) => {
-                outcome.incomplete = true;
-                outcome.notes.push(format!("{id} {why}, and what goes with it is not known: {}.", reason(error)?));
+                let note = format!("{id} {why}, and what goes with it is not known: {}.", reason(error)?);
+                outcome.raise(Concern::BlindSpot, note);
             }
         }
     }

@@ -71,7 +71,8 @@ impl Summary {
 
     /// `release` names the HelmRelease that renders the objects, and its file.
     fn add(&mut self, outcome: Outcome, plan: &Plan, release: Option<(String, Option<String>)>) {
-        let Outcome { mut objects, removed, notes, incomplete, .. } = outcome;
+        self.outcome.adopt_notes(&outcome);
+        let Outcome { mut objects, removed, .. } = outcome;
         for (object, (name, file)) in objects.iter_mut().filter_map(|object| Some((object, release.as_ref()?))) {
             let template = object.source.take().map(|template| format!("{template} of ")).unwrap_or_default();
             object.source = Some(format!("{template}{name}"));
@@ -81,12 +82,6 @@ impl Summary {
         // A release that gets another name loses its objects once.
         let known = BTreeSet::from_iter(self.outcome.removed.iter().map(|own| own.id.clone()));
         self.outcome.removed.extend(removed.into_iter().filter(|own| !known.contains(&own.id)));
-        self.outcome.incomplete |= incomplete;
-        for note in notes {
-            if !self.outcome.notes.contains(&note) {
-                self.outcome.notes.push(note);
-            }
-        }
         self.plan.states.extend_from_slice(&plan.states);
         self.plan.in_doubt.extend_from_slice(&plan.in_doubt);
     }
@@ -108,6 +103,7 @@ fn unchecked(applier: &super::applier::Applier, source: Option<String>, why: &st
         warnings: Vec::new(),
         probed: false,
         skipped: false,
+        is_unread: false,
         edited: None,
     }
 }
