@@ -37,6 +37,8 @@ pub(crate) fn check_with(
     settings: &Settings,
     server: Option<&dyn Server>,
 ) -> Result<Outcome, CheckError> {
+    let home = settings.home.clone().unwrap_or_else(|| lookup::namespace(settings, live));
+    let settings = &Settings { home: Some(home), ..settings.clone() };
     // A trial must not take the releases that this run looks up for given.
     let before = (settings.advises && server.is_some()).then(|| live.clone());
     let mut outcome = run(manifests, live, settings, server)?;

@@ -29,6 +29,11 @@ pub(crate) struct Contents<'a> {
     pub(crate) dropped: Vec<(ObjectId, Value)>,
 }
 
+/// The namespace of manifests that name none.
+pub(crate) fn namespace(settings: &Settings, live: &Live) -> String {
+    settings.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned())
+}
+
 /// Sorts the manifests, and looks up the live state of all that the upgrade touches.
 pub(crate) fn contents<'a>(
     manifests: &'a [Manifest],
@@ -38,7 +43,7 @@ pub(crate) fn contents<'a>(
 ) -> Result<Contents<'a>, CheckError> {
     let [mut objects, mut hooks] = rendered::read(manifests, settings)?;
     hooks.retain(|hook| hooks::may_run(hook.manifest, settings));
-    let namespace = settings.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned());
+    let namespace = namespace(settings, live);
     live.version = live.version.or(settings.kube_version);
     let first = |manifest| Rendered { phase: Phase::PreHook(i64::MIN), ..Rendered::new(0, manifest, None) };
     let earlier = Vec::from_iter(settings.definitions.iter().map(first));

@@ -36,6 +36,11 @@ pub(crate) fn is_for(manifest: &Value, live: &Value) -> bool {
     annotation(manifest, RECREATE).is_some_and(|mark| mark == "true" || mark == text(live, "/metadata/uid"))
 }
 
+/// Whether the mark has the live object's uid. Only a run that was asked to recreate it writes that.
+pub(crate) fn names(manifest: &Value, live: &Value) -> bool {
+    annotation(manifest, RECREATE).is_some_and(|mark| !mark.is_empty() && mark == text(live, "/metadata/uid"))
+}
+
 /// Marks the manifest. Returns a warning for each annotation of its own that a marker overrides, and for Argo CD.
 pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) -> Vec<String> {
     remove(manifest);

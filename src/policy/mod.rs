@@ -122,9 +122,19 @@ impl TryFrom<String> for Consent {
 }
 
 impl Consent {
+    /// Whether it names this very object. With no namespace it means `home`, the run's.
+    pub(crate) fn names(&self, id: &ObjectId, home: Option<&str>) -> bool {
+        self.covers(id) && (self.namespace.is_some() || is_at_home(id, home))
+    }
+
+    /// Whether it fits the object. With no namespace it fits one in any.
     pub(crate) fn covers(&self, id: &ObjectId) -> bool {
         self.kind.names(id) && self.name == id.name && (self.namespace.is_none() || self.namespace == id.namespace)
     }
+}
+
+fn is_at_home(id: &ObjectId, home: Option<&str>) -> bool {
+    id.namespace.is_none() || id.namespace.as_deref() == home
 }
 
 /// A claim or a claim template that has a new name, for `--renamed`: `OLD=NEW`.
@@ -159,8 +169,17 @@ impl TryFrom<String> for Renamed {
 
 /// The flag that gives consent for this object.
 pub(crate) fn consent_flag(id: &ObjectId) -> String {
+    format!("--consent {}", flag_value(id))
+}
+
+/// The flag that lets this object through unjudged.
+pub(crate) fn skip_flag(id: &ObjectId) -> String {
+    format!("--skip {}", flag_value(id))
+}
+
+fn flag_value(id: &ObjectId) -> String {
     let parts: Vec<_> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
-    format!("--consent {}", shell_word(&parts.join("/")))
+    shell_word(&parts.join("/"))
 }
 
 /// A policy file's `spec`. Apart from `rules` and `immutable`, its keys stand in for the flags of the same name.
@@ -237,9 +256,14 @@ impl Rule {
         }
     }
 
-    /// A rule that recreates one object by its exact name is consent for that object.
-    pub(crate) fn is_consent(&self) -> bool {
-        self.on_change == Some(OnChange::Recreate) && self.matcher.name.as_ref().is_some_and(|name| !name.contains('*'))
+    /// Whether a rule that matches this object is consent for it: it recreates that object, and can mean no other.
+    fn is_consent(&self, id: &ObjectId, home: Option<&str>) -> bool {
+        let Matcher { kind, name, namespace, .. } = &self.matcher;
+        let is_placed = match namespace {
+            Some(_) => *namespace == id.namespace,
+            None => is_at_home(id, home),
+        };
+        self.on_change == Some(OnChange::Recreate) && kind.is_some() && name.as_ref() == Some(&id.name) && is_placed
     }
 }
 

@@ -52,6 +52,9 @@ pub(crate) struct Settings {
     // What the host knows. `Options` describes most of these.
     #[serde(skip)]
     pub(crate) host: Host,
+    /// The run's own namespace, where `namespace` is not given or is that of one release among many.
+    #[serde(skip)]
+    pub(crate) home: Option<String>,
     #[serde(skip)]
     pub(crate) release: Option<ReleaseId>,
     #[serde(skip)]
@@ -110,7 +113,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// These flags, with the policy's key wherever a flag was not given.
+    /// These flags, with the policy's key wherever a flag was not given. Consents and skips add up.
     pub(crate) fn over(self, Policy(file): Policy) -> Self {
         let name = |flag: Option<String>, key: Option<String>| flag.or(key).filter(|name| !name.is_empty());
         Self {
@@ -118,8 +121,8 @@ impl Settings {
             immutable: file.immutable,
             kustomization: file.kustomization,
             on_change: self.on_change.or(file.on_change),
-            consent: if self.consent.is_empty() { file.consent } else { self.consent },
-            skip: if self.skip.is_empty() { file.skip } else { self.skip },
+            consent: [self.consent, file.consent].concat(),
+            skip: [self.skip, file.skip].concat(),
             mark_for: if self.mark_for.is_empty() { file.mark_for } else { self.mark_for },
             old_volume: self.old_volume.or(file.old_volume),
             clear_finalizers: self.clear_finalizers || file.clear_finalizers,
@@ -175,7 +178,8 @@ impl Settings {
             (self.on_change, "--on-change"),
         ];
         let first = sources.into_iter().find_map(|(action, source)| Some((action?, source)));
-        let (action, source) = first.unwrap_or((OnChange::Abort, "default"));
+        let default = if self.pins_unasked { OnChange::Pin } else { OnChange::Abort };
+        let (action, source) = first.unwrap_or((default, "default"));
         log::debug!("{id}: {field}: the policy is {action:?}, by {source}");
         action
     }
@@ -213,21 +217,29 @@ impl Settings {
 
     /// Whether the operator has named this object, by flag or in a rule for one of these fields.
     pub(crate) fn has_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> bool {
-        self.consent.iter().any(|consent| consent.covers(id))
-            || fields.iter().any(|field| self.rule_for(id, object, field).is_some_and(Rule::is_consent))
+        let mut rules = fields.iter().filter_map(|field| self.rule_for(id, object, field));
+        self.consents_to_loss(id) || rules.any(|rule| rule.is_consent(id, self.home()))
     }
 
-    /// A warning if the only consent is a rule without a kind, which also covers other objects of this name.
-    pub(crate) fn loose_consent(&self, id: &ObjectId, object: &Value, fields: &[FieldPath]) -> Option<String> {
-        let rules = fields.iter().filter_map(|field| self.rule_for(id, object, field)).filter(|rule| rule.is_consent());
-        let is_loose = rules.map(|rule| rule.matcher.kind.is_none()).min()?;
-        (is_loose && !self.consent.iter().any(|consent| consent.covers(id))).then(|| {
-            format!(
-                "its consent is a rule with a name alone, which covers objects of every kind. Add `kind: {}` to that \
-                 rule's `match`",
-                id.kind
-            )
-        })
+    /// Whether the operator lets the applier delete this object. A rule that recreates it is no consent to that.
+    pub(crate) fn consents_to_loss(&self, id: &ObjectId) -> bool {
+        self.consent.iter().any(|consent| consent.names(id, self.home()))
+    }
+
+    /// The namespace that consent means where it gives none.
+    fn home(&self) -> Option<&str> {
+        self.home.as_deref().or(self.namespace.as_deref())
+    }
+
+    /// Whether a flag or a rule chooses this action for a field, and not just a default or the manifest itself.
+    pub(crate) fn asks_for(&self, action: OnChange, id: &ObjectId, manifest: &Value, field: &FieldPath) -> bool {
+        let by_rule = self.rule_for(id, manifest, field).and_then(|rule| rule.on_change);
+        by_rule.or(self.on_change) == Some(action)
+    }
+
+    /// Whether this run, or an applier that the operator has named, replaces what is marked.
+    pub(crate) fn acts_on_marks(&self) -> bool {
+        self.plans || self.host == Host::Flux || !self.mark_for.is_empty()
     }
 
     pub(crate) fn may_move_data(&self) -> bool {
@@ -256,9 +268,7 @@ impl Settings {
 
 impl From<&Options> for Settings {
     fn from(options: &Options) -> Self {
-        let Options { policy, mut consent, skip, mark_for, namespace, field_manager, release, .. } = options.clone();
-        // Unlike the flag, a library call's consent adds to the policy's.
-        consent.extend_from_slice(&policy.0.consent);
+        let Options { policy, consent, skip, mark_for, namespace, field_manager, release, .. } = options.clone();
         let flags = Self {
             on_change: options.on_change,
             consent,

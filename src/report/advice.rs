@@ -43,6 +43,17 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
         ("--policy", file)
     };
     let (how, last) = match &setting.rerun {
+        Rerun::Command(arguments) if replaces && setting.filtering && !has(arguments, "--mark-for") => {
+            let filter = with_flag(arguments, flag, &value, rules.is_empty());
+            // A recreation asks the cluster itself.
+            let recreate = without(&without(&filter, "--live"), "--previous");
+            lines.push(command("holdfast recreate", &recreate));
+            if ways.contains(&Way::Pin) {
+                ("give the manifests to `holdfast recreate`, and then to the filter", command("holdfast", &filter))
+            } else {
+                ("first give the same manifests to", String::new())
+            }
+        }
         Rerun::Config if rules.is_empty() => ("set in the function's config", format!("onChange: {value}")),
         Rerun::Config => {
             lines = rules.iter().map(|rule| format!("  - {rule}")).collect();
@@ -50,12 +61,8 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
             ("put these rules first in the function's Policy", String::new())
         }
         Rerun::Command(arguments) => {
-            let arguments = if rules.is_empty() { without(arguments, flag) } else { arguments.clone() };
-            let (flags, paths) =
-                arguments.split_at(arguments.iter().position(|own| own == "--").unwrap_or(arguments.len()));
-            let words = flags.iter().map(String::as_str).chain([flag, &value]).chain(paths.iter().map(String::as_str));
             let how = if setting.filtering { "filter with" } else { "run" };
-            (how, format!("holdfast {}", Vec::from_iter(words.map(shell_word)).join(" ")))
+            (how, command("holdfast", &with_flag(arguments, flag, &value, rules.is_empty())))
         }
         Rerun::PostRenderer if replaces => ("run `helm holdfast upgrade` with", format!("{flag} {value}")),
         Rerun::PostRenderer => ("give Helm", format!("--post-renderer-args={flag}={value}")),
@@ -63,10 +70,27 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
     };
     let how = match (&setting.rerun, rules.is_empty()) {
         (Rerun::Flags | Rerun::PostRenderer, false) => format!("save this policy, and {how} the last line's flag"),
+        (Rerun::Config, _) if replaces => format!("{how} as below, and {}", setting.recreate_command),
         _ => how.to_owned(),
     };
     lines.extend((!last.is_empty()).then_some(last));
     Some((format!("To resolve the whole run by {}, {how}:", goals.join(" and ")), lines))
+}
+
+/// The arguments with one more flag, which goes before any `--`.
+fn with_flag(arguments: &[String], flag: &str, value: &str, replaces_earlier: bool) -> Vec<String> {
+    let mut arguments = if replaces_earlier { without(arguments, flag) } else { arguments.to_vec() };
+    let end = arguments.iter().position(|word| word == "--").unwrap_or(arguments.len());
+    arguments.splice(end..end, [flag.to_owned(), value.to_owned()]);
+    arguments
+}
+
+fn has(arguments: &[String], flag: &str) -> bool {
+    without(arguments, flag).len() < arguments.len()
+}
+
+fn command(program: &str, arguments: &[String]) -> String {
+    arguments.iter().fold(program.to_owned(), |line, word| format!("{line} {}", shell_word(word)))
 }
 
 fn stuck(ids: &[ObjectId]) -> String {

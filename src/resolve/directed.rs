@@ -37,7 +37,7 @@ pub(super) fn honour(upgrade: &Upgrade, judgements: &mut [Judgement], reader: &d
         let hazards = Vec::from_iter(assessment.hazards.iter().filter(counts));
         let data = Kind::for_id(id).data.map(|describe| describe(&live, reader)).transpose()?;
         let stake = data.or_else(|| Some(hazards.iter().find(|own| own.severity == Severity::Loss)?.text.clone()));
-        if let Some(stake) = stake.filter(|_| !settings.consent.iter().any(|consent| consent.covers(id))) {
+        if let Some(stake) = stake.filter(|_| !settings.consents_to_loss(id)) {
             found.warnings.push(format!(
                 "{name} is told to replace it, and will delete it with its data unless this change is pinned or undone. \
                  {} allows that; {stake}",

@@ -12,15 +12,19 @@ mod selection;
 mod soundness;
 mod ways_out;
 pub(crate) mod whole;
+mod wisdom;
+
+use std::collections::HashSet;
 
 use serde_json::Value;
 
 use crate::judge::{ApplyRequest, Category, DryRunner, Judgement, Rendered, Upgrade};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::outcome::{Action, Judged, Remedy, Verdict};
-use crate::policy::{OnChange, mark};
+use crate::policy::{OnChange, Settings, mark};
 use proof::{Draft, Prover};
 use recreation::Recreation;
+use wisdom::Wisdom;
 
 /// One object on its way to an action.
 struct Resolution<'a> {
@@ -38,9 +42,7 @@ pub(crate) fn resolve(
     directed::honour(upgrade, &mut judgements, reader)?;
     let mut all = Resolution::all(upgrade, judgements);
     let prover = Prover::new(upgrade, reader);
-    let drafts = prover.prove(&all, dry_runner, |_, request, field| {
-        upgrade.settings.on_change_for(&request.rendered.id, request.rendered.manifest, &request.live, field)
-    })?;
+    let drafts = follow_policy(&prover, &all, dry_runner)?;
 
     let unpinned = (0..all.len()).filter(|at| all[*at].is_conflict() && drafts[*at].action != Action::Pin);
     let mut recreations = Vec::from_iter(all.iter().map(|_| None));
@@ -50,6 +52,33 @@ pub(crate) fn resolve(
     }
     ways_out::add(&prover, &mut all, &drafts, recreations, dry_runner)?;
     Ok(all.into_iter().map(Resolution::finish).collect())
+}
+
+/// What the policy makes of each object. A pin that nobody asked for is made only if it is wise.
+fn follow_policy(prover: &Prover, all: &[Resolution], dry_runner: &mut DryRunner) -> Result<Vec<Draft>, ServerError> {
+    let settings = prover.upgrade.settings;
+    let mut unwise = HashSet::new();
+    loop {
+        let drafts = prover.prove(all, dry_runner, |at, request, field| {
+            if unwise.contains(&at) {
+                return OnChange::Abort;
+            }
+            settings.on_change_for(&request.rendered.id, request.rendered.manifest, &request.live, field)
+        })?;
+        if !settings.pins_unasked {
+            return Ok(drafts);
+        }
+        let (wisdom, known) = (Wisdom::new(prover.upgrade, prover.reader, all, &drafts), unwise.len());
+        for (at, resolution) in all.iter().enumerate() {
+            if !resolution.is_asked_to_pin(settings) && wisdom.objection(at)?.is_some() {
+                unwise.insert(at);
+            }
+        }
+        // Taking a pin back can part the values of another.
+        if unwise.len() == known {
+            return Ok(drafts);
+        }
+    }
 }
 
 /// A hook passes or stops the run.
@@ -99,6 +128,12 @@ impl<'a> Resolution<'a> {
         self.judged.verdict == Verdict::Immutable && self.found.problems.iter().any(|own| own.can_be_pinned())
     }
 
+    fn is_asked_to_pin(&self, settings: &Settings) -> bool {
+        let Rendered { id, manifest, .. } = self.rendered;
+        let mut conflicts = self.found.problems.iter().filter(|problem| problem.can_be_pinned());
+        conflicts.all(|conflict| settings.asks_for(OnChange::Pin, id, manifest, &conflict.finding.path))
+    }
+
     fn request(&self, upgrade: &'a Upgrade) -> Option<ApplyRequest<'a>> {
         ApplyRequest::new(upgrade, self.rendered, self.rendered.manifest).ok()
     }
@@ -144,7 +179,7 @@ impl<'a> Resolution<'a> {
         let mut edited = draft.manifest().unwrap_or(self.rendered.manifest).clone();
         self.judged.warnings.extend(mark::add(&mut edited, &recreation.live, &upgrade.settings.mark_for));
         (self.judged.action, self.judged.edited) = (Action::Recreate, Some(edited));
-        self.judged.warnings.extend(recreation.warnings(upgrade));
+        self.judged.warnings.extend(recreation.data());
         if !self.found.probed && !upgrade.settings.mark_for.is_empty() {
             self.judged
                 .warnings

@@ -11,15 +11,17 @@ use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Action;
-use crate::policy::consent_flag;
+use crate::policy::{OnChange, consent_flag, mark};
 
 /// A conflict that is not pinned, and what replacing its object would take.
 pub(super) struct Recreation {
     /// What the object holds, if it is of a kind that holds data.
     data: Option<String>,
     consent: bool,
-    /// A warning about that consent.
-    loose_consent: Option<String>,
+    /// Whether a mark would be more than the manifest's own wish, which nothing would act on.
+    is_wanted: bool,
+    /// Whether its data is to move, which lifts some hazards. Only the plan can tell which.
+    moves_data: bool,
     hazards: Vec<Hazard>,
     /// Why the object must not be marked, whatever the policy says.
     pub(super) refusal: Option<String>,
@@ -89,19 +91,17 @@ impl Recreation {
         let fields = Vec::from_iter(found.problems.iter().map(|problem| problem.finding.path.clone()));
         let data = Kind::for_id(&rendered.id).data.map(|describe| describe(live, reader)).transpose()?;
         let consent = upgrade.settings.has_consent(&rendered.id, rendered.manifest, &fields);
-        let loose_consent = upgrade.settings.loose_consent(&rendered.id, rendered.manifest, &fields);
-        let recreation = Self { data, consent, loose_consent, hazards, refusal: None, live: live.clone() };
+        let (settings, id, manifest) = (upgrade.settings, &rendered.id, rendered.manifest);
+        let is_asked = fields.iter().any(|field| settings.asks_for(OnChange::Recreate, id, manifest, field));
+        let is_wanted = is_asked || settings.acts_on_marks() || mark::names(manifest, live);
+        let moves_data = settings.moves_data(id, manifest);
+        let recreation = Self { data, consent, is_wanted, moves_data, hazards, refusal: None, live: live.clone() };
         Ok(Self { refusal: recreation.find_refusal(request, found), ..recreation })
     }
 
     pub(super) fn may_be_marked(&self, upgrade: &Upgrade) -> bool {
-        self.refusal.is_none() && !self.awaits_consent(upgrade)
-    }
-
-    /// Whether the operator has yet to name the object.
-    fn awaits_consent(&self, upgrade: &Upgrade) -> bool {
-        let by_applier = !upgrade.settings.mark_for.is_empty();
-        !self.consent && (self.data.is_some() || (by_applier && self.of(Severity::Risk).next().is_some()))
+        let is_hindered = !self.moves_data && self.obstacles(upgrade).next().is_some();
+        self.is_wanted && self.refusal.is_none() && !is_hindered && (self.consent || self.stake().is_none())
     }
 
     fn of(&self, severity: Severity) -> impl Iterator<Item = &str> {
@@ -129,13 +129,9 @@ impl Recreation {
         self.of(Severity::Obstacle).chain(unread)
     }
 
-    /// What a mark that only `holdfast recreate` acts on leaves for that command to refuse.
-    pub(super) fn warnings(&self, upgrade: &Upgrade) -> impl Iterator<Item = String> {
-        // Without a cluster, that command will know more.
-        let counts = |hazard: &&Hazard| hazard.severity != Severity::Unknown || upgrade.live.origin == Origin::Cluster;
-        let refused = self.hazards.iter().filter(counts).filter(|hazard| hazard.forbids(self.consent));
-        let refused = refused.map(|hazard| format!("it cannot be replaced yet. {}", hazard.text));
-        self.data.clone().into_iter().chain(self.stake().and(self.loose_consent.clone())).chain(refused)
+    /// What the object holds, if it is of a kind that holds data.
+    pub(super) fn data(&self) -> Option<String> {
+        self.data.clone()
     }
 
     fn find_refusal(&self, request: &ApplyRequest, found: &Judgement) -> Option<String> {

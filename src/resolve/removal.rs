@@ -137,9 +137,7 @@ impl Removal {
             && settings.moves_data(id, &removal.object)
             && settings.has_consent(id, &removal.object, &[FieldPath::default()]);
         removal.removed.moves = is_to_move && (settings.plans || settings.host == Host::Flux);
-        let loose = settings.loose_consent(id, &removal.object, &[FieldPath::default()]);
-        removal.removed.warnings.extend(loose.filter(|_| is_to_move));
-        if removal.removed.moves || (!is_to_move && settings.consent.iter().any(|consent| consent.covers(id))) {
+        if removal.removed.moves || (!is_to_move && settings.consents_to_loss(id)) {
             return Ok(removal);
         }
         if is_to_move {

@@ -1,14 +1,18 @@
 //! The ways out of an abort. A flag is named only after the whole run has been worked through as it would go with it.
 
+use std::collections::HashMap;
+
 use super::Resolution;
 use super::moves;
 use super::proof::{Draft, Prover};
 use super::recreation::{self, Recreation};
+use super::wisdom::Wisdom;
 use crate::judge::DryRunner;
 use crate::model::lookup::ServerError;
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Remedy, Way};
 use crate::model::path::FieldPath;
+use crate::policy::options::Host;
 use crate::policy::{OnChange, Rule, Settings};
 
 /// The run as it would go with one value of `--on-change`.
@@ -81,6 +85,12 @@ pub(super) fn add(
     let stuck = conflicts().find(|(at, own)| is_stuck(*at, own) && recreate.decides(&all[*at], own));
     recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());
 
+    let wisdom = Wisdom::new(upgrade, prover.reader, all, trial);
+    let mut objections = HashMap::new();
+    for (at, _) in conflicts().filter(|(at, _)| stops[*at]) {
+        objections.insert(at, wisdom.objection(at)?);
+    }
+
     for (at, recreation) in conflicts().filter(|(at, _)| stops[*at]) {
         let resolution = &mut all[at];
         let by_pin = trial[at].refusal.clone().map_or_else(|| Ok(pin.asking(resolution, recreation)), Err);
@@ -96,8 +106,23 @@ pub(super) fn add(
             (Remedy::by(Action::Pin, by_pin), Remedy::by(Action::Recreate, by_recreation));
         by_pin.resolves_all = pins_all && pin.decides(resolution, recreation);
         by_recreation.way.take_if(|_| recreation.stake().is_some() || recreation.obstacles(upgrade).next().is_some());
-        let ways = [by_pin, by_recreation];
-        resolution.judged.remedies.extend(ways.into_iter().chain(by_move.transpose()?.flatten()).chain(by_hand));
+        if let Some(objection) = objections.remove(&at).flatten() {
+            by_pin.way = None;
+            resolution.judged.warnings.push(format!("with a pin, {objection}"));
+        }
+        let mut by_move = by_move.transpose()?.flatten();
+        for remedy in [&mut by_recreation].into_iter().chain(&mut by_move) {
+            name_the_command(remedy, upgrade.settings);
+        }
+        resolution.judged.remedies.extend([by_pin, by_recreation].into_iter().chain(by_move).chain(by_hand));
     }
     Ok(())
+}
+
+/// In a pipe, the flag alone would hand a mark to an applier that does nothing with it.
+fn name_the_command(remedy: &mut Remedy, settings: &Settings) {
+    let is_possible = remedy.action.is_some() || remedy.way.is_some();
+    if is_possible && settings.host != Host::Helm && !settings.acts_on_marks() {
+        remedy.means = format!("by `holdfast recreate`: {}", remedy.means);
+    }
 }
