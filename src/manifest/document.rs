@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use serde_json::{Map, Value};
 
 use super::error::{ErrorKind, ReadError};
+use super::kubectl::Unreadable;
 use super::layout::Layout;
 use super::limits::{Budget, MAX_INPUT_BYTES};
 use super::split::{BOM, Bodies, Body, indent};
@@ -28,6 +29,8 @@ pub(super) struct Parsed<'a> {
     pub(super) item_lines: Vec<usize>,
     /// Whether an entry of some mapping has overridden another, by a repeated key or a merge.
     pub(super) overrides: bool,
+    /// The first place in it that kubectl's YAML parser does not read so.
+    pub(super) unreadable: Option<Unreadable>,
 }
 
 /// The mapping of these entries, in which the last of a key counts. Sets `overrides` if that drops one.
@@ -47,6 +50,7 @@ pub(super) struct Document<'a> {
     pub(super) source: Option<&'a str>,
     pub(super) is_json: bool,
     pub(super) line_ending: &'static str,
+    pub(super) unreadable: Option<Unreadable>,
     /// Whether the content shares a line with its marker, where block style cannot start.
     follows_marker: bool,
     /// What starts each line when it is written afresh. Only a [`part`](Self::part) has any.
@@ -80,6 +84,7 @@ pub(super) fn read_each<'a>(
                 source: body.source,
                 is_json,
                 line_ending,
+                unreadable: parsed.unreadable,
                 follows_marker: !before.is_empty() && !before.ends_with('\n'),
                 indent: "",
                 overrides: parsed.overrides,
@@ -140,6 +145,7 @@ impl Document<'_> {
             source: None,
             is_json,
             line_ending,
+            unreadable: None,
             follows_marker: false,
             indent,
             overrides,

@@ -3,10 +3,12 @@
 use std::io::{BufReader, Chain, Read};
 use std::panic::{self, AssertUnwindSafe};
 
-use libyaml_safer::{Encoding, Event, EventData, Mark, Parser};
+use libyaml_safer::{Encoding, Event, EventData, MappingStyle, Mark, Parser, ScalarStyle, SequenceStyle};
 
 use super::error::{ErrorKind, ReadError};
+use super::kubectl::{Defect, Unreadable};
 use super::limits::check_depth;
+use super::scalar::is_timestamp;
 use super::split::count_lines;
 
 /// The parser widens all that it is handed to four bytes a character, so it is handed a little at a time.
@@ -17,20 +19,29 @@ pub(super) struct Events<'a> {
     text: &'a str,
     first_line: usize,
     depth: usize,
+    /// How many of the open mappings and lists are in flow style.
+    flow_depth: usize,
+    /// The first place so far that go-yaml, which descends from an older libyaml, does not read so.
+    pub(super) unreadable: Option<Unreadable>,
 }
 
 impl<'a> Events<'a> {
     /// Returns the events of the document's root node, or refuses a tag that the parser would panic on.
     pub(super) fn of(text: &'a str, first_line: usize) -> Result<Self, ReadError> {
-        if let Some(masked) = mask_tags_before_commas(text) {
-            let mut trial = Events::unguarded(&masked, first_line);
-            while trial.next_or(|at| text.as_bytes().get(at) == Some(&b'!'))?.data != EventData::StreamEnd {}
-        }
-        let mut events = Self::unguarded(text, first_line);
+        let mut events = Self::whole(text, first_line)?;
         // The starts of the stream and of the document.
         events.next()?;
         events.next()?;
         Ok(events)
+    }
+
+    /// [`Events::of`], from the start of the stream.
+    pub(super) fn whole(text: &'a str, first_line: usize) -> Result<Self, ReadError> {
+        if let Some(masked) = mask_tags_before_commas(text) {
+            let mut trial = Events::unguarded(&masked, first_line);
+            while trial.next_or(|at| text.as_bytes().get(at) == Some(&b'!'))?.data != EventData::StreamEnd {}
+        }
+        Ok(Self::unguarded(text, first_line))
     }
 
     fn unguarded(text: &'a str, first_line: usize) -> Self {
@@ -39,7 +50,7 @@ impl<'a> Events<'a> {
         let mut parser = Parser::new();
         parser.set_encoding(Encoding::Utf8);
         parser.set_input(BufReader::with_capacity(CHUNK_BYTES, text.as_bytes().chain(ending)));
-        Self { parser, text, first_line, depth: 0 }
+        Self { parser, text, first_line, depth: 0, flow_depth: 0, unreadable: None }
     }
 
     pub(super) fn next(&mut self) -> Result<Event, ReadError> {
@@ -71,13 +82,47 @@ impl<'a> Events<'a> {
             Ok(Err(error)) => return Err(self.explain(&error, is_masked_tag)),
             Err(_) => return Err(ErrorKind::Yaml("the parser failed on this document").at(self.first_line)),
         };
-        match event.data {
+        match &event.data {
+            EventData::MappingStart { style: MappingStyle::Flow, .. }
+            | EventData::SequenceStart { style: SequenceStyle::Flow, .. } => {
+                self.depth += 1;
+                self.flow_depth += 1;
+            }
             EventData::MappingStart { .. } | EventData::SequenceStart { .. } => self.depth += 1,
-            EventData::MappingEnd | EventData::SequenceEnd => self.depth -= 1,
+            EventData::MappingEnd | EventData::SequenceEnd => {
+                self.depth -= 1;
+                self.flow_depth = self.flow_depth.saturating_sub(1);
+            }
+            EventData::Scalar { .. } => self.inspect_scalar(&event),
             _ => {}
         }
         check_depth(self.depth).map_err(|kind| kind.at(self.line(event.start_mark)))?;
         Ok(event)
+    }
+
+    /// Notes a defect, unless an earlier one is known.
+    pub(super) fn note(&mut self, defect: Defect, line: usize) {
+        self.unreadable.get_or_insert(defect.at(line));
+    }
+
+    fn inspect_scalar(&mut self, event: &Event) {
+        let EventData::Scalar { value, style, tag, .. } = &event.data else { return };
+        let line = self.line(event.start_mark);
+        if tag.as_deref() == Some("tag:yaml.org,2002:timestamp") && !is_timestamp(value) {
+            self.note(Defect::Timestamp, line);
+        }
+        let span = event.start_mark.index as usize..event.end_mark.index as usize;
+        let written = self.text.get(span).unwrap_or_default();
+        let (defect, at) = match style {
+            ScalarStyle::Plain if self.flow_depth > 0 && value.contains('?') => {
+                (Defect::QuestionMark, written.find('?'))
+            }
+            ScalarStyle::DoubleQuoted if value.contains('/') => (Defect::EscapedSlash, escaped_slash(written)),
+            _ => return,
+        };
+        if let Some(at) = at {
+            self.note(defect, line + count_lines(&written[..at]));
+        }
     }
 
     fn explain(&self, error: &libyaml_safer::Error, is_masked_tag: impl Fn(usize) -> bool) -> ReadError {
@@ -114,6 +159,17 @@ impl<'a> Events<'a> {
             _ => None,
         })
     }
+}
+
+/// Where text in double quotes has the escape `\/`.
+fn escaped_slash(written: &str) -> Option<usize> {
+    let mut bytes = written.bytes().enumerate();
+    while let Some((at, byte)) = bytes.next() {
+        if byte == b'\\' && matches!(bytes.next(), Some((_, b'/'))) {
+            return Some(at);
+        }
+    }
+    None
 }
 
 fn is_forbidden(c: char) -> bool {

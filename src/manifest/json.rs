@@ -38,7 +38,15 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
         end = offset + parser.into_iter::<de::IgnoredAny>().byte_offset();
         let own = &text[offset..end];
         let item_lines = value.get("items").and_then(|_| item_lines(own, line)).unwrap_or_default();
-        documents.push(Parsed { value, text: own, offset, line, item_lines, overrides: builder.overrides });
+        documents.push(Parsed {
+            value,
+            text: own,
+            offset,
+            line,
+            item_lines,
+            overrides: builder.overrides,
+            unreadable: None,
+        });
         line += count_lines(own);
     }
 }

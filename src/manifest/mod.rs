@@ -7,6 +7,7 @@ mod error;
 mod events;
 mod items;
 mod json;
+mod kubectl;
 mod layout;
 mod limits;
 mod list;
@@ -31,6 +32,7 @@ use error::ErrorKind;
 pub use error::ReadError;
 pub(crate) use items::Change;
 use items::Render;
+pub use kubectl::Unreadable;
 use limits::{Budget, MAX_JUDGED_OBJECTS};
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
 pub(crate) use list::append;
@@ -99,6 +101,30 @@ impl<'a> Stream<'a> {
     /// Whether it has no document at all, as a failed render or export leaves. An empty List is a document.
     pub(crate) fn is_blank(&self) -> bool {
         self.documents.is_empty()
+    }
+
+    /// Where kubectl, or Helm, would refuse this text or read other objects from it, in order.
+    pub fn unreadable(&self) -> Vec<Unreadable> {
+        kubectl::defects(self.text, &self.documents)
+    }
+
+    /// Those of [`Stream::unreadable`] that [`Stream::write`] leaves, with the lines that they have in the input.
+    pub fn unreadable_after(&self, changed: &BTreeMap<usize, Value>) -> Vec<Unreadable> {
+        let mut found = self.unreadable();
+        if found.is_empty() || changed.is_empty() {
+            return found;
+        }
+        let written = self.write(changed);
+        let Ok(output) = Stream::read(&written) else { return found };
+        let left = output.unreadable();
+        found.retain(|unreadable| left.iter().any(|other| other.defect == unreadable.defect));
+        for (index, value) in changed.range(..self.manifests.len()) {
+            let (document, place) = &self.places[*index];
+            if place.steps().is_empty() && *value != self.manifests[*index].value {
+                found.retain(|unreadable| Some(*unreadable) != self.documents[*document].unreadable);
+            }
+        }
+        if found.is_empty() { left } else { found }
     }
 
     /// The objects, in order, without the text.

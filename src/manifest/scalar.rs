@@ -2,9 +2,12 @@
 //!
 //! `serde_yaml` would not do: it reads `0644` as a string, and writes the string `on` bare, for Kubernetes to read as true.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use libyaml_safer::ScalarStyle;
+use regex_lite::Regex;
 use serde_json::Value;
 
 use super::error::ErrorKind;
@@ -111,6 +114,18 @@ fn plain(text: &str) -> Option<Scalar> {
 /// Whether text would be read as something other than itself if it were not quoted.
 pub(super) fn needs_quotes(text: &str) -> bool {
     plain(text).is_some()
+}
+
+/// Whether go-yaml's `parseTimestamp` takes the text.
+pub(super) fn is_timestamp(text: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        let time = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d([.,]\d+)?";
+        let form = format!(r"^(\d{{4}})-(\d\d?)-(\d\d?)([Tt]{time}(Z|[+-]\d\d:\d\d)| +{time})?$");
+        Regex::new(&form).expect("this is a regular expression")
+    });
+    let Some(parts) = FORM.captures(text) else { return false };
+    let (Ok(year), Ok(month), Ok(day)) = (parts[1].parse(), parts[2].parse(), parts[3].parse()) else { return false };
+    jiff::civil::Date::new(year, month, day).is_ok()
 }
 
 fn integer(text: &str) -> Option<Scalar> {

@@ -9,6 +9,7 @@ use super::apostrophe;
 use super::document::{Parsed, object};
 use super::error::{ErrorKind, ReadError};
 use super::events::Events;
+use super::kubectl::Defect;
 use super::limits::{Budget, check_depth};
 use super::scalar::Scalar;
 
@@ -17,12 +18,29 @@ pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Resul
     budget.start_document();
     let unescaped = text.contains(r"\'").then(|| apostrophe::unescape(text));
     let events = Events::of(unescaped.as_deref().unwrap_or(text), line)?;
-    let mut builder =
-        Builder { events, budget, anchors: HashMap::new(), item_lines: Vec::new(), bytes: 0, overrides: false };
+    let mut builder = Builder {
+        events,
+        budget,
+        anchors: HashMap::new(),
+        item_lines: Vec::new(),
+        bytes: 0,
+        overrides: false,
+        decoded: 1,
+        aliased: 0,
+    };
     let root = builder.events.next()?;
     let value = builder.value(root, false)?;
+    let unreadable = builder.events.unreadable;
     builder.events.finish()?;
-    Ok(Parsed { value, text, offset: 0, line, item_lines: builder.item_lines, overrides: builder.overrides })
+    Ok(Parsed {
+        value,
+        text,
+        offset: 0,
+        line,
+        item_lines: builder.item_lines,
+        overrides: builder.overrides,
+        unreadable,
+    })
 }
 
 #[derive(Clone)]
@@ -37,6 +55,7 @@ struct Anchored {
     nodes: usize,
     bytes: usize,
     height: usize,
+    decoded: usize,
 }
 
 struct Builder<'a> {
@@ -48,6 +67,9 @@ struct Builder<'a> {
     /// The length of all scalars so far, aliases expanded.
     bytes: usize,
     overrides: bool,
+    /// How many nodes go-yaml would have decoded so far, and how many of them for an alias.
+    decoded: usize,
+    aliased: usize,
 }
 
 impl Builder<'_> {
@@ -63,13 +85,15 @@ impl Builder<'_> {
         let line = self.events.line(event.start_mark);
         let here = |kind: ErrorKind| kind.at(line);
         let (nodes_before, bytes_before) = (self.budget.nodes, self.bytes);
+        let decoded_before = self.decoded;
+        self.decoded += 1;
         if let EventData::MappingStart { anchor: Some(name), .. }
         | EventData::SequenceStart { anchor: Some(name), .. } = &event.data
         {
             self.anchors.insert(name.clone(), None);
         }
         let (anchor, node) = match event.data {
-            EventData::Alias { anchor } => return self.alias(&anchor).map_err(here),
+            EventData::Alias { anchor } => return self.alias(&anchor, line).map_err(here),
             EventData::Scalar { anchor, tag, value, style, .. } => {
                 self.bytes += value.len();
                 (anchor, Node::Scalar(Scalar::resolve(value, tag.as_deref(), style).map_err(here)?))
@@ -85,12 +109,13 @@ impl Builder<'_> {
             let (nodes, bytes) = (self.budget.nodes - nodes_before, self.bytes - bytes_before);
             self.budget.add_copy(nodes, bytes).map_err(here)?;
             let height = if let Node::Collection(value) = &node { height(value) } else { 0 };
-            self.anchors.insert(name, Some(Anchored { node: node.clone(), nodes, bytes, height }));
+            let decoded = self.decoded - decoded_before;
+            self.anchors.insert(name, Some(Anchored { node: node.clone(), nodes, bytes, height, decoded }));
         }
         Ok(node)
     }
 
-    fn alias(&mut self, name: &str) -> Result<Node, ErrorKind> {
+    fn alias(&mut self, name: &str, line: usize) -> Result<Node, ErrorKind> {
         let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
             Some(None) => return Err(ErrorKind::Yaml("an alias is inside the value that it refers to")),
@@ -100,6 +125,11 @@ impl Builder<'_> {
         self.budget.add_copy(anchored.nodes, anchored.bytes)?;
         self.budget.add_nodes(anchored.nodes)?;
         self.bytes += anchored.bytes;
+        self.decoded += anchored.decoded;
+        self.aliased += anchored.decoded;
+        if is_excessive(self.aliased, self.decoded) {
+            self.events.note(Defect::Aliasing, line);
+        }
         Ok(anchored.node.clone())
     }
 
@@ -131,7 +161,11 @@ impl Builder<'_> {
                 return Ok(object(entries, &mut self.overrides));
             }
             let line = self.events.line(event.start_mark);
-            let key = match self.node(event, false)? {
+            let key = self.node(event, false)?;
+            if matches!(key, Node::Scalar(Scalar::Unsigned(_))) {
+                self.events.note(Defect::HugeKey, line);
+            }
+            let key = match key {
                 Node::Scalar(Scalar::Merge) => None,
                 Node::Scalar(scalar) => Some(scalar.into_key().map_err(|kind| kind.at(line))?),
                 Node::Collection(_) => {
@@ -141,7 +175,11 @@ impl Builder<'_> {
                 }
             };
             let event = self.events.next()?;
+            let is_alias = matches!(event.data, EventData::Alias { .. });
             let value = self.value(event, is_root && key.as_deref() == Some("items"))?;
+            if key.is_none() && is_alias && value.is_array() {
+                self.events.note(Defect::MergedList, line);
+            }
             match key {
                 Some(key) => entries.push((key, value)),
                 None => merge(&mut entries, value).map_err(|kind| kind.at(line))?,
@@ -160,6 +198,12 @@ fn merge(all: &mut Vec<(String, Value)>, merged: Value) -> Result<(), ErrorKind>
         all.extend(entries);
     }
     Ok(())
+}
+
+/// go-yaml's `allowedAliasRatio`: the share that aliases may have falls from 99% to 10% as a document grows.
+fn is_excessive(aliased: usize, decoded: usize) -> bool {
+    let growth = (decoded.clamp(400_000, 4_000_000) - 400_000) as f64 / 3_600_000.0;
+    aliased > 100 && decoded > 1000 && aliased as f64 / decoded as f64 > 0.99 - 0.89 * growth
 }
 
 fn height(value: &Value) -> usize {

@@ -1,5 +1,7 @@
 //! Objects that pass or fail only together. kubectl itself then confirms each verdict.
 
+mod reading;
+
 use serde_json::json;
 
 use crate::support::proxy::{Fault, Proxy};

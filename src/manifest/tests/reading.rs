@@ -135,3 +135,48 @@ fn an_error_names_its_line_and_never_quotes_the_input() {
         assert!(!message.contains("hunter2"), "{message}");
     }
 }
+
+#[test]
+fn what_kubectl_cannot_read_is_named_by_its_line_and_never_quoted() {
+    for (text, line, cause) in [
+        ("a: 1\n---\nb: [-s,\n  hunter2?full=1]", 4, "bare `?`"),
+        ("a: {b: hunter2?}", 1, "bare `?`"),
+        ("a: \"hunter2\n  \\/\"", 2, r"escape `\/`"),
+        ("a: 1\n---\n{\"b\": \"hunter2\\/\"}", 3, r"escape `\/`"),
+        ("---\n{\"b\": \"hunter2\\ud83d\\ude00\"}", 2, "JSON's escapes"),
+        ("---\n{\"b\": \"hunter2\u{85}\"}", 2, "folds"),
+        ("a: 1\n--- {b: hunter2}", 2, "separator"),
+        ("a: 1\n---hunter2: 1", 2, "separator"),
+        ("a: 1\n...\nb: hunter2", 3, "would drop"),
+        ("%YAML 1.1\n---\na: hunter2", 1, "directives"),
+        ("# c\n\u{feff}a: hunter2", 2, "byte order mark"),
+        ("{\"a\": 1}\n{\"a\": 2}\n---\nb: hunter2", 3, "two JSON values"),
+        ("l: &l [{a: hunter2}]\n<<: *l", 2, "alias of a list"),
+        ("18446744073709551615: hunter2", 1, "so large"),
+        ("a: !!timestamp hunter2", 1, "!!timestamp"),
+    ] {
+        let found = Stream::read(text).unwrap().unreadable();
+        let [message] = &Vec::from_iter(found.iter().map(ToString::to_string))[..] else {
+            panic!("{text:?}: {found:?}")
+        };
+        assert!(message.starts_with(&format!("line {line}: ")) && message.contains(cause), "{text:?}: {message}");
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+    for text in
+        ["a: b?c\nd: ['e?', \"\\\\/\", ? f]\ng: h\\/", "{\"a\": \"\\/\"}\n{\"b\": 1}", "{\"a\": \"\\/\"}\n---\nb: 1"]
+    {
+        assert_eq!(Stream::read(text).unwrap().unreadable(), [], "{text:?}");
+    }
+}
+
+#[test]
+fn a_document_that_is_written_afresh_is_readable() {
+    let stream = Stream::read("a: [b?]\n---\nc: [d?]\n---\nkind: List\nitems:\n- e: [f?]\n- g: 1\n").unwrap();
+    let lines = |changed: &[usize]| {
+        let changed = BTreeMap::from_iter(changed.iter().map(|index| (*index, json!({"h": ["i?"]}))));
+        Vec::from_iter(stream.unreadable_after(&changed).iter().map(|found| found.line))
+    };
+    assert_eq!(lines(&[]), [1, 3, 7]);
+    assert_eq!(lines(&[0, 3]), [3, 7]);
+    assert_eq!(lines(&[0, 1, 2]), [0; 0]);
+}
