@@ -15,7 +15,7 @@ use super::{FAILED, REFUSED, console};
 use crate::cluster::Cluster;
 use crate::live::Live;
 use crate::manifest::Manifest;
-use crate::model::object::{ObjectId, namespace};
+use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Judged, Outcome};
 use crate::policy::options::Probe;
 use crate::recreate::{
@@ -99,19 +99,18 @@ impl<'a> Recreation<'a> {
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let mut secrets: Vec<_> = values().filter(|value| ObjectId::of(value).is_secret()).cloned().collect();
         let store = flags.store()?;
+        session.runs.store = store.clone();
         let (mut journals, mut leases) = (Vec::new(), Leases::default());
         let (api, home) = (flags.deleting.api(&session, Vec::new()), session.namespace());
-        let named = values().filter_map(namespace).chain([home.as_str()]);
-        let has_unnamed = session.settings.release.is_none();
-        let namespaces = named.chain(has_unnamed.then_some("default")).map(str::to_owned).collect();
-        let mut found = store.unfinished(&api, &namespaces)?;
+        let namespaces = session.homes_of_runs(manifests);
+        let mut found = store.unfinished(&api, &namespaces)?.runs;
         let wanted = found.iter().filter(|(_, backup)| backup.concerns(values(), &home));
         let wanted = BTreeSet::from_iter(wanted.flat_map(|(_, backup)| backup.leases()));
         let mut is_alone = true;
         if !wanted.is_empty() && !dry_run {
             is_alone = leases.take(&api, &session, wanted)?;
             // The last holder may have gone on until now.
-            found = store.unfinished(&api, &namespaces)?;
+            found = store.unfinished(&api, &namespaces)?.runs;
         }
         for (path, backup) in found {
             if backup.concerns(values(), &home) {
@@ -206,6 +205,7 @@ impl<'a> Recreation<'a> {
     /// Has the server judge every object.
     pub(super) fn judge(&mut self) -> Result<Outcome> {
         self.session.cluster.iter().for_each(Cluster::restart_clock);
+        self.session.runs.own = self.journals.iter().map(Journal::name).collect();
         let outcome = self.session.check(self.manifests)?;
         self.secrets.extend(self.session.live.known("", "Secret", None));
         Ok(outcome)

@@ -3,18 +3,18 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::args::Shared;
 use super::deleting::{Deleting, Leases, connect, has_consent, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
-use crate::recreate::{Extent, Journal, Restoration, Revision, interrupt};
+use crate::recreate::{Extent, Journal, Restoration, Revision, Store, interrupt, run_name};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Flags {
-    /// The file that a recreation saved
+    /// The file that a recreation saved, or the name of a run that has not ended
     backup: PathBuf,
     /// Show the plan, and change nothing
     #[arg(long, help_heading = "Recreation")]
@@ -24,9 +24,14 @@ pub(super) struct Flags {
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
-    let mut journal = Journal::open(&flags.backup)?;
+    let is_name = flags.backup.extension().is_none() && flags.backup.iter().count() == 1 && !flags.backup.exists();
+    let saved = if is_name { None } else { Some(Journal::open(&flags.backup)?) };
     let mut session = Session::new(shared)?;
     connect(&mut session)?;
+    let mut journal = match saved {
+        Some(journal) => journal,
+        None => find_run(&session, flags)?,
+    };
     let api = flags.deleting.api(&session, journal.backup.secrets());
     let agreed = |object: &Value| journal.backup.displaces(object) || has_consent(&session, object);
     let restoration = Restoration::new(&api, &journal.backup, Extent::Backup, &agreed)?;
@@ -52,4 +57,16 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         true => tell(&format!("The old objects are in place.{next}"), 0),
         false => tell("The other objects are in place.", REFUSED),
     })
+}
+
+/// Takes over an unfinished run from its copy in the cluster, so that any machine can undo it.
+fn find_run(session: &Session, flags: &Flags) -> Result<Journal> {
+    let (name, namespace) = (flags.backup.to_string_lossy(), session.namespace());
+    let api = flags.deleting.api(session, Vec::new());
+    let found = Store::new(None)?.unfinished(&api, &[namespace.clone()].into())?;
+    if let Some((path, backup)) = found.runs.into_iter().find(|(path, _)| run_name(path) == name) {
+        return Journal::resume(&path, backup);
+    }
+    ensure!(!found.hidden.contains(&namespace), "finding a run takes `list` on secrets in namespace {namespace}");
+    bail!("there is no file {name}, and no unfinished run of that name in namespace {namespace}")
 }

@@ -1,5 +1,7 @@
 //! What every command shares: flags and policy become settings, live state and a cluster, and a check is reported.
 
+mod unfinished;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +19,10 @@ use crate::model::helm::ReleaseId;
 use crate::model::lookup::ServerError;
 use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::policy::{OnError, Policy, Settings};
+use crate::recreate::Unfinished;
 use crate::report::{self, Rerun, Setting};
+
+pub(super) use unfinished::Runs;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -33,7 +38,7 @@ pub(super) struct Session {
     previous: Vec<Manifest>,
     /// The release's name, until its namespace is known.
     pub(super) release: Option<String>,
-
+    pub(super) runs: Runs,
     /// The warning of a run that `--on-error pass` let through.
     failed_open: Option<String>,
 }
@@ -67,6 +72,7 @@ impl Session {
             (None, _) => (Live::default(), String::new()),
         };
         live.version = settings.kube_version.or(live.version);
+        let prints_for_recreation = shared.arguments.iter().flatten().any(|word| word == "--manifests");
         Ok(Self {
             live,
             access,
@@ -80,6 +86,7 @@ impl Session {
             },
             previous: settings.previous.as_deref().map(read_manifests).transpose()?.unwrap_or_default(),
             release: shared.release.clone(),
+            runs: Runs::new(prints_for_recreation),
             failed_open: None,
             settings,
         })
@@ -95,6 +102,7 @@ impl Session {
             style: self.style.clone(),
             previous: self.previous.clone(),
             release: None,
+            runs: self.runs.clone(),
             failed_open: None,
         }
     }
@@ -149,9 +157,13 @@ impl Session {
     }
 
     /// Judges the manifests and writes `--report`. Under `--on-error pass`, an unreadable cluster leaves
-    /// every object unchecked.
+    /// every object unchecked. A recreation of the release that has not ended is a refusal.
     pub(super) fn check(&mut self, manifests: &[Manifest]) -> Result<Outcome> {
-        let outcome = match self.judge(manifests) {
+        let (judged, runs) = match self.connect() {
+            Ok(()) => self.judge_and_search(manifests),
+            Err(error) => (Err(error.into()), None),
+        };
+        let mut outcome = match judged {
             Err(CheckError::Server(cause)) if self.settings.on_error == Some(OnError::Pass) => {
                 let warning = format!("nothing was checked, and --on-error pass lets it all through: {cause}");
                 self.failed_open = Some(warning.clone());
@@ -162,16 +174,25 @@ impl Session {
             }
             result => result?,
         };
+        if let Some(found) = runs {
+            self.stop_at_runs(found, manifests, &mut outcome);
+        }
         if let Some(path) = &self.settings.report {
             write_report(path, &report::json::render(&outcome))?;
         }
         Ok(outcome)
     }
 
-    fn judge(&mut self, manifests: &[Manifest]) -> Result<Outcome, CheckError> {
-        self.connect()?;
+    /// Looks for unfinished runs beside the check's own lookups, so that this adds no round trip.
+    fn judge_and_search(&mut self, manifests: &[Manifest]) -> (Result<Outcome, CheckError>, Option<Result<Unfinished>>) {
+        let search = self.search_for_runs(manifests).map(|search| std::thread::spawn(move || search.run()));
         let server = self.cluster.as_ref().map(|cluster| cluster as &dyn Server);
-        check_with(manifests, &mut self.live, &self.settings, server)
+        let judged = check_with(manifests, &mut self.live, &self.settings, server);
+        // An error that ends the command need not wait for the search.
+        if judged.is_err() && self.settings.on_error != Some(OnError::Pass) {
+            return (judged, None);
+        }
+        (judged, search.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
     }
 
     /// The warning to give in place of findings, if `--on-error pass` let the run through.

@@ -40,6 +40,13 @@ pub(crate) fn pause(object: &Value) -> Value {
     json!({"spec": spec})
 }
 
+/// Whether [`pause`] would change nothing.
+pub(crate) fn is_paused(object: &Value) -> bool {
+    let mut paused = object.clone();
+    json_patch::merge(&mut paused, &pause(object));
+    paused == *object
+}
+
 impl Writers {
     /// Those that have a pod now.
     pub(crate) fn with_pods(claim: &Value, reader: &dyn Reader) -> Read<Self> {

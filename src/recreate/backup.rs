@@ -13,9 +13,11 @@ use super::migration::Migration;
 use super::replacement::Replacement;
 use super::saved::is_copy_of;
 use super::verify::Growth;
+use crate::kinds::holds_data;
+use crate::model::helm::{ReleaseId, release_of};
 use crate::model::object::{ObjectId, is_terminating, uid};
 use crate::model::words::first_few;
-use crate::policy::OldVolume;
+use crate::policy::{OldVolume, consent_flag};
 
 const API_VERSION: &str = "holdfast/v1";
 const KIND: &str = "Backup";
@@ -265,16 +267,56 @@ impl Backup {
     }
 
     /// Whether it holds an object that one of these manifests names.
-    pub(crate) fn concerns<'a>(&self, mut manifests: impl Iterator<Item = &'a Value>, namespace: &str) -> bool {
-        let saved: Vec<_> = self.objects().chain(self.migration.successors()).map(ObjectId::of).collect();
-        manifests.any(|manifest| {
-            let stated = ObjectId::of(manifest);
-            let home = stated.namespace.as_deref().unwrap_or(namespace);
-            saved.iter().any(|id| {
-                id.is(&stated.group, &stated.kind)
-                    && id.name == stated.name
-                    && id.namespace.as_deref().is_none_or(|own| own == home)
-            })
-        })
+    pub(crate) fn concerns<'a>(&self, manifests: impl Iterator<Item = &'a Value>, namespace: &str) -> bool {
+        names_any(manifests, namespace, self.objects().chain(self.migration.successors()))
     }
+
+    /// Whether it is a run of this release, or has touched an object that one of these manifests names.
+    pub(crate) fn bears_on<'a>(
+        &self,
+        manifests: impl Iterator<Item = &'a Value> + Clone,
+        namespace: &str,
+        release: Option<&ReleaseId>,
+    ) -> bool {
+        let beside = self.migration.paused().iter().chain(&self.selecting);
+        release.is_some_and(|release| self.is_of(release))
+            || self.concerns(manifests.clone(), namespace)
+            || names_any(manifests, namespace, beside)
+    }
+
+    fn is_of(&self, release: &ReleaseId) -> bool {
+        let mut revisions = self.upgrade.iter().chain(&self.rollback);
+        revisions.any(|revision| revision.release == release.name && revision.namespace == release.namespace)
+            || self.objects().any(|object| release_of(object).as_ref() == Some(release))
+    }
+
+    /// The namespace of its copy in the cluster, if it has one.
+    pub(crate) fn copy_namespace(&self) -> Option<&str> {
+        if self.recorded { self.home.as_deref() } else { None }
+    }
+
+    /// What it takes to remove the replacements that hold data, each flag after a space.
+    pub(crate) fn consent_flags(&self) -> String {
+        let holding = self.entries.iter().map(Entry::id).filter(holds_data);
+        let all = BTreeSet::from_iter(holding.chain(self.migration.successors().map(ObjectId::of)));
+        all.iter().map(|id| format!(" {}", consent_flag(id))).collect()
+    }
+}
+
+/// Whether a manifest names one of the objects. `namespace` is that of the manifests that state none.
+fn names_any<'a, 'b>(
+    mut manifests: impl Iterator<Item = &'a Value>,
+    namespace: &str,
+    objects: impl Iterator<Item = &'b Value>,
+) -> bool {
+    let saved = Vec::from_iter(objects.map(ObjectId::of));
+    manifests.any(|manifest| {
+        let stated = ObjectId::of(manifest);
+        let home = stated.namespace.as_deref().unwrap_or(namespace);
+        saved.iter().any(|id| {
+            id.is(&stated.group, &stated.kind)
+                && id.name == stated.name
+                && id.namespace.as_deref().is_none_or(|saved_in| saved_in == home)
+        })
+    })
 }

@@ -171,6 +171,5 @@ pub(crate) fn finish(api: &Api, journal: &mut Journal) -> Result<()> {
         }
     }
     migration::finish(api, &journal.backup.migration)?;
-    journal.enter(api, State::Finished);
-    Ok(())
+    journal.close(api, State::Finished)
 }

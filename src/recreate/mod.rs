@@ -23,16 +23,17 @@ mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trace;
 mod trial;
 mod verify;
 mod volume;
 
 pub(crate) use api::Api;
-pub(crate) use backup::{Revision, State};
+pub(crate) use backup::{Backup, Revision, State};
 pub(crate) use execute::{Progress, finish, note_helms_work, refit, replace};
 pub(crate) use plan::{Plan, Request, Started};
 pub(crate) use remove::exactly;
 pub(crate) use restore::{Extent, Restoration};
 pub(crate) use scale::{start_again, stop_users};
 pub(crate) use steps::awaits_hooks;
-pub(crate) use store::{Journal, Store};
+pub(crate) use store::{Journal, Store, Unfinished, run_name};

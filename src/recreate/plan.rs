@@ -85,6 +85,11 @@ impl Started {
         self.unfinished.iter().chain(&self.journal).map(|own| &own.backup.migration).filter(|own| own.has_moved())
     }
 
+    /// The names of its runs.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.unfinished.iter().chain(&self.journal).map(Journal::name).collect()
+    }
+
     /// After a failure, no old volume is released or deleted.
     pub(crate) fn keep_volumes(&mut self) {
         self.journal.iter_mut().chain(&mut self.unfinished).for_each(Journal::keep_volumes);
@@ -203,6 +208,11 @@ impl Plan {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.moves.is_empty() && self.steps.is_empty() && self.resumed.is_none() && self.unfinished.is_empty()
+    }
+
+    /// The names of the interrupted runs that it takes over.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.unfinished.iter().chain(&self.resumed).map(Journal::name).collect()
     }
 
     pub(crate) fn moves_data(&self) -> bool {

@@ -16,6 +16,7 @@ use crate::model::lookup::List;
 use crate::model::object::{ObjectId, annotation, text};
 
 const OWNER: &str = "holdfast";
+const TYPE: &str = "holdfast/backup.v1";
 const FILE: &str = "holdfast/backup";
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -37,7 +38,7 @@ pub(super) fn write(api: &Api, namespace: &str, backup_name: &str, bytes: &[u8])
     packed.write_all(bytes)?;
     let id = id(namespace, backup_name);
     let secret = json!({
-        "apiVersion": "v1", "kind": "Secret", "type": "holdfast/backup.v1",
+        "apiVersion": "v1", "kind": "Secret", "type": TYPE,
         "metadata": {"name": id.name, "namespace": namespace, "labels": {"owner": OWNER}, "annotations": {FILE: backup_name}},
         "data": {"backup": BASE64_STANDARD.encode(packed.finish()?)},
     });
@@ -49,14 +50,25 @@ pub(super) fn remove(api: &Api, namespace: &str, backup_name: &str) -> Result<()
     api.get("v1", &id(namespace, backup_name))?.map_or(Ok(()), |secret| delete_leftover(api, &secret, |_| true))
 }
 
-/// The backups in a namespace, each with its name. None if this user may not list them.
-pub(super) fn all(api: &Api, namespace: &str) -> Result<Option<Vec<(String, Backup)>>> {
+/// For each namespace, whether it may have a backup; None if this user may not list them.
+pub(super) fn glance(api: &Api, namespaces: &[&str]) -> Result<Vec<Option<bool>>> {
+    Ok(api.cluster().has_secrets(namespaces, &format!("owner={OWNER}"))?)
+}
+
+/// The backups in a namespace, each with its name. None if this user may not list them. `damaged` gets why any cannot
+/// be opened.
+pub(super) fn all(api: &Api, namespace: &str, damaged: &mut Vec<String>) -> Result<Option<Vec<(String, Backup)>>> {
     let List::Known(secrets) = api.cluster().labelled("v1", "Secret", namespace, &format!("owner={OWNER}"))? else {
         return Ok(None);
     };
-    let warn = |error: anyhow::Error| api.say(&format!("warning: {error:#}"));
-    let open = |secret| unpack(secret).with_context(|| format!("cannot open {}", ObjectId::of(secret))).map_err(warn);
-    Ok(Some(secrets.iter().filter_map(|secret| open(secret).ok()).collect()))
+    let mut found = Vec::new();
+    for secret in secrets.iter().filter(|secret| secret["type"] == TYPE) {
+        match unpack(secret) {
+            Ok(named) => found.push(named),
+            Err(error) => damaged.push(format!("cannot open {}: {error:#}", ObjectId::of(secret))),
+        }
+    }
+    Ok(Some(found))
 }
 
 fn unpack(secret: &Value) -> Result<(String, Backup)> {

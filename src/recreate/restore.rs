@@ -207,6 +207,9 @@ impl Restoration {
             self.data.carry_out(api, journal)?;
         }
         let goes_on = self.is_refused() || self.extent == Extent::Missing;
+        if !goes_on && self.extent == Extent::Backup {
+            return journal.close(api, State::Restored);
+        }
         journal.enter(api, if goes_on { State::Replacing } else { State::Restored });
         Ok(())
     }

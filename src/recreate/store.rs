@@ -11,18 +11,28 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use super::api::Api;
-use super::backup::{Backup, Entry, Revision, State};
+use super::backup::{Backup, Revision, State};
 use super::record;
-use crate::kinds::holds_data;
-use crate::model::object::ObjectId;
 use crate::model::words::shell_word;
-use crate::policy::{OldVolume, consent_flag};
+use crate::policy::OldVolume;
 
 const LOCK: &str = "lock";
 const SUFFIX: &str = ".backup.json";
 
 /// A folder of backups.
+#[derive(Clone)]
 pub(crate) struct Store(PathBuf);
+
+/// What a search for the runs that did not end has found.
+#[derive(Default)]
+pub(crate) struct Unfinished {
+    /// Oldest first. The file of a copy may not exist yet.
+    pub(crate) runs: Vec<(PathBuf, Backup)>,
+    /// The namespaces whose copies this user may not list.
+    pub(crate) hidden: BTreeSet<String>,
+    /// Why the backup of an unfinished run cannot be opened.
+    pub(crate) damaged: Vec<String>,
+}
 
 /// A backup that this run alone works on.
 pub(crate) struct Journal {
@@ -41,13 +51,37 @@ impl Store {
         Ok(Self(std::path::absolute(folder)?))
     }
 
-    /// This cluster's backups whose run did not end, oldest first: the folder's, and the copies in these namespaces.
-    /// The file of a copy may not exist yet.
-    pub(crate) fn unfinished(&self, api: &Api, namespaces: &BTreeSet<String>) -> Result<Vec<(PathBuf, Backup)>> {
-        let mut found = BTreeMap::from_iter(self.files(api)?);
+    /// For a command that saves no backup. A user with no home folder has none but the copies in the cluster.
+    pub(crate) fn usual() -> Self {
+        Self::new(None).unwrap_or(Self(PathBuf::new()))
+    }
+
+    /// [`Store::unfinished`], in one round trip and with no backup read where there is no such run.
+    pub(crate) fn unfinished_if_any(&self, api: &Api, namespaces: &BTreeSet<String>) -> Result<Unfinished> {
+        let answers = record::glance(api, &Vec::from_iter(namespaces.iter().map(String::as_str)))?;
+        if answers.contains(&Some(true)) || self.has_lock() {
+            return self.unfinished(api, namespaces);
+        }
+        let hidden = namespaces.iter().zip(answers).filter(|(_, answer)| answer.is_none());
+        Ok(Unfinished { hidden: hidden.map(|(namespace, _)| namespace.clone()).collect(), ..Unfinished::default() })
+    }
+
+    /// A backup has a lock file beside it until its run has ended.
+    fn has_lock(&self) -> bool {
+        let mut entries = self.0.read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == LOCK))
+    }
+
+    /// This cluster's backups whose run did not end: the folder's, and the copies in these namespaces.
+    pub(crate) fn unfinished(&self, api: &Api, namespaces: &BTreeSet<String>) -> Result<Unfinished> {
+        let (mut hidden, mut damaged) = (BTreeSet::new(), Vec::new());
+        let mut found = BTreeMap::from_iter(self.files(api, &mut damaged)?);
         let homes = BTreeSet::from_iter(found.values().filter_map(|backup| backup.home.clone()));
         for namespace in namespaces.union(&homes) {
-            let Some(copies) = record::all(api, namespace)? else { continue };
+            let Some(copies) = record::all(api, namespace, &mut damaged)? else {
+                hidden.insert(namespace.clone());
+                continue;
+            };
             let copies = BTreeMap::from_iter(copies.into_iter().map(|(name, copy)| (self.0.join(name + SUFFIX), copy)));
             found
                 .retain(|path, own| !own.recorded || own.home.as_ref() != Some(namespace) || copies.contains_key(path));
@@ -57,10 +91,10 @@ impl Store {
                 }
             }
         }
-        Ok(Vec::from_iter(found))
+        Ok(Unfinished { runs: Vec::from_iter(found), hidden, damaged })
     }
 
-    fn files(&self, api: &Api) -> Result<Vec<(PathBuf, Backup)>> {
+    fn files(&self, api: &Api, damaged: &mut Vec<String>) -> Result<Vec<(PathBuf, Backup)>> {
         let cannot = || format!("cannot read the backup folder {}", self.0.display());
         if !self.0.try_exists().with_context(cannot)? {
             return Ok(Vec::new());
@@ -72,6 +106,7 @@ impl Store {
                 match read(&path) {
                     Ok(backup) if backup.is_closed() => {}
                     Ok(backup) => found.push((path, backup)),
+                    Err(error) if path.with_added_extension(LOCK).exists() => damaged.push(format!("{error:#}")),
                     Err(error) => api.say(&format!("warning: {error:#}")),
                 }
             }
@@ -153,14 +188,7 @@ impl Journal {
 
     /// The command that puts the old objects back, with consent to remove the replacements that hold data.
     pub(crate) fn restore_command(&self) -> String {
-        format!("holdfast restore {}{}", shell_word(&self.path.to_string_lossy()), self.consent_flags())
-    }
-
-    /// What it takes to remove the replacements that hold data, each flag after a space.
-    pub(crate) fn consent_flags(&self) -> String {
-        let holding = self.backup.entries.iter().map(Entry::id).filter(holds_data);
-        let all = BTreeSet::from_iter(holding.chain(self.backup.migration.successors().map(ObjectId::of)));
-        all.iter().map(|id| format!(" {}", consent_flag(id))).collect()
+        format!("holdfast restore {}{}", shell_word(&self.path.to_string_lossy()), self.backup.consent_flags())
     }
 
     /// Notes the revision that Helm is about to make, and lets Helm inherit the lock: it can outlive this process.
@@ -180,7 +208,18 @@ impl Journal {
         }
     }
 
-    /// It fails only if neither the file nor the copy in the cluster was written.
+    /// Ends the run. It fails if other commands would still take the run for unfinished, and stop at it.
+    pub(super) fn close(&mut self, api: &Api, state: State) -> Result<()> {
+        let Some(home) = self.backup.copy_namespace().map(str::to_owned) else {
+            self.backup.state = state;
+            return self.save(api);
+        };
+        record::remove(api, &home, &self.name())?;
+        self.enter(api, state);
+        Ok(())
+    }
+
+    /// It fails if neither the file nor the copy in the cluster was written, or if that copy is now out of date.
     pub(super) fn save(&mut self, api: &Api) -> Result<()> {
         self.backup.saves += 1;
         let warn = |error: anyhow::Error| api.say(&format!("warning: {error:#}"));
@@ -192,17 +231,22 @@ impl Journal {
         let was_recorded = std::mem::replace(&mut self.backup.recorded, true);
         match record::write(api, &home, &self.name(), &self.backup.to_bytes(&self.name().to_lowercase())?) {
             Ok(()) => self.write_file().unwrap_or_else(warn),
+            // Another machine would go on from an earlier stage.
+            Err(error) if was_recorded => {
+                self.write_file().unwrap_or_else(warn);
+                return Err(error);
+            }
             Err(error) => {
                 warn(error.context("only this machine can finish or undo the run"));
-                self.backup.recorded = was_recorded;
+                self.backup.recorded = false;
                 self.write_file()?;
             }
         }
         Ok(())
     }
 
-    fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(SUFFIX).to_owned()
+    pub(crate) fn name(&self) -> String {
+        run_name(&self.path)
     }
 
     fn write_file(&self) -> Result<()> {
@@ -230,6 +274,11 @@ impl Drop for Journal {
             let _ = std::fs::remove_file(self.path.with_added_extension(LOCK));
         }
     }
+}
+
+/// The name of the run whose backup has this path. It is the same on every machine.
+pub(crate) fn run_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(SUFFIX).to_owned()
 }
 
 fn read(path: &Path) -> Result<Backup> {

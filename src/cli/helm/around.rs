@@ -62,12 +62,12 @@ pub(super) fn run_to_its_end(mut command: Command) -> Result<ExitStatus> {
 }
 
 impl Helm<'_> {
-    /// Replaces, runs Helm, and then finishes or follows its failure.
+    /// Replaces, runs Helm, and then finishes or follows its failure. `helm` gets the names of the runs that it ends.
     pub(super) fn around(
         &self,
         recreation: &mut Recreation,
         plan: Plan,
-        helm: impl FnOnce() -> Result<u8>,
+        helm: impl FnOnce(&[String]) -> Result<u8>,
     ) -> Result<Ended> {
         let (before, namespace) = (history(self.release, recreation.session())?, recreation.session().namespace());
         let numbered = |revision| Revision { release: self.release.to_owned(), namespace: namespace.clone(), revision };
@@ -88,7 +88,8 @@ impl Helm<'_> {
             journal.hand_to_helm(&api, next.clone())?;
             recreate::refit(&api, &journal.backup)
         });
-        let status = prepared.and_then(|()| interrupt::check()).and_then(|()| helm()).unwrap_or_else(|error| {
+        let names = started.names();
+        let status = prepared.and_then(|()| interrupt::check()).and_then(|()| helm(&names)).unwrap_or_else(|error| {
             console::tell(&console::error_text(&error, session.style.colour));
             FAILED
         });
@@ -208,7 +209,8 @@ impl Helm<'_> {
 
 /// The command that crosses the recreation backwards.
 fn way_back(recreation: &Recreation, started: &Started, to: &Revision) -> String {
-    let consent = String::from_iter(started.unfinished.iter().chain(&started.journal).map(|own| own.consent_flags()));
+    let journals = started.unfinished.iter().chain(&started.journal);
+    let consent = String::from_iter(journals.map(|journal| journal.backup.consent_flags()));
     with_words("helm holdfast".to_owned(), rollback_words(to, recreation.session()))
         + " --on-change recreate"
         + if started.migrations().next().is_some() { " --move-data" } else { "" }

@@ -21,7 +21,7 @@ pub(super) fn clear(session: &mut Session, flags: &Recreating, release: &str) ->
     let (Some(last), Ok(kind)) = (last, record_kind()) else { return Ok(ControlFlow::Continue(false)) };
     let pending = Revision { release: release.to_owned(), namespace: session.namespace(), revision: last.revision };
     let api = flags.deleting.api(session, Vec::new());
-    let unfinished = flags.store()?.unfinished(&api, &[session.namespace()].into())?;
+    let unfinished = flags.store()?.unfinished(&api, &[session.namespace()].into())?.runs;
     let Some((path, backup)) = unfinished.into_iter().find(|(_, backup)| backup.upgrade.as_ref() == Some(&pending))
     else {
         return Ok(ControlFlow::Continue(false));

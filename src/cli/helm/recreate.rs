@@ -15,7 +15,7 @@ use super::wrapper::{self, Run, helm_version};
 use super::{Flags, pending, render, rollback};
 use crate::cli::deleting::tell;
 use crate::cli::recreate::Recreation;
-use crate::cli::session::Session;
+use crate::cli::session::{Runs, Session};
 use crate::cli::{REFUSED, console};
 use crate::host::helm::{CommandLine, Invocation, Verb};
 use crate::manifest::{Manifest, Stream};
@@ -108,11 +108,12 @@ impl Upgrade<'_> {
             ControlFlow::Break(status) => return Ok(status),
         };
         if !writes {
-            let status = self.quietly(self.run.clone())?;
+            let status = self.quietly(self.run.clone(), &plan.names())?;
             return Ok(tell("This was a dry run. Nothing was changed.", status));
         }
         let helm = helm.context("a recreation needs the release's name")?;
-        let ended = helm.around(&mut recreation, plan, || self.quietly(self.without_rollback(helm.is_atomic())))?;
+        let upgrade = |runs: &[String]| self.quietly(self.without_rollback(helm.is_atomic()), runs);
+        let ended = helm.around(&mut recreation, plan, upgrade)?;
         drop(recreation);
         self.end(ended, &helm, flags)
     }
@@ -164,11 +165,18 @@ impl Upgrade<'_> {
     }
 
     /// Runs Helm after the plan was shown. Its post-renderer judges once more, and stops Helm if a conflict is left.
-    fn quietly(&self, mut run: Run) -> Result<u8> {
+    /// It passes these unfinished runs.
+    fn quietly(&self, mut run: Run, runs: &[String]) -> Result<u8> {
         // The user's report is the plan's, which tells what was replaced.
         let report = NamedTempFile::new()?;
         run.flags.push(format!("--report={}", report.path().display()));
-        let answer = run.execute(run.command()?)?;
+        let mut command = run.command()?;
+        Runs::hand_to(&mut command, runs);
+        if !run.invocation.writes {
+            // The plan stands in for the manifests, Secrets too, that Helm prints for a dry run.
+            command.stdout(Stdio::null());
+        }
+        let answer = run.execute(command)?;
         if answer.status != 0 {
             console::tell(&answer.diagnostics);
         }

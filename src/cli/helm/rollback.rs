@@ -72,5 +72,5 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
     if plan.is_empty() || !writes {
         return roll_back(&[]);
     }
-    Ok(Helm { line: &line, release }.around(&mut recreation, plan, || roll_back(&[CLEANS_UP]))?.status)
+    Ok(Helm { line: &line, release }.around(&mut recreation, plan, |_| roll_back(&[CLEANS_UP]))?.status)
 }

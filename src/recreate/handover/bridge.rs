@@ -117,6 +117,12 @@ fn label(object: &Value) -> String {
     format!("{LABEL_PREFIX}{}", uid(object))
 }
 
+/// Whether one of its selectors has the label of a bridge.
+pub(in crate::recreate) fn is_bridged(object: &Value) -> bool {
+    let label = label(object);
+    selectors_of(object).iter().any(|(_, selector)| selector.to_string().contains(&label))
+}
+
 /// Its selectors of the pods in its own namespace, each as a LabelSelector.
 pub(super) fn selectors_of(object: &Value) -> Vec<(FieldPath, Value)> {
     let id = ObjectId::of(object);

@@ -20,6 +20,7 @@ use crate::model::labels::{labels, selects};
 use crate::model::object::{ObjectId, is_terminating, name, owner_references, uid};
 use bridge::Bridge;
 
+pub(super) use bridge::is_bridged;
 pub(super) use plan::Proposal;
 pub(crate) use run::run;
 pub(super) use run::set_labels;

@@ -103,6 +103,11 @@ impl Migration {
         self.transfers.iter().map(Transfer::successor)
     }
 
+    /// The workloads and autoscalers that it may have paused.
+    pub(super) fn paused(&self) -> &[Value] {
+        &self.paused
+    }
+
     pub(super) fn keep_volumes(&mut self) {
         self.transfers.iter_mut().for_each(|transfer| transfer.old_volume = OldVolume::Keep);
     }

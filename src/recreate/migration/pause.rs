@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Migration, Stage};
 use crate::kinds::workload::CRON_JOB;
-use crate::kinds::writers::{self, AUTOSCALER, Writers};
+use crate::kinds::writers::{self, AUTOSCALER, Writers, is_paused};
 use crate::kinds::{references, stateful_set};
 use crate::live::Live;
 use crate::live::reader::Cached;
@@ -79,16 +79,6 @@ fn find(
         all.hazards.extend(hazards);
     }
     Ok(all)
-}
-
-fn paused(object: &Value) -> Value {
-    let mut paused = object.clone();
-    json_patch::merge(&mut paused, &writers::pause(object));
-    paused
-}
-
-fn is_paused(object: &Value) -> bool {
-    paused(object) == *object
 }
 
 fn pause(api: &Api, object: &Value) -> Result<()> {
