@@ -61,6 +61,11 @@ pub(super) fn has_consent(session: &Session, object: &Value) -> bool {
     session.settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
 }
 
+/// Whether the operator lets the finalizers of an object be cleared.
+pub(super) fn clears_finalizers(session: &Session, object: &Value) -> bool {
+    session.settings.disposal_for(object, &[FieldPath::default()]).1
+}
+
 impl Recreating {
     pub(super) fn store(&self) -> Result<Store> {
         Store::new(self.backup_dir.as_deref())
@@ -70,7 +75,9 @@ impl Recreating {
 impl Deleting {
     pub(super) fn api<'a>(&self, session: &'a Session, secrets: Vec<Value>) -> Api<'a> {
         let cluster = session.cluster.as_ref().expect("`connect` has come first");
-        Api::new(cluster, self.wait.unwrap_or(DEFAULT_WAIT), secrets, console::tell)
+        let mut api = Api::new(cluster, self.wait.unwrap_or(DEFAULT_WAIT), secrets, console::tell);
+        api.kubectl_flags = with_words(String::new(), cluster_flags(session, "--context"));
+        api
     }
 
     /// Asks the terminal itself, since stdin may hold the manifests.

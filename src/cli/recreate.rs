@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::args::Shared;
-use super::deleting::{Deleting, Leases, Recreating, cluster_flags, connect, has_consent, tell, with_words};
+use super::deleting::{
+    Deleting, Leases, Recreating, clears_finalizers, cluster_flags, connect, has_consent, tell, with_words,
+};
 use super::input::Inputs;
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
@@ -19,8 +21,8 @@ use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Judged, Outcome};
 use crate::policy::options::Probe;
 use crate::recreate::{
-    self, Api, Extent, Journal, Plan, Request, Restoration, Revision, Started, State, Store, handover, interrupt,
-    migration,
+    self, Api, Extent, Journal, Lookups, Plan, Request, Restoration, Revision, Started, State, Store, handover,
+    interrupt, migration,
 };
 
 #[derive(Debug, clap::Args)]
@@ -47,6 +49,8 @@ pub(super) struct Recreation<'a> {
     unread: Live,
     /// The positions of the manifests that Helm renders differently each time.
     pub(super) unstable: BTreeSet<usize>,
+    /// What the chart reads as Helm renders it.
+    pub(super) lookups: Lookups,
     /// The revision that the manifests are from, in a rollback.
     pub(super) back_to: Option<Revision>,
     /// Last, so that they are given up after the backups' locks.
@@ -120,7 +124,9 @@ impl<'a> Recreation<'a> {
                     "a run for {topic} may be under way, and this user cannot take its Lease"
                 );
                 secrets.extend(backup.secrets());
-                journals.push(Journal::resume(&path, backup)?);
+                let mut journal = Journal::resume(&path, backup)?;
+                journal.backup.migration.renew_clearing(|claim| clears_finalizers(&session, claim));
+                journals.push(journal);
             } else if path.exists() && !Journal::is_locked(&path) {
                 let (topic, path) = (backup.topic(), path.display());
                 let warning = format!(
@@ -141,6 +147,7 @@ impl<'a> Recreation<'a> {
             secrets,
             unread,
             unstable: BTreeSet::new(),
+            lookups: Lookups::default(),
             back_to: None,
             leases,
         })
@@ -214,22 +221,18 @@ impl<'a> Recreation<'a> {
     /// Whether there is anything to replace or to finish.
     pub(super) fn has_work(&self, outcome: &Outcome) -> Result<bool> {
         let is_marked = outcome.with_action(Action::Recreate).next().is_some();
-        Ok(!self.journals.is_empty() || is_marked || self.request(outcome, "").moves_data(&self.api())?)
+        Ok(!self.journals.is_empty() || is_marked || self.request(outcome).moves_data(&self.api())?)
     }
 
-    fn request<'r>(&'r self, outcome: &'r Outcome, cluster_flags: &'r str) -> Request<'r> {
-        let Self { manifests, unstable, back_to, session: Session { live, settings, .. }, .. } = self;
-        Request { manifests, outcome, live, settings, unstable, back_to: back_to.as_ref(), cluster_flags }
-    }
-
-    fn kubectl_flags(&self) -> String {
-        with_words(String::new(), cluster_flags(&self.session, "--context"))
+    fn request<'r>(&'r self, outcome: &'r Outcome) -> Request<'r> {
+        let Self { manifests, unstable, lookups, back_to, session: Session { live, settings, .. }, .. } = self;
+        Request { manifests, outcome, live, settings, unstable, lookups, back_to: back_to.as_ref() }
     }
 
     /// The last lines of a run that has moved data.
     pub(super) fn tell_old_volumes(&self, started: &Started) {
         for migration in started.migrations() {
-            tell(&migration.old_volumes(&self.kubectl_flags()).join("\n"), 0);
+            tell(&migration.old_volumes(&self.api().kubectl_flags).join("\n"), 0);
         }
     }
 
@@ -262,7 +265,7 @@ impl<'a> Recreation<'a> {
             return Ok(ControlFlow::Break(if outcome.exit_code() == 0 { FAILED } else { outcome.exit_code() }));
         }
         let journals = std::mem::take(&mut self.journals);
-        Ok(ControlFlow::Continue(Plan::new(&self.api(), &self.request(outcome, &self.kubectl_flags()), journals)?))
+        Ok(ControlFlow::Continue(Plan::new(&self.api(), &self.request(outcome), journals)?))
     }
 
     /// Plans the rest once the data has moved, since that has changed the claims and their writers.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::args::Shared;
-use super::deleting::{Deleting, Leases, connect, has_consent, rollback_command, tell};
+use super::deleting::{Deleting, Leases, clears_finalizers, connect, has_consent, rollback_command, tell};
 use super::session::Session;
 use super::{REFUSED, console};
 use crate::recreate::{Extent, Journal, Restoration, Revision, Store, interrupt, run_name};
@@ -32,6 +32,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         Some(journal) => journal,
         None => find_run(&session, flags)?,
     };
+    journal.backup.migration.renew_clearing(|claim| clears_finalizers(&session, claim));
     let api = flags.deleting.api(&session, journal.backup.secrets());
     let agreed = |object: &Value| journal.backup.displaces(object) || has_consent(&session, object);
     let restoration = Restoration::new(&api, &journal.backup, Extent::Backup, &agreed)?;

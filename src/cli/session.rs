@@ -184,7 +184,10 @@ impl Session {
     }
 
     /// Looks for unfinished runs beside the check's own lookups, so that this adds no round trip.
-    fn judge_and_search(&mut self, manifests: &[Manifest]) -> (Result<Outcome, CheckError>, Option<Result<Unfinished>>) {
+    fn judge_and_search(
+        &mut self,
+        manifests: &[Manifest],
+    ) -> (Result<Outcome, CheckError>, Option<Result<Unfinished>>) {
         let search = self.search_for_runs(manifests).map(|search| std::thread::spawn(move || search.run()));
         let server = self.cluster.as_ref().map(|cluster| cluster as &dyn Server);
         let judged = check_with(manifests, &mut self.live, &self.settings, server);

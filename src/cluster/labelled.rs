@@ -56,7 +56,8 @@ impl Cluster {
     pub(crate) fn pods_created_since(&self, namespaces: &[&str], version: &str) -> Result<Vec<Value>, ServerError> {
         let pods = ApiResource::built_in("v1", pod::KIND).expect("Pod is built in");
         let query = [("watch", "true"), ("resourceVersion", version), ("timeoutSeconds", "1")];
-        let watches = namespaces.iter().map(|namespace| self.read_values(pods.within(Some(namespace)), "watch", &query));
+        let watches =
+            namespaces.iter().map(|namespace| self.read_values(pods.within(Some(namespace)), "watch", &query));
         let mut created = Vec::new();
         for mut event in RUNTIME.block_on(try_join_all(watches))?.into_iter().flatten() {
             match text(&event, "/type") {

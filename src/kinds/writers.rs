@@ -47,12 +47,26 @@ pub(crate) fn is_paused(object: &Value) -> bool {
     paused == *object
 }
 
+/// Whether a workload starts no pod as it stands.
+pub(crate) fn is_stopped(workload: &Value) -> bool {
+    workload["spec"]["replicas"] == 0 || workload["spec"]["suspend"] == true
+}
+
+/// Whether a pod uses the claim, other than to copy it.
+pub(crate) fn is_writer(pod: &Value, claim: &Value) -> bool {
+    pod::uses(pod, claim) && pod["metadata"]["labels"][COPY_LABEL].is_null()
+}
+
 impl Writers {
+    /// The workloads that have pods, or may start one.
+    pub(crate) fn running(&self) -> impl Iterator<Item = &Value> {
+        self.pausable.iter().filter(|object| object["kind"] != AUTOSCALER && !is_stopped(object))
+    }
+
     /// Those that have a pod now.
     pub(crate) fn with_pods(claim: &Value, reader: &dyn Reader) -> Read<Self> {
         let (mut writers, owners) = (Self::default(), Owners::new(reader));
-        let is_user = |own: &Value| pod::uses(own, claim) && own["metadata"]["labels"][COPY_LABEL].is_null();
-        for pod in writers.list(reader, ("v1", pod::KIND), claim, is_user)? {
+        for pod in writers.list(reader, ("v1", pod::KIND), claim, |pod| is_writer(pod, claim))? {
             if has_ended(&pod) {
                 writers.ended.push(pod);
                 continue;

@@ -32,6 +32,8 @@ pub(crate) struct Api<'a> {
     wait: Duration,
     redactor: Redactor<'a>,
     tell: fn(&str),
+    /// What points kubectl at the cluster, each flag after a space.
+    pub(crate) kubectl_flags: String,
     /// Whether a signal ends a wait.
     interruptible: Cell<bool>,
     max_poll: Cell<Duration>,
@@ -45,6 +47,7 @@ impl<'a> Api<'a> {
             wait,
             redactor: Redactor::new(false, move || secrets.clone()),
             tell,
+            kubectl_flags: String::new(),
             interruptible: Cell::new(true),
             max_poll: Cell::new(MAX_POLL),
         }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::api::Api;
 use super::backup::{Backup, Current, Entry, Revision, State};
 use super::handover::Proposal;
+use super::lookups::Lookups;
 use super::steps::{Step, fresh_steps, volume_note};
 use super::store::{Journal, Store};
 use super::verify::{PRECAUTIONS, Review, Verified};
@@ -30,10 +31,10 @@ pub(crate) struct Request<'a> {
     pub(crate) settings: &'a Settings,
     /// The positions of the manifests that Helm renders differently each time.
     pub(crate) unstable: &'a BTreeSet<usize>,
+    /// What the chart reads as Helm renders it.
+    pub(crate) lookups: &'a Lookups,
     /// The revision that the manifests are from, in a rollback.
     pub(crate) back_to: Option<&'a Revision>,
-    /// What points kubectl at the cluster, each flag after a space.
-    pub(crate) cluster_flags: &'a str,
 }
 
 /// Everything that a recreation will do.
@@ -217,6 +218,12 @@ impl Plan {
 
     pub(crate) fn moves_data(&self) -> bool {
         !self.moves.is_empty()
+    }
+
+    /// Whether the chart may read an object that it replaces.
+    pub(crate) fn replaces_any_of(&self, lookups: &Lookups) -> bool {
+        let replaced = self.steps.iter().map(|step| step.entry.id());
+        replaced.chain(self.moves.claims()).any(|id| lookups.may_read(&id))
     }
 
     pub(crate) fn replaces(&self) -> bool {

@@ -87,6 +87,12 @@ pub(super) fn has_own_fields(object: &Value) -> bool {
     items(object, "/metadata/managedFields").iter().any(|entry| entry["manager"] == MANAGER)
 }
 
+/// Whether holdfast has set this field of the object's spec, and it still has that value.
+pub(super) fn has_set(object: &Value, key: &str) -> bool {
+    let mut entries = items(object, "/metadata/managedFields").iter();
+    entries.any(|entry| entry["manager"] == MANAGER && entry["fieldsV1"]["f:spec"][format!("f:{key}")].is_object())
+}
+
 /// Hands the fields that holdfast wrote back to their managers, so that the applier can change and drop them.
 /// No write can do that along with the fields themselves.
 pub(super) fn restore_managers(api: &Api, now: &Value, saved: &Value) -> Result<()> {

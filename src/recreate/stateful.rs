@@ -7,7 +7,9 @@ use super::api::Api;
 use super::remove::delete_leftover;
 use super::saved::{has_own_fields, restore_managers};
 use super::verify::Growth;
-use crate::kinds::stateful_set::{RETENTION, adopts, deletes_claims, has_pod, has_same_volumes, has_volumes, wants};
+use crate::kinds::stateful_set::{
+    KIND, RETENTION, adopts, deletes_claims, has_pod, has_same_volumes, has_volumes, wants,
+};
 use crate::kinds::workload::REVISION_LABEL;
 use crate::kinds::{claim, pod};
 use crate::model::object::{ObjectId, has_condition, listing, name, namespace, owner_references, text, uid};
@@ -88,13 +90,23 @@ pub(super) fn restart_for_service(api: &Api, set: &Value, predecessor: &Value) -
         return Ok(());
     }
     for pod in pods(api, set)?.iter().filter(|pod| text(pod, "/spec/subdomain") != service) {
-        if api.may("patch", "v1", &ObjectId::of(pod))? {
-            super::handover::set_labels(api, pod, [(REVISION_LABEL.to_owned(), Value::Null)].into_iter().collect())?;
-        } else {
-            api.say(&format!("warning: restart {}, which this user may not patch", ObjectId::of(pod)));
-        }
+        super::handover::set_labels(api, pod, [(REVISION_LABEL.to_owned(), Value::Null)].into_iter().collect())?;
     }
     Ok(())
+}
+
+/// Why [`restart_for_service`] would fail, and leave pods without their DNS names.
+pub(super) fn obstacle_to_restart(api: &Api, set: &Value, predecessor: &Value) -> Result<Option<String>> {
+    if set["kind"] != KIND || set["spec"]["serviceName"] == predecessor["spec"]["serviceName"] {
+        return Ok(None);
+    }
+    for pod in pods(api, predecessor)? {
+        let id = ObjectId::of(&pod);
+        if !api.may("patch", "v1", &id)? {
+            return Ok(Some(format!("This user may not patch {id}, which has to restart under the new serviceName.")));
+        }
+    }
+    Ok(None)
 }
 
 /// A running pod cannot get a new template's volume, and its controller goes no further than the first that lacks

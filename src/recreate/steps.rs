@@ -9,7 +9,7 @@ use super::handover::{Move, Proposal};
 use super::plan::Request;
 use super::replacement::Replacement;
 use super::verify::{Replace, Review, may_keep_pods, verify};
-use super::{migration, trial, volume};
+use super::{migration, stateful, trial, volume};
 use crate::kinds::deletion::Deleter;
 use crate::kinds::{Family, claim, pod, workload};
 use crate::model::object::{ObjectId, annotation, listing, name, uid};
@@ -94,7 +94,15 @@ pub(super) fn fresh_steps(
             entry.replacement.left_to_applier = true;
         } else if !moving.moves(&id) {
             choose_creator(request, stream, judged, entry, review);
+            if entry.replacement.left_to_applier {
+                review.obstacles.extend(request.lookups.obstacle(&id));
+            }
         }
+        // No render finds the custom resources of a replaced definition again.
+        if let Some(read) = entry.contents.iter().map(ObjectId::of).find(|id| request.lookups.may_read(id)) {
+            review.obstacles.push(format!("The chart may read {read} with `lookup`, which would be deleted with it."));
+        }
+        review.obstacles.extend(stateful::obstacle_to_restart(api, &entry.replacement.body, &entry.old)?);
         if review.obstacles.is_empty() {
             let same = trial::same_conflict(api, &entry.old, &entry.replacement.write(), &fields_of(judged))?;
             review.obstacles.extend(same.map(|hazard| hazard.text));

@@ -2,23 +2,17 @@
 
 use serde_json::Value;
 
-use super::api::MANAGER;
 use super::handover;
+use super::saved::has_set;
 use crate::kinds::writers;
-use crate::model::object::items;
 
 /// The fields of a spec by which a move pauses a workload or an autoscaler.
 const PAUSES: [&str; 3] = ["replicas", "suspend", "behavior"];
 
-/// Whether holdfast has paused the object, or pointed it at pods that it hands over, and has yet to undo that.
+/// Whether holdfast has paused the object, or pointed it at pods that it hands over, and has yet to undo that. A run
+/// that ends hands each field back to its manager.
 pub(crate) fn is_held(object: &Value) -> bool {
     let is_stopped = writers::is_paused(object) && PAUSES.iter().any(|key| has_set(object, key));
     let is_frozen = object["spec"]["paused"] == true && has_set(object, "paused");
     is_stopped || is_frozen || handover::is_bridged(object)
-}
-
-/// A run that ends hands each field back to its manager.
-fn has_set(object: &Value, key: &str) -> bool {
-    let mut entries = items(object, "/metadata/managedFields").iter();
-    entries.any(|entry| entry["manager"] == MANAGER && entry["fieldsV1"]["f:spec"][format!("f:{key}")].is_object())
 }

@@ -9,6 +9,7 @@ pub mod support;
 mod handover;
 mod ledger;
 mod moves;
+mod moves_guarded;
 mod moves_interrupted;
 mod namespace;
 mod shop;

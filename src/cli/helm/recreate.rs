@@ -21,7 +21,7 @@ use crate::host::helm::{CommandLine, Invocation, Verb};
 use crate::manifest::{Manifest, Stream};
 use crate::model::outcome::{Action, Outcome};
 use crate::policy::options::Host;
-use crate::recreate::{awaits_hooks, interrupt};
+use crate::recreate::{Lookups, awaits_hooks, first_change, interrupt};
 
 /// A Helm command that can be run several times.
 struct Upgrade<'a> {
@@ -33,6 +33,21 @@ struct Upgrade<'a> {
 struct DryRun {
     answer: Answer,
     stderr: String,
+}
+
+impl DryRun {
+    fn of(run: Run) -> Result<Self> {
+        let run = Run { captures: true, ..run };
+        let mut log = tempfile::tempfile()?;
+        let mut command = run.command()?;
+        // Helm prints every manifest of a dry run, Secrets too.
+        command.stdout(Stdio::null()).stderr(log.try_clone()?);
+        let answer = run.execute(command)?;
+        let mut stderr = Vec::new();
+        log.rewind()?;
+        log.read_to_end(&mut stderr)?;
+        Ok(Self { answer, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+    }
 }
 
 /// Does the whole upgrade if it may recreate. Any other costs no dry run.
@@ -102,7 +117,11 @@ impl Upgrade<'_> {
         if let Some(why) = refused_flags(recreation.session()) {
             return Ok(tell(why, REFUSED));
         }
-        recreation.unstable = self.unstable(&manifests, &outcome)?;
+        let mut second = None;
+        if outcome.exit_code() == 0 {
+            recreation.lookups = self.lookups()?;
+            recreation.unstable = self.unstable(&manifests, &outcome, &mut second)?;
+        }
         let plan = match recreation.plan(&outcome)? {
             ControlFlow::Continue(plan) => plan,
             ControlFlow::Break(status) => return Ok(status),
@@ -112,7 +131,19 @@ impl Upgrade<'_> {
             return Ok(tell("This was a dry run. Nothing was changed.", status));
         }
         let helm = helm.context("a recreation needs the release's name")?;
-        let upgrade = |runs: &[String]| self.quietly(self.without_rollback(helm.is_atomic()), runs);
+        let mut to_compare = None;
+        if plan.replaces_any_of(&recreation.lookups) {
+            to_compare = Some(second.map_or_else(|| self.render(), Ok)?);
+        }
+        let upgrade = |runs: &[String]| {
+            if let Some(second) = &to_compare
+                && let Some(id) = first_change(&manifests, second, &self.render()?)
+            {
+                let why = format!("The chart reads a replaced object with `lookup`, and now renders {id} otherwise.");
+                return Ok(tell(&format!("{why} That was not judged, so Helm is not run."), REFUSED));
+            }
+            self.quietly(self.without_rollback(helm.is_atomic()), runs)
+        };
         let ended = helm.around(&mut recreation, plan, upgrade)?;
         drop(recreation);
         self.end(ended, &helm, flags)
@@ -140,27 +171,38 @@ impl Upgrade<'_> {
     }
 
     fn dry_run(&self) -> Result<DryRun> {
-        let run = Run { captures: true, ..self.with(&["--dry-run=server"], &["dry-run"]) };
-        let mut log = tempfile::tempfile()?;
-        let mut command = run.command()?;
-        // Helm prints every manifest of a dry run, Secrets too.
-        command.stdout(Stdio::null()).stderr(log.try_clone()?);
-        let answer = run.execute(command)?;
-        let mut stderr = Vec::new();
-        log.rewind()?;
-        log.read_to_end(&mut stderr)?;
-        Ok(DryRun { answer, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+        DryRun::of(self.with(&["--dry-run=server"], &["dry-run"]))
+    }
+
+    fn render(&self) -> Result<Vec<Manifest>> {
+        let rendered = self.dry_run()?.answer.rendered.context("a further dry run of Helm has failed")?;
+        Ok(Stream::read(&rendered).context("what Helm rendered")?.into_manifests())
+    }
+
+    /// What the chart reads, from the log of Helm's requests. A post-renderer that cannot start stops Helm once it has
+    /// rendered, before it reads any object for itself.
+    fn lookups(&self) -> Result<Lookups> {
+        let mut run = self.with(&["--dry-run=server", "--v=6"], &["dry-run"]);
+        run.chained = vec![String::new()];
+        run.invocation.no_hooks = true;
+        let DryRun { answer, stderr } = DryRun::of(run)?;
+        let has_rendered = !answer.diagnostics.is_empty();
+        Ok(if has_rendered { Lookups::from_log(&stderr) } else { Lookups::Unknown })
     }
 
     /// The manifests that a second render gives differently, as with a random password. If holdfast created one of
-    /// them, the upgrade itself would conflict with it.
-    fn unstable(&self, manifests: &[Manifest], outcome: &Outcome) -> Result<BTreeSet<usize>> {
+    /// them, the upgrade itself would conflict with it. `second` gets that render, if one is needed.
+    fn unstable(
+        &self,
+        manifests: &[Manifest],
+        outcome: &Outcome,
+        second: &mut Option<Vec<Manifest>>,
+    ) -> Result<BTreeSet<usize>> {
         let marked: Vec<_> = outcome.with_action(Action::Recreate).map(|judged| judged.index).collect();
-        if outcome.exit_code() != 0 || marked.iter().all(|at| awaits_hooks(&manifests[*at].value)) {
+        if marked.iter().all(|at| awaits_hooks(&manifests[*at].value)) {
             return Ok(BTreeSet::new());
         }
-        let rendered = self.dry_run()?.answer.rendered.context("Helm's second dry run failed")?;
-        let again = Stream::read(&rendered).context("what Helm rendered")?.into_manifests();
+        let again = second.insert(self.render()?);
         Ok(marked.into_iter().filter(|at| again.iter().all(|other| other.value != manifests[*at].value)).collect())
     }
 

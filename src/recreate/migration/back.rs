@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Migration, Stage, run};
+use super::{Migration, Stage, Transfer, obstacle_of_finalizers, run, sharing};
 use crate::kinds::claim;
 use crate::kinds::deletion::Deleter;
 use crate::model::object::{ObjectId, name, uid};
@@ -34,9 +34,11 @@ impl Return {
             } else if api.get_by_name(&transfer.source)?.is_some_and(|now| is_strangers(&now)) {
                 review.obstacles.push("It has another volume by now than the one that its data moved to.".to_owned());
             } else if let Some(moved) = moved {
+                let obstacle = if migration.goes_back { None } else { transfer.obstacle_to_return(api, &moved)? };
                 let replace =
                     Replace { moves_data: true, ..Replace::new(moved, saved::creation(&transfer.source), true) };
                 review = verify(api, &[replace], Deleter::Restore, &[])?.remove(0);
+                review.obstacles.extend(obstacle);
                 if !migration.goes_back && !consent(transfer.successor()) {
                     let flag = consent_flag(&ObjectId::of(transfer.successor()));
                     review.obstacles.push(format!("{} To go ahead: {flag}", review.notes.join(" ")));
@@ -77,5 +79,27 @@ impl Return {
 
     pub(in crate::recreate) fn carry_out(&self, api: &Api, journal: &mut Journal) -> Result<()> {
         if self.reviews.is_empty() { Ok(()) } else { run::go_back(api, journal) }
+    }
+}
+
+impl Transfer {
+    /// Why the writers of the moved claim cannot go on with the old volume.
+    fn obstacle_to_return(&self, api: &Api, moved: &Value) -> Result<Option<String>> {
+        if !self.clears_finalizers
+            && let Some(why) = obstacle_of_finalizers(moved)
+        {
+            return Ok(Some(why));
+        }
+        // The old manifests bring back the workloads that they have, and one may be waiting for its claim already.
+        let waiting = sharing::running_on(api, &self.source)?;
+        let running = sharing::running_on(api, moved)?;
+        let is_awaited = waiting.iter().any(|workload| running.iter().all(|writer| uid(writer) != uid(workload)));
+        for writer in &running {
+            if is_awaited || self.known.as_ref().is_some_and(|known| !known.has(writer)) {
+                let clash = format!("{} would run on the old volume beside an earlier workload.", ObjectId::of(writer));
+                return Ok(Some(format!("{clash} {}", sharing::stop_first(writer, &api.kubectl_flags))));
+            }
+        }
+        Ok(None)
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Transfer;
 use super::job::{self, CONTAINER, STOPPED, Task};
 use super::progress::{Progress, Report};
+use super::standstill::Standstill;
 use crate::kinds::pod;
 use crate::kinds::writers::COPY_LABEL;
 use crate::live::server::Verb;
@@ -19,6 +20,8 @@ use crate::recreate::{interrupt, remove};
 /// While the application runs, and while it is down.
 const LOOK_EVERY: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(50)];
 const SIGNAL_EVERY: Duration = Duration::from_secs(2);
+/// Well within the time for which the server remembers which pods were created.
+const PROVE_EVERY: Duration = Duration::from_secs(20);
 /// Why a container waits, where waiting will not help.
 const NEVER_STARTS: [&str; 5] =
     ["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"];
@@ -73,8 +76,9 @@ impl Transfer {
     }
 }
 
-/// Waits until each Job has ended, or waits for the writers. With `stopped`, it tells them that those have stopped.
-pub(super) fn watch(api: &Api, transfers: &[Transfer], stopped: bool) -> Result<()> {
+/// Waits until each Job has ended, or waits for the writers. With a standstill, it tells them that those have stopped.
+pub(super) fn watch(api: &Api, transfers: &[Transfer], mut standstill: Option<&mut Standstill>) -> Result<()> {
+    let (stopped, mut proved) = (standstill.is_some(), Instant::now());
     let (mut open, mut progress) = (Vec::from_iter(transfers), Progress::new());
     let (started, mut answered, mut signalled) = (Instant::now(), Instant::now(), None::<Instant>);
     while !open.is_empty() {
@@ -89,6 +93,12 @@ pub(super) fn watch(api: &Api, transfers: &[Transfer], stopped: bool) -> Result<
             Err(error) => return Err(error),
         };
         answered = Instant::now();
+        if let Some(standstill) = &mut standstill
+            && proved.elapsed() > PROVE_EVERY
+        {
+            standstill.extend(api, transfers)?;
+            proved = Instant::now();
+        }
         let signals = stopped && signalled.is_none_or(|last| last.elapsed() > SIGNAL_EVERY);
         let (mut left, mut reports) = (Vec::new(), Vec::new());
         for (transfer, pods) in open.into_iter().zip(found) {

@@ -7,10 +7,14 @@
 mod back;
 mod copy;
 mod job;
+mod known;
 mod pause;
 mod plan;
 mod progress;
 mod run;
+mod safeguards;
+mod sharing;
+mod standstill;
 mod switch;
 
 use serde::{Deserialize, Serialize};
@@ -18,14 +22,19 @@ use serde_json::Value;
 
 use super::replacement::Replacement;
 use crate::kinds::volume::provisioner;
-use crate::model::object::{ObjectId, name};
+use crate::model::object::{ObjectId, finalizers, name};
 use crate::model::words::shell_word;
 use crate::policy::OldVolume;
+use known::Known;
+use standstill::Standstill;
 
 pub(super) use back::Return;
 pub(super) use plan::{Proposal, candidates};
 pub(super) use run::{discard, finish};
 pub(crate) use run::{recover, run};
+
+/// Kubernetes removes this finalizer itself once no pod uses the claim.
+const IN_USE: &str = "kubernetes.io/pvc-protection";
 
 /// The moves of one run. They share one downtime.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,6 +46,9 @@ pub(crate) struct Migration {
     paused: Vec<Value>,
     /// Whether it leads to the old volumes. Nothing is copied then.
     goes_back: bool,
+    /// Set until it is proved that nothing has written to the sources since their last copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    standstill: Option<Standstill>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,6 +88,15 @@ struct Transfer {
     /// The old and the new name of that template.
     templates: Option<(String, String)>,
     old_volume: OldVolume,
+    /// None in a backup of a version that did not note it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    known: Option<Known>,
+    /// The keys of the source's labels and annotations that its last manifest stated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stated: Vec<String>,
+    /// Only the run that is told to clears them.
+    #[serde(skip)]
+    clears_finalizers: bool,
 }
 
 impl Migration {
@@ -119,6 +140,13 @@ impl Migration {
         }
     }
 
+    /// Takes from this run's policy whether the finalizers of each claim may be cleared.
+    pub(crate) fn renew_clearing(&mut self, policy: impl Fn(&Value) -> bool) {
+        for transfer in &mut self.transfers {
+            transfer.clears_finalizers = policy(transfer.owner());
+        }
+    }
+
     /// Where the old data is. `cluster` holds the flags that point kubectl at the cluster.
     pub(crate) fn old_volumes(&self, cluster: &str) -> Vec<String> {
         self.transfers.iter().map(|transfer| transfer.old_volume_note(cluster)).collect()
@@ -155,4 +183,20 @@ impl Transfer {
             (OldVolume::Delete, _) => format!("{opening} is DELETED once all has succeeded."),
         }
     }
+}
+
+/// The finalizers that can keep a deleted claim for as long as their controllers like, as a list for people.
+fn holders(claim: &Value) -> Option<String> {
+    let mut holders = finalizers(claim);
+    holders.retain(|finalizer| *finalizer != IN_USE);
+    if holders.is_empty() { None } else { Some(holders.join(", ")) }
+}
+
+/// Why a claim cannot be switched: no pod can mount it from its deletion until it has gone.
+fn obstacle_of_finalizers(claim: &Value) -> Option<String> {
+    Some(format!(
+        "It is held by {}, and its writers would be down until that lets go. Run this again once it has, or with \
+         --clear-finalizers.",
+        holders(claim)?
+    ))
 }

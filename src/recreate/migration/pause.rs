@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::{Migration, Stage};
+use super::{Migration, Stage, standstill};
 use crate::kinds::workload::CRON_JOB;
 use crate::kinds::writers::{self, AUTOSCALER, Writers, is_paused};
 use crate::kinds::{references, stateful_set};
@@ -24,6 +24,9 @@ pub(super) fn stop(api: &Api, journal: &mut Journal, claims: &[Value]) -> Result
         bail!("{}", hazard.text);
     }
     let migration = &mut journal.backup.migration;
+    if !migration.goes_back {
+        migration.ensure_known(api, &found.pausable)?;
+    }
     // What an interrupted run has paused is saved as it was before that.
     let is_new = |own: &Value| migration.paused.iter().all(|known| uid(known) != uid(own));
     migration.paused.extend(Vec::from_iter(found.pausable.into_iter().filter(is_new)));
@@ -56,13 +59,16 @@ pub(super) fn confirm(api: &Api, migration: &Migration, claims: &[Value]) -> Res
             bail!("something has changed {} while it was paused; suspend what manages it first", ObjectId::of(paused));
         }
     }
-    if !found.pods.is_empty() {
-        bail!("something has started {} while the writers were paused", listing(&found.pods));
+    standstill::ensure_none(&found.pods)?;
+    if !migration.goes_back
+        && let Some(standstill) = &migration.standstill
+    {
+        standstill.ensure_ended_before(&found.ended)?;
     }
     found.ended.iter().try_for_each(|pod| remove::delete_leftover(api, pod, |_| true))
 }
 
-fn find(
+pub(super) fn find(
     api: &Api,
     claims: &[Value],
     of_claim: fn(&Value, &dyn Reader) -> Result<Writers, ServerError>,

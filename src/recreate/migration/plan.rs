@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Migration, Transfer, job};
+use super::known::Known;
+use super::{Migration, Transfer, holders, job, obstacle_of_finalizers, safeguards, sharing};
 use crate::kinds::deletion::Deleter;
 use crate::kinds::references::claim_name;
 use crate::kinds::workload::pod_template;
 use crate::kinds::writers::{COPY_LABEL, Writers};
-use crate::kinds::{Family, claim, stateful_set, volume};
+use crate::kinds::{Family, claim, pod, stateful_set, volume};
 use crate::live::Live;
 use crate::live::reader::Cached;
 use crate::live::server::Verb;
@@ -147,7 +148,19 @@ impl Proposal {
                 let writers = Writers::all(&candidate.source, &reader)?;
                 match transfer_of(api, request, candidate, target, &writers, &mut review)? {
                     Ok(None) => continue,
-                    Ok(Some(transfer)) => proposal.migration.transfers.push(transfer),
+                    Ok(Some(transfer)) => {
+                        review.obstacles.extend(sharing::obstacle(
+                            api,
+                            request,
+                            stream,
+                            &transfer.target.body,
+                            &writers,
+                        )?);
+                        if transfer.leaves_name_unused() {
+                            review.obstacles.extend(request.lookups.obstacle(&transfer.id()));
+                        }
+                        proposal.migration.transfers.push(transfer);
+                    }
                     Err(obstacle) => review.obstacles.push(obstacle),
                 }
             }
@@ -167,6 +180,10 @@ impl Proposal {
     /// Whether the data of this claim is to move, or that of this StatefulSet's claims.
     pub(in crate::recreate) fn moves(&self, id: &ObjectId) -> bool {
         self.reviews.iter().any(|(own, _)| own == id) || self.migration.owners().any(|own| ObjectId::of(own) == *id)
+    }
+
+    pub(in crate::recreate) fn claims(&self) -> impl Iterator<Item = ObjectId> {
+        self.migration.transfers.iter().map(Transfer::id)
     }
 
     pub(in crate::recreate) fn describe(&self) -> impl Iterator<Item = String> {
@@ -229,6 +246,10 @@ fn transfer_of(
     if set.is_some() && claim::is_alike(source, &stored) {
         return Ok(Ok(None));
     }
+    let (old_volume, clears_finalizers) = request.settings.disposal_for(candidate.owner(), &[FieldPath::default()]);
+    if !clears_finalizers && let Some(why) = obstacle_of_finalizers(source).or(obstacle_of_finalizers(&stored)) {
+        return Ok(Err(why));
+    }
     if let Some(why) = unbindable(api, &stored)? {
         return Ok(Err(why));
     }
@@ -248,6 +269,9 @@ fn transfer_of(
     if !api.may("patch", "v1", &ObjectId::new("", volume::KIND, None, name(&staging)))? {
         return Ok(Err("This user may not patch the new PersistentVolume.".to_owned()));
     }
+    if !api.may("watch", "v1", &ObjectId::new("", pod::KIND, namespace(source), ""))? {
+        return Ok(Err("This user may not watch pods, which shows that none writes during the last copy.".to_owned()));
+    }
     let transfer = Transfer {
         source: source.clone(),
         old,
@@ -259,11 +283,14 @@ fn transfer_of(
         begun: false,
         set: set.clone(),
         templates: templates.clone(),
-        old_volume: request.settings.disposal_for(candidate.owner(), &[FieldPath::default()]).0,
+        old_volume,
+        known: Some(Known::new(api, writers, set.as_ref())?),
+        stated: safeguards::stated_keys(source, request.live),
+        clears_finalizers,
     };
     let ended = review.notes.drain(..).next_back().filter(|_| !writers.ended.is_empty());
     review.notes = transfer.explain(&stored, writers, image).into_iter().chain(ended).collect();
-    review.notes.push(transfer.old_volume_note(request.cluster_flags));
+    review.notes.push(transfer.old_volume_note(&api.kubectl_flags));
     Ok(Ok(Some(transfer)))
 }
 
@@ -285,6 +312,11 @@ fn unbindable(api: &Api, staging: &Value) -> Result<Option<String>> {
 }
 
 impl Transfer {
+    /// Whether no claim has the source's name when the applier starts.
+    fn leaves_name_unused(&self) -> bool {
+        self.target.left_to_applier || name(&self.source) != name(&self.target.body)
+    }
+
     /// `stored` is the target as the server would store it.
     fn explain(&self, stored: &Value, writers: &Writers, image: &str) -> Vec<String> {
         let modes = Vec::from_iter(claim::access_modes(stored)).join(", ");
@@ -308,6 +340,11 @@ impl Transfer {
                 format!("Downtime: only one pod can mount it, so these are paused for the whole copy: {paused}.")
             }
         });
+        if let Some(holders) = holders(&self.source) {
+            notes.push(format!("Downtime: it is held by {holders}, which is waited for, and then cleared."));
+        }
+        let policy = if volume::is_retained(&self.old) { ", and the reclaim policy Retain" } else { "" };
+        notes.push(format!("The new claim and volume get the old ones' labels and annotations{policy}."));
         if self.target.left_to_applier {
             notes.push("Helm creates the new claim, so the downtime lasts through its pre-upgrade hooks.".to_owned());
         }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::job::{self, Task};
+use super::standstill::Standstill;
 use super::{Migration, Stage, Transfer, copy, pause};
 use crate::kinds::volume::is_retained;
 use crate::kinds::writers::COPY_LABEL;
@@ -20,6 +21,10 @@ pub(crate) fn run(api: &Api, journal: &mut Journal) -> Result<()> {
     };
     if journal.backup.migration.has_moved() {
         return Err(error.context("the data has moved, but not all its writers run; run this again"));
+    }
+    // The way back needs the claim's name too, so it would wait for the same finalizer.
+    if journal.backup.migration.is_held(api).unwrap_or(false) {
+        return Err(error.context("the run has not ended, and the writers stay paused until the old claim has gone"));
     }
     let undone = api.to_the_end(|| {
         journal.backup.migration.goes_back = journal.backup.migration.is_committed(api)?;
@@ -41,9 +46,21 @@ pub(crate) fn recover(api: &Api, journal: &mut Journal) -> Result<()> {
         _ if journal.backup.migration.goes_back => go_back(api, journal),
         Stage::Ended => Ok(()),
         Stage::Resuming => switch_and_resume(api, journal),
-        Stage::Switching if journal.backup.migration.is_committed(api)? => switch_and_resume(api, journal),
+        Stage::Switching if journal.backup.migration.is_committed(api)? => end_switch(api, journal),
         Stage::Copying | Stage::Pausing | Stage::Switching => suspend(api, journal),
     })
+}
+
+/// Goes on with an interrupted switch, or goes back if a source may have been written to since its last copy.
+fn end_switch(api: &Api, journal: &mut Journal) -> Result<()> {
+    match switch_and_resume(api, journal) {
+        Err(error) if journal.backup.migration.standstill.is_some() => {
+            api.say(&format!("going back to the old volumes: {error:#}"));
+            journal.backup.migration.goes_back = true;
+            go_back(api, journal)
+        }
+        result => result,
+    }
 }
 
 /// Leaves the application on its old volumes. Unless `goes_back` is set, it must never have left them.
@@ -85,14 +102,12 @@ fn fill(api: &Api, journal: &mut Journal) -> Result<()> {
         transfer.start(api, if transfer.live { Task::Live } else { Task::Prepare })?;
         api.say(&format!("copying {} with Job {}", transfer.id(), name(&transfer.job)));
     }
-    copy::watch(api, &transfers, false)?;
-    journal.backup.migration.transfers.iter_mut().for_each(|transfer| transfer.begun = true);
-    let transfers = journal.backup.migration.transfers.clone();
-    api.briskly(|| {
-        pause::stop(api, journal, &Vec::from_iter(transfers.iter().map(|own| own.source.clone())))?;
-        transfers.iter().filter(|own| !own.live).try_for_each(|own| own.start(api, Task::Cold))?;
-        copy::watch(api, &transfers, true)
-    })?;
+    copy::watch(api, &transfers, None)?;
+    for transfer in &mut journal.backup.migration.transfers {
+        transfer.begun = true;
+        transfer.reread_safeguards(api)?;
+    }
+    let standstill = api.briskly(|| stop_and_copy(api, journal))?;
     interrupt::check()?;
     for transfer in &mut journal.backup.migration.transfers {
         let staging = api.get_by_name(&transfer.staging)?.context("the staging claim has gone")?;
@@ -102,13 +117,41 @@ fn fill(api: &Api, journal: &mut Journal) -> Result<()> {
         api.say(&format!("verified the copy of {}", transfer.id()));
     }
     journal.backup.migration.stage = Stage::Switching;
+    journal.backup.migration.standstill = Some(standstill);
+    save(api, journal)
+}
+
+/// Pauses the writers, and makes the last copies.
+fn stop_and_copy(api: &Api, journal: &mut Journal) -> Result<Standstill> {
+    let sources = Vec::from_iter(journal.backup.migration.transfers.iter().map(|transfer| transfer.source.clone()));
+    pause::stop(api, journal, &sources)?;
+    let migration = &journal.backup.migration;
+    let mut standstill = Standstill::begin(api, &sources)?;
+    for transfer in migration.transfers.iter().filter(|transfer| !transfer.live) {
+        transfer.start(api, Task::Cold)?;
+    }
+    copy::watch(api, &migration.transfers, Some(&mut standstill))?;
+    migration.ensure_known(api, &migration.paused)?;
+    Ok(standstill)
+}
+
+/// No pod can mount a claim that is being deleted, so a standstill that lasts until then lasts for good.
+fn end_standstill(api: &Api, journal: &mut Journal) -> Result<()> {
+    let migration = &mut journal.backup.migration;
+    let Some(standstill) = &mut migration.standstill else { return Ok(()) };
+    if !migration.goes_back {
+        standstill.extend(api, &migration.transfers)?;
+    }
+    migration.standstill = None;
     save(api, journal)
 }
 
 fn switch_and_resume(api: &Api, journal: &mut Journal) -> Result<()> {
     api.briskly(|| {
         if journal.backup.migration.stage == Stage::Switching {
-            journal.backup.migration.switch(api, journal.backup.rollback.as_ref())?;
+            let deleted = journal.backup.migration.delete_claims(api, journal.backup.rollback.as_ref())?;
+            end_standstill(api, journal)?;
+            journal.backup.migration.bind_claims(api, &deleted)?;
             journal.backup.migration.stage = Stage::Resuming;
             journal.enter(api, journal.backup.state);
         }
@@ -124,6 +167,7 @@ fn suspend(api: &Api, journal: &mut Journal) -> Result<()> {
     // From here on, the copies are out of date.
     if journal.backup.migration.stage == Stage::Switching {
         journal.backup.migration.stage = Stage::Pausing;
+        journal.backup.migration.standstill = None;
         journal.enter(api, journal.backup.state);
     }
     let migration = &journal.backup.migration;

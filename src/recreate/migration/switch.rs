@@ -1,12 +1,12 @@
 //! Gives each claim's name to its other volume. Each step looks at the cluster first, so that it can be repeated.
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Migration, Transfer, pause};
+use super::{Migration, Transfer, holders, pause};
 use crate::kinds::claim;
 use crate::kinds::volume::{MOVED_FROM, is_reserved_for};
-use crate::model::object::{ObjectId, annotation, is_terminating, name, uid};
+use crate::model::object::{ObjectId, annotation, is_terminating, name, set_annotation, uid};
 use crate::recreate::api::Api;
 use crate::recreate::backup::Revision;
 use crate::recreate::restore::await_state;
@@ -26,8 +26,15 @@ impl Migration {
         Ok(self.goes_back || intact < self.transfers.len())
     }
 
-    /// `last` is the revision that had the old volumes.
-    pub(super) fn switch(&self, api: &Api, last: Option<&Revision>) -> Result<()> {
+    /// Whether all that keeps the switch from going on is another controller's finalizer on a deleted source.
+    pub(super) fn is_held(&self, api: &Api) -> Result<bool> {
+        let sources = self.leaving(api)?;
+        Ok(self.standstill.is_none() && sources.iter().any(|claim| is_terminating(claim) && holders(claim).is_some()))
+    }
+
+    /// Deletes the claims that are left and the staging claims, and gives them. `last` is the revision that had the old
+    /// volumes.
+    pub(super) fn delete_claims(&self, api: &Api, last: Option<&Revision>) -> Result<Vec<Value>> {
         for transfer in &self.transfers {
             transfer.stop(api)?;
         }
@@ -39,15 +46,24 @@ impl Migration {
             transfer.await_stopped(api)?;
         }
         let mut going = self.leaving(api)?;
-        if !going.is_empty() {
-            pause::confirm(api, self, &going)?;
+        let intact = Vec::from_iter(going.iter().filter(|claim| !is_terminating(claim)).cloned());
+        if !intact.is_empty() {
+            pause::confirm(api, self, &intact)?;
         }
         for transfer in &self.transfers {
             going.extend(api.get_by_name(&transfer.staging)?);
         }
         // Each volume is set to Retain before its claim goes.
         going.iter().try_for_each(|claim| remove::delete(api, &Verified::from_journal(claim)))?;
-        going.iter().try_for_each(|claim| remove::await_gone(api, claim, false))?;
+        Ok(going)
+    }
+
+    /// Creates each claim on its other volume, once the deleted ones have gone.
+    pub(super) fn bind_claims(&self, api: &Api, deleted: &[Value]) -> Result<()> {
+        for claim in deleted {
+            let clears = self.transfers.iter().any(|transfer| transfer.clears_finalizers && transfer.has(claim));
+            remove::await_gone(api, claim, clears)?;
+        }
         self.transfers
             .iter()
             .try_for_each(|own| if self.goes_back { own.bind_old(api) } else { own.bind_new(api, false) })
@@ -55,19 +71,25 @@ impl Migration {
 }
 
 impl Transfer {
+    fn has(&self, claim: &Value) -> bool {
+        [&self.source, &self.staging, &self.target.body].map(ObjectId::of).contains(&ObjectId::of(claim))
+    }
+
     /// The claim of the target's name, if it has the new volume.
     pub(super) fn moved_claim(&self, api: &Api) -> Result<Option<Value>> {
         let Some(new) = &self.new else { return Ok(None) };
         Ok(api.get_by_name(&self.target.body)?.filter(|now| claim::volume_name(now) == name(new)))
     }
 
-    /// Notes on the volumes what a rollback must know, since it has no backup.
+    /// Notes on the volumes what a rollback must know, since it has no backup, and gives the new one its metadata.
     fn mark_volumes(&self, api: &Api, last: Option<&Revision>) -> Result<()> {
         if let Some(new) = self.new.as_ref().map(|new| api.reread(new)).transpose()?.flatten()
             && annotation(&new, MOVED_FROM) != Some(name(&self.old))
         {
             last.map(|last| volume::note_revision(api, &self.old, last)).transpose()?;
-            api.patch(&new, json!({"metadata": {"annotations": {MOVED_FROM: name(&self.old)}}}))?;
+            let mut patch = self.volume_patch(&new);
+            set_annotation(&mut patch, MOVED_FROM, name(&self.old));
+            api.patch(&new, patch)?;
         }
         Ok(())
     }
@@ -91,10 +113,15 @@ impl Transfer {
                 created
             }
         };
-        await_volume(api, &claim, new)
+        await_volume(api, &claim, &self.guarded_volume(new))?;
+        self.guard_claim(api, &claim)
     }
 
     fn bind_old(&self, api: &Api) -> Result<()> {
+        // A deleted claim is still bound while a finalizer holds it, but no pod can mount it.
+        if let Some(going) = api.get_by_name(&self.source)?.filter(is_terminating) {
+            remove::await_gone(api, &going, self.clears_finalizers)?;
+        }
         let claim = match api.get_by_name(&self.source)? {
             Some(claim) => claim,
             None => {

@@ -110,6 +110,19 @@ fn nothing_is_deleted_by_a_template_a_dry_run_or_without_a_yes() {
 }
 
 #[test]
+fn a_dry_run_prints_the_plan_and_no_secret_where_a_template_prints_the_manifests() {
+    for helm in Helm::BOTH {
+        let shop = Shop::new("dry-secret");
+        install(&shop, helm, &secret("first-hush"));
+        for flags in ["--dry-run", "--dry-run=server -o json --debug"] {
+            let output = upgrade(&shop, &shop.sandbox, helm, &secret("second-hush"), flags).ok();
+            output.stderr_has("replace Secret").no_stdout().never_shows("hush");
+        }
+        plain(&shop, helm, "holdfast template app ./app --on-change recreate").ok().stdout_has("second-hush");
+    }
+}
+
+#[test]
 fn an_upgrade_that_helm_itself_would_refuse_deletes_nothing() {
     for helm in Helm::BOTH {
         let shop = Shop::new("foreign");

@@ -104,3 +104,49 @@ fn a_user_who_cannot_see_the_writers_is_refused() {
     output.stderr_has("cannot see what writes to it").stderr_has("cronjobs");
     assert_eq!(shop.get("deployment/web")["spec"]["replicas"], Value::from(1));
 }
+
+#[test]
+fn a_user_who_cannot_watch_pods_is_refused() {
+    let shop = shop_in_use("move-unwatched");
+    let user = shop.plane.user();
+    user.allow(None, "get,list,create,patch,update,delete", "*.*");
+    let run = shop.holdfast_in(&user.sandbox, &format!("recreate --on-change recreate --yes {MOVE}"), &claim("new"));
+    shop.refuses(run, 1, "pvc/data").stderr_has("may not watch pods");
+}
+
+#[test]
+fn a_claim_that_a_finalizer_holds_is_refused_unless_that_may_be_cleared() {
+    let shop = shop_in_use("move-held");
+    shop.kubectl("patch pvc data --type json -p '[{op: add, path: /metadata/finalizers/-, value: example.com/hold}]'")
+        .ok();
+    refused(&shop, MOVE, &claim("new")).stderr_has("held by example.com/hold").stderr_has("--clear-finalizers");
+    shop.recreate(&format!("{MOVE} --clear-finalizers --dry-run"), &claim("new")).ok().stderr_has("and then cleared");
+}
+
+#[test]
+fn a_workload_that_would_run_beside_its_successor_has_to_be_stopped_first() {
+    let shop = shop_in_use("move-successor");
+    let successor = mounting("b").replace("{name: web}", "{name: shop}");
+    let renamed =
+        |manifest: &str| manifest.replace("{name: data}", "{name: books}").replace("Name: data", "Name: books");
+    let other_kind = mounting("a").replace("Deployment", "StatefulSet");
+    let upgrades = [
+        (format!("{MOVE} --renamed data=books"), renamed(&(claim("new") + &successor))),
+        (MOVE.to_owned(), claim("new") + &successor),
+        (MOVE.to_owned(), claim("new") + &other_kind),
+        (MOVE.to_owned(), claim("new") + &deployment("a") + &successor),
+    ];
+    let mut advice = String::new();
+    for (flags, manifests) in &upgrades {
+        let output = refused(&shop, flags, manifests);
+        output.stderr_has(&format!("Deployment {}/web would run on the new volume beside", shop.name));
+        advice = output.stderr.split("it stays stopped:").nth(1).unwrap().lines().next().unwrap().to_owned();
+    }
+    // A workload that the manifests add beside one that they keep succeeds nothing.
+    shop.recreate(&format!("{MOVE} --dry-run"), &(claim("new") + &mounting("a") + &successor)).ok();
+
+    shop.sandbox.run("sh").args(["-ec", &advice]).ok();
+    for (flags, manifests) in &upgrades {
+        shop.recreate(&format!("{flags} --dry-run"), manifests).ok().stderr_has("move the data of");
+    }
+}
