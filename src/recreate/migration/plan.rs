@@ -64,10 +64,15 @@ pub(in crate::recreate) fn candidates(api: &Api, request: &Request, stream: &[Va
     let has_consent = |object: &Value| settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()]);
     let mut dropped = BTreeSet::from_iter(outcome.removed.iter().filter(|own| own.moves).map(|own| own.id.clone()));
     for (Judged { id, action, skipped, .. }, manifest) in outcome.objects.iter().zip(stream) {
+        // The workloads may be renamed too, so that no live object leads to the old claim.
+        if id.is("", claim::KIND)
+            && let Some(old) = settings.earlier_name(&id.name)
+        {
+            dropped.insert(ObjectId { name: old.to_owned(), ..id.clone() });
+        }
         let Some(now) = live.get(id).present().filter(|_| !skipped) else { continue };
         // Without a record of the release, only its workloads tell which claims it had.
         let mounted = items(pod_template(&now), "/spec/volumes").iter().map(claim_name);
-        let mounted = mounted.chain(settings.renamed.iter().map(|own| own.old.as_str()));
         let mounted = mounted.map(|name| ObjectId::new("", claim::KIND, id.namespace.as_deref(), name));
         dropped.extend(mounted.filter(|own| !own.name.is_empty() && own.namespace.is_some()));
         let is_replaced = *action == Action::Recreate;

@@ -12,8 +12,9 @@ use crate::support::{Helm, Output, Sandbox};
 
 const STOP: &str = "has not ended, and nothing may be applied";
 
+/// The first such request is a dry run.
 fn deletes_claim(seen: &Seen) -> bool {
-    seen.method == "DELETE" && seen.path().ends_with("/persistentvolumeclaims/data")
+    seen.method == "DELETE" && seen.repeats == 1 && seen.path().ends_with("/persistentvolumeclaims/data")
 }
 
 fn kill_recreation(shop: &Shop, sandbox: &Sandbox, manifests: &str, enough: fn(&Seen) -> bool) {
@@ -62,7 +63,12 @@ fn helm_stops_at_a_run_of_its_release_whatever_the_chart_has_by_now() {
         assert!(kill(&shop.sandbox, deletes_claim, recreate));
 
         plain(&shop, helm, "holdfast upgrade app ./app").exits(1).stderr_has(STOP);
-        plain(&shop, helm, "upgrade app ./app --post-renderer holdfast").exits(1).stderr_has("has not ended");
+        let plugins = shop.sandbox.dir().join(".helm/data/plugins/holdfast/helm4");
+        let mut rendered = plain(&shop, helm, "upgrade app ./app --post-renderer holdfast");
+        if helm == Helm::V4 {
+            rendered = rendered.env("HELM_PLUGINS", plugins);
+        }
+        rendered.exits(1).stderr_has("has not ended");
         plain(&shop, helm, "holdfast rollback app 1").exits(1).stderr_has(STOP);
         upgrade(&shop, &shop.sandbox, helm, &settings("new", false), "").exits(1).stderr_has(STOP);
         plain(&shop, helm, "holdfast install other ./app").ok();
