@@ -99,6 +99,9 @@ spec:
                 moveData:
                   description: Whether a recreation copies a replaced claim's data to its new volume.
                   type: boolean
+                noPrune:
+                  description: Whether nothing deletes the objects that the resources lack.
+                  type: boolean
                 renamed:
                   description: The claims and claim templates whose data moves to a new name, each as OLD=NEW.
                   type: array

@@ -14,7 +14,7 @@ use crate::live::{Live, Origin, Release};
 use crate::manifest::Manifest;
 use crate::model::gitops;
 use crate::model::lookup::{Query, Reader};
-use crate::model::outcome::{Outcome, Verdict};
+use crate::model::outcome::{Action, DeleteCause, Outcome, Verdict};
 use crate::model::status::Concern;
 use crate::model::version::KubeVersion;
 use crate::model::words::first_few;
@@ -22,7 +22,7 @@ use crate::policy::Settings;
 use crate::policy::options::{Options, Probe};
 use crate::policy::spelling::{self, Seen};
 use crate::resolve::removal::Removal;
-use crate::resolve::{self, removal, whole};
+use crate::resolve::{self, Resolved, removal, whole};
 use crate::schema::Shape;
 
 /// Judges manifests against live state, with no network, and applies the policy.
@@ -62,8 +62,7 @@ fn run(
     let (mut restored, removals);
     let mut contents = lookup::contents(manifests, live, settings, server)?;
     let cluster = server.map(|server| server as &dyn Reader);
-    removals =
-        removal::assess(&Upgrade::new(&contents, live, settings), &contents.dropped, &Cached::new(live, cluster))?;
+    removals = removal::assess(&Upgrade::new(&contents, live, settings), &contents, &Cached::new(live, cluster))?;
     let rendered = contents.objects.len();
     for (index, (id, manifest)) in (manifests.len()..).zip(removals.iter().filter_map(Removal::manifest)) {
         contents.objects.push(Rendered { id: id.clone(), ..Rendered::new(index, manifest, None) });
@@ -95,16 +94,21 @@ fn run(
     let mut dry_runner = DryRunner::new(&upgrade, server.filter(|_| settings.probe != Some(Probe::None)));
     dry_runner.probe_chosen(&mut judgements)?;
     let hooks = hooks::judge(&upgrade, &mut dry_runner)?;
-    let mut unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
-    let unseen = Vec::from_iter(unknown_release(&upgrade).into_iter().chain(unrendered(&upgrade)));
-    unknown.extend(unseen.iter().cloned());
+    let unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
     let mut notes = notes(&upgrade, &judgements, server.is_some() && settings.probe != Some(Probe::None));
-    let mut objects = resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
+    let Resolved { mut objects, doubted: in_doubt } = resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
     for (at, newline::Restored { manifest, warning }) in &restored {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
         objects[*at].warnings.push(warning.clone());
     }
-    let removed = removal::conclude(settings, &removals, objects.split_off(rendered));
+    let mut removed = removal::conclude(settings, &removals, objects.split_off(rendered));
+    // A replacement keeps the live count where the manifest has none, and has its own assessment.
+    removed.retain(|removed| match &removed.cause {
+        DeleteCause::ScaledDown(set) => {
+            !objects.iter().any(|object| object.id == *set && object.action == Action::Recreate)
+        }
+        _ => true,
+    });
     objects.extend(hooks.into_iter().map(|(hook, found)| resolve::hook(&upgrade, hook, found)));
     objects.sort_by_key(|object| object.index);
     notes.extend(unknown.into_iter().chain(dry_runner.note()));
@@ -113,8 +117,18 @@ fn run(
     }
     let mut outcome =
         Outcome { objects, removed, notes, strict: settings.strict, manifests: manifests.len(), ..Outcome::default() };
-    for note in unseen {
+    if let Some(note) = unknown_release(&upgrade) {
+        outcome.raise(Concern::Failure, note);
+    }
+    if let Some(note) = unrendered(&upgrade) {
         outcome.raise(Concern::BlindSpot, note);
+    }
+    if let Some(why) = &contents.inventory.unknown {
+        let note = format!("What the applier may prune is not known: {why}. --previous or --no-prune can tell.");
+        outcome.raise(Concern::BlindSpot, note);
+    }
+    for id in in_doubt {
+        outcome.raise(Concern::BlindSpot, format!("What holdfast made of {id} could not be checked in full."));
     }
     if removals.iter().any(|removal| removal.unchecked) {
         outcome.raise(Concern::BlindSpot, "Not all that the upgrade removes could be checked.");
@@ -163,7 +177,7 @@ fn record_deletions(
     server: &dyn Server,
 ) -> Result<(), CheckError> {
     let (upgrade, reader) = (Upgrade::new(contents, live, settings), Cached::new(live, Some(server)));
-    removal::assess(&upgrade, &contents.dropped, &reader)?;
+    removal::assess(&upgrade, contents, &reader)?;
     let marked = contents.objects.iter().filter(|_| !settings.mark_for.is_empty());
     let existing = Vec::from_iter(marked.filter_map(|own| Some((live.get(&own.id).present()?, own.manifest))));
     resolve::recreation::assess(&upgrade, &existing, &reader)?;

@@ -136,6 +136,11 @@ impl Method {
         }
     }
 
+    /// Whether the live object tells who has written it.
+    pub(crate) fn knows_managers(&self) -> bool {
+        !self.managed_fields.is_empty()
+    }
+
     /// What the applier sent last time, if anything tells.
     pub(crate) fn last_sent(&self, live: &Value, shape: Shape) -> Option<Value> {
         let applies = matches!(self.strategy, Strategy::Apply { .. });

@@ -15,9 +15,9 @@ use crate::report::rules;
 
 const EXIT_STATUS: &str = "\
 Exit status:
-  0  no conflict is left, apart from objects marked for recreation
-  1  something would be refused, or data would go without consent
-  2  holdfast could not do its job";
+  0  the change goes through and loses nothing, once what you had marked is recreated
+  1  something would be refused or dropped, or data would or may go without consent
+  2  holdfast failed to look at something that the change touches, or at its input";
 
 /// Catches changes to immutable Kubernetes fields before they are applied.
 ///
@@ -198,6 +198,9 @@ pub(super) struct Shared {
     /// The Helm release that the manifests upgrade
     #[arg(long, global = true, value_name = "NAME", help_heading = "Applier")]
     pub(super) release: Option<String>,
+    /// Nothing deletes what the manifests lack: the applier does not prune, or they are only a part
+    #[arg(long, global = true, help_heading = "Applier")]
+    pub(super) no_prune: bool,
     /// Helm 4 will take fields from other managers
     #[arg(long, global = true, help_heading = "Applier")]
     pub(super) force_conflicts: bool,
@@ -236,6 +239,7 @@ impl From<Shared> for Settings {
             field_manager: flags.field_manager,
             kube_version: flags.kube_version,
             strict: flags.strict,
+            no_prune: flags.no_prune,
             show_env: flags.show_env,
             show_values: flags.show_values,
             skip: flags.skip,

@@ -36,15 +36,8 @@ pub(super) fn run(shared: &Shared) -> Result<u8> {
     Ok(status)
 }
 
-/// Judges a stream, and gives it back with its pins and marks if it may be applied.
-pub(super) fn apply(session: &mut Session, text: &str, hooks: Vec<Manifest>) -> Result<(Outcome, Option<String>)> {
-    let stream = Stream::read_to_judge(text).context(input::STDIN)?;
-    let outcome = judge(session, &[stream.manifests(), &hooks].concat())?;
-    let output = (outcome.exit_code() == 0).then(|| stream.write(&outcome.edits()));
-    Ok((outcome, output))
-}
-
-fn judge(session: &mut Session, manifests: &[Manifest]) -> Result<Outcome> {
+/// Judges manifests that are on their way to an applier.
+pub(super) fn judge(session: &mut Session, manifests: &[Manifest]) -> Result<Outcome> {
     session.style.filtering = true;
     session.settings.advises = true;
     session.check(manifests).map_err(|error| match error.downcast_ref() {

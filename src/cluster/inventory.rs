@@ -12,6 +12,7 @@ use super::objects::{Selection, Stored};
 use super::path::ApiResource;
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::ServerError;
+use crate::model::path::FieldPath;
 
 /// How long discovery may go on naming a kind that is no longer served.
 const DISCOVERY_LAG: Duration = Duration::from_millis(500);
@@ -48,7 +49,7 @@ impl Cluster {
 
     /// A kind can go, or change its version or scope, between discovery and its list. Only discovery proves it gone.
     async fn metadata_of(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
-        let list = async |resource: &ApiResource| self.list_metadata(resource, namespace).await;
+        let list = async |resource: &ApiResource| self.list_without_managers(resource, namespace).await;
         match list(resource).await {
             Err(error) if error.has_status(StatusCode::NOT_FOUND) => tokio::time::sleep(DISCOVERY_LAG).await,
             result => return result,
@@ -57,17 +58,25 @@ impl Cluster {
         Ok(found.map(|(_, objects)| objects).unwrap_or_default())
     }
 
-    async fn list_metadata(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
-        if namespace.is_some() && !resource.namespaced {
+    async fn list_without_managers(&self, of: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
+        let mut objects = self.list_heads(of, namespace).await?;
+        for object in &mut objects {
+            FieldPath::of(&["metadata", "managedFields"]).remove(object);
+        }
+        Ok(objects)
+    }
+
+    /// Each object with only its type and its metadata.
+    pub(super) async fn list_heads(&self, of: &ApiResource, namespace: Option<&str>) -> Result<Vec<Value>, Error> {
+        if namespace.is_some() && !of.namespaced {
             return Ok(Vec::new());
         }
-        let selection = Selection { metadata_only: true, ..Selection::without_releases(resource) };
-        let slim = |Stored { id, json }: Stored| {
-            let mut metadata = self.decode(&id, &json)?["metadata"].take();
-            metadata.as_object_mut().map(|fields| fields.shift_remove("managedFields"));
-            Ok(json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}))
+        let selection = Selection { metadata_only: true, ..Selection::without_releases(of) };
+        let head = |Stored { id, json }: Stored| {
+            let metadata = self.decode(&id, &json)?["metadata"].take();
+            Ok(json!({"apiVersion": of.api_version, "kind": of.kind, "metadata": metadata}))
         };
-        self.list_json(resource.within(namespace), selection).await?.into_iter().map(slim).collect()
+        self.list_json(of.within(namespace), selection).await?.into_iter().map(head).collect()
     }
 }
 

@@ -175,6 +175,14 @@ impl Server for Cluster {
         Ok(RUNTIME.block_on(self.look_up_all(queries, live))?)
     }
 
+    fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError> {
+        let list = async |resource: &path::ApiResource| self.list_heads(resource, namespace).await;
+        match RUNTIME.block_on(self.with_resource(api_version, kind, list)) {
+            Ok(found) => Ok(List::Known(found.map(|(_, objects)| objects).unwrap_or_default().into())),
+            Err(error) => error.missing_right().map(List::Unknown),
+        }
+    }
+
     fn dry_run(&self, writes: &[Write]) -> Result<Vec<Reply>, ServerError> {
         Ok(RUNTIME.block_on(try_join_all(writes.iter().map(|write| self.dry_run_one(write))))?)
     }

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// The flags of `upgrade`, `install`, `template` and `rollback` that take the next word as their value, in Helm 3 or 4.
+/// The flags of the commands in [`Verb`] that take the next word as their value, in Helm 3 or 4.
 /// The last are klog's, which Helm hides, and takes with `_` for `-` too.
-const VALUED: &str = "api-versions burst-limit ca-file cert-file color colour content-cache description history-max \
-    key-file keyring kube-apiserver kube-as-group kube-as-user kube-ca-file kube-context kube-tls-server-name \
+const VALUED: &str = "api-versions burst-limit ca-file cascade cert-file color colour content-cache description \
+    history-max key-file keyring kube-apiserver kube-as-group kube-as-user kube-ca-file kube-context kube-tls-server-name \
     kube-token kube-version kubeconfig labels name-template namespace output output-dir password post-renderer \
     post-renderer-args qps registry-config repo repository-cache repository-config set set-file set-json set-literal \
     set-string show-only timeout username values version \
@@ -25,13 +25,14 @@ const SHORT: [(char, &str); 9] = [
     ('s', "show-only"),
 ];
 
-/// A Helm command that holdfast judges. All but the last run a post-renderer.
+/// A Helm command that holdfast judges. The first three run a post-renderer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Verb {
     Upgrade,
     Install,
     Template,
     Rollback,
+    Uninstall,
 }
 
 /// One flag, however it was spelt.
@@ -67,6 +68,8 @@ pub(crate) struct Invocation {
     pub(crate) has_output_dir: bool,
     pub(crate) no_hooks: bool,
     pub(crate) takes_ownership: bool,
+    /// Whether Helm uninstalls or rolls back after a failure.
+    pub(crate) undoes_failure: bool,
     /// Whether the chart's `lookup` reaches the cluster.
     pub(crate) looks_up: bool,
     pub(crate) target: Target,
@@ -131,6 +134,7 @@ impl CommandLine {
             "install" => Some(Verb::Install),
             "template" => Some(Verb::Template),
             "rollback" => Some(Verb::Rollback),
+            "uninstall" | "un" | "delete" | "del" => Some(Verb::Uninstall),
             _ => None,
         }
     }
@@ -178,6 +182,7 @@ impl CommandLine {
             has_output_dir: self.last("output-dir").is_some(),
             no_hooks: self.switch("no-hooks") == Some(true),
             takes_ownership: self.switch("take-ownership") == Some(true),
+            undoes_failure: ["atomic", "rollback-on-failure"].iter().any(|name| self.switch(name) == Some(true)),
             looks_up: (verb != Verb::Template && !is_dry)
                 || self.values("dry-run").pop().is_some_and(|mode| mode == "server"),
             target: self.target(variable),

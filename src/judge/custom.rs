@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, unresolved};
+use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, prerequisites, unresolved};
 use crate::applier::{Prediction, Strategy};
 use crate::kinds::definition;
 use crate::model::gitops;
@@ -72,6 +72,9 @@ pub(super) fn served(request: &ApplyRequest, found: &mut Judgement) {
         return found.problems.push(request.problem(category, "unknown-kind", &FieldPath::of(&["kind"]), reason));
     }
     if definition.map_or(!unserved, |(crd, _)| definition::serves(crd, api_version)) {
+        if unserved {
+            found.problems.extend(prerequisites::missing_definition(request));
+        }
         return;
     }
     if known_kind {
@@ -83,9 +86,7 @@ pub(super) fn served(request: &ApplyRequest, found: &mut Judgement) {
             reason,
         ));
     } else {
-        found
-            .warnings
-            .push(format!("the server does not serve {api_version} {} yet; its CRD must be installed first", id.kind));
+        found.problems.extend(prerequisites::missing_definition(request));
     }
 }
 

@@ -32,6 +32,10 @@ pub(super) fn of(request: &ApplyRequest) -> Option<Directed> {
     let (manifest, live) = (unmarked(&request.sent), unmarked(&request.live));
     let controllers = request.method.controllers(settings);
     let is_assumed = controllers.len() > 1;
+    // Whichever applier has written the live object, it was none of these.
+    if is_assumed && request.method.knows_managers() {
+        return None;
+    }
     let direct = |by: &Controller| {
         let directive = by.directive(&manifest, &live).or(settings.force.then_some(Directive::Force))?;
         // Whoever names an applier for a chart's hooks, and not Argo CD, means that one.
@@ -49,9 +53,13 @@ fn may_direct(object: &Value) -> bool {
 }
 
 impl Directed {
-    /// What goes wrong if another applier is used after all.
-    pub(crate) fn doubt(self) -> &'static str {
-        if self.is_assumed { "; kubectl would be refused, so pass `--field-manager` if that applies it" } else { "" }
+    /// The doubt about a conflict that only this controller gets past, if another applier may be used after all.
+    pub(crate) fn doubt(self) -> Option<Problem> {
+        let reason = format!(
+            "{} gets past its conflict, and kubectl does not. Name the applier with --field-manager.",
+            self.by.name()
+        );
+        self.is_assumed.then(|| Problem::unchecked("applier-unknown", reason).outlasts_dry_run())
     }
 }
 
@@ -61,9 +69,10 @@ pub(super) fn honour(request: &ApplyRequest, found: &mut Judgement) {
     if let Some(directed @ Directed { directive: Directive::Skip, by, .. }) = found.directed {
         let hides_change = found.problems.iter().any(|problem| problem.is_conflict());
         *found = Judgement { exists: found.exists, dry_run_misleads: true, ..Judgement::default() };
-        let warning =
-            format!("{} is told to leave it alone, so its change is not applied{}", by.name(), directed.doubt());
-        found.warnings.extend(hides_change.then_some(warning));
+        if hides_change {
+            found.warnings.push(format!("{} is told to leave it alone, so its change is not applied", by.name()));
+            found.problems.extend(directed.doubt());
+        }
     }
     let is_resolved = found.problems.iter().all(|problem| !problem.is_conflict());
     if let Some(command) = mark::lingers_for_argocd(&request.live).filter(|_| is_resolved) {

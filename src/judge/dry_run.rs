@@ -126,12 +126,10 @@ impl<'a> DryRunner<'a> {
                 Answer::NoRights => {
                     probe.replacement_unvalidated(server, &update, "this user may not create it".to_owned())?
                 }
-                Answer::Waits(why) => probe.replacement_unvalidated(
-                    server,
-                    &update,
-                    why.unwrap_or("it needs another object first".into()),
-                )?,
-                Answer::Unsure(why) => probe.replacement_unvalidated(server, &update, why)?,
+                Answer::Waits => {
+                    probe.replacement_unvalidated(server, &update, "it needs another object first".into())?
+                }
+                Answer::Unsure(why) | Answer::Failed(why) => probe.replacement_unvalidated(server, &update, why)?,
                 Answer::Blocked(problem) => probe.blocked(*problem),
                 Answer::FieldConflicts(_) | Answer::Refused => probe.invalid(&create.err().unwrap_or(update)),
             }
@@ -148,12 +146,15 @@ impl<'a> DryRunner<'a> {
             Answer::Exists | Answer::OverQuota(_) if probe.request.rendered.is_replaced_hook() && probe.replaces() => {
                 probe.conclude(Vec::new());
             }
-            Answer::Exists | Answer::Waits(_) if probe.found.exists => {}
-            Answer::Exists => probe
-                .found
-                .problems
-                .push(Problem::unchecked("created-meanwhile", "It was created after it was looked up.".into())),
-            Answer::Waits(warning) => probe.found.warnings.extend(warning),
+            Answer::Exists | Answer::Waits if probe.found.exists => {}
+            Answer::Exists => probe.found.problems.push(
+                Problem::unchecked("created-meanwhile", "It was created after it was looked up.".into())
+                    .by(Basis::Failure),
+            ),
+            Answer::Waits => {}
+            Answer::Failed(why) => {
+                probe.found.problems.push(Problem::unchecked("dry-run-failed", why).by(Basis::Failure))
+            }
             Answer::Unsure(why) => probe.found.problems.push(Problem::unchecked("dry-run-failed", why)),
             Answer::Blocked(problem) | Answer::OverQuota(problem) => probe.blocked(*problem),
             Answer::FieldConflicts(_) | Answer::Refused => return Some(probe),

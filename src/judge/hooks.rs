@@ -10,19 +10,32 @@ use crate::model::object::is_terminating;
 use crate::policy::Settings;
 use crate::policy::options::{Host, Probe};
 
-const EVENTS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+const INSTALL: [&str; 2] = ["pre-install", "post-install"];
+const UPGRADE: [&str; 2] = ["pre-upgrade", "post-upgrade"];
+const UNINSTALL: [&str; 2] = ["pre-delete", "post-delete"];
+
+/// Whether Helm may run the hook. Only the release's record tells an install from an upgrade.
+pub(super) fn may_run(hook: &serde_json::Value, settings: &Settings) -> bool {
+    let events = if settings.uninstalls { &[UNINSTALL][..] } else { &[INSTALL, UPGRADE] };
+    !settings.no_hooks && events.iter().flatten().any(|event| helm::runs_on(hook, event))
+}
 
 /// Flux's manifests come from `helm template`, whose revision is always 1, and so are the hook names made from it.
-pub(super) fn may_run(hook: &serde_json::Value, settings: &Settings) -> bool {
-    !settings.no_hooks && settings.host != Host::Flux && EVENTS.iter().any(|event| helm::runs_on(hook, event))
+/// Two renders do not tell which hooks are still there.
+pub(super) fn can_be_judged(live: &Live, settings: &Settings) -> bool {
+    settings.host != Host::Flux && live.origin != Origin::Render && !settings.uninstalls
 }
 
 /// Each run of a hook. One that runs both before and after is there twice.
 pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, settings: &Settings) -> Vec<Rendered<'a>> {
     let is_new = settings.release.as_ref().and_then(|id| live.releases.get(id)) == Some(&Release::Absent);
-    let events = if settings.installs || is_new { &EVENTS[..2] } else { &EVENTS[2..] };
+    let events = match (settings.uninstalls, settings.installs || is_new) {
+        (true, _) => UNINSTALL,
+        (false, true) => INSTALL,
+        (false, false) => UPGRADE,
+    };
     let mut runs = Vec::new();
-    for hook in hooks.into_iter().filter(|_| live.origin != Origin::Render) {
+    for hook in hooks {
         let weight = helm::hook_weight(hook.manifest);
         for (event, phase) in events.iter().zip([Phase::PreHook(weight), Phase::PostHook(weight)]) {
             runs.extend(helm::runs_on(hook.manifest, event).then(|| Rendered { phase, ..hook.clone() }));

@@ -47,10 +47,10 @@ pub(super) fn find(request: &ApplyRequest, prediction: &Prediction, undecodable:
             let covered =
                 |other: &Problem| other.category == problem.category && problem.path().is_within(other.path());
             if rule.effect == Effect::Ignored {
-                found.warnings.push(format!(
-                    "{}: the change is accepted and has no effect. {}",
-                    problem.finding.path, rule.reason
-                ));
+                let reason = format!("The change is accepted and has no effect. {}", rule.reason);
+                let means = format!("kubectl delete {}", id.kubectl_arguments());
+                let problem = request.problem(Category::Dropped, &rule.id, problem.path(), reason).silent();
+                found.problems.push(problem.with_remedy("have the apply create it anew", means));
             } else if !found.problems[..earlier].iter().any(covered) {
                 found.problems.push(problem);
             }

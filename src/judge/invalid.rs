@@ -6,9 +6,9 @@ use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, unresol
 use crate::applier::Prediction;
 use crate::applier::normalize::DecodeError;
 use crate::kinds::validity::{Errors, Violation, errors};
-
+use crate::model::path::FieldPath;
 use crate::model::words::closest;
-use crate::schema::diff::shape_at;
+use crate::schema::diff::{shape_at, translate};
 
 /// Values of the wrong type, and fields that the kind does not have.
 pub(super) fn decoding(request: &ApplyRequest, decode_errors: &[DecodeError], found: &mut Judgement) {
@@ -23,37 +23,49 @@ pub(super) fn decoding(request: &ApplyRequest, decode_errors: &[DecodeError], fo
                 let reason = format!("The field takes {expected}{actual}.");
                 found.problems.push(request.problem(Category::Invalid, "wrong-type", path, reason).by(Basis::Type));
             }
-            DecodeError::Undeclared(path) => {
-                let parent = shape_at(request.decoder.shape, &path.parent().unwrap_or_default());
-                let known =
-                    parent.fields().filter(|(_, field)| field.exists_in(request.upgrade.version)).map(|(name, _)| name);
-                let meant = closest(path.last_key().unwrap_or_default(), known);
-                let hint = meant.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
-                let known_server = request.decoder.knows_fields;
-                found.suspect = true;
-                if request.method.is_strict()
-                    && !request.method.last_applied_unknown
-                    && (known_server || request.decoder.schema.is_some())
-                {
-                    let reason = format!("The kind has no such field, and this applier refuses unknown fields.{hint}");
-                    let problem =
-                        request.problem(Category::Invalid, "unknown-field", path, reason).by(Basis::UnknownField);
-                    found.problems.push(match request.decoder.schema {
-                        Some(_) => problem.with_remedy(
-                            "if the field is new",
-                            "upgrade the CRD first; Helm never upgrades those in crds/",
-                        ),
-                        None => problem,
-                    });
-                } else if known_server || request.decoder.schema.is_some() || meant.is_some() {
-                    found.warnings.push(format!(
-                        "{}: the kind has no such field, so it is dropped or refused.{hint}",
-                        request.own_path(path)
-                    ));
-                }
-            }
+            DecodeError::Undeclared(path) => undeclared(request, path, found),
         }
     }
+}
+
+/// A field that the kind does not have is refused or dropped, as the applier has it.
+fn undeclared(request: &ApplyRequest, path: &FieldPath, found: &mut Judgement) {
+    let parent = shape_at(request.decoder.shape, &path.parent().unwrap_or_default());
+    let known = parent.fields().filter(|(_, field)| field.exists_in(request.upgrade.version)).map(|(name, _)| name);
+    let meant = closest(path.last_key().unwrap_or_default(), known);
+    let hint = meant.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
+    let problem = |category: Category, fate: &str| {
+        let reason = format!("The kind has no such field, {fate}.{hint}");
+        let problem = request.problem(category, "unknown-field", path, reason).by(Basis::UnknownField);
+        match request.decoder.schema {
+            Some(_) => {
+                problem.with_remedy("if the field is new", "upgrade the CRD first; Helm never upgrades those in crds/")
+            }
+            None => problem,
+        }
+    };
+    found.suspect = true;
+    if !request.decoder.knows_fields && request.decoder.schema.is_none() {
+        if meant.is_some() {
+            found.problems.push(problem(Category::Unchecked, "unless the server is newer than holdfast"));
+        }
+    } else if request.method.is_strict() && !request.method.last_applied_unknown {
+        found.problems.push(problem(Category::Invalid, "and this applier refuses unknown fields"));
+    } else if request.method.is_strict() {
+        found.problems.push(problem(Category::Dropped, "so it is dropped or refused"));
+    } else if is_meant_to_work(request, path) {
+        found.problems.push(problem(Category::Dropped, "so the server drops it").silent());
+    } else {
+        found.warnings.push(format!("{}: the kind has no such field, so it is dropped.{hint}", request.own_path(path)));
+    }
+}
+
+/// Whether the change itself asks for a field. Charts carry fields that no server has ever stored in a built-in
+/// kind, and neither their first install nor a later upgrade loses anything by that.
+fn is_meant_to_work(request: &ApplyRequest, path: &FieldPath) -> bool {
+    let Some(previous) = &request.method.previous else { return request.decoder.schema.is_some() };
+    let earlier = translate(path, request.merged(), previous, request.decoder.shape);
+    earlier.and_then(|earlier| earlier.get(previous)).is_none()
 }
 
 /// A violation is a leftover if the manifest alone is valid, which it must also be for a conflict to be one.

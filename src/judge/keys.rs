@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, unresolved};
 use crate::applier::{ListEffect, ListFault, Strategy, repeated_items};
 use crate::model::path::FieldPath;
+use crate::policy::skip_flag;
 use crate::schema::ListType;
 use crate::schema::diff::shape_at;
 
@@ -24,23 +25,23 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
         match effect {
             ListEffect::Refused => found.problems.push(refused(request, item, key)),
             ListEffect::Keyless => found.problems.push(keyless(request, item, key)),
-            ListEffect::Lost { until_next_apply } => {
-                let repair = match until_next_apply {
-                    true => "Applying the same manifest again puts it right".to_owned(),
-                    false => format!(
-                        "Apply server-side instead, or correct the list afterwards with `kubectl edit {}`",
-                        request.rendered.id.kubectl_arguments()
-                    ),
-                };
-                found.suspect = true;
-                found.warnings.push(format!(
-                    "{item}: the apply passes, but this item ({key} {}) will be missing or wrong, since a client-side \
-                     patch cannot tell apart items with one {key}. {repair}",
-                    shown(request, &item.key(key))
-                ));
-            }
+            ListEffect::Lost { until_next_apply } => found.problems.push(lost(request, item, key, *until_next_apply)),
         }
     }
+}
+
+fn lost(request: &ApplyRequest, item: &FieldPath, key: &str, until_next_apply: bool) -> Problem {
+    let id = &request.rendered.id;
+    let reason = format!(
+        "The apply passes, but this item ({key} {}) will be missing or wrong, since a client-side patch cannot tell \
+         apart items with one {key}.",
+        shown(request, &item.key(key))
+    );
+    let goal = match until_next_apply {
+        true => "let it through, and then apply the same manifests again".to_owned(),
+        false => "let it through, and then correct the list with `kubectl edit`".to_owned(),
+    };
+    problem(request, Category::Dropped, RULE, item, reason).with_remedy(&goal, skip_flag(id))
 }
 
 /// Neither a pin nor a replacement is called for, so it counts as a leftover.

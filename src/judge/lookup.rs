@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
+use super::deletes::inventory::{self, Inventory};
 use super::rendered::{self, Phase, Rendered};
 use super::{CheckError, Upgrade, hooks, unresolved};
 use crate::applier::Method;
@@ -27,6 +28,9 @@ pub(crate) struct Contents<'a> {
     pub(crate) earlier: Vec<Rendered<'a>>,
     /// The objects of the last release that the manifests no longer have, each with its last manifest.
     pub(crate) dropped: Vec<(ObjectId, Value)>,
+    /// The hooks that Helm will run and delete, even where they cannot be judged.
+    pub(crate) deleted_hooks: Vec<Rendered<'a>>,
+    pub(crate) inventory: Inventory,
 }
 
 /// The namespace of manifests that name none.
@@ -77,6 +81,7 @@ pub(crate) fn contents<'a>(
         let query = |(id, last): &(ObjectId, Value)| Query::related(text(last, "/apiVersion"), id.clone());
         server.look_up(&Vec::from_iter(dropped.iter().filter_map(query)), live)?;
     }
+    let inventory = inventory::take(&Vec::from_iter(objects.iter().chain(&hooks)), live, settings, server)?;
     if settings.applier.is_none() {
         objects.retain(|rendered| !helm::is_hook(rendered.manifest) || is_applied_plainly(rendered, live, settings));
     }
@@ -87,7 +92,12 @@ pub(crate) fn contents<'a>(
         )));
     }
     let dropped = dropped.into_iter().map(|(id, last)| (live.locate(id, &namespace), last)).collect();
-    Ok(Contents { hooks: hooks::that_run(hooks, live, settings), objects, earlier, dropped })
+    let mut hooks = hooks::that_run(hooks, live, settings);
+    let deleted_hooks = hooks.iter().filter(|hook| helm::ever_deletes_hook(hook.manifest)).cloned().collect();
+    if !hooks::can_be_judged(live, settings) {
+        hooks.clear();
+    }
+    Ok(Contents { objects, hooks, earlier, dropped, deleted_hooks, inventory })
 }
 
 /// Lets the policy name the stream's custom kinds as their CRDs do.
@@ -111,13 +121,16 @@ fn is_sought(rendered: &Rendered, settings: &Settings) -> bool {
 
 fn first_queries(objects: &[Rendered], hooks: &[Rendered], settings: &Settings) -> Vec<Query> {
     let object = |own: &Rendered| Query::Object { api_version: own.api_version.into(), id: own.id.clone() };
-    let [objects, hooks] = [objects, hooks].map(|all| all.iter().filter(|own| is_sought(own, settings)));
-    let namespaces = BTreeSet::from_iter(objects.clone().filter_map(|own| own.id.namespace.as_deref()));
+    let objects = objects.iter().filter(|object| is_sought(object, settings));
+    // A skip is no consent to what Helm deletes for a hook.
+    let hooks = hooks.iter().filter(|hook| unresolved::in_name(hook, settings).is_none() && !hook.id.name.is_empty());
+    let namespaces = objects.clone().chain(hooks.clone()).filter_map(|rendered| rendered.id.namespace.as_deref());
+    let namespaces = BTreeSet::from_iter(namespaces);
     let namespaces =
         namespaces.into_iter().map(|name| Query::related("v1", ObjectId::new("", "Namespace", None, name)));
     // Helm can run a hook that its user may not get. A custom kind's scope and definition take the stricter query.
     let hooks = hooks.map(|own| match Kind::for_id(&own.id).family {
-        Family::Custom if settings.host == Host::Helm => Some(object(own)),
+        Family::Custom if settings.host == Host::Helm && !own.skipped => Some(object(own)),
         _ => Query::related(own.api_version, own.id.clone()),
     });
     let release = settings.release.clone().map(Query::Release);
@@ -131,7 +144,7 @@ fn dropped(
     settings: &Settings,
 ) -> Vec<(ObjectId, Value)> {
     let rendered = HashSet::<_>::from_iter(objects.iter().map(|rendered| &rendered.id));
-    let gone = last.filter(|id| !settings.partial && !id.name.is_empty() && !rendered.contains(id));
+    let gone = last.filter(|id| settings.may_prune() && !id.name.is_empty() && !rendered.contains(id));
     let was_applied = |last: &Value| {
         (!helm::is_hook(last) || settings.applied_by.is_some())
             && (settings.release.is_some() || !rendered::is_local(last))

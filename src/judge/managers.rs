@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{ApplyRequest, Category, Judgement, preconditions, verdict};
+use super::{ApplyRequest, Category, Judgement, Problem, preconditions, verdict};
 use crate::applier::{FieldConflict, Prediction, Strategy};
 use crate::model::object::{LAST_APPLIED, annotation};
+use crate::model::outcome::Finding;
 use crate::model::words::first_few;
 use crate::schema::diff::translate;
 
@@ -23,12 +24,13 @@ pub(super) fn conflicts(request: &ApplyRequest, prediction: &Prediction, found: 
         };
         let named = |field: &FieldConflict| format!("{} ({:?})", field.path, field.manager);
         let fields = first_few(prediction.conflicts.iter().filter(is_contested).map(named));
-        found.warnings.extend((!fields.is_empty()).then(|| {
-            format!(
-                "the apply fails without --force-conflicts, since other field managers own {fields}. If it has that \
-                 flag, pass --applier server"
-            )
-        }));
+        if !fields.is_empty() {
+            let reason = format!(
+                "The apply fails without --force-conflicts, since other field managers own {fields}. If it has that \
+                 flag, pass --applier server."
+            );
+            found.problems.push(Problem::unchecked("field-owned", reason).outlasts_dry_run());
+        }
     }
 }
 
@@ -39,11 +41,12 @@ pub(super) fn second_apply(request: &ApplyRequest, found: &mut Judgement) {
         if second.category == Category::Immutable
             && !found.problems.iter().any(|own| own.path().overlaps(second.path()))
         {
-            found.warnings.push(format!(
-                "{}: kubectl's first server-side apply passes and leaves this as it is, and every later one is \
-                 refused. {}",
-                second.finding.path, second.finding.reason
-            ));
+            let reason = format!(
+                "kubectl's first server-side apply passes and leaves this as it is, and every later one is refused. {}",
+                second.finding.reason
+            );
+            let problem = Problem { finding: Finding { reason, ..second.finding.clone() }, ..second }.silent();
+            found.problems.push(problem.with_remedy("keep the live value", "put the field back into the manifest"));
         }
     }
 }

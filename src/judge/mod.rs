@@ -1,6 +1,7 @@
 //! An upgrade and the live state in, a judgement of each object out.
 
 mod custom;
+pub(crate) mod deletes;
 mod directive;
 mod dry_run;
 pub(crate) mod hooks;
@@ -13,6 +14,7 @@ mod managers;
 pub(crate) mod newline;
 mod order;
 mod preconditions;
+mod prerequisites;
 mod problem;
 mod refusal;
 mod rendered;

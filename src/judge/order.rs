@@ -75,11 +75,11 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
     match refusal {
         Refusal::MissingReference(kind) => {
             let names = |other: &Rendered| pod::names(sent, kind, &other.id.name);
-            earlier(kind).any(|other| names(other) && is_new(other)).then_some(Answer::Waits(None))
+            earlier(kind).any(|other| names(other) && is_new(other)).then_some(Answer::Waits)
         }
         Refusal::NotFound if Kind::for_id(&rendered.id).family == Family::Binding => {
             let role = binding::role_id(sent);
-            earlier(&role.kind).any(|other| other.id == role && is_new(other)).then_some(Answer::Waits(None))
+            earlier(&role.kind).any(|other| other.id == role && is_new(other)).then_some(Answer::Waits)
         }
         // A quota is the last of admission's checks, so all the others have passed.
         Refusal::OverQuota(excess) => {
@@ -98,13 +98,13 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
             };
             let lifted = earlier(quota::LIMIT_RANGE).any(refuses_now)
                 && earlier(quota::LIMIT_RANGE).all(|range| quota::is_within(sent, range.manifest));
-            lifted.then_some(Answer::Waits(None))
+            lifted.then_some(Answer::Waits)
         }
         Refusal::PodSecurity => {
             let (live, next) = upgrade.updated_first(&ObjectId::new("", "Namespace", None, home?), rendered)?;
             match namespace::pod_security_level(next) {
                 level if level >= namespace::pod_security_level(&live) => None,
-                0 => Some(Answer::Waits(None)),
+                0 => Some(Answer::Waits),
                 _ => Some(Answer::Unsure(
                     "Its namespace's Pod Security level is lowered first, to one that no dry run can try.".into(),
                 )),

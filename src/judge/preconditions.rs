@@ -1,11 +1,13 @@
 //! What the cluster's state means for an object: what blocks it, and where a success would be false.
 
-use super::{ApplyRequest, Basis, Category, Judgement, Phase, Problem};
+use super::{ApplyRequest, Basis, Category, Judgement, Phase, Problem, prerequisites};
+use crate::applier::Strategy;
 use crate::kinds::{Family, Kind, service};
 use crate::live::Release;
 use crate::model::helm;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, finalizers, held_by, is_terminating, items, text};
+use crate::model::outcome::Finding;
 use crate::model::path::FieldPath;
 use crate::model::words::{first_few, shell_word};
 use crate::policy::options::Host;
@@ -30,33 +32,59 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
         if must_be_created {
             found.problems.push(problem);
         } else {
-            found
-                .warnings
-                .push(format!("the update will pass, but the object is about to go. {}", problem.finding.reason));
+            let reason = format!("The update will pass, but the object is about to go. {}", problem.finding.reason);
+            found.problems.push(Problem { finding: Finding { reason, ..problem.finding.clone() }, ..problem }.silent());
         }
     }
+    prerequisites::check_namespace(request, found);
     // Only a dry run can tell whether a namespace that may not be read takes new objects.
     found.suspect |= !found.exists && matches!(namespace, Some(Lookup::Unknown(_)));
     let owners = &request.merged()["metadata"]["ownerReferences"];
     found.suspect |= *owners != live["metadata"]["ownerReferences"];
 
-    if is_terminating(live) {
-        found
-            .warnings
-            .push(format!("it is being deleted ({}); an update passes, and the object then vanishes", held_by(live)));
+    if is_terminating(live) && rendered.phase == Phase::Main {
+        let reason =
+            format!("It is being deleted ({}). An update passes, and the object then vanishes.", held_by(live));
+        let means = format!("kubectl wait --for=delete {}", rendered.id.kubectl_arguments());
+        let problem = Problem::of_object(Category::Dropped, "terminating", reason).silent();
+        found.problems.push(problem.with_remedy("let it go first", means));
     }
     let kind = Kind::for_id(&rendered.id);
     found.warnings.extend((kind.warnings)(live, &request.sent));
     if kind.family == Family::Service {
         allocations(request, found);
+        stays_headless(request, found);
     }
-    if upgrade
-        .rendered(&rendered.id)
-        .is_some_and(|first| first.index != rendered.index && first.manifest != rendered.manifest)
-        && !rendered.id.name.is_empty()
-    {
+    second_copy(request, found);
+}
+
+fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
+    let ApplyRequest { upgrade, rendered, method, .. } = request;
+    let first = upgrade.rendered(&rendered.id).filter(|first| first.index != rendered.index);
+    let Some(first) = first.filter(|_| !rendered.id.name.is_empty() && rendered.phase == Phase::Main) else { return };
+    let creates_each = upgrade.settings.host == Host::Helm && !matches!(method.strategy, Strategy::Apply { .. });
+    if creates_each && !found.exists {
+        let reason = "The manifests have this new object twice, and Helm fails at the second copy.".to_owned();
+        let problem = Problem::of_object(Category::Invalid, "repeated-object", reason).outlasts_dry_run();
+        found.problems.push(problem.with_remedy("fix the manifests", "keep only one of the copies"));
+    } else if first.manifest != rendered.manifest {
         found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
     }
+}
+
+/// The server keeps a Service's `clusterIP: None` when a manifest stops asking for it.
+fn stays_headless(request: &ApplyRequest, found: &mut Judgement) {
+    if !service::stays_headless(&request.live, &request.sent) {
+        return;
+    }
+    let last_sent = request.method.last_sent(&request.live, request.decoder.shape);
+    if !last_sent.is_some_and(|last| text(&last, "/spec/clusterIP") == "None") {
+        return;
+    }
+    let reason = "The update passes, but the Service stays headless, although the manifest no longer asks for that.";
+    let problem = request.problem(Category::Dropped, "stays-headless", &FieldPath::of(&["spec", "clusterIP"]), reason);
+    let means = format!("kubectl delete {}", request.rendered.id.kubectl_arguments());
+    found.problems.push(problem.silent().with_remedy("have the apply give it an address", means));
 }
 
 /// Helm refuses to add an object to a release if another has it, or none does. Flux adopts it.

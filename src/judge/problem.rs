@@ -20,6 +20,8 @@ pub(crate) enum Category {
     Blocked,
     /// A field that another manager owns.
     FieldConflict,
+    /// Something that the server accepts, and then does not store or keep.
+    Dropped,
     /// Something that holdfast could not tell.
     Unchecked,
 }
@@ -38,6 +40,8 @@ pub(crate) enum Basis {
     Placeholder,
     /// An address or a node port, which no dry run allocates.
     Allocation,
+    /// A look that failed.
+    Failure,
     Server,
 }
 
@@ -79,15 +83,20 @@ impl Problem {
     }
 
     /// A problem of the whole object.
-    pub(super) fn of_object(category: Category, rule: &str, reason: String) -> Self {
+    pub(crate) fn of_object(category: Category, rule: &str, reason: String) -> Self {
         let (live, desired) = Default::default();
         let finding = Finding { rule: rule.to_owned(), path: FieldPath::default(), live, desired, reason };
         Self::new(category, finding, FieldPath::default())
     }
 
     /// Leaves the whole object unchecked.
-    pub(super) fn unchecked(rule: &str, reason: String) -> Self {
+    pub(crate) fn unchecked(rule: &str, reason: String) -> Self {
         Self::of_object(Category::Unchecked, rule, reason)
+    }
+
+    /// The same problem, of an update that passes. No dry run shows that.
+    pub(super) fn silent(self) -> Self {
+        Self { category: Category::Dropped, outlasts_dry_run: true, ..self }
     }
 
     /// Whether the live object is at fault, and the manifest alone would do.
@@ -95,7 +104,7 @@ impl Problem {
         self.can_be_pinned() || self.category == Category::Leftover
     }
 
-    pub(super) fn with_remedy(self, goal: &str, means: impl Into<String>) -> Self {
+    pub(crate) fn with_remedy(self, goal: &str, means: impl Into<String>) -> Self {
         Self { remedy: Some(Remedy::new(goal, means)), ..self }
     }
 
@@ -143,7 +152,14 @@ impl Judgement {
         self.suspect || !self.problems.is_empty()
     }
 
+    /// Whether the object must not be applied as it is.
+    pub(crate) fn stops(&self) -> bool {
+        self.verdict().is_refused() || self.has(Category::Dropped)
+    }
+
+    /// What the server would say. It says nothing of what it drops.
     pub(crate) fn verdict(&self) -> Verdict {
+        let clear = if self.exists { Verdict::Accepted } else { Verdict::New };
         let by_weight = [
             (Category::Invalid, Verdict::Invalid),
             (Category::Blocked, Verdict::Blocked),
@@ -151,9 +167,9 @@ impl Judgement {
             (Category::StaleMetadata, Verdict::Immutable),
             (Category::Leftover, Verdict::Immutable),
             (Category::FieldConflict, Verdict::Blocked),
+            (Category::Dropped, clear),
             (Category::Unchecked, Verdict::Unchecked),
         ];
-        let clear = if self.exists { Verdict::Accepted } else { Verdict::New };
         by_weight.into_iter().find(|(category, _)| self.has(*category)).map_or(clear, |(_, verdict)| verdict)
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{ApplyRequest, Category, Problem, order, preconditions};
+use super::{ApplyRequest, Category, Problem, order, preconditions, prerequisites};
 use crate::kinds::{Family, Kind};
 use crate::live::server::Reply;
 use crate::live::status::{Refusal, Status};
-use crate::model::object::{ObjectId, group_and_version, owner_references, text};
+use crate::model::object::{group_and_version, owner_references, text};
 use crate::model::path::FieldPath;
 use crate::schema;
 
@@ -16,10 +16,12 @@ pub(super) enum Answer {
     Exists,
     /// The user may not make this write, so it tells nothing.
     NoRights,
-    /// It needs something that is not there yet, with a warning unless the stream itself brings that.
-    Waits(Option<String>),
-    /// The server could not decide.
+    /// It needs something that the applier brings first.
+    Waits,
+    /// No dry run can decide.
     Unsure(String),
+    /// The server failed to decide.
+    Failed(String),
     Blocked(Box<Problem>),
     OverQuota(Box<Problem>),
     /// Other managers own these fields.
@@ -42,7 +44,10 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
             let conflict = |(path, manager): &(_, String)| preconditions::field_conflict(request, path, manager);
             return Answer::FieldConflicts(fields.iter().map(conflict).collect());
         }
-        Refusal::NamespaceMissing => return missing_namespace(request),
+        Refusal::NamespaceMissing => match prerequisites::missing_namespace(request) {
+            Some(problem) => problem,
+            None => return Answer::Waits,
+        },
         Refusal::NamespaceTerminating => preconditions::namespace_terminating(request),
 
         Refusal::DryRunUnsupported => return Answer::Unsure(format!("A webhook takes no dry runs: {}", shown())),
@@ -60,7 +65,7 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
             blocked("role-missing", "Its role does not exist, and this user may not bind a missing role.")
         }
         Refusal::NotFound => return Answer::Unsure("The server found no such object or kind at the dry run.".into()),
-        Refusal::Failed => return Answer::Unsure(format!("The dry run failed: {}", shown())),
+        Refusal::Failed => return Answer::Failed(format!("The dry run failed: {}", shown())),
         Refusal::Denied { .. }
         | Refusal::MissingReference(_)
         | Refusal::OutsideLimits
@@ -71,20 +76,6 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
         | Refusal::Invalid => return Answer::Refused,
     };
     Answer::Blocked(problem.into())
-}
-
-fn missing_namespace(request: &ApplyRequest) -> Answer {
-    let name = request.rendered.id.namespace.as_deref().unwrap_or_default();
-    let rendered = request.upgrade.rendered(&ObjectId::new("", "Namespace", None, name)).is_some();
-    let first = request
-        .upgrade
-        .objects
-        .iter()
-        .find(|other| other.id.namespace == request.rendered.id.namespace)
-        .is_some_and(|other| other.index == request.rendered.index);
-    let helms_own = request.upgrade.settings.release.as_ref().is_some_and(|release| release.namespace == name);
-    let warning = || format!("namespace {name} does not exist yet, so nothing in it was dry-run");
-    Answer::Waits((first && !rendered && !helms_own).then(warning))
 }
 
 /// Names the owner reference that the user may not set, with the RBAC rule that would allow it.

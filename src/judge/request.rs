@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::rendered::strip_hosts_own;
 use super::{Category, Problem, Rendered, Upgrade};
-use crate::applier::{Decoder, Method, Prediction};
+use crate::applier::{Decoder, Method, Prediction, Strategy};
 use crate::kinds::{Kind, validity};
 use crate::live::{Origin, withheld};
+use crate::model::gitops::Controller;
 use crate::model::lookup::Lookup;
-use crate::model::object::{ObjectId, set_namespace, uid};
+use crate::model::object::{LAST_APPLIED, ObjectId, annotation, set_namespace, uid};
 use crate::model::outcome::Finding;
 use crate::model::path::FieldPath;
 use crate::model::{gitops, helm};
@@ -77,6 +78,9 @@ impl<'a> ApplyRequest<'a> {
         if method.applier.is_helm() {
             helm::stamp(&mut sent, &live, upgrade.settings.release.as_ref());
         }
+        if gitops::is_sent_whole(&sent, &live) && method.controllers(upgrade.settings) == [Controller::Argocd] {
+            method.strategy = Strategy::Replace;
+        }
         let prediction = live.is_object().then(|| decoder.predict(id, &sent, &live, &method));
         Self { upgrade, rendered, decoder, method, sent, live, prediction }
     }
@@ -85,6 +89,20 @@ impl<'a> ApplyRequest<'a> {
     pub(super) fn retried(&self, method: Method, live: Value) -> Self {
         let prediction = Some(self.decoder.predict(&self.rendered.id, &self.sent, &live, &method));
         Self { method, live, prediction, sent: self.sent.clone(), ..*self }
+    }
+
+    /// Whether the operator, this object or, for a new one, another of the stream tells that the applier is kubectl.
+    pub(super) fn is_surely_kubectl(&self) -> bool {
+        let upgrade = self.upgrade;
+        let tells = |request: &ApplyRequest| {
+            request.method.applier == Applier::Client && annotation(&request.live, LAST_APPLIED).is_some()
+        };
+        let other_tells = |other: &Rendered| {
+            upgrade.live.get(&other.id) != Lookup::Absent
+                && ApplyRequest::new(upgrade, other, other.manifest).is_ok_and(|request| tells(&request))
+        };
+        let any_tells = || *upgrade.has_kubectls_objects.get_or_init(|| upgrade.objects.iter().any(other_tells));
+        upgrade.settings.applier.is_some() || tells(self) || (self.prediction.is_none() && any_tells())
     }
 
     /// The object that the server would validate, as it is spelt.

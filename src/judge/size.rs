@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{ApplyRequest, Category, Judgement, Rendered};
-use crate::model::object::{LAST_APPLIED, annotation};
+use super::{ApplyRequest, Category, Judgement, Problem};
+use crate::model::object::LAST_APPLIED;
 use crate::model::path::FieldPath;
 use crate::policy::options::Applier;
 
@@ -37,22 +37,12 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
         "Client-side kubectl apply copies the manifest into an annotation. The annotations would take {total} bytes, \
          and the server allows {MAX_ANNOTATION_BYTES}."
     );
-    if is_surely_client(request) {
+    if request.is_surely_kubectl() {
         found.problems.push(problem(reason).with_remedy("apply server-side", "kubectl apply --server-side"));
     } else {
-        found.warnings.push(format!("it is too large unless it is applied with --server-side. {reason}"));
+        let reason = format!("It is too large unless it is applied with --server-side. {reason}");
+        found.problems.push(Problem { category: Category::Unchecked, ..problem(reason) });
     }
-}
-
-/// Whether the operator, this object or, for a new one, another of the stream tells that the applier is kubectl.
-fn is_surely_client(request: &ApplyRequest) -> bool {
-    let upgrade = request.upgrade;
-    let tells =
-        |own: &ApplyRequest| own.method.applier == Applier::Client && annotation(&own.live, LAST_APPLIED).is_some();
-    let other_tells = |other: &Rendered| ApplyRequest::new(upgrade, other, other.manifest).is_ok_and(|own| tells(&own));
-    upgrade.settings.applier.is_some()
-        || tells(request)
-        || (request.prediction.is_none() && upgrade.objects.iter().any(other_tells))
 }
 
 /// The length of a value as Go writes it in JSON.

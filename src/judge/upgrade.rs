@@ -31,6 +31,9 @@ pub(crate) struct Upgrade<'a> {
     pub(super) namespaces: HashMap<&'a str, Lookup>,
     /// Each node port that a Service of the stream gives up, with that Service's place in `objects`.
     pub(super) freed_ports: OnceLock<HashMap<u64, usize>>,
+    /// Whether client-side kubectl has applied any object of the stream.
+    pub(super) has_kubectls_objects: OnceLock<bool>,
+    earlier: &'a [Rendered<'a>],
     first: HashMap<&'a ObjectId, &'a Rendered<'a>>,
     definitions: BTreeMap<(&'a str, &'a str), Definitions<'a>>,
 }
@@ -57,7 +60,7 @@ impl<'a> Upgrade<'a> {
                 let defines = |other: &&Rendered| other.id.is_definition() && definition::defines(other.manifest, id);
                 definitions.entry((&id.group, &id.kind)).or_insert_with(|| Definitions {
                     live: live.definition(&id.group, &id.kind),
-                    rendered: objects.iter().chain(earlier).find(defines),
+                    rendered: objects.iter().chain(earlier).chain(hooks).find(defines),
                 });
             }
         }
@@ -69,7 +72,9 @@ impl<'a> Upgrade<'a> {
         Self {
             objects,
             hooks,
+            earlier,
             freed_ports: OnceLock::new(),
+            has_kubectls_objects: OnceLock::new(),
             live,
             settings,
             version: live.version.unwrap_or(KubeVersion::NEWEST),
@@ -118,6 +123,11 @@ impl<'a> Upgrade<'a> {
     pub(crate) fn changes_spec(&self, rendered: &Rendered) -> bool {
         let differs = |request: ApplyRequest| request.prediction.is_none_or(|own| own.old["spec"] != own.new["spec"]);
         ApplyRequest::new(self, rendered, rendered.manifest).map_or(true, differs)
+    }
+
+    /// Whether something else applies this CRD or namespace before the manifests.
+    pub(super) fn is_made_earlier(&self, id: &ObjectId) -> bool {
+        self.earlier.iter().any(|other| other.id == *id)
     }
 
     /// The first object of the stream with this id.

@@ -66,14 +66,13 @@ pub(super) fn by_rules(request: &ApplyRequest) -> Judgement {
     found
 }
 
-/// A first install passes; what looks wrong in it is left to a dry run, or else warned of.
+/// The rules know only what the server cannot decode. All else that is wrong in a new object takes a dry run.
 fn creation(request: &ApplyRequest, found: &mut Judgement) {
     let (_, decode_errors) = request.decoder.as_created(&request.rendered.id, &request.sent);
     let mut decoded = Judgement::default();
     invalid::decoding(request, &decode_errors, &mut decoded);
     unresolved::allow_for_placeholders(request, &mut decoded);
-    let warn = |problem: &Problem| format!("{}: {}", problem.finding.path, problem.finding.reason);
-    found.warnings.extend(decoded.problems.iter().filter(|problem| problem.category == Category::Invalid).map(warn));
+    found.problems.append(&mut decoded.problems);
     found.warnings.append(&mut decoded.warnings);
     found.suspect = !decode_errors.is_empty() || !matches!(request.decoder.shape, Shape::Builtin(..));
     found.dry_run_misleads = decoded.dry_run_misleads || request.rendered.id.name.is_empty();

@@ -9,6 +9,7 @@ pub(crate) mod claim;
 mod config;
 pub(crate) mod definition;
 pub(crate) mod deletion;
+pub(crate) mod harmless;
 pub(crate) mod namespace;
 mod other;
 mod owners;

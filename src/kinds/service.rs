@@ -33,7 +33,6 @@ pub(super) const KINDS: &[Kind] = &[Kind {
         [] => Vec::new(),
         _ => vec![Query::all("v1", KIND, None), Query::all("v1", KIND, namespace(live))],
     },
-    warnings,
     quota_usage: |service, resource| match resource {
         "services.loadbalancers" => Some(Quantity::count(usize::from(service["spec"]["type"] == "LoadBalancer"))),
         "services.nodeports" => {
@@ -181,17 +180,11 @@ fn update(new: &mut Value, old: &Value) {
     }
 }
 
-fn warnings(live: &Value, manifest: &Value) -> Vec<String> {
-    let stays_headless = text(live, "/spec/clusterIP") == "None"
+/// Whether an update leaves a Service without an address, although its manifest does not ask for that.
+pub(crate) fn stays_headless(live: &Value, manifest: &Value) -> bool {
+    text(live, "/spec/clusterIP") == "None"
         && text(manifest, "/spec/clusterIP").is_empty()
-        && ["", "ClusterIP"].contains(&text(manifest, "/spec/type"));
-    Vec::from_iter(stays_headless.then(|| {
-        format!(
-            "spec.clusterIP: the Service stays headless, although the manifest does not ask for that; to give it an \
-             address, run `kubectl delete {}` and apply again",
-            ObjectId::of(live).kubectl_arguments()
-        )
-    }))
+        && ["", "ClusterIP"].contains(&text(manifest, "/spec/type"))
 }
 
 fn hazards(deletion: &mut Assessor) -> Read {

@@ -1,5 +1,7 @@
 //! StatefulSets, whose pods and claims can outlive them.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
 use super::deletion::{Assessor, Deleter, Severity};
@@ -55,7 +57,7 @@ pub(crate) fn has_claim(set: &Value, claim: &Value) -> bool {
 }
 
 /// Whether its retention policy deletes claims `whenDeleted` or `whenScaled`.
-pub(super) fn deletes_claims_when(set: &Value, when: &str) -> bool {
+pub(crate) fn deletes_claims_when(set: &Value, when: &str) -> bool {
     !templates(set).is_empty() && set["spec"][RETENTION][when] == "Delete"
 }
 
@@ -92,10 +94,38 @@ pub(crate) fn has_same_volumes(set: &Value, other: &Value) -> bool {
         && templates(set).iter().all(|own| template_named(other, name(own)).is_some())
 }
 
-/// Whether the set runs a pod with this ordinal.
-fn runs(set: &Value, ordinal: u64) -> bool {
+/// The ordinals of the pods that the set runs.
+fn ordinals(set: &Value) -> Range<u64> {
     let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
-    ordinal.checked_sub(start).is_some_and(|nth| nth < set["spec"]["replicas"].as_u64().unwrap_or(1))
+    start..start.saturating_add(set["spec"]["replicas"].as_u64().unwrap_or(1))
+}
+
+fn runs(set: &Value, ordinal: u64) -> bool {
+    ordinals(set).contains(&ordinal)
+}
+
+/// The lowest ordinal that the set runs, and its successor does not.
+pub(crate) fn first_dropped_ordinal(set: &Value, successor: &Value) -> Option<u64> {
+    [ordinals(set).start, ordinals(successor).end].into_iter().find(|at| runs(set, *at) && !runs(successor, *at))
+}
+
+/// Whether the claim is of a replica that the set runs, and its successor does not.
+pub(crate) fn drops_claim(set: &Value, successor: &Value, claim: &Value) -> bool {
+    let mut ordinals = templates(successor).iter().filter_map(|template| claim_ordinal(successor, template, claim));
+    ordinals.any(|ordinal| runs(set, ordinal) && !runs(successor, ordinal))
+}
+
+/// The bound claims that the set's templates would have made for a replica.
+pub(crate) fn assumed_claims(set: &Value, ordinal: u64) -> Vec<Value> {
+    let make = |template: &Value| {
+        let metadata =
+            json!({"name": format!("{}-{}-{ordinal}", name(template), name(set)), "namespace": namespace(set)});
+        let mut claim =
+            json!({"apiVersion": "v1", "kind": claim::KIND, "metadata": metadata, "spec": template["spec"]});
+        (Kind::of(&claim).assume_live)(&mut claim);
+        claim
+    };
+    templates(set).iter().map(make).collect()
 }
 
 pub(crate) fn wants(set: &Value, pod: &Value) -> bool {
@@ -305,11 +335,7 @@ fn fate_of_pods(deletion: &mut Assessor) -> Read {
 /// A successor with `whenScaled: Delete` deletes the claims of the pods that it adopts but does not want.
 fn scale_down(deletion: &mut Assessor, claims: &[Value]) {
     let (set, successor) = (deletion.object, deletion.successor);
-    let is_dropped = |claim: &&Value| {
-        let mut ordinals = templates(successor).iter().filter_map(|own| claim_ordinal(successor, own, claim));
-        ordinals.any(|ordinal| runs(set, ordinal) && !runs(successor, ordinal))
-    };
-    let names = listing(claims.iter().filter(is_dropped));
+    let names = listing(claims.iter().filter(|claim| drops_claim(set, successor, claim)));
     // A restore stops those pods before the successor can adopt them.
     if deletes_claims_when(successor, "whenScaled") && !deletion.by(Deleter::Restore) && !names.is_empty() {
         let text = format!("Its successor has fewer replicas and whenScaled: Delete, so it deletes {names}.");

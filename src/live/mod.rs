@@ -100,6 +100,20 @@ impl Live {
         }
     }
 
+    /// The object, if it exists and its text holds one of the words. Any other is not parsed.
+    pub(crate) fn get_if_it_holds(&self, id: &ObjectId, words: &[&str]) -> Option<Value> {
+        let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
+        if !words.iter().any(|word| json.contains(word)) {
+            return None;
+        }
+        decode(id, json).present()
+    }
+
+    /// Every object that was looked up.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.objects.keys()
+    }
+
     /// Whether a lookup of this object was made, whatever its result.
     pub(crate) fn covers(&self, id: &ObjectId) -> bool {
         self.objects.contains_key(id) || self.is_listed(id)
@@ -166,6 +180,16 @@ impl Live {
     /// The manifest that was last applied for this object, if it is known.
     pub(crate) fn previous(&self, id: &ObjectId) -> Option<Value> {
         serde_json::from_str(self.previous.get(id)?).ok()
+    }
+
+    /// The `apiVersion` of the manifest that was last applied, which costs less than all of it.
+    pub(crate) fn previous_api_version(&self, id: &ObjectId) -> Option<String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Head {
+            api_version: String,
+        }
+        serde_json::from_str::<Head>(self.previous.get(id)?).ok().map(|head| head.api_version)
     }
 
     /// The objects whose last manifest is known.

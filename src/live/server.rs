@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Live;
 use super::status::Status;
-use crate::model::lookup::{Query, Reader, ServerError};
+use crate::model::lookup::{List, Query, Reader, ServerError};
 use crate::model::object::ObjectId;
 
 /// How an object is sent.
@@ -35,6 +35,9 @@ pub(crate) type Reply = Result<Value, Status>;
 pub(crate) trait Server: Reader {
     /// Adds what is wanted to `live`, and the server's version if `live` has none.
     fn look_up(&self, queries: &[Query], live: &mut Live) -> Result<(), ServerError>;
+
+    /// The objects of a kind in a namespace, or with none in the whole cluster, each with only its type and metadata.
+    fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError>;
 
     /// Dry-runs the writes side by side, and gives the replies in order. Every refusal is a reply, and so is a 500
     /// that names a fault of the request or a failed webhook; overload and broken connections are retried.

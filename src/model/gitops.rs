@@ -3,12 +3,15 @@
 use serde_json::Value;
 
 use super::helm;
-use super::object::{ObjectId, annotation};
+use super::object::{ObjectId, annotation, items, text};
+use super::words::shell_word;
 
 pub(crate) const KUSTOMIZE_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub(crate) const HELM_GROUP: &str = "helm.toolkit.fluxcd.io";
 pub(crate) const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 pub(crate) const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+/// The one manager of kubectl's kind whose fields kustomize-controller leaves alone.
+pub(crate) const LASTING_MANAGER: &str = "flux-client-side-apply";
 const HOOK: &str = "argocd.argoproj.io/hook";
 const HOOK_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
 
@@ -68,7 +71,10 @@ impl Controller {
     /// Whether a prune leaves this live object alone.
     pub(crate) fn keeps(self, object: &Value) -> bool {
         match self {
-            Self::Kustomize => is_ignored(object) || says(object, "prune", "disabled"),
+            Self::Kustomize => {
+                let words = [("prune", "disabled"), ("reconcile", "disabled"), ("ssa", "Ignore")];
+                words.iter().any(|(key, value)| says_for_good(object, key, value))
+            }
             Self::Argocd => lists(object, SYNC_OPTIONS, "Prune=false") || is_argocd_hook(object),
         }
     }
@@ -76,9 +82,42 @@ impl Controller {
 
 /// Whether a label or an annotation of kustomize-controller's has this value, in any case.
 pub(crate) fn says(object: &Value, key: &str, value: &str) -> bool {
-    let key = format!("{KUSTOMIZE_GROUP}/{key}");
-    let has = |map: &str| object["metadata"][map][&key].as_str().is_some_and(|own| own.eq_ignore_ascii_case(value));
-    has("labels") || has("annotations")
+    ["labels", "annotations"].iter().any(|map| says_in(object, map, key, value))
+}
+
+fn says_in(object: &Value, map: &str, key: &str, value: &str) -> bool {
+    let found = &object["metadata"][map][format!("{KUSTOMIZE_GROUP}/{key}")];
+    found.as_str().is_some_and(|found| found.eq_ignore_ascii_case(value))
+}
+
+/// The same, if it outlasts a reconcile. That removes the fields of every manager whose name starts with `kubectl`,
+/// unless the word keeps the controller off the object.
+fn says_for_good(object: &Value, key: &str, value: &str) -> bool {
+    let lasts = |map: &str| {
+        let (map, key) = (format!("f:{map}"), format!("f:{KUSTOMIZE_GROUP}/{key}"));
+        let entries = items(object, "/metadata/managedFields").iter();
+        let owners = Vec::from_iter(entries.filter(|entry| entry["fieldsV1"]["f:metadata"][&map][&key].is_object()));
+        owners.is_empty() || owners.iter().any(|entry| !text(entry, "/manager").starts_with("kubectl"))
+    };
+    ["labels", "annotations"].iter().any(|map| says_in(object, map, key, value) && (is_ignored(object) || lasts(map)))
+}
+
+/// The argument of `kubectl annotate` that adds `Prune=false` to an object's sync options.
+pub(crate) fn without_pruning(object: &Value) -> String {
+    let options = annotation(object, SYNC_OPTIONS).unwrap_or_default().split(',').map(str::trim);
+    let others = options.filter(|option| !option.is_empty() && !option.starts_with("Prune="));
+    shell_word(&format!("{SYNC_OPTIONS}={}", Vec::from_iter(others.chain(["Prune=false"])).join(",")))
+}
+
+/// Whether Argo CD is told that something else brings the object's CRD during the sync.
+pub(crate) fn awaits_its_kind(manifest: &Value) -> bool {
+    lists(manifest, SYNC_OPTIONS, "SkipDryRunOnMissingResource=true")
+}
+
+/// Whether Argo CD is told to send the whole object in place of a patch, without deleting it first.
+pub(crate) fn is_sent_whole(manifest: &Value, live: &Value) -> bool {
+    let has = |option: &str| lists(manifest, SYNC_OPTIONS, option) || lists(live, SYNC_OPTIONS, option);
+    has("Replace=true") && !has("Force=true")
 }
 
 /// The Kustomization that last applied a live object.

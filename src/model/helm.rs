@@ -63,6 +63,17 @@ pub(crate) fn is_kept(object: &Value) -> bool {
     annotation(object, RESOURCE_POLICY) == Some("keep")
 }
 
+/// Whether an uninstall leaves the object of a recorded manifest behind. `filterManifestsToKeep` deletes none that has
+/// a resource policy, whatever its value.
+pub(crate) fn is_kept_by_uninstall(manifest: &Value) -> bool {
+    annotation(manifest, RESOURCE_POLICY).is_some()
+}
+
+/// Whether this Helm tells objects apart by their whole `apiVersion` (helm/helm#31656).
+pub(crate) fn deletes_in_new_version(helm: &semver::Version) -> bool {
+    matches!((helm.major, helm.minor, helm.patch), (4, 0, _) | (4, 1, 0))
+}
+
 pub(crate) fn is_hook(manifest: &Value) -> bool {
     annotation(manifest, HOOK).is_some()
 }
@@ -75,6 +86,11 @@ pub(crate) fn runs_on(hook: &Value, event: &str) -> bool {
 /// Whether Helm deletes a hook at a moment such as `hook-succeeded`. It never deletes a CRD.
 pub(crate) fn deletes_hook(hook: &Value, moment: &str) -> bool {
     lists(annotation(hook, DELETE_POLICY).unwrap_or(BEFORE_CREATION), moment) && !ObjectId::of(hook).is_definition()
+}
+
+/// Whether Helm deletes a hook at any moment.
+pub(crate) fn ever_deletes_hook(hook: &Value) -> bool {
+    [BEFORE_CREATION, "hook-succeeded", "hook-failed"].iter().any(|moment| deletes_hook(hook, moment))
 }
 
 pub(crate) fn hook_weight(hook: &Value) -> i64 {

@@ -10,6 +10,7 @@ pub(crate) mod object;
 pub(crate) mod outcome;
 pub(crate) mod parallel;
 pub mod path;
+pub(crate) mod pruner;
 pub(crate) mod quantity;
 pub(crate) mod redact;
 pub(crate) mod status;

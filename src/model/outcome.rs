@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::model::helm::ReleaseId;
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 use crate::model::redact::Shown;
@@ -89,6 +90,8 @@ pub struct Remedy {
     pub goal: String,
     /// How, or why it is not possible.
     pub means: String,
+    /// The command that takes the flags of `means`, if that is not the one that was run.
+    pub(crate) command: Option<&'static str>,
     /// The action whose flags `means` gives, if it is one of holdfast's own.
     pub(crate) action: Option<Action>,
     /// What `means` asks for, if holdfast can do that as things stand, and no data is lost by it.
@@ -126,7 +129,15 @@ impl Way {
 
 impl Remedy {
     pub(crate) fn new(goal: &str, means: impl Into<String>) -> Self {
-        Self { goal: goal.to_owned(), means: means.into(), action: None, way: None, resolves_all: false }
+        Self { goal: goal.to_owned(), means: means.into(), command: None, action: None, way: None, resolves_all: false }
+    }
+
+    /// `means`, with the command that takes it.
+    pub(crate) fn text(&self) -> String {
+        match self.command {
+            Some(command) => format!("run `{command}` with: {}", self.means),
+            None => self.means.clone(),
+        }
     }
 
     /// The flags that pin or recreate, or why that cannot be done.
@@ -184,7 +195,40 @@ impl Judged {
     }
 }
 
-/// An object of the last release that the manifests no longer have, and that the applier would delete.
+/// Why an applier deletes an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum DeleteCause {
+    /// The manifests no longer have it.
+    Dropped,
+    /// The release lets go of it, but this other release has taken it over.
+    OtherRelease(ReleaseId),
+    Uninstall,
+    /// It has the name of a hook, which Helm deletes by its delete policy.
+    Hook,
+    /// It is a claim of a replica that this StatefulSet loses.
+    ScaledDown(ObjectId),
+    /// Its `apiVersion` changes, under a Helm that takes that for a removal.
+    NewVersion,
+    /// The release adopts it, and Helm undoes a failure.
+    Adopted,
+}
+
+impl DeleteCause {
+    /// Its stable name in the JSON report.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Dropped => "dropped",
+            Self::OtherRelease(_) => "other-release",
+            Self::Uninstall => "uninstall",
+            Self::Hook => "hook",
+            Self::ScaledDown(_) => "scaled-down",
+            Self::NewVersion => "new-version",
+            Self::Adopted => "adopted",
+        }
+    }
+}
+
+/// An object that the applier would delete, mostly because the manifests no longer have it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Removed {
@@ -192,6 +236,7 @@ pub struct Removed {
     pub api_version: String,
     /// Its id.
     pub id: ObjectId,
+    pub(crate) cause: DeleteCause,
     /// The data that would go with it, if any would.
     pub holds: Option<String>,
     /// `Abort` if it stops the run, `Pin` if it stays in the release, else `None`.

@@ -104,9 +104,10 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
         let key = heck::AsLowerCamelCase(flag).to_string();
         let value = match (key.as_str(), value.as_str()) {
             ("consent" | "skip" | "markFor" | "renamed", Some(list)) => list.split(',').map(str::trim).collect(),
-            ("strict" | "showEnv" | "showValues" | "verbose" | "clearFinalizers" | "moveData", Some(word)) => {
-                crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null)
-            }
+            (
+                "strict" | "noPrune" | "showEnv" | "showValues" | "verbose" | "clearFinalizers" | "moveData",
+                Some(word),
+            ) => crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null),
             _ => value.clone(),
         };
         if spec.insert(key, value).is_some() {

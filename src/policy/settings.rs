@@ -35,6 +35,7 @@ pub(crate) struct Settings {
     pub(crate) field_manager: Option<String>,
     pub(crate) kube_version: Option<KubeVersion>,
     pub(crate) strict: bool,
+    pub(crate) no_prune: bool,
     pub(crate) show_env: bool,
     pub(crate) show_values: bool,
     pub(crate) probe: Option<Probe>,
@@ -83,6 +84,15 @@ pub(crate) struct Settings {
     /// Whether Helm uninstalls the release. It then reads `keep` from its record, and not from the live objects.
     #[serde(skip)]
     pub(crate) uninstalls: bool,
+    /// Whether Helm uninstalls or rolls back after a failure.
+    #[serde(skip)]
+    pub(crate) undoes_failure: bool,
+    /// Asks the Helm that applies the manifests for its version. That starts a process, so it waits for a reason.
+    #[serde(skip)]
+    pub(crate) helm_version: Option<fn() -> Option<semver::Version>>,
+    /// Whether Helm writes nothing in this run, and so has not installed the chart's `crds/`.
+    #[serde(skip)]
+    pub(crate) is_dry_run: bool,
     /// Whether a conflict is pinned where no flag, rule or annotation speaks, if that pin is a wise one.
     #[serde(skip)]
     pub(crate) pins_unasked: bool,
@@ -134,6 +144,7 @@ impl Settings {
             field_manager: self.field_manager.or(file.field_manager),
             kube_version: self.kube_version.or(file.kube_version),
             strict: self.strict || file.strict,
+            no_prune: self.no_prune || file.no_prune,
             show_env: self.show_env || file.show_env,
             show_values: self.show_values || file.show_values,
             probe: self.probe.or(file.probe),
@@ -207,6 +218,12 @@ impl Settings {
     /// Whether Helm itself applies the manifests, so that it runs the hooks among them.
     pub(crate) fn is_by_helm(&self) -> bool {
         self.host == Host::Helm || (self.host == Host::Flux && self.applied_by.is_none())
+    }
+
+    /// Whether the applier may delete what the manifests lack. No flag keeps Helm or Flux from it.
+    pub(crate) fn may_prune(&self) -> bool {
+        let is_told_not_to = self.no_prune && !matches!(self.host, Host::Helm | Host::Flux);
+        !self.partial && !is_told_not_to
     }
 
     /// Whether a flag or a rule asks for any recreation.

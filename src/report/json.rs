@@ -50,6 +50,7 @@ fn removed(object: &Removed) -> Value {
         "kind": object.id.kind,
         "namespace": object.id.namespace,
         "name": object.id.name,
+        "cause": object.cause.name(),
         "holds": object.holds,
         "action": object.action,
         "warnings": object.warnings,
@@ -58,7 +59,7 @@ fn removed(object: &Removed) -> Value {
 }
 
 fn remedies(all: &[Remedy]) -> Value {
-    all.iter().map(|remedy| json!({"goal": remedy.goal, "means": remedy.means})).collect()
+    all.iter().map(|remedy| json!({"goal": remedy.goal, "means": remedy.means, "command": remedy.command})).collect()
 }
 
 fn field(finding: &Finding) -> Value {

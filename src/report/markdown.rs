@@ -14,7 +14,10 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
 
 /// The same, under the heading of a command with an exit status of its own.
 pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setting, room: usize) -> String {
-    let state = if status == 0 { "passed" } else { "failed" };
+    let mut state = if status == 0 { "passed" } else { "failed" }.to_owned();
+    if outcome.count_unchecked() > 0 {
+        state += &format!(", {} unchecked", outcome.count_unchecked());
+    }
     let mut page = format!("### {}: {state}\n\n{}\n", prose(command), prose(&summary(outcome, setting)));
     page.extend(outcome.notes.iter().map(|note| format!("\n> {}\n", prose(note))));
     page.extend(super::text::hint(outcome).map(|hint| format!("\n> {hint}\n")));
@@ -60,7 +63,7 @@ fn section(object: Entry) -> String {
         lines.push(format!("{path} ({}): {reason}\n{}", diff::LEGEND, fenced("diff", &diff)));
     }
     lines.extend(object.warnings.iter().map(|warning| format!("- **Warning:** {}", prose(warning))));
-    lines.extend(object.remedies.iter().map(|remedy| format!("- {}: {}", prose(&remedy.goal), code(&remedy.means))));
+    lines.extend(object.remedies.iter().map(|remedy| format!("- {}: {}", prose(&remedy.goal), code(&remedy.text()))));
     lines.join("\n").trim_end().to_owned() + "\n"
 }
 

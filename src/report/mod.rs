@@ -17,7 +17,8 @@ pub mod redact {
 pub(crate) use advice::Rerun;
 
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Removed, Verdict};
+use crate::model::outcome::{Action, DeleteCause, Finding, Judged, Outcome, Remedy, Removed, Verdict};
+use crate::model::status::Concern;
 
 /// What a report says of the run around the findings.
 #[derive(Clone, Debug, Default)]
@@ -68,13 +69,22 @@ pub(crate) fn entries(outcome: &Outcome) -> impl Iterator<Item = Entry<'_>> {
 
 impl<'a> Entry<'a> {
     pub(crate) fn of_removed(object: &'a Removed) -> Self {
-        let Removed { id, action, holds, warnings, remedies, .. } = object;
-        let headline = match action {
-            Action::Abort => Some("is no longer in the manifests, and would be deleted"),
-            Action::Pin => Some("is no longer in the manifests, and stays in the release"),
-            Action::None | Action::Recreate => {
-                (holds.is_some() || !warnings.is_empty()).then_some("is no longer in the manifests")
+        let Removed { id, cause, action, holds, warnings, remedies, .. } = object;
+        let (stopped, allowed) = match cause {
+            DeleteCause::Dropped => {
+                ("is no longer in the manifests, and would be deleted", "is no longer in the manifests")
             }
+            DeleteCause::OtherRelease(_) => ("would be deleted, although it is another release's", "is deleted"),
+            DeleteCause::Uninstall => ("would be deleted by the uninstall", "is deleted by the uninstall"),
+            DeleteCause::Hook => ("is a hook, and Helm would delete the live one", "is a hook, and is deleted"),
+            DeleteCause::ScaledDown(_) => ("would be deleted with its replica", "is deleted with its replica"),
+            DeleteCause::NewVersion => ("gets another apiVersion, and would be deleted", "is deleted"),
+            DeleteCause::Adopted => ("is adopted, and would be deleted if Helm fails", "is deleted if Helm fails"),
+        };
+        let headline = match action {
+            Action::Abort => Some(stopped),
+            Action::Pin => Some("is no longer in the manifests, and stays in the release"),
+            Action::None | Action::Recreate => (holds.is_some() || !warnings.is_empty()).then_some(allowed),
         };
         let holds = holds.as_deref().filter(|_| *action != Action::Pin);
         Self { id, source: None, file: None, action: *action, headline, findings: &[], holds, warnings, remedies }
@@ -96,6 +106,7 @@ pub(crate) fn headline(object: &Judged) -> Option<&'static str> {
         (_, Verdict::Blocked) => Some("is blocked"),
         (_, Verdict::Unchecked) if object.skipped => Some("is skipped"),
         (_, Verdict::Unchecked) => Some("could not be checked"),
+        (Action::Abort, Verdict::New | Verdict::Accepted) => Some("would not end up as its manifest says"),
         (_, Verdict::New | Verdict::Accepted) => None,
     }
 }
@@ -109,31 +120,43 @@ pub(crate) fn summary(outcome: &Outcome, setting: &Setting) -> String {
     let others: Vec<_> = [
         (count(&|object| object.action == Action::Pin), "pinned"),
         (count(&|object| object.action == Action::Recreate), "marked for recreation"),
-        (count(&Judged::is_unchecked), "unchecked"),
+        (outcome.count_unchecked(), "unchecked"),
         (count(&|object| object.skipped), "skipped"),
     ]
     .into_iter()
     .filter(|(count, _)| *count > 0)
     .map(|(count, what)| format!("{count} {what}"))
     .collect();
+    let is_dropped =
+        |object: &Judged| object.action == Action::Abort && matches!(object.verdict, Verdict::New | Verdict::Accepted);
+    let fate = if count(&is_dropped) > 0 { "refused or applied wrongly" } else { "refused" };
     let sentence = match (refused, others.join(", ")) {
         (0, others) if others.is_empty() => format!("No conflict in {total}{place}."),
         (0, others) => format!("Of {total}{place}: {others}."),
-        (_, others) if others.is_empty() => format!("{refused} of {total} would be refused{place}."),
-        (_, others) => format!("{refused} of {total} would be refused{place}; {others}."),
+        (_, others) if others.is_empty() => format!("{refused} of {total} would be {fate}{place}."),
+        (_, others) => format!("{refused} of {total} would be {fate}{place}; {others}."),
     };
     let removed = |action: Action| outcome.removed.iter().filter(|object| object.action == action).count();
-    let more = [
-        (removed(Action::Abort) > 0)
-            .then(|| format!("Data would go with {} that the upgrade removes.", objects(removed(Action::Abort)))),
-        (removed(Action::Pin) > 0)
-            .then(|| format!("The release keeps {} that the manifests drop.", objects(removed(Action::Pin)))),
-        (setting.filtering && outcome.exit_code() != 0).then(|| "Nothing was applied.".to_owned()),
-    ];
-    let passes = refused == 0 && outcome.objects.iter().all(|object| headline(object).is_none());
+    let mut sentences = Vec::new();
+    let is_stopped = removed(Action::Abort) > 0 || outcome.has(Concern::Refusal);
+    let has_more_to_count =
+        outcome.count_unchecked() > 0 || outcome.objects.iter().any(|object| headline(object).is_some());
     // "No conflict" must not open the report of an upgrade that is stopped.
-    let opening = (removed(Action::Abort) == 0 || !passes).then_some(sentence);
-    Vec::from_iter(opening.into_iter().chain(more.into_iter().flatten())).join(" ")
+    if !is_stopped || has_more_to_count {
+        sentences.push(sentence);
+    }
+    if removed(Action::Abort) > 0 {
+        sentences.push(format!("Data would go with {} that the change deletes.", objects(removed(Action::Abort))));
+    } else if is_stopped && refused == 0 {
+        sentences.push(format!("The change cannot go ahead{place}."));
+    }
+    if removed(Action::Pin) > 0 {
+        sentences.push(format!("The release keeps {} that the manifests drop.", objects(removed(Action::Pin))));
+    }
+    if setting.filtering && outcome.exit_code() != 0 {
+        sentences.push("Nothing was applied.".to_owned());
+    }
+    sentences.join(" ")
 }
 
 fn objects(count: usize) -> String {

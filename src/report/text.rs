@@ -145,9 +145,9 @@ fn block(group: &[Entry]) -> Vec<Line> {
     }
     let width = group[0].remedies.iter().map(|remedy| remedy.goal.len() + 1).max().unwrap_or(0);
     for (at, way) in group[0].remedies.iter().enumerate() {
-        let alike = groups(group, |object| &object.remedies[at].means);
+        let alike = groups(group, |object| object.remedies[at].text());
         for objects in &alike {
-            let means = &objects[0].remedies[at].means;
+            let means = objects[0].remedies[at].text();
             let is_named = objects.len() == 1 && means.contains(&format!("/{}", objects[0].id.name));
             let names = || format!("for {}: ", first_few(objects.iter().map(|own| own.id.name.clone())));
             let names = (alike.len() > 1 && !is_named).then(names);

@@ -1,9 +1,12 @@
 //! What the applier replaces of its own accord is no conflict, and is never pinned, unless data would go with it.
 
+use serde_json::Value;
+
 use super::recreation;
-use crate::judge::{Directed, Judgement, Upgrade};
-use crate::kinds::deletion::{Deleter, Hazard, Severity};
-use crate::kinds::{self, Kind};
+use super::removal::stake;
+use crate::judge::{Category, Directed, Judgement, Problem, Rendered, Upgrade};
+use crate::kinds;
+use crate::kinds::deletion::{Deleter, Severity};
 use crate::live::Origin;
 use crate::model::gitops::Directive;
 use crate::model::lookup::{Reader, ServerError};
@@ -15,42 +18,72 @@ pub(super) fn honour(upgrade: &Upgrade, judgements: &mut [Judgement], reader: &d
     let settings = upgrade.settings;
     let mut replaced = Vec::new();
     for (rendered, found) in upgrade.objects.iter().zip(judgements) {
-        let Some(directed @ Directed { directive, by, .. }) = found.directed.filter(|_| found.exists) else { continue };
+        let Some(directed) = found.directed.filter(|_| found.exists) else { continue };
         let live = upgrade.live_object(&rendered.id).unwrap_or_default();
-        if found.verdict() == Verdict::Immutable {
-            // Whoever asks holdfast to recreate gets its precautions.
-            let policy = settings.on_change_for(&rendered.id, rendered.manifest, &live, &FieldPath::default());
-            let is_ours = policy == OnChange::Recreate && (settings.plans || directive != Directive::Hook);
-            replaced.extend((!is_ours).then_some((rendered, found, directed, live)));
-        } else if kinds::holds_data(&rendered.id) && !(directive == Directive::Force && settings.force) {
-            let when = if directive == Directive::Force { "once an update is refused" } else { "on a sync" };
-            found
-                .warnings
-                .push(format!("{} is told to replace it, and will delete it with its data {when}", by.name()));
+        if is_replaced(upgrade, rendered, found, directed, &live) {
+            replaced.push((rendered, found, directed, live));
+        } else if directed.directive == Directive::Force && kinds::holds_data(&rendered.id) && !settings.force {
+            let name = directed.by.name();
+            found.warnings.push(format!("{name} is told to replace it, with its data, once an update is refused"));
         }
     }
     let pairs = Vec::from_iter(replaced.iter().map(|(rendered, .., live)| (live.clone(), rendered.manifest)));
     let assessed = recreation::assess_for(Deleter::Applier, upgrade, &pairs, reader)?;
     for ((rendered, found, directed, live), assessment) in replaced.into_iter().zip(assessed) {
         let (id, name) = (&rendered.id, directed.by.name());
-        let counts = |hazard: &&Hazard| hazard.severity != Severity::Unknown || upgrade.live.origin == Origin::Cluster;
-        let hazards = Vec::from_iter(assessment.hazards.iter().filter(counts));
-        let data = Kind::for_id(id).data.map(|describe| describe(&live, reader)).transpose()?;
-        let stake = data.or_else(|| Some(hazards.iter().find(|own| own.severity == Severity::Loss)?.text.clone()));
+        let stake = stake::of(upgrade, id, &live, &assessment.hazards, reader)?;
         if let Some(stake) = stake.filter(|_| !settings.consents_to_loss(id)) {
-            found.warnings.push(format!(
-                "{name} is told to replace it, and will delete it with its data unless this change is pinned or undone. \
-                 {} allows that; {stake}",
-                consent_flag(id)
-            ));
+            refuse(rendered, found, directed, &stake);
+            continue;
+        }
+        if found.verdict() != Verdict::Immutable {
             continue;
         }
         found.is_replaced = true;
         found.problems.retain(|problem| !problem.is_conflict());
-        if directed.directive != Directive::Hook || directed.is_assumed {
-            found.warnings.push(format!("{name} will delete it and create it anew{}", directed.doubt()));
+        found.problems.extend(directed.doubt());
+        if directed.directive != Directive::Hook {
+            found.warnings.push(format!("{name} will delete it and create it anew"));
         }
-        found.warnings.extend(hazards.iter().filter(|own| own.severity > Severity::Note).map(|own| own.text.clone()));
+        for hazard in assessment.hazards {
+            let is_gap_of_mode = hazard.severity == Severity::Unknown && upgrade.live.origin != Origin::Cluster;
+            if hazard.severity > Severity::Note && !is_gap_of_mode {
+                found.warnings.push(hazard.text);
+            }
+        }
     }
     Ok(())
+}
+
+/// Whether the applier would delete the live object, and holdfast would not have replaced it first.
+fn is_replaced(upgrade: &Upgrade, rendered: &Rendered, found: &Judgement, directed: Directed, live: &Value) -> bool {
+    let settings = upgrade.settings;
+    if found.verdict() != Verdict::Immutable {
+        return matches!(directed.directive, Directive::Replace | Directive::Hook);
+    }
+    // Whoever asks holdfast to recreate gets its precautions. They are lost on an object that each sync replaces.
+    let policy = settings.on_change_for(&rendered.id, rendered.manifest, live, &FieldPath::default());
+    match directed.directive {
+        Directive::Force => policy != OnChange::Recreate,
+        Directive::Replace | Directive::Hook => !(policy == OnChange::Recreate && settings.plans),
+        Directive::Skip => false,
+    }
+}
+
+/// A forced object goes only if its update is refused, so its conflict stands, and a pin resolves that.
+fn refuse(rendered: &Rendered, found: &mut Judgement, directed: Directed, stake: &str) {
+    let (name, consent) = (directed.by.name(), consent_flag(&rendered.id));
+    if directed.directive == Directive::Force {
+        found.warnings.push(format!(
+            "{name} is told to replace it, and will delete it with its data unless this change is pinned or undone. \
+             {consent} allows that. {stake}"
+        ));
+        return;
+    }
+    let reason = format!("{name} is told to delete it and create it anew on each sync. {stake}");
+    let problem = Problem::of_object(Category::Blocked, "replaced-by-applier", reason);
+    let means = format!(
+        "take its hook or its Force=true,Replace=true off the manifest and the live object, or allow the loss with {consent}"
+    );
+    found.problems.push(problem.with_remedy("keep its data", means));
 }

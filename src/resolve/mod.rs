@@ -18,8 +18,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::judge::{ApplyRequest, Category, DryRunner, Judgement, Rendered, Upgrade};
+use crate::judge::{ApplyRequest, Basis, Category, DryRunner, Judgement, Rendered, Upgrade};
 use crate::model::lookup::{Reader, ServerError};
+use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Judged, Remedy, Verdict};
 use crate::policy::{OnChange, Settings, mark};
 use proof::{Draft, Prover};
@@ -31,6 +32,13 @@ struct Resolution<'a> {
     rendered: &'a Rendered<'a>,
     found: Judgement,
     judged: Judged,
+    is_doubted: bool,
+}
+
+pub(crate) struct Resolved {
+    pub(crate) objects: Vec<Judged>,
+    /// The objects whose pin or replacement could not be checked in full.
+    pub(crate) doubted: Vec<ObjectId>,
 }
 
 pub(crate) fn resolve(
@@ -38,7 +46,7 @@ pub(crate) fn resolve(
     mut judgements: Vec<Judgement>,
     dry_runner: &mut DryRunner,
     reader: &dyn Reader,
-) -> Result<Vec<Judged>, ServerError> {
+) -> Result<Resolved, ServerError> {
     directed::honour(upgrade, &mut judgements, reader)?;
     let mut all = Resolution::all(upgrade, judgements);
     let prover = Prover::new(upgrade, reader);
@@ -51,7 +59,9 @@ pub(crate) fn resolve(
         resolution.adopt(upgrade, draft, recreation.as_ref());
     }
     ways_out::add(&prover, &mut all, &drafts, recreations, dry_runner)?;
-    Ok(all.into_iter().map(Resolution::finish).collect())
+    let doubted =
+        all.iter().filter(|resolution| resolution.is_doubted).map(|resolution| resolution.rendered.id.clone());
+    Ok(Resolved { doubted: doubted.collect(), objects: all.into_iter().map(Resolution::finish).collect() })
 }
 
 /// What the policy makes of each object. A pin that nobody asked for is made only if it is wise.
@@ -99,8 +109,9 @@ impl<'a> Resolution<'a> {
         found.problems.retain(|problem| verdict != Verdict::Invalid || !problem.can_be_pinned());
         let mut remedies: Vec<_> = found.problems.iter().filter_map(|problem| problem.remedy.clone()).collect();
         remedies.dedup();
-        let stops =
-            verdict.is_refused() || (upgrade.settings.strict && verdict == Verdict::Unchecked && !rendered.skipped);
+        let is_unchecked = verdict == Verdict::Unchecked && !rendered.skipped;
+        let is_unread = is_unchecked && found.problems.iter().any(|problem| problem.basis == Basis::Failure);
+        let stops = found.stops() || is_unread || (is_unchecked && upgrade.settings.strict);
         let judged = Judged {
             index: rendered.index,
             api_version: rendered.api_version.to_owned(),
@@ -114,10 +125,10 @@ impl<'a> Resolution<'a> {
             warnings: std::mem::take(&mut found.warnings),
             probed: found.probed,
             skipped: rendered.skipped,
-            is_unread: false,
+            is_unread,
             edited: None,
         };
-        Self { rendered, found, judged }
+        Self { rendered, found, judged, is_doubted: false }
     }
 
     fn all(upgrade: &Upgrade<'a>, judgements: Vec<Judgement>) -> Vec<Self> {
@@ -162,6 +173,7 @@ impl<'a> Resolution<'a> {
             }
             _ => return,
         }
+        self.is_doubted |= draft.is_doubted;
         self.judged.remedies.clear();
         self.judged.findings.extend(draft.follows.iter().cloned());
         self.judged.warnings.extend(draft.warnings());
@@ -181,6 +193,7 @@ impl<'a> Resolution<'a> {
         (self.judged.action, self.judged.edited) = (Action::Recreate, Some(edited));
         self.judged.warnings.extend(recreation.data());
         if !self.found.probed && !upgrade.settings.mark_for.is_empty() {
+            self.is_doubted = true;
             self.judged
                 .warnings
                 .push("no dry run has validated the replacement, and the applier deletes first".to_owned());

@@ -69,7 +69,7 @@ impl Pin {
         let is_about = |field: &PinnedField, problem: &Problem| match problem.category {
             Category::Immutable | Category::StaleMetadata => field.problem.path().overlaps(problem.path()),
             Category::Invalid | Category::Leftover => true,
-            Category::Blocked | Category::FieldConflict | Category::Unchecked => false,
+            Category::Blocked | Category::FieldConflict | Category::Dropped | Category::Unchecked => false,
         };
         for problem in problems
             .iter()

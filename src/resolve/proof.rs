@@ -28,6 +28,8 @@ pub(super) struct Draft {
     pub(super) later: Vec<Problem>,
     /// The fields that follow pins.
     pub(super) follows: Vec<Finding>,
+    /// Whether a part of the pinned manifest could not be checked.
+    pub(super) is_doubted: bool,
     /// The manifest with its own live values.
     pinned: Option<Value>,
     /// The same with the fields that follow pins.
@@ -37,8 +39,8 @@ pub(super) struct Draft {
 
 impl Draft {
     fn new(action: Action) -> Self {
-        let (pin, refusal, later, follows, pinned, followed, warnings) = Default::default();
-        Self { action, pin, refusal, later, follows, pinned, followed, warnings }
+        let (pin, refusal, later, follows, is_doubted, pinned, followed, warnings) = Default::default();
+        Self { action, pin, refusal, later, follows, is_doubted, pinned, followed, warnings }
     }
 
     /// None if it is as it was rendered.
@@ -90,7 +92,7 @@ impl<'a> Prover<'a> {
             let edited = Vec::from_iter(unverified.iter().filter_map(|at| Some((*at, drafts[*at].manifest()?))));
             let verdicts = self.verify(all, &edited, dry_runner)?;
             for (at, again) in std::mem::take(&mut unverified).into_iter().zip(verdicts) {
-                if !again.verdict().is_refused() {
+                if !again.stops() {
                     self.report_unchecked(&mut drafts[at], &again);
                 } else if self.pin_further(at, &all[at], &mut drafts[at], &again, &policy, round < MAX_ROUNDS)? {
                     unverified.push(at);
@@ -176,6 +178,7 @@ impl<'a> Prover<'a> {
                 return draft.refuse(doubt);
             }
             draft.warnings.push(doubt);
+            draft.is_doubted = true;
         }
     }
 
@@ -245,7 +248,7 @@ impl<'a> Prover<'a> {
             let draft = &mut drafts[at];
             // A Job that was created following a pin has no conflict once it follows again.
             let may_pass = draft.action == Action::None || (all[at].is_conflict() && draft.refusal.is_none());
-            if may_pass && !again.verdict().is_refused() {
+            if may_pass && !again.stops() {
                 draft.action = Action::Pin;
             }
             (draft.followed, draft.follows) = (Some(manifest), findings);

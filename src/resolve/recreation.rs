@@ -144,6 +144,8 @@ impl Recreation {
         };
         if immutable.count() == 0 || found.has(Category::StaleMetadata) {
             return Some("nothing here calls for deleting the object".to_owned());
+        } else if let Some(dropped) = found.problems.iter().find(|problem| problem.basis == Basis::UnknownField) {
+            return Some(format!("a replacement would lack {} too", dropped.finding.path));
         } else if let Some(path) = placeholder {
             return Some(format!("{path} holds a placeholder, which a replacement would keep"));
         } else if let Some(unchecked) = found.problems.iter().find(is_unchecked) {

@@ -123,6 +123,6 @@ pub(super) fn add(
 fn name_the_command(remedy: &mut Remedy, settings: &Settings) {
     let is_possible = remedy.action.is_some() || remedy.way.is_some();
     if is_possible && settings.host != Host::Helm && !settings.acts_on_marks() {
-        remedy.means = format!("by `holdfast recreate`: {}", remedy.means);
+        remedy.command = Some("holdfast recreate");
     }
 }

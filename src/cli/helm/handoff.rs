@@ -15,7 +15,6 @@ use super::{Flags, hooks};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
 use crate::host::helm::Invocation;
-use crate::manifest::Stream;
 use crate::policy::options::Applier;
 
 /// Holds a [`Handoff`] as JSON. It can hold a token, which an argument would show to every user of the machine.
@@ -84,21 +83,15 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
     let mut rendered = None;
     let Rendered { status, manifests, diagnostics } = Rendered::catching(handoff.colour, || {
         let text = through_chained(&handoff.chained, input::stdin()?)?;
-        let listed = handoff.hooks.as_deref().map(hooks::receive).transpose()?;
-        let hooks = listed.clone().flatten().unwrap_or_default();
+        let hooks = handoff.hooks.as_deref().map(hooks::receive).transpose()?.unwrap_or_default();
         if handoff.job == Job::Capture {
             rendered = Some(format!("{text}\n{hooks}"));
             return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
         }
         let mut session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
         session.style.colour = handoff.colour;
-        let unlisted = "the chart's hooks were not checked: the dry run that lists them has failed";
-        ensure!(listed != Some(None) || !session.settings.strict, unlisted);
-        let hooks = Stream::read(&hooks).context("the chart's hooks")?.into_manifests();
         let helm = if is_plugin { Applier::Helm4 } else { Applier::Helm3 };
-        let mut rendered = render(session, helm, Some(&handoff.invocation), &text, hooks)?;
-        rendered.diagnostics.extend((listed == Some(None)).then(|| console::warning_line(unlisted, handoff.colour)));
-        Ok(rendered)
+        render(session, helm, Some(&handoff.invocation), &text, Some(&hooks))
     });
     std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics, rendered })?)
         .context("cannot answer `helm holdfast`")?;

@@ -49,7 +49,15 @@ pub(super) fn history(release: &str, session: &Session) -> Result<Vec<Past>> {
 }
 
 pub(super) fn manifests(release: &str, revision: u32, session: &Session) -> Result<Vec<Manifest>> {
-    let text = ask(&["get", "manifest", release, &format!("--revision={revision}")], session)?;
+    recorded("manifest", release, revision, session)
+}
+
+pub(super) fn hooks(release: &str, revision: u32, session: &Session) -> Result<Vec<Manifest>> {
+    recorded("hooks", release, revision, session)
+}
+
+fn recorded(part: &str, release: &str, revision: u32, session: &Session) -> Result<Vec<Manifest>> {
+    let text = ask(&["get", part, release, &format!("--revision={revision}")], session)?;
     let text = String::from_utf8(text.with_context(|| format!("release {release} has no revision {revision}"))?)?;
     Ok(Stream::read(&text).with_context(|| format!("revision {revision}"))?.into_manifests())
 }

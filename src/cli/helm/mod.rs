@@ -11,6 +11,7 @@ mod plain;
 mod recreate;
 mod render;
 mod rollback;
+mod uninstall;
 mod values;
 mod wrapper;
 

@@ -22,6 +22,9 @@ pub(super) struct Parent {
     /// Whether it reads this process's stdout itself.
     pub(super) is_direct: bool,
     pub(super) program: Option<PathBuf>,
+    /// Its command line, without the program.
+    pub(super) words: Vec<String>,
+    pub(super) folder: Option<PathBuf>,
     pid: Pid,
 }
 
@@ -35,7 +38,9 @@ impl Parent {
             let invocation = invocation_of(process);
             let is_direct = generation == 0;
             if invocation.is_some() || (is_direct && is_named(process, "helm")) {
-                return Some(Self { invocation, is_direct, program: process.exe().map(Into::into), pid });
+                let (program, folder) = (process.exe().map(Into::into), process.cwd().map(Into::into));
+                let words = words_of(process).into_iter().skip(1).collect();
+                return Some(Self { invocation, is_direct, program, words, folder, pid });
             }
             pid = process.parent()?;
         }
@@ -131,13 +136,24 @@ pub(super) fn inherited(variable: &str) -> bool {
 
 /// Asks a Helm for its major version, which costs as much as starting Helm.
 pub(super) fn ask_version(program: &OsStr) -> Result<Applier> {
+    let version = version_text(program)?;
+    match version.split_once('.') {
+        Some(("v3", _)) => Ok(Applier::Helm3),
+        Some(("v4", _)) => Ok(Applier::Helm4),
+        _ => bail!("holdfast works with Helm 3 and 4, and this is {version:?}"),
+    }
+}
+
+/// The exact version of the Helm that runs holdfast.
+pub(super) fn exact_version() -> Option<semver::Version> {
+    let program = Parent::find().and_then(|parent| parent.program).map_or_else(super::helm_program, Into::into);
+    version_text(&program).ok()?.trim().trim_start_matches('v').parse().ok()
+}
+
+fn version_text(program: &OsStr) -> Result<String> {
     let asked =
         Command::new(program).args(["version", "--template", "{{.Version}}"]).output().context("cannot run helm")?;
-    match asked.stdout.as_slice() {
-        [b'v', b'3', b'.', ..] => Ok(Applier::Helm3),
-        [b'v', b'4', b'.', ..] => Ok(Applier::Helm4),
-        other => bail!("holdfast works with Helm 3 and 4, and this is {:?}", String::from_utf8_lossy(other)),
-    }
+    Ok(String::from_utf8_lossy(&asked.stdout).into_owned())
 }
 
 fn basics() -> ProcessRefreshKind {

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use super::Flags;
 use super::parent::{Parent, ask_version};
 use super::render::{Rendered, render};
+use super::{Flags, hooks};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
 use crate::host::helm_plugin::as_helm4_error;
@@ -30,7 +30,12 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         let mut session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
         session.style.colour = false;
         session.style.rerun = Rerun::PostRenderer;
-        render(session, helm, invocation, &text, Vec::new())
+        let hooks = match &parent {
+            _ if helm == Applier::Helm4 => Some(String::new()),
+            Some(parent) => hooks::of_parent(parent)?,
+            None => None,
+        };
+        render(session, helm, invocation, &text, hooks.as_deref())
     });
     let Rendered { status, manifests, diagnostics } = rendered;
     let helm4_reads_stdout = is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));

@@ -3,14 +3,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::cli::session::Session;
-use crate::cli::{FAILED, REFUSED, console, filter, verbose};
+use crate::cli::{FAILED, console, filter, input, verbose};
 use crate::cluster::{Access, Cluster};
 use crate::host::helm::{Invocation, Target, Verb};
-use crate::manifest::Manifest;
+use crate::manifest::Stream;
 use crate::model::outcome::Action;
+use crate::model::status::Concern;
 use crate::policy::options::{Applier, Host};
 
 const RECREATE_COMMAND: &str = "helm holdfast upgrade RELEASE CHART … --on-change recreate";
@@ -34,13 +35,14 @@ impl Rendered {
     }
 }
 
-/// Filters what Helm rendered, with the hooks that it does not show. `invocation` is None if Helm's command line is not known.
+/// Filters what Helm rendered, with the hooks that it does not show. Those, or `invocation`, are None if they are
+/// not known.
 pub(super) fn render(
     mut session: Session,
     helm: Applier,
     invocation: Option<&Invocation>,
     text: &str,
-    hooks: Vec<Manifest>,
+    hooks: Option<&str>,
 ) -> Result<Rendered> {
     // A policy file may be shared with other hosts, and Helm knows best what it is.
     session.settings.applier = Some(helm);
@@ -55,20 +57,26 @@ pub(super) fn render(
     }
     let writes = invocation.is_none_or(|invocation| invocation.writes);
     session.style.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
-    let (outcome, manifests) = filter::apply(&mut session, text, hooks)?;
-    let colour = session.style.colour;
-    let mut diagnostics = session.diagnostics(&outcome);
-    if text.trim().is_empty() && invocation.is_some_and(|invocation| invocation.has_output_dir) {
-        let warning = "nothing was checked: with --output-dir, Helm gives its post-renderer no manifests";
-        diagnostics += &console::warning_line(warning, colour);
+    ensure!(
+        !text.trim().is_empty() || !invocation.is_some_and(|invocation| invocation.has_output_dir),
+        "nothing can be checked: with --output-dir, Helm gives its post-renderer no manifests. Run `holdfast check` on \
+         the folder that plain `helm template` writes"
+    );
+    let listed = Stream::read(hooks.unwrap_or_default()).context("the chart's hooks")?.into_manifests();
+    let stream = Stream::read_to_judge(text).context(input::STDIN)?;
+    let mut outcome = filter::judge(&mut session, &[stream.manifests(), &listed].concat())?;
+    if hooks.is_none() {
+        outcome.raise(Concern::BlindSpot, "Helm 3 shows no hooks to this post-renderer. `helm holdfast` checks them.");
     }
-    if writes && manifests.is_some() && outcome.with_action(Action::Recreate).next().is_some() {
-        let stop = "Helm does not act on marks, and would fail halfway. Nothing was applied.";
-        diagnostics +=
-            &format!("\n{}  to replace what is marked:  {RECREATE_COMMAND}\n", console::error_line(stop, colour));
-        return Ok(Rendered { status: REFUSED, manifests: None, diagnostics });
+    if writes && outcome.exit_code() == 0 && outcome.with_action(Action::Recreate).next().is_some() {
+        let note = format!(
+            "Helm does not act on marks, and would fail halfway. To replace what is marked:  {RECREATE_COMMAND}"
+        );
+        outcome.raise(Concern::Refusal, note);
     }
-    Ok(Rendered { status: outcome.exit_code(), manifests, diagnostics })
+    let status = outcome.exit_code();
+    let manifests = (status == 0).then(|| stream.write(&outcome.edits()));
+    Ok(Rendered { status, manifests, diagnostics: session.diagnostics(&outcome) })
 }
 
 /// Points the session at Helm's target. Flags and policy keys that name a target only have to agree with it.
@@ -86,6 +94,11 @@ pub(super) fn follow_helm(session: &mut Session, invocation: &Invocation) -> Res
     // To `template` every revision is the first, and so are the hook names that a chart makes from it.
     session.settings.no_hooks = invocation.no_hooks || invocation.verb == Verb::Template;
     session.settings.takes_ownership = invocation.takes_ownership;
+    session.settings.undoes_failure = invocation.undoes_failure && invocation.verb != Verb::Template;
+    session.settings.is_dry_run = !invocation.writes;
+    if session.settings.applier == Some(Applier::Helm4) && invocation.verb != Verb::Template {
+        session.settings.helm_version = Some(super::parent::exact_version);
+    }
     session.settings.no_lookup = !invocation.looks_up && !session.is_offline();
     session.settings.partial = invocation.has_output_dir;
     agree("release", session.release.as_deref(), invocation.release.as_deref())?;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
@@ -26,6 +26,7 @@ Runs Helm with holdfast as its post-renderer, which catches changes to immutable
 
 Usage: helm holdfast upgrade|install|template [Helm's arguments] [holdfast's flags]
        helm holdfast rollback RELEASE [REVISION] [Helm's flags] [holdfast's flags]
+       helm holdfast uninstall RELEASE... [Helm's flags] [holdfast's flags]
 
 holdfast follows Helm's namespace, cluster and release. Of its own flags, it takes:";
 
@@ -54,8 +55,10 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
     }
     let mut run = Run::read(&words, &line, &own)?;
     let flags = Flags::try_parse_from(&run.flags)?;
-    if run.invocation.verb == Verb::Rollback {
-        return super::rollback::run(&run, &flags);
+    match run.invocation.verb {
+        Verb::Rollback => return super::rollback::run(&run, &flags),
+        Verb::Uninstall => return super::uninstall::run(&run, &flags),
+        Verb::Upgrade | Verb::Install | Verb::Template => {}
     }
     let _values = values::spool(&mut run.words)?;
     super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
@@ -63,8 +66,16 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
 
 /// Does what the user asked. Objects marked for recreation stop a run that writes; see `render`.
 pub(super) fn carry_out(run: &Run) -> Result<u8> {
-    let answer = run.execute(run.command()?)?;
+    let mut command = run.command()?;
+    let hides_output = run.hides_output();
+    if hides_output {
+        command.stdout(Stdio::null());
+    }
+    let answer = run.execute(command)?;
     console::tell(&answer.diagnostics);
+    if hides_output && answer.status == 0 {
+        console::tell("This was a dry run, and it passed. Nothing was changed.\n");
+    }
     Ok(answer.status)
 }
 
@@ -73,7 +84,7 @@ impl Run {
     fn read(words: &[String], line: &CommandLine, own: &clap::Command) -> Result<Self> {
         let invocation = line
             .invocation(&variable)
-            .context("`helm holdfast` runs upgrade, install, template or rollback; see its --help")?;
+            .context("`helm holdfast` runs upgrade, install, template, rollback or uninstall; see its --help")?;
         let is_taken = |flag: &&Flag| flag.name.starts_with("post-renderer") || own_flag(own, &flag.name).is_some();
         let taken: Vec<_> = line.flags.iter().filter(is_taken).collect();
         let mut flags: Vec<_> = taken.iter().filter_map(|flag| spell(own_flag(own, &flag.name)?, flag)).collect();
@@ -94,6 +105,13 @@ impl Run {
             chained,
             captures: false,
         })
+    }
+
+    /// Helm's dry run prints every Secret, and the chart's notes. Only whoever names a form of output gets that.
+    pub(super) fn hides_output(&self) -> bool {
+        let line = CommandLine::read(&self.words, &|_| false);
+        let is_asked_for = line.last("output").is_some() || line.switch("hide-secret") == Some(true);
+        !self.invocation.writes && self.invocation.verb != Verb::Template && !is_asked_for
     }
 
     /// Helm, with holdfast as its post-renderer. It inherits the target, which the outer Helm exported.

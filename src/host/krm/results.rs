@@ -44,7 +44,7 @@ fn severity(action: Action) -> &'static str {
 }
 
 fn ways(remedies: &[Remedy]) -> String {
-    remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.means)).collect()
+    remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.text())).collect()
 }
 
 /// The `path` or `index` by which an orchestrator remembers an item's file.

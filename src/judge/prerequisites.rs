@@ -1,0 +1,92 @@
+//! The namespace and the CRD that an object needs, and whether they will be there in time.
+
+use super::{ApplyRequest, Category, Judgement, Problem, Rendered};
+use crate::live::{Origin, Release};
+use crate::model::gitops::{self, Controller};
+use crate::model::lookup::Lookup;
+use crate::model::object::ObjectId;
+use crate::model::words::shell_word;
+use crate::policy::options::Host;
+
+const NAMESPACE: &str = "namespace-missing";
+const KIND: &str = "kind-not-served";
+
+/// An export or two renders leave namespaces out, so only a cluster or a snapshot can tell that one is missing.
+pub(super) fn check_namespace(request: &ApplyRequest, found: &mut Judgement) {
+    let upgrade = request.upgrade;
+    let namespace = request.rendered.id.namespace.as_deref().and_then(|name| upgrade.namespaces.get(name));
+    if matches!(upgrade.live.origin, Origin::Cluster | Origin::Snapshot) && namespace == Some(&Lookup::Absent) {
+        found.problems.extend(missing_namespace(request));
+    }
+}
+
+/// The problem of an object whose namespace does not exist now. None if the applier makes that first.
+pub(super) fn missing_namespace(request: &ApplyRequest) -> Option<Problem> {
+    let ApplyRequest { upgrade, rendered, .. } = request;
+    let (settings, name) = (upgrade.settings, rendered.id.namespace.as_deref()?);
+    let id = ObjectId::new("", "Namespace", None, name);
+    let made = upgrade.rendered(&id).or_else(|| upgrade.hooks.iter().find(|hook| hook.id == id));
+    let is_runs_own = settings.home.as_deref() == Some(name) || settings.namespace.as_deref() == Some(name);
+    // Helm creates its own namespace, or fails before its first write.
+    let is_helms_own = is_runs_own && (request.method.applier.is_helm() || settings.release.is_some());
+    if is_helms_own || made.is_some_and(|made| upgrade.comes_first(made, rendered)) || upgrade.is_made_earlier(&id) {
+        return None;
+    }
+    if let Some(made) = made {
+        return comes_too_late(request, made, NAMESPACE);
+    }
+    let reason = format!("Namespace {name} does not exist, and the manifests do not create it.");
+    // Another Kustomization may bring it, and Argo CD may be told to create the Application's own.
+    if settings.host == Host::Flux || (is_runs_own && is_by(request, Controller::Argocd)) {
+        return Some(Problem::unchecked(NAMESPACE, reason).outlasts_dry_run());
+    }
+    let problem = Problem::of_object(Category::Blocked, NAMESPACE, reason).outlasts_dry_run();
+    Some(problem.with_remedy("create it first", format!("kubectl create namespace {}", shell_word(name))))
+}
+
+/// The problem of an object whose kind the server does not serve now. None if the applier waits for its CRD.
+pub(super) fn missing_definition(request: &ApplyRequest) -> Option<Problem> {
+    let ApplyRequest { upgrade, rendered, .. } = request;
+    let settings = upgrade.settings;
+    if let Some(definition) = upgrade.definitions(rendered).and_then(|known| known.rendered) {
+        if upgrade.is_made_earlier(&definition.id) {
+            return None;
+        }
+        return comes_too_late(request, definition, KIND);
+    }
+    let (api_version, kind) = (rendered.api_version, &rendered.id.kind);
+    let reason = format!("The server does not serve {kind} in {api_version}, and the manifests bring no CRD for it.");
+    let is_new = settings.release.as_ref().and_then(|id| upgrade.live.releases.get(id)) == Some(&Release::Absent);
+    let may_install_crds = (settings.installs || is_new) && (settings.is_dry_run || settings.plans);
+    let may_come = match settings.host {
+        Host::Flux => true,
+        Host::Helm => may_install_crds,
+        Host::Pipe | Host::Kustomize | Host::Kpt => gitops::awaits_its_kind(rendered.manifest),
+    };
+    if may_come {
+        return Some(Problem::unchecked(KIND, reason).outlasts_dry_run());
+    }
+    let problem = Problem::of_object(Category::Blocked, KIND, reason).outlasts_dry_run();
+    Some(problem.with_remedy("install its CRD first", "apply the CRD, or the chart's crds/, and run this again"))
+}
+
+/// kubectl keeps the stream's order, and both it and Helm resolve every kind before their first write. Flux and
+/// Argo CD apply namespaces and CRDs first, and wait for them.
+fn comes_too_late(request: &ApplyRequest, needed: &Rendered, rule: &str) -> Option<Problem> {
+    let (settings, is_helm) = (request.upgrade.settings, request.method.applier.is_helm());
+    let is_kubectl = settings.field_manager.as_deref().is_none_or(|manager| manager.starts_with("kubectl"));
+    if !is_helm && (!is_kubectl || settings.host == Host::Flux) {
+        return None;
+    }
+    let reason = format!("It needs {}, which the same apply creates too late for it", needed.id);
+    if !is_helm && !request.is_surely_kubectl() {
+        let reason = format!("{reason}, if that is kubectl's. Name any other applier with --field-manager.");
+        return Some(Problem::unchecked(rule, reason).outlasts_dry_run());
+    }
+    let problem = Problem::of_object(Category::Blocked, rule, format!("{reason}.")).outlasts_dry_run();
+    Some(problem.with_remedy("create that first", format!("apply {} on its own, and run this again", needed.id)))
+}
+
+fn is_by(request: &ApplyRequest, controller: Controller) -> bool {
+    request.method.controllers(request.upgrade.settings) == [controller]
+}
