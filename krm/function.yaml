@@ -99,9 +99,6 @@ spec:
                 moveData:
                   description: Whether a recreation copies a replaced claim's data to its new volume.
                   type: boolean
-                noPrune:
-                  description: Whether nothing deletes the objects that the resources lack.
-                  type: boolean
                 renamed:
                   description: The claims and claim templates whose data moves to a new name, each as OLD=NEW.
                   type: array
@@ -125,6 +122,9 @@ spec:
                   example: "1.34"
                 strict:
                   description: Whether an object that could not be checked fails the run.
+                  type: boolean
+                noPrune:
+                  description: Whether nothing deletes the objects that the resources lack.
                   type: boolean
                 showEnv:
                   description: Whether diagnostics show the values of environment variables.

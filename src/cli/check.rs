@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::args::{Format, Shared};
-use super::input::Inputs;
+use super::input::{self, Inputs};
 use super::session::Session;
 use super::{console, github};
 use crate::model::outcome::Outcome;
@@ -43,6 +43,7 @@ pub(super) fn session(shared: &Shared) -> Result<Session> {
 /// The outcome, in which an object whose template is not at hand points at the file that was read.
 pub(super) fn judge(session: &mut Session, inputs: &Inputs) -> Result<Outcome> {
     let mut outcome = session.check(&inputs.manifests)?;
+    input::refuse_unreadable(&inputs.unreadable, &mut outcome, session)?;
     for object in outcome.objects.iter_mut().filter(|own| !own.findings.is_empty() || !own.warnings.is_empty()) {
         let is_at_hand = object.source.as_ref().is_some_and(|source| Path::new(source).is_file());
         object.file = inputs.file_of(object.index).filter(|_| !is_at_hand).map(str::to_owned);

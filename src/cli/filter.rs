@@ -25,14 +25,17 @@ pub(super) fn run(shared: &Shared) -> Result<u8> {
         return krm::run(shared, call);
     }
     let mut session = early.map_or_else(|| Session::new(shared), Ok)?;
-    let outcome = judge(&mut session, stream.manifests())?;
+    let mut outcome = judge(&mut session, stream.manifests())?;
+    let edits = outcome.edits();
+    let unreadable = stream.unreadable_after(&edits).into_iter().map(|place| format!("{}: {place}.", input::STDIN));
+    input::refuse_unreadable(&Vec::from_iter(unreadable), &mut outcome, &session)?;
     console::tell(&session.diagnostics(&outcome));
     let status = outcome.exit_code();
     if status == 0 {
-        console::print_pieces(stream.write_pieces(&outcome.edits()))?;
+        console::print_pieces(stream.write_pieces(&edits))?;
     }
     // The process ends here, and freeing each value would take a tenth of its time.
-    std::mem::forget((stream, session, outcome));
+    std::mem::forget((stream, session, outcome, edits));
     Ok(status)
 }
 

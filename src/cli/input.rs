@@ -8,13 +8,19 @@ use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
+use super::session::{Session, write_report};
 use crate::judge::CheckError;
 use crate::manifest::{MAX_INPUT_BYTES, Manifest, Stream};
+use crate::model::outcome::Outcome;
+use crate::model::status::Concern;
+use crate::report::json;
 
 pub(super) const STDIN: &str = "stdin";
 
 const IS_EMPTY: &str =
     "is empty; did its render fail? If there are no objects, say so with `{apiVersion: v1, kind: List, items: []}`";
+/// How many places that kubectl cannot read are named.
+const MAX_UNREADABLE: usize = 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
 
@@ -24,6 +30,8 @@ pub(super) struct Inputs {
     pub(super) manifests: Vec<Manifest>,
     /// The file of each manifest.
     files: Vec<String>,
+    /// Where kubectl could not read the files.
+    pub(super) unreadable: Vec<String>,
 }
 
 impl Inputs {
@@ -31,16 +39,16 @@ impl Inputs {
     pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
         let mut inputs = Self::default();
         if paths.is_empty() {
-            inputs.add(STDIN, manifests(STDIN, &stdin()?)?);
+            inputs.add(STDIN, named_stream(STDIN, &stdin()?)?);
         }
         for path in paths {
             let name = path.display().to_string();
             if path == Path::new("-") {
-                inputs.add(STDIN, manifests(STDIN, &stdin()?)?);
+                inputs.add(STDIN, named_stream(STDIN, &stdin()?)?);
             } else if path.is_dir() {
                 inputs.add_folder(path)?;
             } else {
-                inputs.add(&name, manifests(&name, &file(path)?)?);
+                inputs.add(&name, named_stream(&name, &file(path)?)?);
             }
         }
         Ok(inputs)
@@ -53,14 +61,15 @@ impl Inputs {
             let (name, text) = (path.display().to_string(), file(&path)?);
             let stream = Stream::read_to_judge(&text).with_context(|| name.clone())?;
             is_blank &= stream.is_blank();
-            self.add(&name, stream.into_manifests());
+            self.add(&name, stream);
         }
         ensure!(!is_blank, "every file of {} {IS_EMPTY}", folder.display());
         Ok(())
     }
 
-    fn add(&mut self, name: &str, manifests: Vec<Manifest>) {
-        for mut manifest in manifests {
+    fn add(&mut self, name: &str, stream: Stream) {
+        self.unreadable.extend(stream.unreadable().iter().map(|place| format!("{name}: {place}.")));
+        for mut manifest in stream.into_manifests() {
             if manifest.source.is_none() && name != STDIN {
                 manifest.source = Some(name.to_owned());
             }
@@ -83,11 +92,27 @@ impl Inputs {
     }
 }
 
-/// The manifests of a file that the user named. An empty one is what a failed render leaves, and proves nothing.
 pub(super) fn manifests(name: &str, text: &str) -> Result<Vec<Manifest>> {
+    Ok(named_stream(name, text)?.into_manifests())
+}
+
+/// A file that the user named. An empty one is what a failed render leaves, and proves nothing.
+fn named_stream<'a>(name: &str, text: &'a str) -> Result<Stream<'a>> {
     let stream = Stream::read_to_judge(text).with_context(|| name.to_owned())?;
     ensure!(!stream.is_blank(), "{name} {IS_EMPTY}");
-    Ok(stream.into_manifests())
+    Ok(stream)
+}
+
+/// Stops a run whose manifests kubectl could not read. Nothing that resolves its conflicts resolves that.
+pub(super) fn refuse_unreadable(places: &[String], outcome: &mut Outcome, session: &Session) -> Result<()> {
+    if places.is_empty() {
+        return Ok(());
+    }
+    for place in places.iter().take(MAX_UNREADABLE) {
+        outcome.raise(Concern::Refusal, place);
+    }
+    outcome.advice = None;
+    session.settings.report.as_ref().map_or(Ok(()), |path| write_report(path, &json::render(outcome)))
 }
 
 /// The manifest files below a folder, in order of name. Hidden entries, such as `.git`, are left out.

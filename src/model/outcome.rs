@@ -135,7 +135,7 @@ impl Remedy {
     /// `means`, with the command that takes it.
     pub(crate) fn text(&self) -> String {
         match self.command {
-            Some(command) => format!("run `{command}` with: {}", self.means),
+            Some(command) => format!("by `{command}`: {}", self.means),
             None => self.means.clone(),
         }
     }

@@ -100,8 +100,13 @@ impl Recreation {
     }
 
     pub(super) fn may_be_marked(&self, upgrade: &Upgrade) -> bool {
+        self.is_wanted && self.is_possible(upgrade)
+    }
+
+    /// Whether it would be marked if the operator asked for that.
+    pub(super) fn is_possible(&self, upgrade: &Upgrade) -> bool {
         let is_hindered = !self.moves_data && self.obstacles(upgrade).next().is_some();
-        self.is_wanted && self.refusal.is_none() && !is_hindered && (self.consent || self.stake().is_none())
+        self.refusal.is_none() && !is_hindered && (self.consent || self.stake().is_none())
     }
 
     fn of(&self, severity: Severity) -> impl Iterator<Item = &str> {

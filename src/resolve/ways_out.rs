@@ -81,7 +81,7 @@ pub(super) fn add(
 
     // The flag also replaces what is pinned now, and no line would ask for the consent that this takes.
     let mut recreate = Flagged::new(upgrade.settings, Way::Recreate);
-    let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.may_be_marked(upgrade));
+    let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.is_possible(upgrade));
     let stuck = conflicts().find(|(at, own)| is_stuck(*at, own) && recreate.decides(&all[*at], own));
     recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());
 

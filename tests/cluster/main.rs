@@ -18,6 +18,7 @@ mod harness;
 mod helm;
 mod input;
 mod krm;
+mod pruning;
 mod recipes;
 mod recreate;
 mod rights;

@@ -67,7 +67,7 @@ fn where_no_flag_resolves_the_run_a_policy_to_paste_does() {
     let rule = "apiVersion: holdfast/v1\nkind: Policy\nspec: {rules: [{match: {kind: Job}, onChange: abort}]}\n";
     sandbox.write("policy.yaml", rule);
     let output = check(&sandbox, "--policy policy.yaml");
-    paste(&sandbox, &output.stdout).stdout_has("4 pinned");
+    paste(&sandbox, &output.stdout).stdout_has("3 pinned, 1 marked for recreation");
     assert_eq!(sandbox.read("policy.yaml"), rule);
 }
 

@@ -17,6 +17,10 @@ fn claim(metadata: &str, class: &str) -> String {
     crate::support::flux::claim(&format!("data, namespace: shop, {metadata}"), class)
 }
 
+fn bound(metadata: &str) -> String {
+    claim(metadata, "slow") + "  volumeName: disk\nstatus: {phase: Bound}\n"
+}
+
 fn filter(live: &str, rendered: &str, flags: &str) -> Run {
     with_live(live).holdfast().words("--live live.yaml").words(flags).stdin(rendered)
 }
@@ -65,13 +69,17 @@ fn an_annotation_that_replaces_nothing_or_is_for_another_applier_leaves_the_conf
 
 #[test]
 fn a_claim_that_the_applier_would_replace_goes_only_by_consent() {
-    for metadata in [FORCE, REPLACE] {
-        let (live, next) = (claim(metadata, "slow"), claim(metadata, "fast"));
-        filter(&live, &live, "").ok().stderr_has("will delete it with its data");
-        filter(&live, &next, "").exits(1).stderr_has("will delete it with its data");
-        filter(&live, &next, "--on-change pin").ok().stdout_has("storageClassName: slow");
-        assert_eq!(filter(&live, &next, "--consent pvc/data").ok().stdout, next);
+    let (live, next) = (bound(FORCE), claim(FORCE, "fast"));
+    filter(&live, &claim(FORCE, "slow"), "").ok().stderr_has("with its data, once an update is refused");
+    filter(&live, &next, "").exits(1).stderr_has("will delete it with its data");
+    filter(&live, &next, "--on-change pin").ok().stdout_has("storageClassName: slow");
+    assert_eq!(filter(&live, &next, "--consent pvc/data").ok().stdout, next);
+
+    let (live, next) = (bound(REPLACE), claim(REPLACE, "fast"));
+    for (rendered, flags) in [(&claim(REPLACE, "slow"), ""), (&next, ""), (&next, "--on-change pin")] {
+        filter(&live, rendered, flags).exits(1).stderr_has("anew on each sync");
     }
+    assert_eq!(filter(&live, &next, "--consent pvc/data").ok().stdout, next);
 }
 
 #[test]
@@ -97,7 +105,8 @@ fn what_a_prune_is_told_to_spare_is_not_removed() {
     ] {
         let (stays, sandbox) = (config_map("settings", "", "a"), with_live(""));
         sandbox.write("before.yaml", stays.clone() + &claim(&format!("annotations: {{{annotation}}}"), "slow"));
-        let report = sandbox.holdfast().words("check --previous before.yaml -o json").stdin(stays).ok().json();
+        let report = sandbox.holdfast().words("check --previous before.yaml -o json").stdin(stays);
+        let report = report.exits(i32::from(is_removed)).json();
         assert_eq!(report["removed"].as_array().unwrap().len(), usize::from(is_removed), "{annotation}");
     }
 }

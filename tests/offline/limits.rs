@@ -1,11 +1,10 @@
 //! Input past a limit is refused, with the limit's name, by a process whose memory is capped.
 
 use crate::support::verdicts::definition;
-use crate::support::{Output, Sandbox, tools};
+use crate::support::{Output, tools};
 
 fn capped(live: &str, input: &str) -> Output {
-    let sandbox = Sandbox::offline();
-    sandbox.write("live.yaml", live);
+    let sandbox = crate::support::verdicts::with_live(live);
     let script = "ulimit -v 1000000; ulimit -t 60; exec \"$0\" --live live.yaml --strict";
     sandbox.run("sh").args(["-c", script]).arg(tools::holdfast()).stdin(input).exits(2)
 }

@@ -7,6 +7,7 @@
 pub mod support;
 
 mod cli;
+mod deletes;
 mod diagnostics;
 mod flux;
 mod github;
@@ -18,6 +19,7 @@ mod limits;
 mod policy_files;
 mod released_api;
 mod selection;
+mod status;
 mod tables;
 mod upgrade;
 mod verdicts;

@@ -118,7 +118,9 @@ fn several_files_all_apply_and_the_later_comes_first() {
 #[test]
 fn a_later_file_can_switch_off_what_an_earlier_one_switched_on() {
     let sandbox = shop();
-    sandbox.write("live.yaml", "");
+    let store = |size: &str| crate::support::verdicts::store("shop.test", "namespace: shop", size);
+    sandbox.write("live.yaml", store("size: 1"));
+    sandbox.write("rendered.yaml", store("size: 2"));
     sandbox.write("on.yaml", policy("strict: true"));
     sandbox.write("off.yaml", policy("strict: false"));
     check(&sandbox, "check --policy off.yaml --policy on.yaml").exits(2);
@@ -126,17 +128,19 @@ fn a_later_file_can_switch_off_what_an_earlier_one_switched_on() {
 }
 
 #[test]
-fn consent_by_a_name_alone_still_holds_and_is_warned_of() {
+fn a_rule_is_consent_only_if_it_can_mean_no_other_object() {
     let sandbox = shop();
-    let run = |matcher: &str| {
-        sandbox.write(
-            "own.yaml",
-            policy(&format!("onChange: pin, rules: [{{match: {{{matcher}}}, onChange: recreate}}]")),
-        );
-        let output = check(&sandbox, "check --policy own.yaml").ok();
-        assert_eq!(verdicts(&output.json())[0], "orders immutable recreate");
-        output
-    };
-    run("name: orders").stdout_has("Add `kind: PersistentVolumeClaim`");
-    run("kind: pvc, name: orders").never_shows("name alone");
+    for (matcher, status) in [
+        ("name: orders", 1),
+        ("kind: pvc, name: 'order*'", 1),
+        ("kind: pvc, name: orders, namespace: '*'", 1),
+        ("kind: pvc, name: orders", 0),
+        ("kind: pvc, name: orders, namespace: shop", 0),
+    ] {
+        let rules = format!("onChange: pin, rules: [{{match: {{{matcher}}}, onChange: recreate}}]");
+        sandbox.write("own.yaml", policy(&rules));
+        let output = check(&sandbox, "check --policy own.yaml").exits(status);
+        let action = if status == 0 { "recreate" } else { "abort" };
+        assert_eq!(verdicts(&output.json())[0], format!("orders immutable {action}"), "{matcher}");
+    }
 }

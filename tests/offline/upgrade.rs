@@ -119,11 +119,12 @@ fn the_diagnostic_of_a_removal_names_three_ways_out() {
 }
 
 #[test]
-fn an_applier_that_may_not_prune_gets_a_warning() {
-    for applier in ["--applier client", "--applier server --on-change pin", ""] {
-        let (sandbox, run) = dropping(&named_claim("data", "fast", "1Gi"), None, applier);
-        assert_eq!(run.ok().stderr_has("an applier that prunes deletes it").stdout, stays());
-        assert!(removed(&sandbox)[0]["holds"].is_string());
+fn any_applier_may_prune_unless_the_operator_says_that_it_does_not() {
+    let claim = named_claim("data", "fast", "1Gi");
+    for applier in ["--applier client", "--applier server", ""] {
+        dropping(&claim, None, applier).1.exits(1).no_stdout().stderr_has("--no-prune");
+        let (sandbox, run) = dropping(&claim, None, &format!("{applier} --no-prune"));
+        assert_eq!((run.ok().stdout, removed(&sandbox)), (stays(), Vec::new()));
     }
 }
 

@@ -93,6 +93,15 @@ impl ControlPlane {
         name
     }
 
+    /// Creates a volume of 1Gi that is erased with its claim.
+    pub fn add_volume(&self, name: &str, class: &str) {
+        let spec = json!({
+            "storageClassName": class, "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
+            "hostPath": {"path": "/data"}, "persistentVolumeReclaimPolicy": "Delete",
+        });
+        self.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec}));
+    }
+
     /// kubectl as the administrator, with arguments split as a shell splits them.
     pub fn kubectl(&self, words: &str) -> Run {
         let cache = self.kubeconfig.with_file_name("cache");

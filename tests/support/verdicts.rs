@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{Sandbox, root};
 
+/// How a file says that there are no objects.
+pub const NO_OBJECTS: &str = "{apiVersion: v1, kind: List, items: []}";
+
 /// Judges one manifest through the library, with no cluster.
 pub fn offline(
     manifest: &Value,
@@ -102,7 +105,7 @@ pub fn store(group: &str, metadata: &str, spec: &str) -> String {
 /// A sandbox that holds `live.yaml`.
 pub fn with_live(live: &str) -> Sandbox {
     let sandbox = Sandbox::offline();
-    sandbox.write("live.yaml", live);
+    sandbox.write("live.yaml", if live.is_empty() { NO_OBJECTS } else { live });
     sandbox
 }
 

@@ -3,6 +3,7 @@
 use crate::judge::deletes::Delete;
 use crate::model::helm::RESOURCE_POLICY;
 use crate::model::outcome::{DeleteCause, Remedy};
+use crate::model::pruner::Pruner;
 use crate::policy::options::Host;
 use crate::policy::{Settings, consent_flag};
 
@@ -16,7 +17,9 @@ pub(super) fn of(delete: &Delete, settings: &Settings) -> Vec<Remedy> {
             let mut remedies = Vec::from_iter(leave_behind(delete));
             remedies.push(consent);
             if !settings.is_by_helm() && settings.host != Host::Flux && settings.release.is_none() {
-                remedies.push(Remedy::new("if nothing prunes it", "--no-prune"));
+                let always_prunes = matches!(delete.pruner, Some(Pruner::Release(_)));
+                let goal = if always_prunes { "if these are not all" } else { "if nothing prunes it" };
+                remedies.push(Remedy::new(goal, "--no-prune"));
             }
             remedies
         }

@@ -1,9 +1,11 @@
 //! holdfast under the real Helm 3 and Helm 4, and the release that these tests upgrade.
 
 mod cases;
+mod deletes;
 mod helmfile;
 mod hooks;
 mod plugin;
+mod promise;
 mod removal;
 mod rescue;
 mod target;

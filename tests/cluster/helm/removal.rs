@@ -16,11 +16,7 @@ under_both!(
 fn a_dropped_claim_goes_only_by_consent(helm: Helm) {
     let release = Release::new(ControlPlane::shared(), helm, "dropped");
     let Release { plane, namespace, sandbox, .. } = &release;
-    let spec = json!({
-        "storageClassName": namespace, "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
-        "hostPath": {"path": "/data"}, "persistentVolumeReclaimPolicy": "Delete",
-    });
-    plane.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": namespace}, "spec": spec}));
+    plane.add_volume(namespace, namespace);
     sandbox.chart("old", &(named_claim("data", namespace, "1Gi") + &config_map("settings", "", "a")));
     sandbox.chart("renamed", &(named_claim("files", namespace, "1Gi") + &config_map("settings", "", "b")));
     sandbox.chart("empty", "# Nothing is enabled.\n");

@@ -13,21 +13,21 @@
   verdict: immutable
   action: pin
 
-- name: the annotation beats the flag
+- name: the annotation beats the flag, and alone it gets no mark
   of: job
   flag: pin
   before: &annotated {metadata.annotations: {holdfast/on-change: recreate}}
   after: *image
   verdict: immutable
-  action: recreate
+  action: abort
 
 - name: the annotation beats the policy's onChange
   of: job
-  policy: {onChange: pin}
-  before: *annotated
+  policy: {onChange: recreate}
+  before: {metadata.annotations: {holdfast/on-change: pin}}
   after: *image
   verdict: immutable
-  action: recreate
+  action: pin
 
 - name: an explicit abort in the policy beats the annotation, as the flag does
   of: job

@@ -3,15 +3,6 @@
 use crate::support::verdicts::{checked, claim, definition, gist, store, with_live};
 
 #[test]
-fn a_strict_run_takes_no_file_without_a_document_for_an_empty_cluster() {
-    let check = |live: &str| with_live(live).holdfast().words("check --strict --live live.yaml").stdin(claim(""));
-    for blank in ["", "\n---\n", "# nothing\n", "null\n"] {
-        check(blank).exits(2).stderr_has("the file of live state is empty");
-    }
-    check("{apiVersion: v1, kind: List, items: []}").ok();
-}
-
-#[test]
 fn a_null_that_the_schema_allows_counts_as_a_value() {
     let properties = "proxy: {type: string, nullable: true}, \
                       zone: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]}";
@@ -41,7 +32,7 @@ fn a_large_new_object_is_refused_only_if_something_tells_that_the_applier_is_kub
     let big = object("big", &format!("data: {{a: {}}}", "x".repeat(300_000)));
     let sandbox =
         with_live(&object("small, annotations: {kubectl.kubernetes.io/last-applied-configuration: '{}'}", ""));
-    assert!(checked(&sandbox, "--live live.yaml", &big, 0)[0]["warnings"].to_string().contains("--server-side"));
+    assert!(checked(&sandbox, "--live live.yaml", &big, 0)[0]["fields"].to_string().contains("--server-side"));
     checked(&sandbox, "--live live.yaml --applier client", &big, 1);
     checked(&sandbox, "--live live.yaml", &(big + &object("small", "")), 1);
 }
