@@ -9,7 +9,7 @@ use super::error::{ErrorKind, ReadError};
 use super::kubectl::{Defect, Unreadable};
 use super::limits::check_depth;
 use super::scalar::is_timestamp;
-use super::split::count_lines;
+use super::split::{BOM, OTHER_BREAKS, count_lines};
 
 /// The parser widens all that it is handed to four bytes a character, so it is handed a little at a time.
 pub(super) const CHUNK_BYTES: usize = 4096;
@@ -21,6 +21,8 @@ pub(super) struct Events<'a> {
     depth: usize,
     /// How many of the open mappings and lists are in flow style.
     flow_depth: usize,
+    /// Where the last event ended, if the text has a byte order mark to look out for.
+    read_to: Option<usize>,
     /// The first place so far that go-yaml, which descends from an older libyaml, does not read so.
     pub(super) unreadable: Option<Unreadable>,
 }
@@ -50,7 +52,8 @@ impl<'a> Events<'a> {
         let mut parser = Parser::new();
         parser.set_encoding(Encoding::Utf8);
         parser.set_input(BufReader::with_capacity(CHUNK_BYTES, text.as_bytes().chain(ending)));
-        Self { parser, text, first_line, depth: 0, flow_depth: 0, unreadable: None }
+        let read_to = if !text.is_ascii() && text.contains(BOM) { Some(0) } else { None };
+        Self { parser, text, first_line, depth: 0, flow_depth: 0, read_to, unreadable: None }
     }
 
     pub(super) fn next(&mut self) -> Result<Event, ReadError> {
@@ -82,6 +85,7 @@ impl<'a> Events<'a> {
             Ok(Err(error)) => return Err(self.explain(&error, is_masked_tag)),
             Err(_) => return Err(ErrorKind::Yaml("the parser failed on this document").at(self.first_line)),
         };
+        self.inspect_gap(&event);
         match &event.data {
             EventData::MappingStart { style: MappingStyle::Flow, .. }
             | EventData::SequenceStart { style: SequenceStyle::Flow, .. } => {
@@ -103,6 +107,25 @@ impl<'a> Events<'a> {
     /// Notes a defect, unless an earlier one is known.
     pub(super) fn note(&mut self, defect: Defect, line: usize) {
         self.unreadable.get_or_insert(defect.at(line));
+    }
+
+    /// This parser skips a byte order mark at the start of any line, and go-yaml only at the start of the text.
+    fn inspect_gap(&mut self, event: &Event) {
+        let Some(from) = self.read_to else { return };
+        if self.depth == 0 {
+            self.read_to = Some(event.end_mark.index as usize);
+            return;
+        }
+        let gap = self.text.get(from..event.start_mark.index as usize).unwrap_or_default();
+        for (at, _) in gap.match_indices(BOM) {
+            let before = &self.text[..from + at];
+            if before.ends_with('\n') || before.ends_with(OTHER_BREAKS) {
+                self.note(Defect::ByteOrderMark, self.first_line + count_lines(before));
+                self.read_to = None;
+                return;
+            }
+        }
+        self.read_to = Some(event.end_mark.index as usize);
     }
 
     fn inspect_scalar(&mut self, event: &Event) {
