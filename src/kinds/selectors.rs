@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Kind;
-use crate::model::labels::Selector;
+use crate::model::labels::{Requirement, Selector};
 use crate::model::object::{ObjectId, items};
 use crate::model::path::FieldPath;
 
@@ -13,7 +13,12 @@ const SCHEDULING: [&str; 3] = [
     "spec.affinity[*].requiredDuringSchedulingIgnoredDuringExecution[*].labelSelector",
     "spec.affinity[*].preferredDuringSchedulingIgnoredDuringExecution[*].podAffinityTerm.labelSelector",
 ];
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+/// The label in which the server repeats a namespace's name.
+pub(crate) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+/// The labels that Cilium gives a pod for its cluster, its namespace, and each label of that.
+pub(crate) const CLUSTER_NAME: &str = "io.cilium.k8s.policy.cluster";
+const CILIUM_NAMESPACE: &str = "io.kubernetes.pod.namespace";
+const CILIUM_NAMESPACE_LABEL: &str = "io.cilium.k8s.namespace.labels.";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
@@ -34,21 +39,50 @@ pub(crate) enum Target {
 #[derive(Clone, PartialEq)]
 pub(crate) enum Scope {
     Named(Vec<String>),
-    /// All of them, or those with some labels.
+    /// Those whose labels a selector picks, and some more by name.
+    Labelled {
+        selector: Selector,
+        names: Vec<String>,
+    },
     Any,
 }
 
 impl Scope {
+    /// Whether it may reach the object, as far as names tell.
     pub(crate) fn reaches(&self, id: &ObjectId) -> bool {
         match self {
             Self::Named(names) => id.namespace.as_ref().is_some_and(|own| names.contains(own)),
-            Self::Any => true,
+            Self::Labelled { .. } | Self::Any => true,
+        }
+    }
+
+    /// The namespaces that it stays within; None if it may reach any.
+    pub(crate) fn bounds(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Named(names) => Some(names.clone()),
+            Self::Labelled { selector, names } => {
+                let mut by_name = selector.0.iter().filter(|term| term.key == NAMESPACE_NAME && !term.negated);
+                let listed = by_name.find_map(|term| term.values.as_deref())?;
+                Some([strings(listed), names.clone()].concat())
+            }
+            Self::Any => None,
+        }
+    }
+
+    fn labelled(selector: Selector, names: Vec<String>) -> Self {
+        if selector.0.is_empty() {
+            return Self::Any;
+        }
+        let scope = Self::Labelled { selector: selector.clone(), names };
+        match scope.bounds() {
+            Some(names) if selector.0.len() == 1 => Self::Named(names),
+            Some(_) | None => scope,
         }
     }
 
     /// None for an empty list, which stands for the object's own namespace.
     pub(super) fn named(names: &[Value]) -> Option<Self> {
-        (!names.is_empty()).then(|| Self::Named(names.iter().filter_map(Value::as_str).map(Into::into).collect()))
+        if names.is_empty() { None } else { Some(Self::Named(strings(names))) }
     }
 
     /// The scope of a network policy's peer or of an affinity term.
@@ -57,9 +91,35 @@ impl Scope {
         let Some(selector) = term.get("namespaceSelector").filter(|own| own.is_object()) else {
             return Self::named(listed);
         };
-        let by_name = Selector::read(selector).0.into_iter().find(|own| own.key == NAMESPACE_NAME && !own.negated);
-        by_name.and_then(|own| Self::named(&[&own.values?, listed].concat())).or(Some(Self::Any))
+        Some(Self::labelled(Selector::read(selector), strings(listed)))
     }
+
+    /// The scope of a Cilium selector, which names namespaces among the pod's labels. Only a peer can leave `home`.
+    fn of_endpoints(selector: &Selector, home: Option<&str>, is_peer: bool) -> Option<Self> {
+        let mut terms = Vec::new();
+        for term in &selector.0 {
+            let key = match term.label() {
+                CILIUM_NAMESPACE => NAMESPACE_NAME,
+                CLUSTER_NAME => CLUSTER_NAME,
+                label => match label.strip_prefix(CILIUM_NAMESPACE_LABEL) {
+                    Some(key) => key,
+                    None => continue,
+                },
+            };
+            terms.push(Requirement { key: key.to_owned(), ..term.clone() });
+        }
+        if terms.is_empty() {
+            return None;
+        }
+        if !is_peer || terms.iter().all(|term| term.key == CLUSTER_NAME) {
+            terms.insert(0, Requirement::one_of(NAMESPACE_NAME, vec![home?.into()]));
+        }
+        Some(Self::labelled(Selector(terms), Vec::new()))
+    }
+}
+
+fn strings(values: &[Value]) -> Vec<String> {
+    values.iter().filter_map(Value::as_str).map(Into::into).collect()
 }
 
 /// What the selectors of one kind have in common.
@@ -121,6 +181,9 @@ pub(crate) fn fields(id: &ObjectId, object: &Value) -> Vec<Field> {
                 continue;
             };
             let scope = path.parent().and_then(|holder| (style.scope)(holder.get(object)?));
+            // A peer is an item of a list.
+            let scope =
+                scope.or_else(|| Scope::of_endpoints(&selector, id.namespace.as_deref(), path.last_key().is_none()));
             let scope = scope.unwrap_or_else(|| Scope::Named(Vec::from_iter(id.namespace.clone())));
             // A Service with an empty selector selects nothing.
             if style.form != Form::Map || !selector.0.is_empty() {

@@ -247,8 +247,7 @@ fn run(live: &[Value], others: Option<&[Value]>, chart: &[Value], on_change: OnC
     let mut state = known.unwrap_or_else(Live::from_previous_only);
     live.iter().for_each(|manifest| state.add_previous(manifest, "shop"));
     let mut options = Options::default();
-    // Where nothing can be listed, a strict run makes only the edits that are sound whatever else there is.
-    (options.applier, options.on_change, options.strict) = (Some(Applier::Helm3), Some(on_change), true);
+    (options.applier, options.on_change) = (Some(Applier::Helm3), Some(on_change));
     let manifests = Vec::from_iter(chart.iter().map(|value| Manifest { value: value.clone(), source: None, line: 1 }));
     let outcome = holdfast::check(&manifests, &mut state, &options).unwrap();
     let mut edits = outcome.edits();
@@ -277,7 +276,11 @@ fn holds(listed: bool) {
         assert_eq!(is_suggested, aborted.exit_code() == 1 && outcome.exit_code() == 0, "{}", told());
         if outcome.exit_code() != 0 {
             let mut ways = outcome.with_action(Action::Abort).map(|object| &object.remedies);
-            assert!(ways.all(|ways| ways.iter().any(|way| way.means == "--on-change recreate")), "{}", told());
+            assert!(
+                ways.all(|ways| ways.iter().any(|way| way.means.starts_with("by `holdfast recreate`"))),
+                "{}",
+                told()
+            );
             refused += 1;
             continue;
         }
@@ -300,4 +303,157 @@ fn a_pin_changes_neither_who_is_selected_nor_who_has_a_right() {
 #[test]
 fn that_holds_for_pods_that_could_not_be_listed() {
     holds(false);
+}
+
+/// A release whose pods' label changes from `db` to `database`, and one object of it that selects pods.
+struct Peer {
+    /// Gives the selecting object for a selector of pods.
+    with: fn(Value) -> Value,
+    /// Where that selector is.
+    pointer: &'static str,
+}
+
+fn database(label: &str) -> Value {
+    let template = json!({"metadata": {"labels": {"app": label}}, "spec": {"containers": containers()}});
+    let spec = json!({"selector": {"matchLabels": {"app": label}}, "template": template});
+    object("apps/v1", "Deployment", "db", json!({"spec": spec}))
+}
+
+fn policy(peer: Value) -> Value {
+    let spec = json!({"podSelector": {}, "ingress": [{"from": [peer]}]});
+    object("networking.k8s.io/v1", "NetworkPolicy", "peer", json!({"spec": spec}))
+}
+
+fn cilium(mut selector: Value, key: &str, value: &str) -> Value {
+    selector["matchLabels"][key] = value.into();
+    let spec = json!({"endpointSelector": {}, "ingress": [{"fromEndpoints": [selector]}]});
+    object("cilium.io/v2", "CiliumNetworkPolicy", "peer", json!({"spec": spec}))
+}
+
+fn near(term: Value) -> Value {
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let mut client = database("client");
+    client["metadata"]["name"] = "peer".into();
+    client["spec"]["template"]["spec"]["affinity"] = affinity;
+    client
+}
+
+fn team(name: &str) -> Value {
+    json!({"matchLabels": {"team": name}})
+}
+
+fn namespace(name: &str, team: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": team}}})
+}
+
+const POLICY_PEER: &str = "/spec/ingress/0/from/0/podSelector";
+const CILIUM_PEER: &str = "/spec/ingress/0/fromEndpoints/0";
+const AFFINITY: &str =
+    "/spec/template/spec/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution/0/labelSelector";
+
+/// Those that are about the namespaces of the team `sales`.
+const BY_TEAM: [Peer; 4] = [
+    Peer {
+        with: |pods| policy(json!({"podSelector": pods, "namespaceSelector": team("sales")})),
+        pointer: POLICY_PEER,
+    },
+    Peer {
+        with: |pods| {
+            let namespaces = json!({"matchLabels": {"kubernetes.io/metadata.name": "shop", "team": "sales"}});
+            policy(json!({"podSelector": pods, "namespaceSelector": namespaces}))
+        },
+        pointer: POLICY_PEER,
+    },
+    Peer { with: |pods| cilium(pods, "k8s:io.cilium.k8s.namespace.labels.team", "sales"), pointer: CILIUM_PEER },
+    Peer {
+        with: |pods| {
+            near(
+                json!({"labelSelector": pods, "namespaces": ["till"], "namespaceSelector": team("sales"), "topologyKey": "zone"}),
+            )
+        },
+        pointer: AFFINITY,
+    },
+];
+
+impl Peer {
+    /// The `app` that the peer asks for after the pin, or the refusal. `added` is rendered too.
+    fn after_pin(&self, was: &str, others: Option<&[Value]>, added: &[Value]) -> Result<Value, String> {
+        let selecting = |label: &str| (self.with)(json!({"matchLabels": {"app": label}}));
+        let live = [selecting(was), database("db")];
+        let chart = [&[selecting("database"), database("database")], added].concat();
+        let (outcome, result) = run(&live, others, &chart, OnChange::Pin);
+        if outcome.exit_code() != 0 {
+            return Err(holdfast::report::json::render(&outcome));
+        }
+        let selector = result[0].pointer(self.pointer).unwrap();
+        Ok(selector["matchLabels"].get("app").unwrap_or(&selector["matchExpressions"][0]["values"]).clone())
+    }
+}
+
+#[test]
+fn a_peer_follows_a_pin_only_if_the_labels_of_the_namespace_put_the_pods_in_its_reach() {
+    for peer in BY_TEAM {
+        let (ours, theirs) = ([namespace("shop", "sales")], [namespace("shop", "stores")]);
+        assert_eq!(peer.after_pin("db", Some(&ours), &[]), Ok(json!("db")));
+        assert_eq!(peer.after_pin("database", Some(&theirs), &[]), Ok(json!("database")));
+        assert_eq!(peer.after_pin("db", Some(&theirs), &[]), Ok(json!("database")));
+        // The labels count that the upgrade leaves, with or without a cluster.
+        assert_eq!(peer.after_pin("db", Some(&ours), &theirs), Ok(json!("database")));
+        assert_eq!(peer.after_pin("db", None, &theirs), Ok(json!("database")));
+    }
+}
+
+#[test]
+fn a_pin_is_refused_if_a_peer_may_or_may_not_reach_its_namespace() {
+    for peer in BY_TEAM {
+        for others in [None, Some([].as_slice())] {
+            let refusal = peer.after_pin("db", others, &[]).unwrap_err();
+            assert!(refusal.contains("is about this namespace"), "{refusal}");
+        }
+    }
+    let mesh = Peer { with: |pods| cilium(pods, "io.cilium.k8s.policy.cluster", "east"), pointer: CILIUM_PEER };
+    assert!(mesh.after_pin("db", Some(&[namespace("shop", "sales")]), &[]).unwrap_err().contains("names a cluster"));
+}
+
+#[test]
+fn a_peer_that_names_other_namespaces_is_left_alone_with_nothing_to_read() {
+    let peers = [
+        Peer { with: |pods| cilium(pods, "k8s:io.kubernetes.pod.namespace", "till"), pointer: CILIUM_PEER },
+        Peer {
+            with: |pods| near(json!({"labelSelector": pods, "namespaces": ["till"], "topologyKey": "zone"})),
+            pointer: AFFINITY,
+        },
+        Peer {
+            with: |pods| {
+                let not_here = json!([{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["shop"]}]);
+                policy(json!({"podSelector": pods, "namespaceSelector": {"matchExpressions": not_here}}))
+            },
+            pointer: POLICY_PEER,
+        },
+        Peer {
+            with: |pods| {
+                let spec = json!({"selector": pods, "namespaceSelector": {"matchNames": ["till"]}});
+                object("monitoring.coreos.com/v1", "PodMonitor", "peer", json!({"spec": spec}))
+            },
+            pointer: "/spec/selector",
+        },
+    ];
+    for peer in peers {
+        assert_eq!(peer.after_pin("db", None, &[]), Ok(json!("database")));
+    }
+}
+
+#[test]
+fn a_peer_that_reaches_further_keeps_what_it_selected_there_and_minds_only_the_pods_in_its_reach() {
+    let [peer, ..] = BY_TEAM;
+    let world = |team: &str| {
+        let metadata = json!({"name": "db", "namespace": "till", "labels": {"app": "db"}});
+        [
+            namespace("shop", "sales"),
+            namespace("till", team),
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}),
+        ]
+    };
+    assert_eq!(peer.after_pin("database", Some(&world("stores")), &[]), Ok(json!(["database", "db"])));
+    assert!(peer.after_pin("database", Some(&world("sales")), &[]).unwrap_err().contains("take in Pod till/db"));
 }

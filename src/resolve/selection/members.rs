@@ -4,11 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::namespaces::Reach;
 use super::{Edit, State};
 use crate::judge::Upgrade;
 use crate::kinds::selectors::{self, Field, Target};
 use crate::kinds::workload::{has_ended, pod_labels};
 use crate::kinds::{Family, Kind};
+use crate::live::withheld;
 use crate::model::labels::{Labels, Requirement, Selector, labels};
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
@@ -36,8 +38,11 @@ impl Member<'_> {
     pub(super) fn labels_to_keep(&self, selector: &Selector) -> Labels {
         let rolls = self.pinned && !Kind::for_id(self.id).family.runs_once();
         let lost = selector.0.iter().filter(|own| rolls && !own.negated && !self.next.contains_key(own.label()));
-        lost.filter_map(|own| Some((own.label().to_owned(), self.running.as_ref()?.get(own.label())?.clone())))
-            .collect()
+        let mut kept = Labels::from_iter(
+            lost.filter_map(|own| Some((own.label().to_owned(), self.running.as_ref()?.get(own.label())?.clone()))),
+        );
+        kept.retain(|_, value| !withheld::is_in(value));
+        kept
     }
 }
 
@@ -103,9 +108,12 @@ impl<'a> Members<'a> {
     }
 
     /// The members within a field's reach that a selector may pick, by any of their labels.
-    pub(super) fn near(&self, field: &Field, selector: &Selector) -> Vec<(usize, &Member<'a>)> {
-        let found = self.index.find(selector).into_iter().map(|at| (at, &self.all[at]));
-        found.filter(|(_, member)| member.target == field.style.target && field.scope.reaches(member.id)).collect()
+    pub(super) fn near(&self, field: &Field, reach: &Reach, selector: &Selector) -> Vec<(usize, &Member<'a>)> {
+        let mut found = Vec::from_iter(self.index.find(selector).into_iter().map(|at| (at, &self.all[at])));
+        found.retain(|(_, member)| {
+            member.target == field.style.target && field.scope.reaches(member.id) && !reach.excludes(member.id)
+        });
+        found
     }
 
     /// Gives a member's successors more labels of its running pods, and returns the edits of its template.

@@ -2,6 +2,7 @@
 
 mod fit;
 mod members;
+mod namespaces;
 mod outside;
 mod site;
 
@@ -66,13 +67,11 @@ pub(super) fn repair(upgrade: &Upgrade, states: &[State], outside: &Outside) -> 
         for (at, (state, own)) in states.iter().zip(&fields).enumerate() {
             let live = std::cell::LazyCell::new(|| upgrade.live_object(&state.rendered.id).unwrap_or_default());
             for field in own {
-                let Some(site) = Site::new(upgrade, &members, (at, *state), field, own, || &live) else { continue };
+                let reach = outside.reach(field, &members)?;
+                let Some(site) = Site::new(&members, (at, *state), (field, &reach), own, || &live) else { continue };
                 match site.solve(outside)? {
                     Solution::Fits => {}
-                    Solution::Write(edit, warning) => {
-                        repairs.edits.entry(at).or_default().push(edit);
-                        repairs.warnings.extend(warning.map(|warning| (at, warning)));
-                    }
+                    Solution::Write(edit) => repairs.edits.entry(at).or_default().push(edit),
                     Solution::KeepLabels(all) => {
                         gained.extend(all.into_iter().map(|(member, labels)| (member, labels, &state.rendered.id)));
                     }

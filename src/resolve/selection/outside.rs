@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Repairs;
 use super::members::{Index, Member, Members, labelled};
+use super::namespaces::Reach;
 use crate::judge::Upgrade;
 use crate::kinds::selectors::{self, Field, Scope, Target};
 use crate::kinds::workload::has_ended;
@@ -60,11 +61,32 @@ impl<'a> Outside<'a> {
         Self { upgrade, reader, read: RefCell::default() }
     }
 
-    /// The strangers within a field's reach.
+    /// Which of the release's namespaces a field reaches.
+    pub(super) fn reach(&self, field: &Field, members: &Members) -> Result<Reach, ServerError> {
+        Reach::of(self.upgrade, self.reader, &field.scope, members.all.iter().map(|member| member.id))
+    }
+
+    /// The strangers that a field may reach.
     pub(super) fn within(&self, field: &Field) -> Result<Vec<Rc<Strangers>>, ServerError> {
-        let namespaces = match &field.scope {
-            Scope::Named(names) => names.iter().cloned().map(Some).collect(),
-            Scope::Any => vec![None],
+        let all = self.listed_for(field)?;
+        if !matches!(field.scope, Scope::Labelled { .. }) {
+            return Ok(all);
+        }
+        let mut reached =
+            Strangers { unknown: all.iter().find_map(|part| part.unknown.clone()), ..Strangers::default() };
+        let strangers = Vec::from_iter(all.iter().flat_map(|part| &part.all));
+        let reach = Reach::of(self.upgrade, self.reader, &field.scope, strangers.iter().map(|(id, _)| id))?;
+        for (id, labels) in strangers.into_iter().filter(|(id, _)| !reach.excludes(id)) {
+            reached.index.push([labels]);
+            reached.all.push((id.clone(), labels.clone()));
+        }
+        Ok(vec![Rc::new(reached)])
+    }
+
+    fn listed_for(&self, field: &Field) -> Result<Vec<Rc<Strangers>>, ServerError> {
+        let namespaces = match field.scope.bounds() {
+            Some(names) => names.into_iter().map(Some).collect(),
+            None => vec![None],
         };
         let of = |namespace| {
             let key = (field.style.target, namespace);
@@ -136,19 +158,26 @@ impl<'a> Outside<'a> {
                              selects neither version",
                             field.path
                         );
+                        let reach = self.reach(&field, members)?;
                         let caught =
-                            members.near(&field, &field.selector).into_iter().filter(|(_, own)| is_caught(own));
+                            members.near(&field, &reach, &field.selector).into_iter().filter(|(_, own)| is_caught(own));
                         repairs.impossible.extend(caught.map(|(_, own)| (own.at, why.clone())));
                     }
                 }
             }
         }
         // A comparison of renders says once that it sees nothing else.
-        for member in mixed.filter(|_| self.upgrade.live.origin != Origin::Render) {
-            let warn = |why| {
-                format!("Whether a selector outside the release picks its pods' mix of labels is not known: {why}.")
-            };
-            repairs.warnings.extend(unknown.get(&member.id.namespace.as_deref()).map(|why| (member.at, warn(why))));
+        if self.upgrade.live.origin == Origin::Render {
+            return Ok(());
+        }
+        for member in mixed {
+            if let Some(why) = unknown.get(&member.id.namespace.as_deref()) {
+                let why = format!(
+                    "its pods would have both live and rendered labels, and whether a selector outside the release \
+                     picks that mix is not known: {why}"
+                );
+                repairs.impossible.push((member.at, why));
+            }
         }
         Ok(())
     }

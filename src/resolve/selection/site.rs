@@ -6,13 +6,13 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::members::{Index, Member, Members};
+use super::namespaces::Reach;
 use super::outside::{Outside, Strangers};
 use super::{Edit, State, fit};
-use crate::judge::Upgrade;
 use crate::kinds::Kind;
 use crate::kinds::selectors::{self, Field, Form, Target};
 use crate::kinds::workload::has_ended;
-use crate::live::Origin;
+use crate::live::withheld;
 use crate::model::labels::{Labels, Requirement, Selector};
 use crate::model::lookup::ServerError;
 use crate::model::object::ObjectId;
@@ -20,8 +20,7 @@ use crate::resolve::record;
 
 pub(super) enum Solution {
     Fits,
-    /// With what could not be checked.
-    Write(Edit, Option<String>),
+    Write(Edit),
     /// The live selector fits once these members keep these labels.
     KeepLabels(Vec<(usize, Labels)>),
     /// The objects whose pins cannot stand, and why.
@@ -34,17 +33,19 @@ enum Flaw<'a> {
     Members,
     Takes(&'a ObjectId),
     Drops(&'a ObjectId),
+    /// It stops picking, in other namespaces, labels that both the live and the rendered one pick.
+    Narrows,
     /// It may pick other strangers than the live and the rendered one, and they cannot be listed.
     Unlisted(&'a str),
 }
 
 pub(super) struct Site<'a> {
-    upgrade: &'a Upgrade<'a>,
     members: &'a Members<'a>,
     at: usize,
     id: &'a ObjectId,
     /// The selector as it is rendered.
     field: &'a Field,
+    reach: &'a Reach,
     /// Its requirements on labels that no template has. A controller may add those at run time, as to a leader.
     at_run_time: Selector,
     /// The selector, if the object's own pin holds it.
@@ -62,10 +63,9 @@ pub(super) struct Site<'a> {
 impl<'a> Site<'a> {
     /// None if no pin bears on the field. `siblings` are all the fields of the object.
     pub(super) fn new<'b>(
-        upgrade: &'a Upgrade<'a>,
         members: &'a Members<'a>,
         (at, state): (usize, State<'a>),
-        field: &'a Field,
+        (field, reach): (&'a Field, &'a Reach),
         siblings: &[Field],
         live: impl FnOnce() -> &'b Value,
     ) -> Option<Self> {
@@ -76,11 +76,11 @@ impl<'a> Site<'a> {
             return None;
         }
         let mut site = Self {
-            upgrade,
             members,
             at,
             id,
             field,
+            reach,
             at_run_time: at_run_time(rendered, &members.templates),
             held,
             live: None,
@@ -88,7 +88,7 @@ impl<'a> Site<'a> {
             meant: BTreeMap::new(),
             pinned: Vec::new(),
         };
-        for (position, member) in members.near(field, &site.templated(rendered)) {
+        for (position, member) in members.near(field, reach, &site.templated(rendered)) {
             let is_meant = site.is_meant(member);
             site.meant.extend(is_meant.then_some((position, member)));
             if member.pinned && (is_meant || site.picks(rendered, &member.next)) {
@@ -163,7 +163,7 @@ impl<'a> Site<'a> {
     fn barred(&self, selector: &Selector) -> Vec<(&'a Member<'a>, &'a Labels)> {
         let others = self
             .members
-            .near(self.field, &self.templated(selector))
+            .near(self.field, self.reach, &self.templated(selector))
             .into_iter()
             .filter(|(at, _)| !self.meant.contains_key(at));
         let versions = others.flat_map(|(_, member)| {
@@ -193,13 +193,41 @@ impl<'a> Site<'a> {
         if let Some((id, _)) = self.picked(rendered, strangers).iter().find(|(_, own)| !self.picks(selector, own)) {
             return Some(Flaw::Drops(id));
         }
+        let keeps_common = self.live().is_none_or(|live| live.and(rendered).is_within(&[selector]));
+        // Pods elsewhere come and go, so that none runs just now proves nothing.
+        if !keeps_common && self.reaches_further() {
+            return Some(Flaw::Narrows);
+        }
         let why = strangers.iter().find_map(|own| own.unknown.as_deref())?;
-        let lies_between = selector.is_within(&Vec::from_iter(self.live().into_iter().chain([rendered])))
-            && self.live().is_none_or(|live| live.and(rendered).is_within(&[selector]));
+        let lies_between =
+            keeps_common && selector.is_within(&Vec::from_iter(self.live().into_iter().chain([rendered])));
         (!lies_between).then_some(Flaw::Unlisted(why))
     }
 
+    /// Whether it may reach a namespace in which it has no pinned member.
+    fn reaches_further(&self) -> bool {
+        let has_pinned = |name: &String| self.pinned.iter().any(|member| member.id.namespace.as_ref() == Some(name));
+        self.field.scope.bounds().is_none_or(|names| !names.iter().all(has_pinned))
+    }
+
     pub(super) fn solve(&self, outside: &Outside) -> Result<Solution, ServerError> {
+        let solution = self.solve_as_if_reached(outside)?;
+        // A selector that fits is right whether it reaches the pinned members or not.
+        if matches!(solution, Solution::Fits) {
+            return Ok(solution);
+        }
+        for member in &self.pinned {
+            if let Some(why) = self.reach.doubt(member.id) {
+                let place = format!("{} of {}", self.field.path, self.id);
+                let why =
+                    format!("whether {place} is about this namespace, and must follow the pin, is not known: {why}");
+                return Ok(Solution::None(self.culprits(), why));
+            }
+        }
+        Ok(solution)
+    }
+
+    fn solve_as_if_reached(&self, outside: &Outside) -> Result<Solution, ServerError> {
         let rendered = &self.field.selector;
         if let Some(held) = &self.held {
             let fits = self.fits_members(held);
@@ -212,7 +240,7 @@ impl<'a> Site<'a> {
         let strangers = outside.within(self.field)?;
         let live = self.live().map(|live| live.and(&self.at_run_time));
         let as_live = live.as_ref().filter(|live| self.flaw(live, &strangers).is_none());
-        if let Some(found) = as_live.filter(|live| self.fits_members(live)).and_then(|live| self.write(live, None)) {
+        if let Some(found) = as_live.filter(|live| self.fits_members(live)).and_then(|live| self.write(live)) {
             return Ok(found);
         }
         // A selector that follows a pin stays as it is: older pods may still be running.
@@ -223,35 +251,18 @@ impl<'a> Site<'a> {
             return Ok(Solution::Fits);
         }
 
-        let (mut first_flaw, mut unchecked) = (None, None);
+        let mut first_flaw = None;
         for candidate in self.candidates(&strangers) {
-            let Some(solution) = self.write(&candidate, None).filter(|_| self.fits_members(&candidate)) else {
+            if !self.fits_members(&candidate) {
                 continue;
-            };
-            let Some(flaw) = self.flaw(&candidate, &strangers) else { return Ok(solution) };
-            if let Flaw::Unlisted(why) = flaw
-                && self.may_go_unchecked(&candidate)
-            {
-                let warning = format!("What else {} selects now was not checked: {why}.", self.field.path);
-                unchecked = unchecked.or(self.write(&candidate, Some(warning)));
             }
+            let Some(solution) = self.write(&candidate) else { continue };
+            let Some(flaw) = self.flaw(&candidate, &strangers) else { return Ok(solution) };
             first_flaw = first_flaw.or(Some(flaw));
         }
         let flaw = first_flaw.or_else(|| self.flaw(&self.admitting(rendered, &[], false), &strangers));
         let none = || Solution::None(self.culprits(), self.why(flaw.unwrap_or(Flaw::Members)));
-        Ok(keeping.map(Solution::KeepLabels).or(unchecked).unwrap_or_else(none))
-    }
-
-    /// With no cluster to ask, a new selector may still take the pinned values in place of the rendered ones.
-    fn may_go_unchecked(&self, candidate: &Selector) -> bool {
-        let is_alike = |(new, old): (&Requirement, &Requirement)| {
-            let count = |own: &Requirement| own.values.as_ref().map(Vec::len);
-            (&new.key, new.negated, count(new)) == (&old.key, old.negated, count(old))
-        };
-        let rendered = &self.field.selector.0;
-        (self.upgrade.live.origin != Origin::Cluster && !self.upgrade.settings.strict && self.live.is_none())
-            && candidate.0.len() == rendered.len()
-            && candidate.0.iter().zip(rendered).all(is_alike)
+        Ok(keeping.map(Solution::KeepLabels).unwrap_or_else(none))
     }
 
     /// The labels with which the successors would meet the live selector, if nothing else is wrong with it.
@@ -314,20 +325,23 @@ impl<'a> Site<'a> {
         Some(selector)
     }
 
-    /// None if the field's form cannot say it.
-    fn write(&self, selector: &Selector, warning: Option<String>) -> Option<Solution> {
+    /// None if the field's form cannot say it, or it takes a value that is not known.
+    fn write(&self, selector: &Selector) -> Option<Solution> {
         if selector.is_equivalent(&self.field.selector) {
             return Some(Solution::Fits);
         }
         let as_live = self.live.as_ref().filter(|(live, _)| live.is_equivalent(selector));
         let value = as_live.map(|(_, spelt)| spelt.clone()).or_else(|| self.field.style.write(selector))?;
+        if withheld::is_in(&value) {
+            return None;
+        }
         let pins = self.culprits();
         let member = self.pinned.iter().find(|member| member.at == pins[0])?;
         let whom =
             if member.target == Target::Pods { format!("the pods of {}", member.id) } else { member.id.to_string() };
         let aim = if self.is_meant(member) { "go on selecting" } else { "leave out" };
         let reason = format!("It is set to {value}, to {aim} {whom}, whose labels are pinned.");
-        Some(Solution::Write(Edit { path: self.field.path.clone(), value, reason, pins }, warning))
+        Some(Solution::Write(Edit { path: self.field.path.clone(), value, reason, pins }))
     }
 
     /// The pinned objects for which the rendered selector does not fit; else all that it picks.
@@ -351,6 +365,7 @@ impl<'a> Site<'a> {
             Flaw::Members => none,
             Flaw::Takes(id) => format!("{none}: it would take in {id}"),
             Flaw::Drops(id) => format!("{none}: it would leave out {id}"),
+            Flaw::Narrows => format!("{none}: it would leave out {what} of other namespaces"),
             Flaw::Unlisted(why) => {
                 format!("{place} would have to change, and which other {what} it then selects is not known: {why}")
             }
