@@ -22,6 +22,9 @@ tls:
   clientCA: ""
 
 webhook:
+  # The secret in the webhook's path, by which the gate knows the API server: 32 or more lower-case letters and digits.
+  # Without it the chart makes one, and keeps it by `lookup`. Give one where that finds nothing, as under Argo CD.
+  token: ""
   timeoutSeconds: 10
   # The release's own namespace always is.
   exemptNamespaces: []

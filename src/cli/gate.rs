@@ -9,7 +9,7 @@ use clap::Args;
 use super::args::Shared;
 use super::console;
 use super::session::Session;
-use crate::gate::{self, Gate, TlsFiles};
+use crate::gate::{self, Gate, TlsFiles, TokenFile};
 use crate::model::redact::printable;
 use crate::policy::spelling;
 
@@ -27,6 +27,9 @@ pub(super) struct Flags {
     /// Take reviews only from callers with a certificate of this authority
     #[arg(long, value_name = "FILE")]
     client_ca: Option<PathBuf>,
+    /// Take reviews only at /validate/TOKEN, with the secret token that this file holds
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// Let every upgrade pass, and give a refusal as a warning
     #[arg(long)]
     warn_only: bool,
@@ -52,8 +55,15 @@ pub(super) fn run(shared: &Shared, flags: Flags) -> Result<u8> {
     session.settings.is_vetted = true;
     session.connect()?;
     let cluster = session.cluster.context("the gate reads a cluster: leave out --live and --previous")?;
-    let gate =
-        Gate { cluster, settings: session.settings, warn_only: flags.warn_only, timeout: session.access.timeout };
+    let token = flags.token_file.map(TokenFile::open).transpose()?;
+    let gate = Gate {
+        cluster,
+        settings: session.settings,
+        warn_only: flags.warn_only,
+        knows_caller: token.is_some() || flags.client_ca.is_some(),
+        timeout: session.access.timeout,
+    };
     let files = TlsFiles { cert: flags.tls_cert, key: flags.tls_key, client_ca: flags.client_ca };
-    gate::serve(gate, &flags.listen.0, files, |line| console::tell(&format!("{}\n", printable(line)))).map(|()| 0)
+    gate::serve(gate, &flags.listen.0, files, token, |line| console::tell(&format!("{}\n", printable(line))))
+        .map(|()| 0)
 }

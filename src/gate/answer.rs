@@ -5,6 +5,7 @@ use kube::core::admission::AdmissionResponse;
 use super::judge::Pending;
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
+use crate::model::status::{Concern, PASSED, REFUSED};
 use crate::report::{self, Setting};
 
 /// The refusal ends up in a HelmRelease's status and in events.
@@ -48,7 +49,7 @@ pub(super) fn of(
     let what = format!("the {verb} of release {}/{}", pending.release.namespace, pending.release.name);
     let (decision, lines) = match judged {
         Err(why) => (Decision::Unchecked, vec![format!("{what} passes unchecked: {why}")]),
-        Ok(outcome) if outcome.exit_code() == 0 => doubts(&what, &outcome),
+        Ok(outcome) if outcome.exit_code() != REFUSED => doubts(&what, &outcome),
         Ok(outcome) if warn_only => {
             let opening = format!("{what} would be refused, but the gate only warns.");
             (Decision::Warned, [opening].into_iter().chain(blocks(&outcome).concat().lines().map(Into::into)).collect())
@@ -66,28 +67,34 @@ pub(super) fn of(
     (decision, response)
 }
 
-/// What a passing upgrade was not checked for.
+/// What a passing upgrade was not checked for. The gate fails open, so that includes what it failed to look at.
 fn doubts(what: &str, outcome: &Outcome) -> (Decision, Vec<String>) {
     let unchecked = outcome.objects.iter().filter(|object| object.is_unchecked()).map(|object| {
         let why = object.findings.first().map(|finding| finding.reason.as_str());
         format!("{} could not be checked. {}", object.id, why.unwrap_or_default())
     });
     let lines = Vec::from_iter(unchecked.chain(outcome.concerns.iter().map(|(_, note)| note.clone())));
-    if lines.is_empty() {
+    if lines.is_empty() && outcome.exit_code() == PASSED {
         return (Decision::Passed, lines);
     }
     (Decision::Unchecked, [format!("{what} passes partly unchecked.")].into_iter().chain(lines).collect())
 }
 
-/// The diagnostic of each object that stops the upgrade.
+/// Each note that stops the upgrade, and the diagnostic of each object that does.
 fn blocks(outcome: &Outcome) -> Vec<String> {
+    let refusals = outcome.concerns.iter().filter(|(concern, _)| *concern == Concern::Refusal);
+    let notes = refusals.map(|(_, note)| format!("\n{}\n", printable(note)));
     let stops = report::entries(outcome).filter(|entry| entry.action == Action::Abort);
-    stops.map(|entry| format!("\n{}", report::text::entry(entry, false))).collect()
+    notes.chain(stops.map(|entry| format!("\n{}", report::text::entry(entry, false)))).collect()
 }
 
 fn refusal(what: &str, outcome: &Outcome) -> String {
-    let summary = report::summary(outcome, &Setting::default());
-    let mut message = format!("holdfast stopped {} before its first write. {summary}\n", printable(what));
+    let mut message = format!("holdfast stopped {} before its first write.", printable(what));
+    // The summary counts objects, and a note may be all that stops the upgrade.
+    if report::entries(outcome).any(|entry| entry.action == Action::Abort) {
+        message.push_str(&format!(" {}", report::summary(outcome, &Setting::default())));
+    }
+    message.push('\n');
     let (blocks, room) = (blocks(outcome), MAX_MESSAGE_BYTES - WAY_OUT.len() - 100);
     let mut shown = 0;
     for block in &blocks {
@@ -105,4 +112,40 @@ fn refusal(what: &str, outcome: &Outcome) -> String {
         message.push_str(&format!("\n{} more objects do not fit here.\n", blocks.len() - shown));
     }
     format!("{message}\n{WAY_OUT}")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn answer(concern: Concern, warn_only: bool) -> (Decision, AdmissionResponse) {
+        let labels = json!({"owner": "helm", "name": "app", "status": "pending-upgrade"});
+        let record = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": labels}});
+        let pending = Pending::of(record, "shop").expect("it is the record of an upgrade");
+        let mut outcome = Outcome::default();
+        outcome.raise(concern, "A move is unfinished.");
+        let mut response = AdmissionResponse::invalid("");
+        response.allowed = true;
+        of(response, &pending, Ok(outcome), warn_only)
+    }
+
+    #[test]
+    fn a_refusal_that_is_no_objects_is_refused_with_its_note() {
+        let (decision, response) = answer(Concern::Refusal, false);
+        assert_eq!((decision, response.allowed), (Decision::Refused, false));
+        assert!(response.result.message.contains("first write.\n\nA move is unfinished."), "{response:?}");
+
+        let (decision, response) = answer(Concern::Refusal, true);
+        assert_eq!((decision, response.allowed), (Decision::Warned, true));
+        assert_eq!(response.warnings.unwrap_or_default()[1], "holdfast: A move is unfinished.");
+    }
+
+    #[test]
+    fn a_failure_to_look_passes_with_its_note_as_a_warning() {
+        let (decision, response) = answer(Concern::Failure, false);
+        assert_eq!((decision, response.allowed), (Decision::Unchecked, true));
+        assert_eq!(response.warnings.unwrap_or_default()[1], "holdfast: A move is unfinished.");
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::Value;
 
+use super::anonymous::Anonymous;
 use crate::check::check_with;
 use crate::cluster::{Cluster, Record, Requester};
 use crate::live::Live;
@@ -28,6 +29,8 @@ pub(crate) struct Gate {
     pub(crate) settings: Settings,
     /// Whether a refusal is only a warning.
     pub(crate) warn_only: bool,
+    /// Whether only the API server gets an answer, so that the user whom a review names is the one who asks.
+    pub(crate) knows_caller: bool,
     /// The most time for one review. The API server's own limit may be shorter.
     pub(crate) timeout: Duration,
 }
@@ -91,7 +94,13 @@ impl Gate {
                 Record::unpack(&stored, MAX_RECORD_BYTES)?.add_manifests(&pending.release, &mut live);
             }
         }
-        check_with(&manifests, &mut live, &settings, Some(&cluster)).map_err(|why| why.to_string())
+        if self.knows_caller {
+            return check_with(&manifests, &mut live, &settings, Some(&cluster)).map_err(|why| why.to_string());
+        }
+        let anonymous = Anonymous::new(&cluster);
+        anonymous.clear(&mut live);
+        let settings = Settings { probe: Some(Probe::None), ..settings };
+        check_with(&manifests, &mut live, &settings, Some(&anonymous)).map_err(|why| why.to_string())
     }
 
     /// The record does not tell Helm's flags, so those that let an upgrade pass are taken to be given.

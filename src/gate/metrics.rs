@@ -15,6 +15,7 @@ pub(super) struct Metrics {
     registry: Registry,
     reviews: Family<[(&'static str, String); 1], Counter>,
     durations: Histogram,
+    strangers: Counter,
 }
 
 impl Metrics {
@@ -23,8 +24,14 @@ impl Metrics {
             registry: Registry::with_prefix("holdfast_gate"),
             reviews: Family::default(),
             durations: Histogram::new(exponential_buckets(0.025, 2.0, 11)),
+            strangers: Counter::default(),
         };
         all.registry.register("reviews", "Admission reviews, by decision", all.reviews.clone());
+        all.registry.register(
+            "rejected_callers",
+            "Calls without the token or the client certificate",
+            all.strangers.clone(),
+        );
         all.registry.register_with_unit(
             "review_duration",
             "Time to judge an upgrade",
@@ -45,6 +52,10 @@ impl Metrics {
         if decision != Decision::Ignored {
             self.durations.observe(took.as_secs_f64());
         }
+    }
+
+    pub(super) fn count_stranger(&self) {
+        self.strangers.inc();
     }
 
     pub(super) fn text(&self) -> String {

@@ -27,6 +27,7 @@ use super::answer::{self, Decision};
 use super::judge::{Gate, Pending};
 use super::metrics::{self, Metrics};
 use super::tls::{Tls, TlsFiles};
+use super::token::TokenFile;
 
 /// The API server takes 3 MiB for a request, and a review can hold an object twice.
 const MAX_REQUEST_BYTES: usize = 7 << 20;
@@ -42,14 +43,18 @@ const SHARE_OF_TIMEOUT: f32 = 0.8;
 /// Documents are walked recursively.
 const STACK_BYTES: usize = 8 << 20;
 
+const ANYONE_MAY_ASK: &str =
+    "with neither --token-file nor --client-ca anyone may ask, so no hidden value is compared and no dry run is made";
+
 struct Shared {
     gate: Gate,
+    token: Option<TokenFile>,
     metrics: Metrics,
     judged: Arc<Semaphore>,
     log: fn(&str),
 }
 
-/// Whether the connection's peer may ask for reviews.
+/// Whether the connection's peer has the client certificate, if one is asked for.
 #[derive(Clone, Copy)]
 struct Trusted(bool);
 
@@ -60,27 +65,44 @@ struct Parameters {
 }
 
 /// Serves until the process is told to stop. `log` gets a line for each event.
-pub(crate) fn serve(gate: Gate, address: &[SocketAddr], files: TlsFiles, log: fn(&str)) -> Result<()> {
+pub(crate) fn serve(
+    gate: Gate,
+    address: &[SocketAddr],
+    files: TlsFiles,
+    token: Option<TokenFile>,
+    log: fn(&str),
+) -> Result<()> {
     let tls = Tls::load(files)?;
-    let shared = Shared { gate, metrics: Metrics::new(), judged: Semaphore::new(MAX_JUDGED).into(), log };
+    let notice = if gate.knows_caller { None } else { Some(ANYONE_MAY_ASK) };
+    let shared = Shared { gate, token, metrics: Metrics::new(), judged: Semaphore::new(MAX_JUDGED).into(), log };
     let router = Router::new()
         .route("/validate", post(validate))
+        .route("/validate/{token}", post(validate))
         .route("/healthz", get(async || "ok\n"))
         .route("/metrics", get(report))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .with_state(Arc::new(shared));
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.worker_threads(2).thread_stack_size(STACK_BYTES).enable_all().build()?;
-    let result = runtime.block_on(listen(address, tls, router, log));
+    let result = runtime.block_on(listen(address, tls, router, notice, log));
     runtime.shutdown_background();
     result
 }
 
-async fn listen(address: &[SocketAddr], mut tls: Tls, router: Router, log: fn(&str)) -> Result<()> {
+async fn listen(
+    address: &[SocketAddr],
+    mut tls: Tls,
+    router: Router,
+    notice: Option<&str>,
+    log: fn(&str),
+) -> Result<()> {
     let listener = TcpListener::bind(address).await.context("cannot listen on that address")?;
     let (connections, graceful) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
     let mut stop = std::pin::pin!(stop_signal()?);
     log(&format!("listening on {}", listener.local_addr()?));
+    if let Some(notice) = notice {
+        log(notice);
+    }
     loop {
         let accept = std::pin::pin!(async { (connections.clone().acquire_owned().await, listener.accept().await) });
         match select(accept, &mut stop).await {
@@ -132,7 +154,12 @@ async fn validate(
 ) -> Response {
     let started = Instant::now();
     if !trusted {
+        shared.metrics.count_stranger();
         return (StatusCode::FORBIDDEN, "a client certificate is needed\n").into_response();
+    }
+    if !has_token(&shared, request.uri().path()) {
+        shared.metrics.count_stranger();
+        return (StatusCode::FORBIDDEN, "the path lacks the gate's token\n").into_response();
     }
     // The parser's message quotes the body, which is a Secret.
     let refuse = |status: StatusCode| {
@@ -149,6 +176,16 @@ async fn validate(
     let (decision, response) = review(&shared, request, started + limit.min(shared.gate.timeout)).await;
     shared.metrics.count(decision, started.elapsed());
     Json(response.into_review()).into_response()
+}
+
+/// Whether the path ends in the token, if one is asked for.
+fn has_token(shared: &Shared, path: &str) -> bool {
+    let Some(token) = &shared.token else { return true };
+    let given = path.strip_prefix("/validate/").unwrap_or_default();
+    token.admits(given).unwrap_or_else(|error| {
+        (shared.log)(&format!("no caller is let in: {error:#}"));
+        false
+    })
 }
 
 async fn review(

@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Entry, Live, Origin, Release, withheld};
+use super::withheld::{self, Pseudonyms, has_hashed_name};
+use super::{Entry, Live, Origin, Release};
 use crate::model::helm::ReleaseId;
-use crate::model::object::{ObjectId, set_namespace, text};
+use crate::model::object::{ObjectId, set_namespace};
 use crate::model::redact::Redactor;
 use crate::model::version::KubeVersion;
 
@@ -66,32 +67,14 @@ impl Name {
 impl Live {
     /// The state as a Snapshot object. With a redactor, what must not be committed is withheld.
     pub(crate) fn to_snapshot(&self, redactor: Option<&Redactor>) -> Value {
-        let store = |id: &ObjectId, mut object: Value, salt: &str| {
-            redactor.inspect(|redactor| withheld::withhold(id, &mut object, salt, redactor));
-            object.to_string()
-        };
         let mut spec = Spec {
             kube_version: self.version,
             namespace: self.namespace.clone(),
-            listed: self.listed.iter().map(Name::of).collect(),
             cluster_scoped: self.cluster_scoped.clone(),
             unserved: self.unserved.clone(),
             ..Spec::default()
         };
-        for (id, entry) in &self.objects {
-            match (entry, self.get(id).present()) {
-                (Entry::Present(_), Some(object)) => {
-                    let salt = text(&object, "/metadata/uid").to_owned();
-                    spec.objects.push(store(id, object, &salt));
-                    spec.previous.extend(self.previous(id).map(|mut manifest| {
-                        set_namespace(&mut manifest, id.namespace.as_deref());
-                        store(id, manifest, &salt)
-                    }));
-                }
-                (Entry::Absent, _) => spec.absent.push(Name::of(id)),
-                (Entry::Present(_) | Entry::Unknown(_), _) => {}
-            }
-        }
+        self.store_objects(&mut spec, redactor);
         for (ReleaseId { namespace, name }, release) in self.releases.clone() {
             match release {
                 Release::Recorded { server_side, from_server_side } => {
@@ -111,6 +94,42 @@ impl Live {
         let metadata =
             json!({"name": "holdfast-snapshot", "annotations": {"config.kubernetes.io/local-config": "true"}});
         json!({"apiVersion": API_VERSION, "kind": "Snapshot", "metadata": metadata, "spec": spec})
+    }
+
+    fn store_objects(&self, spec: &mut Spec, redactor: Option<&Redactor>) {
+        let mut pseudonyms = Pseudonyms::default();
+        if redactor.is_some() {
+            self.everything().for_each(|object| pseudonyms.learn(&object));
+        }
+        let store = |id: &ObjectId, mut object: Value| {
+            if let Some(redactor) = redactor {
+                withheld::withhold(id, &mut object, redactor);
+                pseudonyms.apply(&mut object);
+            }
+            object.to_string()
+        };
+        let mut listed = self.listed.clone();
+        for (id, entry) in &self.objects {
+            if redactor.is_some() && has_hashed_name(id) {
+                // A list that lacks the object would say that there is none.
+                listed.retain(|list| !list.is(&id.group, &id.kind) || list.namespace != id.namespace);
+                continue;
+            }
+            match (entry, self.get(id).present()) {
+                (Entry::Present(_), Some(object)) => {
+                    spec.objects.push(store(id, object));
+                    if let Some(mut manifest) = self.previous(id) {
+                        set_namespace(&mut manifest, id.namespace.as_deref());
+                        spec.previous.push(store(id, manifest));
+                    }
+                }
+                (Entry::Absent, _) => {
+                    spec.absent.push(Name::of(&ObjectId { name: pseudonyms.replace(&id.name), ..id.clone() }));
+                }
+                (Entry::Present(_) | Entry::Unknown(_), _) => {}
+            }
+        }
+        spec.listed = listed.iter().map(Name::of).collect();
     }
 
     /// Adds what a Snapshot object holds. No error quotes it, since it can hold Secret values.

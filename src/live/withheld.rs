@@ -1,23 +1,30 @@
-//! Markers that stand in a snapshot for values that must not be committed.
+//! Markers that stand for hidden values, in a snapshot and in the view of a gate that cannot tell its caller.
 //!
-//! Free text becomes a salted digest, so that a change still shows. But a digest lets a weak value be guessed, so a
-//! Secret's value, a copy of one, a checksum that may cover one, and text that nothing compares become [`WITHHELD`].
+//! Any digest that its reader can compute confirms a guess, so each hidden value becomes the same word, [`WITHHELD`].
+//! Snapshots of release 0.1.0 hold digests, which are still compared.
+
+#[cfg(feature = "cli")]
+mod cleared;
+mod hashes;
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::kinds::{Family, Kind};
 use crate::model::free_text::{Class, scalars};
-use crate::model::object::{LAST_APPLIED, ObjectId, owner_references};
+use crate::model::object::{LAST_APPLIED, ObjectId};
 use crate::model::path::FieldPath;
-use crate::model::redact::{Redactor, WITHHELD, is_withheld};
+use crate::model::redact::{HIDDEN, Redactor, WITHHELD, is_withheld};
+#[cfg(feature = "cli")]
+pub(crate) use cleared::Cleared;
+pub(crate) use hashes::{Pseudonyms, has_hashed_name};
 
 /// The annotation that records an object's pins.
 pub(crate) const PINNED: &str = "holdfast/pinned";
-/// The length of an MD5 sum, the shortest checksum in use.
-const MIN_CHECKSUM_DIGITS: usize = 32;
+/// Why nothing is known of an object for which [`has_hashed_name`] holds.
+#[cfg(feature = "cli")]
+pub(crate) const HASHED_NAME: &str = "its name ends in a hash, which would confirm a guess at its content";
 
 /// Whether this text stands for a value that cannot even be compared.
 pub(crate) fn is_unknown(text: &str) -> bool {
@@ -31,79 +38,94 @@ pub(crate) fn is_in(value: &Value) -> bool {
     found
 }
 
+/// The marker that release 0.1.0 wrote, with the object's uid for a salt.
 fn digest(salt: &str, text: &str) -> String {
     format!("{WITHHELD}:{:.32x}", Sha256::new().chain_update(salt).chain_update(text).finalize())
 }
 
-/// Replaces what must not be committed in a live object or a manifest.
-pub(super) fn withhold(id: &ObjectId, object: &mut Value, salt: &str, redactor: &Redactor) {
-    let family = Kind::for_id(id).family;
-    // What a workload's controller makes is in no manifest, and repeats the workload's own text.
-    let is_derived = owner_references(object).iter().any(|owner| owner["controller"] == true)
-        && ["Pod", "Job", "ReplicaSet", "ControllerRevision"].contains(&id.kind.as_str());
-    let judged_by_env = matches!(family, Family::Job | Family::Pod | Family::Custom);
-    let marker = |path: &FieldPath, scalar: &Value| {
-        let (class, text) = (redactor.class(id, path, scalar), scalar.as_str().unwrap_or_default());
-        let is_checksum = (class == Class::Env || path.passes("annotations") || path.passes("labels"))
-            && text.split(|c: char| !c.is_ascii_hexdigit()).any(|digits| digits.len() >= MIN_CHECKSUM_DIGITS)
-            && !id.is_definition()
-            && (redactor.knows_secrets() || path.last_key().is_some_and(|key| key.contains("secret")));
-        let is_manifest = path.passes("annotations") && text.contains("apiVersion") && text.contains("metadata");
-        let is_compared = match class {
-            _ if scalar == "" => return None,
-            Class::Secret => false,
-            _ if is_checksum => false,
-            _ if !scalar.is_string() => return None,
-            Class::Name | Class::Plain => return None,
-            Class::Env if redactor.shows_env() => return None,
-            Class::Env => judged_by_env && !is_derived,
-            Class::FreeText if family != Family::Custom && path.passes("status") => false,
-            Class::FreeText => !is_derived && !is_manifest,
-        };
-        Some(if is_compared { digest(salt, text) } else { WITHHELD.to_owned() })
-    };
-    let annotations = FieldPath::of(&["metadata", "annotations"]);
-    let (last_applied, pinned) = (annotations.key(LAST_APPLIED), annotations.key(PINNED));
-    visit(object, &FieldPath::default(), &mut |path, scalar| {
-        let embedded = || serde_json::from_str::<Map<_, _>>(scalar.as_str()?).ok();
-        if let Some(manifest) = (*path == last_applied).then(embedded).flatten() {
-            let mut manifest = manifest.into();
-            withhold(id, &mut manifest, salt, redactor);
-            *scalar = manifest.to_string().into();
-        } else if let Some(record) = (*path == pinned).then(embedded).flatten() {
-            let keep = |(field, wanted): (String, Value)| {
-                let kept = redactor.keep(id, &field.parse().ok()?, Some(&wanted)).value().clone();
-                Some((field, kept))
-            };
-            *scalar = record.into_iter().filter_map(keep).collect::<Value>().to_string().into();
-        } else if let Some(marker) = marker(path, scalar) {
-            *scalar = marker.into();
-        }
-    });
+/// Replaces the hidden values of a live object or a manifest, and all that is made from them.
+pub(super) fn withhold(id: &ObjectId, object: &mut Value, redactor: &Redactor) {
+    withhold_at(id, &FieldPath::default(), object, redactor);
     let entries = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut).into_iter().flatten();
     for fields in entries.filter_map(|entry| entry.get_mut("fieldsV1")) {
-        withhold_items(fields, &FieldPath::default(), &marker);
+        withhold_items(id, &FieldPath::default(), fields, redactor);
     }
 }
 
-/// `managedFields` spells out the items of a set. They get the markers that they have in the object.
-fn withhold_items(fields: &mut Value, path: &FieldPath, marker: &impl Fn(&FieldPath, &Value) -> Option<String>) {
-    let Value::Object(fields) = fields else { return };
-    for (key, mut inner) in std::mem::take(fields) {
-        let place = key.strip_prefix("f:").map_or_else(|| path.index(0), |field| path.key(field));
-        withhold_items(&mut inner, &place, marker);
-        let mut item = key.strip_prefix("v:").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let mut changed = false;
-        visit(&mut item, &place, &mut |path, scalar| {
-            if let Some(marker) = marker(path, scalar) {
-                (*scalar, changed) = (marker.into(), true);
+/// The same for the value at one place.
+fn withhold_at(id: &ObjectId, place: &FieldPath, value: &mut Value, redactor: &Redactor) {
+    let annotations = FieldPath::of(&["metadata", "annotations"]);
+    let (last_applied, pinned) = (annotations.key(LAST_APPLIED), annotations.key(PINNED));
+    visit(value, place, &mut |path, scalar| {
+        if *path == last_applied
+            && let Some(manifest) = embedded(scalar)
+        {
+            let mut manifest = manifest.into();
+            withhold(id, &mut manifest, redactor);
+            *scalar = manifest.to_string().into();
+        } else if *path == pinned
+            && let Some(record) = embedded(scalar)
+        {
+            *scalar = withhold_record(id, record, redactor).to_string().into();
+        } else if is_hidden(id, path, scalar, redactor) {
+            *scalar = WITHHELD.into();
+        }
+    });
+}
+
+fn embedded(annotation: &Value) -> Option<Map<String, Value>> {
+    serde_json::from_str(annotation.as_str()?).ok()
+}
+
+fn is_hidden(id: &ObjectId, path: &FieldPath, scalar: &Value, redactor: &Redactor) -> bool {
+    if scalar == "" {
+        return false;
+    }
+    let is_schema = id.is_definition() && !path.is_within(&FieldPath::of(&["metadata"]));
+    let is_hash = !is_schema && scalar.as_str().is_some_and(|text| hashes::is_hash(path, text));
+    match redactor.class(id, path, scalar) {
+        Class::Name | Class::Plain => is_hash,
+        Class::Env => is_hash || !redactor.shows_env(),
+        Class::FreeText | Class::Secret => true,
+    }
+}
+
+/// The record of pins, which an earlier release wrote with free text.
+fn withhold_record(id: &ObjectId, record: Map<String, Value>, redactor: &Redactor) -> Value {
+    let mut kept = Map::new();
+    for (field, wanted) in record {
+        let Ok(place) = field.parse() else { continue };
+        let mut wanted = redactor.keep(id, &place, Some(&wanted)).value().clone();
+        visit(&mut wanted, &place, &mut |path, scalar| {
+            if scalar.as_str().is_some_and(|text| hashes::is_hash(path, text)) {
+                *scalar = HIDDEN.into();
             }
         });
-        fields.insert(if changed { format!("v:{item}") } else { key }, inner);
+        kept.insert(field, wanted);
+    }
+    kept.into()
+}
+
+/// `managedFields` spells out the items of a set, and the keys of a list's items. They get the object's own markers.
+fn withhold_items(id: &ObjectId, path: &FieldPath, fields: &mut Value, redactor: &Redactor) {
+    let Value::Object(fields) = fields else { return };
+    for (mut key, mut inner) in std::mem::take(fields) {
+        let place = key.strip_prefix("f:").map_or_else(|| path.index(0), |field| path.key(field));
+        withhold_items(id, &place, &mut inner, redactor);
+        if let Some((sort @ ("v" | "k"), json)) = key.split_once(':')
+            && let Ok(spelt) = serde_json::from_str::<Value>(json)
+        {
+            let mut item = spelt.clone();
+            withhold_at(id, &place, &mut item, redactor);
+            if item != spelt {
+                key = format!("{sort}:{item}");
+            }
+        }
+        fields.insert(key, inner);
     }
 }
 
-/// Puts back the withheld values that the manifest has too.
+/// Puts back the values that the manifest has too, where there is a digest of them.
 pub(crate) fn reveal<'a>(objects: impl Iterator<Item = &'a mut Value>, manifest: &Value, salt: &str) {
     let mut known = HashMap::new();
     scalars(&FieldPath::default(), manifest, &mut |path, scalar| {
@@ -175,7 +197,7 @@ mod tests {
             Vec::from_iter(found).join(" "),
             "annotations args binaryData bindMountOptions caBundle command data description diskURI env.value \
              expression extra gateway gmsaCredentialSpec httpHeaders.value message messageExpression mountOptions note \
-             options options.name options.value parameters registry reportingComponent reportingInstance repository \
+             options options.name options.value parameters path registry reportingComponent reportingInstance repository \
              selfLink string stringData strings stubPKCS10Request system trustBundle unverifiedUserAnnotations url \
              userAnnotations valueExpression versions volumeAttributes"
         );

@@ -45,7 +45,7 @@ impl Copies {
         self.0.extend(spellings.into_iter().filter(|text| !text.trim().is_empty()).map(str::to_owned));
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 

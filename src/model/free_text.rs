@@ -154,6 +154,8 @@ fn built_in(keys: &[&str], text: &str) -> Option<Class> {
         _ if outer.contains(&"status") => !is_in("message certificate", key),
         "value" if outer.iter().any(|outer| is_in(PLAIN_VALUES, outer)) => true,
         "expression" => false,
+        // A webhook's path may be its password, as the gate's is.
+        "path" if outer.contains(&"clientConfig") => false,
         _ if is_in(PLACES, key) || key.ends_with("Path") => !text.contains(['?', '=', '@']),
         _ if is_in(MAPS, parent) || is_in(WORDS, key) || ENDINGS.split(' ').any(|end| key.ends_with(end)) => true,
         // A number or a boolean in quotes.

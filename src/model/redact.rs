@@ -221,10 +221,6 @@ impl<'a> Redactor<'a> {
         self.requested.env
     }
 
-    pub(crate) fn knows_secrets(&self) -> bool {
-        !self.secrets().is_empty()
-    }
-
     fn secrets(&self) -> &Copies {
         self.secrets.get_or_init(|| Copies::of_secrets((self.find_secrets)().iter()))
     }

@@ -35,6 +35,7 @@ spec:
             - --listen=:8443
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
+            - --token-file=/token/token
             - --policy=/config/policy.yaml
             {{- if not .Values.rbac.dryRuns }}
             - --probe=none
@@ -59,11 +60,15 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: token, mountPath: /token, readOnly: true}
             - {name: config, mountPath: /config, readOnly: true}
       volumes:
         - name: tls
           secret:
             secretName: {{ include "gate.tlsSecret" . }}
+        - name: token
+          secret:
+            secretName: {{ include "gate.tokenSecret" . | quote }}
         - name: config
           configMap:
             name: {{ .Release.Name | quote }}

@@ -17,7 +17,7 @@ webhooks:
       service:
         name: {{ .Release.Name | quote }}
         namespace: {{ .Release.Namespace | quote }}
-        path: /validate
+        path: /validate/{{ include "gate.token" . }}
       {{- if .Values.tls.secretName }}
       caBundle: {{ required "tls.secretName needs tls.caBundle" .Values.tls.caBundle | b64enc }}
       {{- end }}

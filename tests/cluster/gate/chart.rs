@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use holdfast::manifest::parse;
 use serde_json::json;
 
-use super::{Gate, certificate, template};
+use super::{Gate, TOKEN, certificate, template};
 use crate::helm::Release;
 use crate::support::verdicts::{deployment, named_claim};
 use crate::support::{ControlPlane, Helm, Sandbox, Spec, eventually, root, tools};
@@ -22,8 +22,16 @@ fn in_a_pod_with_the_charts_account_and_arguments_it_stops_an_upgrade_and_can_wr
     let words = "install gate -n holdfast --set image.repository=example.com/holdfast --set tls.secretName=given \
                  --set-file tls.caBundle=given.crt --set policy.skip={deploy/skipped}";
     sandbox.helm(Helm::V4).words(words).arg(root().join("charts/holdfast-gate")).ok().never_shows("PodSecurity");
+    let stored = plane.get("holdfast", "secret/gate-token")["data"]["token"].take();
+    let token = String::from_utf8(BASE64_STANDARD.decode(stored.as_str().unwrap()).unwrap()).unwrap();
+    let upgrade = words.replace("install", "upgrade");
+    sandbox.helm(Helm::V4).words(&upgrade).arg(root().join("charts/holdfast-gate")).ok().never_shows(&token);
+    assert_eq!(plane.get("holdfast", "secret/gate-token")["data"]["token"], stored);
+    sandbox.helm(Helm::V4).words("get values gate -n holdfast --all").ok().never_shows(&token);
     assert_eq!(plane.get("holdfast", "pdb/gate")["spec"]["maxUnavailable"], 1);
     let webhook = plane.get("holdfast", "validatingwebhookconfiguration/gate.holdfast")["webhooks"][0].take();
+    let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
+    assert_eq!(path, format!("/validate/{token}"));
     assert_eq!(
         (&webhook["failurePolicy"], &webhook["namespaceSelector"]["matchExpressions"][0]["values"]),
         (&json!("Ignore"), &json!(["holdfast"]))
@@ -36,8 +44,10 @@ fn in_a_pod_with_the_charts_account_and_arguments_it_stops_an_upgrade_and_can_wr
 
     let spec = plane.get("holdfast", "deployment/gate")["spec"].take();
     assert_eq!(spec["replicas"], 2);
+    assert!(!spec.to_string().contains(&token));
+    pod.write("token", &token);
     let arguments = spec["template"]["spec"]["containers"][0]["args"].as_array().unwrap().iter();
-    let arguments = arguments.map(|own| own.as_str().unwrap().replace("=/config/", "="));
+    let arguments = arguments.map(|own| own.as_str().unwrap().replace("=/config/", "=").replace("=/token/", "="));
     pod.write("policy.yaml", plane.get("holdfast", "configmap/gate")["data"]["policy.yaml"].as_str().unwrap());
     let cluster = plane.config()["clusters"][0]["cluster"].take();
     pod.write("account/token", plane.kubectl("create token gate -n holdfast").ok().stdout.trim());
@@ -55,7 +65,7 @@ fn in_a_pod_with_the_charts_account_and_arguments_it_stops_an_upgrade_and_can_wr
     let port = cluster["server"].as_str().unwrap().rsplit(':').next().unwrap();
     let run =
         run.env_remove("KUBECONFIG").env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", port);
-    let gate = Gate::from(&pod, run, "").guard(&plane, "shop");
+    let gate = Gate::from(&pod, run, "", path).guard(&plane, "shop");
 
     let chart = |label: &str, class: &str| deployment("web", label, label) + &named_claim("data", class, "1Gi");
     sandbox.chart("old", &chart("app: old", "slow"));
@@ -64,6 +74,22 @@ fn in_a_pod_with_the_charts_account_and_arguments_it_stops_an_upgrade_and_can_wr
     release.bare("upgrade app ./new").exits(1).stderr_has("2 of 2 objects would be refused").never_shows("right");
     release.bare("upgrade app ./old").ok();
     assert_eq!([gate.count("refused"), gate.count("passed")], [1, 1]);
+}
+
+#[test]
+fn the_token_is_random_or_the_one_given_and_the_same_in_the_webhook_and_the_secret() {
+    let sandbox = Sandbox::offline();
+    let token = |words: &str| {
+        let objects = parse(&template(&sandbox, words).ok().stdout).unwrap();
+        let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+        let path = of_kind("ValidatingWebhookConfiguration")["webhooks"][0]["clientConfig"]["service"]["path"].as_str();
+        let token = path.unwrap().strip_prefix("/validate/").unwrap().to_owned();
+        assert_eq!(of_kind("Secret")["data"]["token"], BASE64_STANDARD.encode(&token));
+        token
+    };
+    assert_ne!(token(""), token(""));
+    assert_eq!(token(&format!("--set webhook.token={TOKEN}")), TOKEN);
+    template(&sandbox, "--set webhook.token=short").exits(1).stderr_has("webhook.token takes 32");
 }
 
 #[test]

@@ -12,11 +12,15 @@ use serde_json::{Value, json};
 
 use crate::support::{ControlPlane, Helm, Output, Run, Sandbox, eventually, root};
 
+const TOKEN: &str = "0123456789abcdef0123456789abcdef";
+
 /// A running gate, which stops when this is dropped.
 struct Gate {
     child: Child,
     sandbox: Sandbox,
     url: String,
+    /// Where it takes reviews.
+    path: String,
     log: Arc<Mutex<String>>,
 }
 
@@ -36,12 +40,18 @@ fn template(sandbox: &Sandbox, words: &str) -> Run {
 }
 
 impl Gate {
+    /// One that knows its caller by a token, as the chart's does.
     fn start(sandbox: &Sandbox, flags: &str) -> Self {
-        Self::from(sandbox, sandbox.holdfast().arg("gate"), flags)
+        sandbox.write("token", format!("{TOKEN}\n"));
+        Self::from(sandbox, sandbox.holdfast().words("gate --token-file token"), flags, &format!("/validate/{TOKEN}"))
+    }
+
+    fn without_token(sandbox: &Sandbox, flags: &str) -> Self {
+        Self::from(sandbox, sandbox.holdfast().arg("gate"), flags, "/validate")
     }
 
     /// `run` ends in `holdfast gate`.
-    fn from(sandbox: &Sandbox, run: Run, flags: &str) -> Self {
+    fn from(sandbox: &Sandbox, run: Run, flags: &str, path: &str) -> Self {
         certificate(sandbox, "tls");
         let mut run = run.words("--listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key").words(flags);
         let mut child = run.command().stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
@@ -51,7 +61,7 @@ impl Gate {
         let log = Arc::new(Mutex::new(String::new()));
         let shared = log.clone();
         std::thread::spawn(move || lines.for_each(|line| *shared.lock().unwrap() += &format!("{line}\n")));
-        Self { child, sandbox: sandbox.clone(), url, log }
+        Self { child, sandbox: sandbox.clone(), url, path: path.to_owned(), log }
     }
 
     /// Puts it in front of one namespace, with the webhook of its chart, and waits until the server calls it.
@@ -63,7 +73,7 @@ impl Gate {
         let webhook = &mut configuration["webhooks"][0];
         webhook["namespaceSelector"]["matchLabels"] = json!({"kubernetes.io/metadata.name": namespace});
         webhook["clientConfig"] =
-            json!({"url": format!("{}/validate", self.url), "caBundle": webhook["clientConfig"]["caBundle"]});
+            json!({"url": format!("{}{}", self.url, self.path), "caBundle": webhook["clientConfig"]["caBundle"]});
         plane.create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", &configuration);
         let probe = json!({"metadata": {"name": "probe", "labels": {"owner": "helm", "status": "pending-upgrade"}}})
             .to_string();
@@ -87,7 +97,7 @@ impl Gate {
     }
 
     fn post(&self, query: &str, body: impl AsRef<[u8]>) -> Run {
-        self.curl(&format!("/validate{query}"))
+        self.curl(&format!("{}{query}", self.path))
             .words("--fail-with-body -H 'content-type: application/json' --data-binary @-")
             .stdin(body)
     }

@@ -1,6 +1,6 @@
 //! The gate as a server: its limits, its certificate, and what it does when it cannot judge.
 
-use super::{Gate, administrator, certificate, review};
+use super::{Gate, TOKEN, administrator, certificate, review};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::verdicts::config_map;
 use crate::support::{ControlPlane, Sandbox};
@@ -67,11 +67,36 @@ fn with_a_client_authority_only_its_callers_get_reviews() {
     let sandbox = ControlPlane::shared().sandbox();
     certificate(&sandbox, "server");
     certificate(&sandbox, "stranger");
-    let gate = Gate::start(&sandbox, "--client-ca server.crt");
+    let gate = Gate::without_token(&sandbox, "--client-ca server.crt");
     gate.curl("/healthz").ok();
     gate.post("", upgrade("")).exits(22).stderr_has("403");
     assert_ne!(gate.post("", upgrade("")).words("--cert stranger.crt --key stranger.key").output().code, 0);
     gate.post("", upgrade("")).words("--cert server.crt --key server.key").ok();
+}
+
+#[test]
+fn with_a_token_only_its_path_gets_reviews_and_nothing_shows_it() {
+    let sandbox = ControlPlane::shared().sandbox();
+    let mut gate = Gate::start(&sandbox, "--verbose");
+    gate.post("?timeout=10s", upgrade("")).ok().stdout_has(r#""allowed":true"#);
+    let longer = format!("/validate/{TOKEN}0");
+    for path in ["/validate", &longer, &longer[..longer.len() - 2]] {
+        gate.path = path.to_owned();
+        gate.post("", upgrade("")).exits(22).stderr_has("403").never_shows(TOKEN);
+    }
+    gate.curl("/metrics").ok().stdout_has("holdfast_gate_rejected_callers_total 3").never_shows(TOKEN);
+
+    sandbox.write("token", format!("{TOKEN}0"));
+    gate.path = longer;
+    gate.post("", upgrade("")).ok();
+    sandbox.write("token", "");
+    gate.path = "/validate".to_owned();
+    gate.post("", upgrade("")).exits(22).stderr_has("403");
+    assert!(!gate.log().contains(TOKEN), "{}", gate.log());
+
+    sandbox.write("token", "s3cr3t");
+    let words = "gate --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key --token-file token";
+    sandbox.holdfast().words(words).exits(2).stderr_has("must hold 32 or more").never_shows("s3cr3t");
 }
 
 #[test]

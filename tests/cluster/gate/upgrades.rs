@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Gate, administrator, review};
 use crate::helm::{Release, Way, under_both};
 use crate::support::proxy::{Fault, Proxy};
-use crate::support::verdicts::{config_map, deployment, named_claim};
+use crate::support::verdicts::{config_map, deployment, job, named_claim};
 use crate::support::{ControlPlane, Helm, eventually};
 
 under_both!(
@@ -134,6 +134,46 @@ fn it_shows_a_user_nothing_that_they_may_not_read_and_nobody_a_secret() {
         .stdout_has("private-class")
         .never_shows("s3cr3t");
     assert!(!gate.log().contains("s3cr3t"));
+}
+
+#[test]
+fn a_gate_that_cannot_tell_its_caller_answers_a_right_guess_like_a_wrong_one() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("gate-guesses");
+    let fixed = |kind: &str, name: &str, fields: String| {
+        format!("---\napiVersion: v1\nkind: {kind}\nmetadata: {{name: {name}}}\nimmutable: true\n{fields}\n")
+    };
+    let secret = |pin: &str| fixed("Secret", "door", format!("stringData: {{pin: pin-{pin}}}"));
+    let guesses: [&dyn Fn(&str) -> String; 5] = [
+        &secret,
+        &|pin| fixed("ConfigMap", "door", format!("data: {{pin: pin-{pin}}}")),
+        &|pin| {
+            format!("---\n{}", job(&format!("image: shop, args: [pin-{pin}], env: [{{name: PIN, value: pin-{pin}}}]")))
+        },
+        &|pin| fixed("Secret", &format!("keys-{pin}abcd"), "type: Opaque".to_owned()),
+        // A value that holds a copy of a Secret's would be shown as hidden.
+        &|pin| secret("0000") + &named_claim("data", "slow", "1Gi").replace("ReadWriteOnce", &format!("pin-{pin}")),
+    ];
+    plane.apply(&namespace, &String::from_iter(guesses[..4].iter().map(|guess| guess("4711"))));
+    plane.apply(&namespace, &named_claim("data", "slow", "1Gi"));
+    let ask = |gate: &Gate, manifests: &str| gate.post("", review(&namespace, &administrator(), manifests)).ok().stdout;
+
+    let gate = Gate::without_token(&plane.sandbox(), "--probe all --show-values");
+    for guess in guesses {
+        let [right, wrong] = ["4711", "1234"].map(|pin| {
+            ask(&gate, &guess(pin)).replace(&format!("pin-{pin}"), "PIN").replace(&format!("{pin}abcd"), "HASH")
+        });
+        assert_eq!(right, wrong);
+        assert!(right.contains("could not be checked") || right.contains("PIN"), "{right}");
+    }
+    assert!(ask(&gate, &named_claim("data", "fast", "1Gi")).contains(r#""allowed":false"#));
+    assert!(gate.log().contains("anyone may ask"), "{}", gate.log());
+
+    let gate = Gate::start(&plane.sandbox(), "");
+    for guess in &guesses[..3] {
+        assert!(ask(&gate, &guess("4711")).contains(r#""allowed":true"#));
+        assert!(ask(&gate, &guess("1234")).contains(r#""allowed":false"#));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::support::verdicts::{checked, definition, gist, job, store};
+use crate::support::verdicts::{checked, definition, gist, job, service, store};
 use crate::support::{ControlPlane, eventually};
 
 fn secret(fields: &str) -> String {
@@ -85,9 +85,7 @@ fn a_snapshot_holds_nothing_that_depends_on_a_secrets_value() {
     };
     let snapshot = take("");
     assert_hidden(&snapshot, &["old-hush-1", checksum, "quiet-mode"]);
-    let digests: std::collections::BTreeSet<&str> =
-        snapshot.split("holdfast-withheld:").skip(1).map(|rest| &rest[..32]).collect();
-    assert_eq!(digests.len(), 1, "only MODE has a digest");
+    assert!(!snapshot.contains("holdfast-withheld:"), "no value has a digest");
 
     sandbox.write("live.yaml", snapshot);
     let verdicts = |mode: &str, status| {
@@ -97,8 +95,9 @@ fn a_snapshot_holds_nothing_that_depends_on_a_secrets_value() {
             .collect::<Vec<_>>()
     };
     assert_eq!(verdicts("quiet-mode", 0), ["unchecked", "unchecked"]);
-    assert_eq!(verdicts("loud-mode", 1), ["immutable", "unchecked"]);
-    let refused = sandbox.holdfast().words("--live live.yaml --on-change pin").stdin(release("loud-mode")).exits(1);
+    assert_eq!(verdicts("loud-mode", 0), ["unchecked", "unchecked"]);
+    let longer = release("quiet-mode").replace("args: [--pin=old-hush-1], ", "args: [a, b], ");
+    let refused = sandbox.holdfast().words("--live live.yaml --on-change pin").stdin(longer).exits(1);
     refused.stderr_has("is withheld from the snapshot");
 
     sandbox.write("live.yaml", take("--include-secrets"));
@@ -106,7 +105,7 @@ fn a_snapshot_holds_nothing_that_depends_on_a_secrets_value() {
 }
 
 #[test]
-fn a_snapshot_holds_no_free_text_and_still_tells_what_changed() {
+fn a_snapshot_holds_no_free_text_and_never_passes_what_it_cannot_compare() {
     let plane = ControlPlane::shared();
     let (namespace, sandbox) = (plane.namespace("snapshot-text"), plane.sandbox());
     let schema = "note: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]}, \
@@ -135,11 +134,82 @@ fn a_snapshot_holds_no_free_text_and_still_tells_what_changed() {
         let gists = |manifests: &str, status| {
             Vec::from_iter(checked(&sandbox, "--live live.yaml", manifests, status).iter().map(gist))
         };
-        assert_eq!(gists(&before, 0), ["accepted"; 3]);
-        let changed = ["immutable spec.template.spec.containers[0].args", "immutable data", "immutable spec.note"];
-        assert_eq!(gists(&release("hush-new", "hush-a, hush-b"), 1), changed);
-        assert_eq!(gists(&release("hush-old", "hush-a"), 1)[2], "immutable spec.tags");
+        let unchanged = gists(&before, 0);
+        assert!(unchanged.iter().all(|gist| gist.starts_with("unchecked")), "{unchanged:?}");
+        assert_eq!(gists(&release("hush-new", "hush-a, hush-b"), 0), unchanged);
+        let other_image = gists(&before.replace("image: shop", "image: till"), 1);
+        assert!(other_image[0].starts_with("immutable") && other_image[0].ends_with(".image"), "{other_image:?}");
+        assert_eq!(gists(&release("hush-old", "hush-a"), 1)[2], "immutable spec.note spec.tags");
     }
+}
+
+/// A release in which all that can be made from a password is. `hash` stands for the hashes that a chart takes of it.
+fn made_from(password: &str, hash: &str) -> String {
+    let kustomize = hash.replace('1', "h").replace('a', "m");
+    let container = format!(
+        "name: main, image: shop, args: [{password}], env: [{{name: PIN, value: {password}}}], \
+         envFrom: [{{secretRef: {{name: keys-{kustomize}}}}}]"
+    );
+    let template = format!(
+        "{{metadata: {{labels: {{app: shop, config-hash: {hash}}}, annotations: {{checksum/config: {hash}}}}}, \
+         spec: {{containers: [{{{container}}}]}}}}"
+    );
+    let workload = |kind: &str, name: &str| {
+        format!(
+            "---\n{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: {name}}}, \
+             spec: {{selector: {{matchLabels: {{app: shop}}}}, template: {template}}}}}\n"
+        )
+    };
+    let once = |name: &str| {
+        let template = template.replace("spec: {", "spec: {restartPolicy: Never, ");
+        format!(
+            "---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}, spec: {{template: {template}}}}}\n"
+        )
+    };
+    [
+        workload("Deployment", "web"),
+        workload("StatefulSet", "db"),
+        once("seed"),
+        once(&format!("migrate-{hash}")),
+        secret(&format!("stringData: {{pin: {password}}}")).replace("keys", &format!("keys-{kustomize}")),
+        store("made.test", "", &format!("env: {{PIN: {}}}", password.trim_start_matches("hush-"))),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_snapshot_holds_nothing_that_is_made_from_a_hidden_value() {
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("snapshot-hashes"), plane.sandbox());
+    plane
+        .apply(&namespace, &definition("made.test", "env: {type: object, x-kubernetes-preserve-unknown-fields: true}"));
+    plane.kubectl("wait --for condition=Established crd/stores.made.test").ok();
+    let applied = made_from("hush-49381755", "1a2b4c5d6f");
+    plane.apply(&namespace, &applied);
+    let pods = || plane.kubectl("get pods -o json -n").arg(&namespace).ok().json()["items"].take();
+    eventually("each workload has its pod", || pods().as_array().unwrap().len() == 4);
+    // A change of the selectors makes the snapshot list the pods.
+    let next =
+        made_from("hush-49381755", "7a2b4c5d6f").replace("app: shop", "app: till") + &service("web", "app: till");
+    for manifests in [&next, &applied] {
+        let snapshot =
+            sandbox.holdfast().words(&format!("snapshot -n {namespace} --mark-for flux")).stdin(manifests).ok();
+        snapshot.never_shows("49381755").never_shows("2b4c5d6f").never_shows("holdfast-withheld:");
+        if *manifests == next {
+            snapshot.stdout_has("db-0").stdout_has("web-hash");
+        }
+        for pod in pods().as_array().unwrap() {
+            for label in ["pod-template-hash", "controller-revision-hash"] {
+                if let Some(value) = pod["metadata"]["labels"][label].as_str() {
+                    snapshot.never_shows(value.rsplit('-').next().unwrap());
+                }
+            }
+        }
+        sandbox.write("live.yaml", snapshot.stdout);
+    }
+    let verdicts =
+        Vec::from_iter(checked(&sandbox, "--live live.yaml", &applied, 0).iter().map(|o| o["verdict"].clone()));
+    assert_eq!(verdicts, ["accepted", "accepted", "unchecked", "unchecked", "unchecked", "accepted"]);
 }
 
 #[test]

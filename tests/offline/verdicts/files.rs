@@ -23,6 +23,23 @@ fn a_snapshot_of_the_first_version_opens_whole() {
 }
 
 #[test]
+fn the_digests_of_a_snapshot_of_the_first_release_are_still_compared() {
+    let fixture = |name: &str| std::fs::read_to_string(root().join("tests/fixtures/verdicts").join(name)).unwrap();
+    let (sandbox, applied) = (with_live(&fixture("snapshot-0.1.0.yaml")), fixture("snapshot-0.1.0-manifests.yaml"));
+    let gists = |manifests: &str, status| {
+        Vec::from_iter(checked(&sandbox, "--live live.yaml --strict", manifests, status).iter().map(gist))
+    };
+    assert_eq!(gists(&applied, 0), ["accepted", "accepted"]);
+    for (old, expected) in [
+        ("old-argument", ["immutable spec.template.spec.containers[0].args", "accepted"]),
+        ("old-variable", ["immutable spec.template.spec.containers[0].env[0].value", "accepted"]),
+        ("old-data", ["accepted", "immutable data"]),
+    ] {
+        assert_eq!(gists(&applied.replace(old, "new"), 1), expected);
+    }
+}
+
+#[test]
 fn two_renders_show_conflicts_and_admit_what_they_cannot_see() {
     let check = |before: &str, after: &str, status| {
         let sandbox = with_live(before);
