@@ -80,12 +80,7 @@ fn kubectl_keeps_the_annotations_that_others_added() {
 #[test]
 fn slips_that_would_make_every_object_look_new_are_named() {
     let manifest = claim("storageClassName: fast");
-    with_live("")
-        .holdfast()
-        .words("--live live.yaml")
-        .stdin(&manifest)
-        .ok()
-        .stderr_has("The file of live state is empty");
+    with_live("\n").holdfast().words("--live live.yaml").stdin(&manifest).exits(2).stderr_has("live state is empty");
     let misspelt = with_live("apiVersion: holdfast/v1\nkind: snapshot\nmetadata: {name: live}\n");
     misspelt.holdfast().words("--live live.yaml").stdin(&manifest).exits(2).stderr_has("expected the kind Snapshot");
 

@@ -4,6 +4,7 @@ use holdfast::manifest::to_yaml;
 use serde_json::{Value, json};
 
 use crate::support::krm::{function, list, only, shop_items, snapshot};
+use crate::support::verdicts::with_live;
 use crate::support::{Run, Sandbox, assert_snapshot, root};
 
 fn pin() -> Value {
@@ -49,7 +50,7 @@ fn a_list_with_no_conflict_comes_back_byte_for_byte() {
 fn a_list_with_no_items_still_gets_a_list() {
     for rest in ["", "items: []\n", "items:\nfunctionConfig: {}\n"] {
         let input = format!("apiVersion: config.kubernetes.io/v1\nkind: ResourceList\n{rest}");
-        assert_eq!(Run::holdfast().words("--live /dev/null").stdin(&input).ok().stdout, input);
+        assert_eq!(with_live("").holdfast().words("--live live.yaml").stdin(&input).ok().stdout, input);
     }
 }
 
@@ -170,7 +171,7 @@ fn bad_input_gives_status_2_and_no_list() {
         changed("/items/3/apiVersion", json!("holdfast/v9")),
         changed("/results", json!("text")),
         changed("/functionConfig/spec", json!({"onChnage": "pin"})),
-        changed("/functionConfig/spec", json!({"live": "/dev/null"})),
+        changed("/functionConfig/spec", json!({"live": root().join("examples/live.yaml")})),
         changed("/functionConfig", json!({"apiVersion": "v1", "kind": "Secret"})),
         changed("/results", Value::Null) + "---\nkind: Other\n",
     ];
