@@ -73,6 +73,10 @@ impl Server for Anonymous<'_> {
         Ok(())
     }
 
+    fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError> {
+        self.cluster.list_metadata(api_version, kind, namespace).map(|list| self.without_hidden(list))
+    }
+
     /// The server would compare the guess with the value.
     fn dry_run(&self, _writes: &[Write]) -> Result<Vec<Reply>, ServerError> {
         Err(ServerError("a gate that cannot tell its caller makes no dry run".to_owned()))
