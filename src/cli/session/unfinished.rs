@@ -60,9 +60,9 @@ impl Search {
 }
 
 impl Session {
-    /// None if there is no cluster to search.
+    /// None if there is no cluster to search, or nothing that a run could be about.
     pub(super) fn search_for_runs(&self, manifests: &[Manifest]) -> Option<Search> {
-        if self.runs.feeds_recreation {
+        if self.runs.feeds_recreation || (manifests.is_empty() && self.settings.release.is_none()) {
             return None;
         }
         let cluster = self.cluster.as_ref()?.fork(self.access.timeout);
