@@ -276,10 +276,12 @@ fn holds(listed: bool) {
         assert_eq!(is_suggested, aborted.exit_code() == 1 && outcome.exit_code() == 0, "{}", told());
         if outcome.exit_code() != 0 {
             let mut ways = outcome.with_action(Action::Abort).map(|object| &object.remedies);
+            let recreates = |means: &str| means == "--on-change recreate" || means.ends_with("onChange: recreate}");
             assert!(
-                ways.all(|ways| ways.iter().any(|way| way.means.starts_with("by `holdfast recreate`"))),
-                "{}",
-                told()
+                ways.all(|ways| ways.iter().any(|way| recreates(&way.means))),
+                "{}\n{}",
+                told(),
+                holdfast::report::json::render(&outcome)
             );
             refused += 1;
             continue;

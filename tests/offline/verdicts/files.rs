@@ -14,7 +14,7 @@ fn a_snapshot_of_the_first_version_opens_whole() {
         "{apiVersion: shop.test/v1, kind: Mall, metadata: {name: east}}".to_owned(),
     ];
     let objects = checked(&sandbox, "--live live.yaml", &manifests.join("\n---\n"), 1);
-    let expected = ["immutable spec.storageClassName", "accepted", "new", "unchecked stringData.pin", "new"];
+    let expected = ["immutable spec.storageClassName", "accepted", "new", "unchecked stringData.pin", "blocked"];
     assert_eq!(objects.iter().map(gist).collect::<Vec<_>>(), expected);
     assert!(objects[4]["namespace"].is_null());
 
