@@ -1,10 +1,13 @@
 //! `holdfast flux`: its flags, and the choice between one HelmRelease and a whole repository.
 
+mod pruned;
 mod recreation;
+mod release;
 mod render;
 mod repo;
 mod report;
 mod single;
+mod uninstall;
 mod upgrade;
 
 use std::io::Write;
@@ -15,6 +18,12 @@ use clap::Args;
 use tempfile::NamedTempFile;
 
 use super::args::{Format, Shared};
+use super::session::Session;
+use crate::judge::CheckError;
+use crate::report::Rerun;
+use crate::report::advice::without;
+use render::MissingProgram;
+use upgrade::Patching;
 
 #[derive(Debug, Args)]
 pub(super) struct Flags {
@@ -43,6 +52,9 @@ pub(super) struct Flags {
     /// More entries for a chart's .Capabilities.APIVersions [default: the cluster's]
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     api_versions: Vec<String>,
+    /// Let a new patch carry free text of a live object, such as a variable's value; never a Secret's
+    #[arg(long)]
+    commit_free_text: bool,
     /// Write the pins into the files; otherwise --release prints its file, and --repo checks
     #[arg(long, group = "mode")]
     in_place: bool,
@@ -75,6 +87,14 @@ impl Flags {
     fn checks(&self) -> bool {
         self.check || (self.repo.is_some() && !self.in_place && !self.manifests)
     }
+
+    fn patching(&self) -> Patching {
+        match (self.manifests, self.commit_free_text) {
+            (true, _) => Patching::Off,
+            (false, true) => Patching::WithFreeText,
+            (false, false) => Patching::WithoutFreeText,
+        }
+    }
 }
 
 pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
@@ -83,6 +103,29 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
         (Some(file), _) => single::run(shared, flags, file),
         (None, Some((top, path))) => repo::run(shared, flags, top, path),
         (None, None) => bail!("give --release FILE, or --repo DIR with --path DIR"),
+    }
+}
+
+/// A session whose advice is a command that writes the pins, since a check would only find them missing.
+fn open_session(shared: &Shared, flags: &Flags) -> Result<Session> {
+    let mut session = Session::new(shared)?;
+    if let Rerun::Command(arguments) = &mut session.style.rerun
+        && flags.checks()
+    {
+        *arguments = without(&without(arguments, "--output"), "-o");
+        arguments.retain(|word| word != "--check" && !word.starts_with("-o"));
+        let end_of_flags = arguments.iter().position(|word| word == "--").unwrap_or(arguments.len());
+        arguments.insert(end_of_flags, "--in-place".to_owned());
+    }
+    Ok(session)
+}
+
+/// Why one thing cannot be followed. A program that is missing, or a misspelt policy, fails the whole run.
+fn reason(error: anyhow::Error) -> Result<String> {
+    if error.is::<MissingProgram>() || matches!(error.downcast_ref(), Some(CheckError::Policy(_))) {
+        Err(error)
+    } else {
+        Ok(format!("{error:#}"))
     }
 }
 

@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 use super::Flags;
 use crate::cli::args::Format;
 use crate::cli::session::{Session, write_report};
-use crate::cli::{FAILED, REFUSED, console, github};
+use crate::cli::{console, github};
 use crate::host::flux::plan::{Plan, State};
-use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Outcome, Remedy, Verdict};
+use crate::model::object::{self, ObjectId};
+use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
 use crate::model::redact::printable;
-use crate::report::{self, Setting, json, markdown, text};
+use crate::model::status::{Concern, REFUSED};
+use crate::model::words::shell_word;
+use crate::report::{self, Rerun, Setting, json, markdown, text};
 
 /// What a run found.
 pub(super) struct Report<'a> {
@@ -25,17 +27,11 @@ pub(super) struct Report<'a> {
     checking: bool,
     /// For a repository, what became of each HelmRelease and Kustomization.
     applied: Option<Value>,
-    pub(super) status: u8,
 }
 
 impl<'a> Report<'a> {
     pub(super) fn new(outcome: &'a Outcome, plan: &'a Plan, commands: Vec<String>, flags: &Flags) -> Self {
-        let status = match outcome.exit_code() {
-            0 if !plan.in_doubt.is_empty() => FAILED,
-            0 if flags.checks() && plan.changes_file() => REFUSED,
-            status => status,
-        };
-        Self { outcome, plan, commands, checking: flags.checks(), applied: None, status }
+        Self { outcome, plan, commands, checking: flags.checks(), applied: None }
     }
 
     pub(super) fn of_repository(self, applied: Vec<Value>) -> Self {
@@ -49,7 +45,7 @@ impl<'a> Report<'a> {
         }
         match session.failed_open() {
             Some(warning) => console::tell(&warning),
-            None if !self.checking && self.is_eventful() => console::tell(&self.text(&session.style)),
+            None if !self.checking && self.is_eventful(&session.style) => console::tell(&self.text(&session.style)),
             None => {}
         }
         if self.checking {
@@ -68,14 +64,14 @@ impl<'a> Report<'a> {
     }
 
     fn text(&self, setting: &Setting) -> String {
-        text::render(self.outcome, setting) + &self.closing_block("")
+        text::render(self.outcome, setting) + &self.closing_block("", setting)
     }
 
     fn markdown(&self, setting: &Setting) -> String {
-        // Stale pins fail a run in which every object passes, so the heading is this command's own.
-        let page = markdown::page("holdfast flux", self.status, self.outcome, setting, markdown::MAX_BYTES);
+        let page =
+            markdown::page("holdfast flux", self.outcome.exit_code(), self.outcome, setting, markdown::MAX_BYTES);
         // Nothing in an indented block is markup.
-        let closing = self.closing_block("    ");
+        let closing = self.closing_block("    ", setting);
         format!("{page}{}{closing}", if closing.is_empty() { "" } else { "\n#### What to do\n" })
     }
 
@@ -84,19 +80,20 @@ impl<'a> Report<'a> {
         if let Some(file) = &flags.release {
             outcome.objects.iter_mut().for_each(|object| object.file = Some(file.clone()));
         }
-        let (closing, level) = (self.closing(), if self.status == 0 { "notice" } else { "error" });
+        let (closing, level) = (self.closing(setting), if self.outcome.exit_code() == 0 { "notice" } else { "error" });
         let closing = if closing.is_empty() { String::new() } else { report::github::message(level, closing) };
         github::annotations(&outcome, setting, flags.repo.as_deref().unwrap_or(Path::new(""))) + &closing
     }
 
-    fn closing_block(&self, indent: &str) -> String {
-        let block = String::from_iter(self.closing().iter().map(|line| format!("{indent}{}\n", printable(line))));
+    fn closing_block(&self, indent: &str, setting: &Setting) -> String {
+        let block =
+            String::from_iter(self.closing(setting).iter().map(|line| format!("{indent}{}\n", printable(line))));
         if block.is_empty() { block } else { format!("\n{block}") }
     }
 
     /// Whether there is anything to tell on stderr.
-    fn is_eventful(&self) -> bool {
-        text::is_eventful(self.outcome) || !self.closing().is_empty()
+    fn is_eventful(&self, setting: &Setting) -> bool {
+        text::is_eventful(self.outcome) || !self.closing(setting).is_empty()
     }
 
     fn json(&self) -> Value {
@@ -110,7 +107,7 @@ impl<'a> Report<'a> {
         report
     }
 
-    fn closing(&self) -> Vec<String> {
+    fn closing(&self, setting: &Setting) -> Vec<String> {
         let (holder, files, controller) = match self.applied {
             Some(_) => ("repository", "files", "Flux replaces an object only with a cascade, if at all"),
             None => ("HelmRelease", "file", "helm-controller replaces no object, and no patch can make it"),
@@ -119,21 +116,57 @@ impl<'a> Report<'a> {
             (State::Missing, true) => Some(format!("The {holder} lacks the pin of {id}.")),
             (State::Stale, true) => Some(format!("The pin of {id} is stale.")),
             (State::Needless, true) => Some(format!("The pin of {id} is stale: it is no longer needed.")),
-            (State::Needless, false) if self.status == 0 => Some(format!("Removed the pin of {id}: it is not needed.")),
+            (State::Needless, false) if self.outcome.exit_code() == 0 => {
+                Some(format!("Removed the pin of {id}: it is not needed."))
+            }
             (State::Current, _) | (_, false) => None,
         };
         let mut lines: Vec<_> = self.plan.states.iter().filter_map(line).collect();
         if self.checking && !lines.is_empty() {
-            lines.push(format!("Run this command with --in-place instead of --check, and commit the {files}."));
+            match &setting.rerun {
+                Rerun::Command(arguments) => {
+                    let words = Vec::from_iter(arguments.iter().map(|word| shell_word(word)));
+                    lines.push(format!("Run this, and commit the {files}:"));
+                    lines.push(format!("  holdfast {}", words.join(" ")));
+                }
+                _ => {
+                    lines.push(format!("Run this command with --in-place instead of --check, and commit the {files}."))
+                }
+            }
         }
-        lines.extend(self.plan.in_doubt.iter().map(|id| {
-            format!("{id} could not be checked, so nothing tells whether its pin is still needed. No pin was changed.")
-        }));
         if !self.commands.is_empty() {
             lines.push(format!("{controller}. Run:"));
             lines.extend(self.commands.iter().map(|command| format!("  {command}")));
         }
         lines
+    }
+}
+
+/// An unchecked entry for a HelmRelease or a Kustomization itself, about what it applies.
+pub(super) fn entry_of(id: &ObjectId, manifest: &Value, rule: &str, reason: String) -> Judged {
+    let (path, live, desired) = Default::default();
+    Judged {
+        index: 0,
+        api_version: object::text(manifest, "/apiVersion").to_owned(),
+        id: id.clone(),
+        file: None,
+        source: None,
+        verdict: Verdict::Unchecked,
+        action: Action::None,
+        findings: vec![Finding { rule: rule.to_owned(), path, live, desired, reason }],
+        remedies: Vec::new(),
+        warnings: Vec::new(),
+        probed: false,
+        skipped: false,
+        is_unread: false,
+        edited: None,
+    }
+}
+
+/// Refuses a check of files whose pins are not those of the plan, unless something else refuses it already.
+pub(super) fn refuse_outdated_pins(outcome: &mut Outcome, plan: &Plan, checking: bool) {
+    if checking && plan.changes_file() && outcome.exit_code() != REFUSED {
+        outcome.raise(Concern::Refusal, "The committed pins are not those that the change needs.");
     }
 }
 
@@ -157,5 +190,6 @@ pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &Plan, checking: bo
         claim.remedies.push(Remedy::new("move its data", "run the commands below"));
         recreated.push(claim.id.clone());
     }
+    refuse_outdated_pins(outcome, plan, checking);
     recreated
 }

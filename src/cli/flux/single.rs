@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::pruned::Past;
+use super::recreation::Recreation;
+use super::release::Change;
 use super::render::{self, Capabilities, LocalChart};
 use super::report::{self, Report};
-use super::upgrade::{self, Upgrade};
-use super::{Flags, recreation, replace};
+use super::upgrade::{self, ChartInputs, Upgrade, Verdicts};
+use super::{Flags, open_session, recreation, replace, uninstall};
 use crate::cli::args::Shared;
 use crate::cli::console;
 use crate::cli::input::{self, Inputs};
@@ -16,19 +19,19 @@ use crate::cli::session::Session;
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::chart::{self, Build};
 use crate::host::flux::entry;
-use crate::host::flux::plan::Plan;
 use crate::host::flux::release::HelmRelease;
 use crate::host::flux::values;
 
 use crate::manifest::{Manifest, Stream};
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, at, items};
+use crate::model::status::Concern;
 use crate::policy::options::Probe;
 
 pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
     let text = input::file(Path::new(name))?;
     let file = Stream::read(&text).with_context(|| name.to_owned())?;
-    let mut session = Session::new(shared)?;
+    let mut session = open_session(shared, flags)?;
     let release = HelmRelease::find(file.manifests(), flags.name.as_deref(), session.settings.namespace.as_deref())
         .with_context(|| name.to_owned())?;
     if let Some(overlay) = overlay_that_patches_with(Path::new(name)) {
@@ -47,6 +50,8 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
     if flags.check && !session.is_offline() {
         session.settings.probe.get_or_insert(Probe::All);
     }
+    session.settings.home = Some(release.target_namespace().to_owned());
+    let blank = session.fork();
     upgrade::follow(&release, &mut session);
     upgrade::read_record(&release, &mut session);
 
@@ -54,15 +59,17 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
         .map_err(anyhow::Error::msg)
         .with_context(|| name.to_owned())?;
     let mut upgrade = Upgrade::of(&release, &sources, &mut session);
+    upgrade.patching = flags.patching();
+    // A cluster that has not answered yet gets no second try.
+    let asks_cluster = session.cluster.is_some() && !session.live.releases.is_empty();
     let is_empty = match chart {
         Some(path) => {
             values::compose(&release, &sources, &[]).map_err(anyhow::Error::msg)?;
             let chart = local_chart(path, &release, &session, &mut upgrade.doubts)?;
-            // A cluster that has not answered yet gets no second try.
-            let asks = !session.live.releases.is_empty();
-            let capabilities = Capabilities::of(&session, asks, &flags.api_versions)?;
-            upgrade.render(&release, &chart, &sources, None, &capabilities, &session)?;
-            upgrade.manifests.is_empty() && release.post_renders_hooks()
+            let capabilities = &Capabilities::of(&session, asks_cluster, &flags.api_versions)?;
+            let inputs = ChartInputs { chart: &chart, sources: &sources, earlier: None, capabilities, asks_cluster };
+            upgrade.render(&release, inputs, upgrade::next_action(&release, &session), &session)?;
+            upgrade.manifests.is_empty()
         }
         None if given.is_empty() => true,
         None => upgrade.post_render(&release, given, &session).map(|()| false)?,
@@ -74,29 +81,34 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
     }
 
     // Rendering is not time spent on the cluster; but one that has not answered yet gets no second timeout.
-    if let Some(cluster) = session.cluster.as_ref().filter(|_| !session.live.releases.is_empty()) {
+    if asks_cluster && let Some(cluster) = &session.cluster {
         cluster.restart_clock();
     }
     let report_file = session.settings.report.take();
-    let (mut outcome, judged) = upgrade.judge(&mut session)?;
-    let (mut plan, mut commands): (Plan, Vec<String>) = Default::default();
-    if !flags.manifests && session.failed_open().is_none() {
-        plan = upgrade.plan(&mut outcome, &session)?;
-        let recreated = report::abort_what_stalls(&mut outcome, &plan, flags.check);
-        commands = recreation::commands(&recreated, &recreation::Owner::of(&release), flags, shared);
+    let Verdicts { mut outcome, plan, manifests: judged } = if flags.manifests {
+        upgrade.judge_only(&mut session)?
+    } else {
+        if asks_cluster || session.is_offline() {
+            upgrade.prior = uninstall::find_prior(&release, &session);
+        }
+        let past = Past { blank: &blank, recall: &|_, _| bail!("only --repo renders it") };
+        Change { release: &release, upgrade: &upgrade, past, was_applied: &|_| false }.judge(&mut session)?
+    };
+    let mut commands = Vec::new();
+    if !flags.manifests {
+        let objects = report::abort_what_stalls(&mut outcome, &plan, flags.check);
+        commands = recreation::commands(&[Recreation::of(&release, objects)], flags, shared);
     }
-    if plan.changes_file()
-        && !flags.check
-        && ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null())
-    {
-        outcome.notes.push(format!(
-            "{name} looks like a patch, whose postRenderers would replace its base's. If so, use --repo."
-        ));
+    let is_patch = ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null());
+    if is_patch && plan.changes_file() && !flags.check {
+        let note = format!(
+            "{name} has no chart and no interval, so it is a patch, whose postRenderers would replace its base's. Use --repo."
+        );
+        outcome.raise(Concern::Failure, note);
     }
-    let report = Report::new(&outcome, &plan, commands, flags);
-    report.tell(&session, flags, report_file.as_deref())?;
-    if report.status != 0 || flags.check {
-        return Ok(report.status);
+    Report::new(&outcome, &plan, commands, flags).tell(&session, flags, report_file.as_deref())?;
+    if outcome.exit_code() != 0 || flags.check {
+        return Ok(outcome.exit_code());
     } else if flags.manifests {
         return crate::cli::print(&upgrade::edited(&outcome, &judged));
     }
@@ -110,7 +122,12 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
 }
 
 /// The chart with the version that Flux gives it. Adds why it may not be the one that Flux installs.
-fn local_chart(path: &Path, release: &HelmRelease, session: &Session, doubts: &mut Vec<String>) -> Result<LocalChart> {
+fn local_chart(
+    path: &Path,
+    release: &HelmRelease,
+    session: &Session,
+    doubts: &mut Vec<(Concern, String)>,
+) -> Result<LocalChart> {
     ensure!(
         items(release.object, "/spec/chart/spec/valuesFiles").is_empty(),
         "spec.chart.spec.valuesFiles are paths in Flux's source; use --repo, or render the chart and pass the manifests"

@@ -1,28 +1,34 @@
 //! One HelmRelease's next upgrade: rendered, judged and pinned as helm-controller would apply it.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::render::{self, Capabilities, LocalChart, Template};
+use super::render::{self, Capabilities, LocalChart, Render, Template};
 use crate::cli::session::Session;
 use crate::host::flux::entry::Renderers;
+use crate::host::flux::installed::{Installed, Prior};
+use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::patch::Patch;
-use crate::host::flux::plan::{Plan, Planner};
-use crate::host::flux::release::{Crds, HelmRelease};
+use crate::host::flux::plan::{FreeText, Plan, Planner};
+use crate::host::flux::release::{Crds, HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::stamps::Stamps;
 use crate::host::flux::values::{self, Source};
+use crate::kinds::references;
 use crate::live::server::Server;
-use crate::live::{Origin, Release};
+use crate::live::{Origin, Release, withheld};
 use crate::manifest::Manifest;
-use crate::model::lookup::{Lookup, Query, Reader};
+use crate::model::gitops::{self, Controller};
+use crate::model::helm;
+use crate::model::lookup::{List, Lookup, Query, Reader};
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, text};
-use crate::model::outcome::{Action, Outcome};
+use crate::model::outcome::{Action, Outcome, Verdict, Way};
 use crate::model::redact::Redactor;
 use crate::model::status::Concern;
-use crate::model::{gitops, helm};
-use crate::policy::OnChange;
 use crate::policy::options::{Applier, Host};
+use crate::policy::{Rule, annotated};
 
 /// The field manager of Flux's Helm releases.
 pub(super) const MANAGER: &str = "helm-controller";
@@ -41,24 +47,80 @@ pub(super) struct Upgrade {
     pub(super) are_in_place: bool,
     pub(super) secrecy: Secrecy,
     /// Why the render may not be Flux's.
-    pub(super) doubts: Vec<String>,
+    pub(super) doubts: Vec<(Concern, String)>,
     pub(super) notes: Vec<String>,
+    /// The name of the chart, if one was rendered.
+    pub(super) chart_name: Option<String>,
+    /// Whether that chart called `lookup`, and there was no cluster to answer.
+    pub(super) misses_lookup: bool,
+    /// For a HelmRelease, the release that it has so far.
+    pub(super) prior: Prior,
+    pub(super) patching: Patching,
+}
+
+/// What becomes of pins.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Patching {
+    /// They stay in the manifests.
+    #[default]
+    Off,
+    WithoutFreeText,
+    WithFreeText,
+}
+
+/// What became of a HelmRelease or a Kustomization.
+pub(super) struct Verdicts {
+    pub(super) outcome: Outcome,
+    pub(super) plan: Plan,
+    /// As they were judged.
+    pub(super) manifests: Vec<Manifest>,
+}
+
+/// A look that fails is a blind spot if the user chose to work without a cluster.
+pub(super) fn concern_of_unread(session: &Session) -> Concern {
+    if session.is_offline() { Concern::BlindSpot } else { Concern::Failure }
 }
 
 /// Sets the session up to judge as helm-controller applies, and connects.
 pub(super) fn follow(release: &HelmRelease, session: &mut Session) {
+    session.settings.server_side = release.server_side();
+    aim_at(&Installed::from_spec(release), session);
+}
+
+/// The same, for a release of which only its place is known.
+pub(super) fn aim_at(release: &Installed, session: &mut Session) {
     session.release = None;
     session.style.recreate_command = String::new();
     let settings = &mut session.settings;
     settings.host = Host::Flux;
     settings.applier = settings.applier.or(Some(Applier::Helm4));
     settings.force_conflicts = true;
-    settings.server_side = release.server_side();
-    settings.release = Some(release.id());
-    settings.namespace = Some(release.target_namespace().to_owned());
-    settings.on_change.get_or_insert(OnChange::Pin);
+    settings.release = Some(release.id.clone());
+    settings.namespace = Some(release.target_namespace.clone());
+    settings.pins_unasked = true;
     // A failure, here or in reading the record, comes again in the check, where `--on-error` decides what it means.
     session.connect().ok();
+}
+
+/// Sets the session up to judge as kustomize-controller applies.
+pub(super) fn follow_kustomization(kustomization: &Kustomization, session: &mut Session) {
+    let settings = &mut session.settings;
+    settings.host = Host::Flux;
+    settings.applier = Some(Applier::Server);
+    settings.field_manager.get_or_insert(Controller::Kustomize.manager().to_owned());
+    settings.applied_by = Some(kustomization.id.clone());
+    settings.force = kustomization.forces();
+    settings.partial = !kustomization.prunes();
+    settings.pins_unasked = true;
+    session.connect().ok();
+}
+
+/// What Helm does next with a release whose record has been read.
+pub(super) fn next_action(release: &HelmRelease, session: &Session) -> HelmAction {
+    match session.live.releases.get(&release.id()) {
+        Some(Release::Absent) => HelmAction::Install,
+        Some(Release::Recorded { .. } | Release::Unknown(_)) | None => HelmAction::Upgrade,
+    }
 }
 
 /// Reads the release's record ahead of the check. It tells whether `upgrade.force` replaces objects.
@@ -92,6 +154,18 @@ pub(super) fn find_values(given: Option<&Value>, live: impl FnOnce() -> Lookup) 
     }
 }
 
+/// What a HelmRelease's chart is rendered from.
+#[derive(Clone, Copy)]
+pub(super) struct ChartInputs<'a> {
+    pub(super) chart: &'a LocalChart,
+    pub(super) sources: &'a [Source],
+    /// Without a cluster, what stands in for the values of the last revision.
+    pub(super) earlier: Option<&'a Value>,
+    pub(super) capabilities: &'a Capabilities,
+    /// Whether there is a cluster, and it is worth asking.
+    pub(super) asks_cluster: bool,
+}
+
 impl Upgrade {
     /// One with no manifests yet. The session learns the Secrets' values, to keep them out of all that it shows.
     pub(super) fn of<'a>(
@@ -105,32 +179,46 @@ impl Upgrade {
         Self { stamps: release.stamps(), committed, are_in_place, secrecy, ..Self::default() }
     }
 
-    /// Renders a chart. Without a cluster, `earlier` stands in for the values of the last revision.
     pub(super) fn render(
         &mut self,
         release: &HelmRelease,
-        chart: &LocalChart,
-        sources: &[Source],
-        earlier: Option<&Value>,
-        capabilities: &Capabilities,
+        inputs: ChartInputs,
+        action: HelmAction,
         session: &Session,
     ) -> Result<()> {
+        let ChartInputs { chart, sources, earlier, capabilities, asks_cluster } = inputs;
         let preserved = match (&session.cluster, earlier) {
-            _ if !release.preserves_values() => Ok(Vec::new()),
+            _ if !release.preserves_values() || action == HelmAction::Install => Ok(Vec::new()),
             (Some(cluster), _) => cluster.release_values(&release.id()).unwrap_or_else(|error| Err(error.to_string())),
             (None, earlier) => {
                 earlier.map(|values| vec![values.clone()]).ok_or("there is no cluster to ask".to_owned())
             }
         };
         if let Err(why) = &preserved {
-            self.doubts.push(format!(
-                "{} preserves the last revision's values, which are not known: {why}.",
-                release.object_id()
-            ));
+            let note =
+                format!("{} preserves the last revision's values, which are not known: {why}.", release.object_id());
+            self.doubts.push((concern_of_unread(session), note));
         }
         let values = values::compose(release, sources, &preserved.unwrap_or_default()).map_err(|why| anyhow!(why))?;
-        let Template { definitions, manifests } =
-            render::template(chart, release, &values, capabilities, &redactor(&[], session))?;
+        let cluster = if asks_cluster { Some(&session.access) } else { None };
+        // Helm's error can quote what `lookup` has found.
+        let known = Vec::from_iter(session.live.known("", "Secret", None));
+        let find_secrets = move || match list_secrets(release.target_namespace(), session) {
+            Some(listed) => [known.clone(), listed].concat(),
+            None => known.clone(),
+        };
+        let redactor = &Redactor::new(false, find_secrets);
+        let Template { definitions, manifests, misses_lookup, missed_api } =
+            Render { chart, release, action, values: &values, capabilities, cluster, redactor }.template()?;
+        self.chart_name = chart.metadata["name"].as_str().map(str::to_owned);
+        self.misses_lookup = misses_lookup;
+        if let Some(api) = missed_api {
+            let note = format!(
+                "The chart of {} calls `lookup`, so it may not have seen {api}, which the cluster does not serve yet.",
+                release.object_id()
+            );
+            self.doubts.push((Concern::BlindSpot, note));
+        }
         let is_applied = |definition: &Manifest| match release.crds() {
             Crds::Skip => false,
             Crds::Create => session.cluster.is_some() && !capabilities.serves(&definition.value),
@@ -147,9 +235,12 @@ impl Upgrade {
         mut rendered: Vec<Manifest>,
         session: &Session,
     ) -> Result<()> {
-        rendered.retain(|manifest| release.post_renders_hooks() || !helm::is_hook(&manifest.value));
-        let known = redactor(&rendered, session);
+        let known = redactor(&rendered, Vec::new(), session);
+        let is_apart = |manifest: &mut Manifest| !release.post_renders_hooks() && helm::is_hook(&manifest.value);
+        // Helm deletes a hook before it creates it, whether or not a post-renderer sees it.
+        let hooks = Vec::from_iter(rendered.extract_if(.., is_apart));
         self.manifests = render::post_render(rendered, &Renderers::of(release.object), &known)?;
+        self.manifests.extend(hooks);
         self.stated = self.manifests.iter().map(|manifest| ObjectId::of(&manifest.value)).collect();
         Ok(())
     }
@@ -181,20 +272,65 @@ impl Upgrade {
         let stamped = Vec::from_iter(self.manifests.iter().map(|manifest| self.stamps.on(manifest)));
         let own = self.definitions.iter().map(|manifest| manifest.value.clone());
         session.settings.definitions = own.chain(session.settings.definitions.iter().cloned()).collect();
-        let mut outcome = session.check(&stamped).context("the rendered manifests")?;
+        let mut outcome = self.check(&stamped, session).context("the rendered manifests")?;
         outcome.objects.iter_mut().for_each(|object| self.secrecy.mask(object, &stamped[object.index].value));
-        for doubt in &self.doubts {
-            outcome.raise(Concern::BlindSpot, doubt);
+        for (concern, note) in &self.doubts {
+            outcome.raise(*concern, note);
         }
         outcome.notes.extend_from_slice(&self.notes);
         Ok((outcome, stamped))
     }
 
+    /// Judges the manifests, for a run that writes no patch.
+    pub(super) fn judge_only(&self, session: &mut Session) -> Result<Verdicts> {
+        let (outcome, manifests) = self.judge(session)?;
+        Ok(Verdicts { outcome, plan: Plan::default(), manifests })
+    }
+
+    /// A pin that is committed was asked for. So it stands where holdfast would not write it unasked, for as long as it
+    /// does the same.
+    fn check(&self, stamped: &[Manifest], session: &mut Session) -> Result<Outcome> {
+        if self.committed.is_empty() || session.settings.on_change.is_some() {
+            return session.check(stamped);
+        }
+        let asking = session.fork();
+        let outcome = session.check(stamped)?;
+        let mut asked = Vec::new();
+        for object in outcome.with_action(Action::Abort).filter(|object| object.verdict == Verdict::Immutable) {
+            let has_pin = self.committed.iter().any(|patch| patch.is_for(&self.stated[object.index]));
+            if has_pin && annotated(&stamped[object.index].value) == Ok(None) {
+                asked.push(&object.id);
+            }
+        }
+        let committed = Vec::from_iter(self.as_committed());
+        while !asked.is_empty() {
+            let mut trial = asking.fork();
+            trial.settings.rules.extend(asked.iter().map(|id| Rule::of(id, Way::Pin)));
+            let pinned = trial.check(stamped)?;
+            let count = asked.len();
+            asked.retain(|id| {
+                let mut objects = pinned.with_action(Action::Pin);
+                objects.any(|object| object.id == **id && object.edited.as_ref() == Some(&committed[object.index]))
+            });
+            if asked.len() == count {
+                return Ok(pinned);
+            }
+        }
+        Ok(outcome)
+    }
+
     /// Turns the outcome's pins into patches, and adds each of the chart's CRDs that would be refused.
     pub(super) fn plan(&self, outcome: &mut Outcome, session: &Session) -> Result<Plan> {
         let Self { manifests, stated, stamps, committed, secrecy, .. } = self;
-        let (redactor, are_last) = (redactor(manifests, session), self.are_in_place);
-        let plan = Planner { stamps, committed, are_last, manifests, stated, secrecy, redactor }.plan(outcome);
+        let (free_text, nearby) = match self.patching {
+            Patching::Off => return Ok(Plan::default()),
+            Patching::WithoutFreeText => (FreeText::Refused, Vec::new()),
+            Patching::WithFreeText => self.secrets_near_pins(outcome, session),
+        };
+        let redactor = redactor(manifests, nearby, session);
+        let (are_last, free_text) = (self.are_in_place, &free_text);
+        let plan =
+            Planner { stamps, committed, are_last, manifests, stated, secrecy, redactor, free_text }.plan(outcome);
         if !self.definitions.is_empty() && matches!(session.live.origin, Origin::Cluster | Origin::List) {
             let mut first = session.fork();
             first.settings = first.settings.without_remedies();
@@ -209,6 +345,35 @@ impl Upgrade {
         }
         Ok(plan)
     }
+
+    /// The Secrets that free text in a pin is compared with: those of its namespace, and those that its object reads.
+    fn secrets_near_pins(&self, outcome: &Outcome, session: &Session) -> (FreeText, Vec<Value>) {
+        let pinned = Vec::from_iter(outcome.with_action(Action::Pin));
+        let namespaces = BTreeSet::from_iter(pinned.iter().filter_map(|object| object.id.namespace.as_deref()));
+        let mut secrets = Vec::from_iter(namespaces.iter().filter_map(|name| list_secrets(name, session)).flatten());
+        let locate = |manifest: &Manifest| session.live.locate(ObjectId::of(&manifest.value), &session.namespace());
+        let mut unread = Vec::new();
+        for object in pinned {
+            let versions = [Some(&self.manifests[object.index].value), object.edited.as_ref()];
+            let named = versions.into_iter().flatten().flat_map(|version| references::of(&object.id, version));
+            for id in named.map(|reference| reference.id).filter(ObjectId::is_secret) {
+                let is_rendered =
+                    |manifest: &Manifest| locate(manifest) == id && !gitops::is_encrypted(&manifest.value);
+                let why = match find_live("v1", &id, session) {
+                    Lookup::Present(secret) if !withheld::is_in(&secret) => {
+                        secrets.push(secret);
+                        continue;
+                    }
+                    _ if self.manifests.iter().any(is_rendered) => continue,
+                    Lookup::Present(_) => "its values are withheld from the snapshot".to_owned(),
+                    Lookup::Absent => "it does not exist yet".to_owned(),
+                    Lookup::Unknown(why) => why,
+                };
+                unread.push((object.id.clone(), format!("{id}, which cannot be read: {why}")));
+            }
+        }
+        (FreeText::Allowed { unread }, secrets)
+    }
 }
 
 /// The manifests with their pins and marks.
@@ -216,10 +381,18 @@ pub(super) fn edited(outcome: &Outcome, judged: &[Manifest]) -> String {
     render::stream(outcome.objects.iter().map(|own| own.edited.as_ref().unwrap_or(&judged[own.index].value)))
 }
 
-/// Knows the Secrets among these manifests, the live ones and those of `valuesFrom`.
-pub(super) fn redactor(manifests: &[Manifest], session: &Session) -> Redactor<'static> {
+/// The Secrets of a namespace without Helm's records, if there is a cluster and the user may list them.
+fn list_secrets(namespace: &str, session: &Session) -> Option<Vec<Value>> {
+    match session.cluster.as_ref()?.list("v1", "Secret", Some(namespace)).ok()? {
+        List::Known(all) => Some(all.iter().filter(|secret| secret["type"] != "helm.sh/release.v1").cloned().collect()),
+        List::Unknown(_) => None,
+    }
+}
+
+/// Knows these `secrets`, those among the manifests, the live ones and those of `valuesFrom`.
+fn redactor(manifests: &[Manifest], mut secrets: Vec<Value>, session: &Session) -> Redactor<'static> {
     let rendered = manifests.iter().map(|manifest| &manifest.value).filter(|value| text(value, "/kind") == "Secret");
-    let secrets: Vec<_> = rendered.cloned().chain(session.live.known("", "Secret", None)).collect();
+    secrets.extend(rendered.cloned().chain(session.live.known("", "Secret", None)));
     let definitions: Vec<_> = session.live.known(DEFINITION_GROUP, DEFINITION_KIND, None).collect();
     Redactor::new(false, move || secrets.clone()).with_definitions(move || definitions.clone())
 }

@@ -6,6 +6,7 @@ use super::kustomization::source_id;
 use super::release::{HelmRelease, stated};
 use crate::live::Live;
 use crate::model::object::{ObjectId, at, items, text};
+use crate::model::status::Concern;
 
 /// Stands for a commit that has yet to be made, in a version that Flux makes from it.
 const NEXT_COMMIT: &str = "000000000000";
@@ -137,7 +138,7 @@ impl Remote {
     }
 }
 
-fn exact(version: &str) -> Option<semver::Version> {
+pub(crate) fn exact(version: &str) -> Option<semver::Version> {
     version.trim().trim_start_matches(['=', 'v']).parse().ok()
 }
 
@@ -162,8 +163,15 @@ impl Build {
     }
 }
 
+/// The source that a HelmRelease names for its chart, and the chart's path or name there.
+pub(crate) fn stated_place(release: &HelmRelease) -> (ObjectId, String) {
+    let spec = at(release.object, "/spec/chart/spec");
+    let reference = if spec.is_null() { at(release.object, "/spec/chartRef") } else { &spec["sourceRef"] };
+    (source_id(reference, Some(&release.namespace)), text(spec, "/chart").to_owned())
+}
+
 /// Why a local chart, whose `Chart.yaml` this is, may not be the one that Flux installs.
-pub(crate) fn mismatch(release: &HelmRelease, metadata: &Value) -> Option<String> {
+pub(crate) fn mismatch(release: &HelmRelease, metadata: &Value) -> Option<(Concern, String)> {
     let spec = at(release.object, "/spec/chart/spec");
     if text(spec, "/sourceRef/kind") != "HelmRepository" {
         return None;
@@ -173,11 +181,15 @@ pub(crate) fn mismatch(release: &HelmRelease, metadata: &Value) -> Option<String
     if name.rsplit('/').next() != Some(own_name)
         || exact(version).is_some_and(|wanted| Some(wanted) != exact(own_version))
     {
-        return Some(format!(
+        let note = format!(
             "The HelmRelease asks for the chart {name} {version}, but the one that was judged is {own_name} {own_version}."
-        ));
+        );
+        return Some((Concern::Failure, note));
     }
-    exact(version).is_none().then(|| floating(&release.object_id(), own_version))
+    if exact(version).is_none() {
+        return Some((Concern::BlindSpot, floating(&release.object_id(), own_version)));
+    }
+    None
 }
 
 pub(crate) fn floating(release: &ObjectId, version: &str) -> String {

@@ -3,6 +3,7 @@
 pub(crate) mod carrier;
 pub(crate) mod chart;
 pub(crate) mod entry;
+pub(crate) mod installed;
 pub(crate) mod kustomization;
 mod operations;
 pub(crate) mod patch;

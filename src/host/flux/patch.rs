@@ -63,6 +63,21 @@ impl Patch {
         self.target == other.target && self.operations() == other.operations()
     }
 
+    pub(crate) fn has_target_of(&self, other: &Self) -> bool {
+        self.target == other.target
+    }
+
+    /// Whether both keep the same live values, whatever they record of the values that were wanted.
+    pub(crate) fn keeps_like(&self, other: &Self) -> bool {
+        let record = record_path().pointer();
+        let edits = |patch: &Self| {
+            let mut operations = items(&patch.operations(), "").to_vec();
+            operations.retain(|operation| operation["path"] != *record);
+            operations
+        };
+        self.has_target_of(other) && edits(self) == edits(other)
+    }
+
     /// The object that the target names.
     pub(crate) fn object(&self) -> ObjectId {
         let part = |key: &str| self.target[key].as_str().map(|pattern| pattern.replace("\\x24", "$").replace('\\', ""));

@@ -11,6 +11,7 @@ use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Judged, Outcome, Remedy, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
+use crate::model::status::Concern;
 
 /// A warning names this many fields.
 const MAX_NAMED: usize = 5;
@@ -32,15 +33,32 @@ pub(crate) enum State {
 #[derive(Default)]
 pub(crate) struct Plan {
     pub(crate) patches: Vec<Patch>,
+    /// Those of a Kustomization's patches that must arrive with its folder, and not with its spec.
+    pub(crate) in_folder: Vec<Patch>,
+    /// The object that each of `patches` is for.
+    pub(crate) pinned: Vec<ObjectId>,
     /// Each object that has a patch or needs one.
     pub(crate) states: Vec<(ObjectId, State)>,
-    /// The objects that have a patch and could not be checked, so that nothing tells whether it is still needed.
-    pub(crate) in_doubt: Vec<ObjectId>,
 }
 
 impl Plan {
     pub(crate) fn changes_file(&self) -> bool {
         self.states.iter().any(|(_, state)| *state != State::Current)
+    }
+
+    /// An object's place in `states`, and its patch.
+    pub(crate) fn pin_of(&self, id: &ObjectId) -> Option<(usize, &Patch)> {
+        let place = self.states.iter().position(|(known, _)| known == id)?;
+        Some((place, &self.patches[self.pinned.iter().position(|known| known == id)?]))
+    }
+
+    /// Forgets the object at this place in `states`, and its patch.
+    pub(crate) fn drop_pin(&mut self, place: usize) {
+        let (id, _) = self.states.remove(place);
+        if let Some(at) = self.pinned.iter().position(|known| *known == id) {
+            self.pinned.remove(at);
+            self.patches.remove(at);
+        }
     }
 }
 
@@ -63,6 +81,16 @@ pub(crate) struct Planner<'a> {
     pub(crate) secrecy: &'a Secrecy,
     /// Knows the chart's own Secrets, rendered and live.
     pub(crate) redactor: Redactor<'a>,
+    pub(crate) free_text: &'a FreeText,
+}
+
+/// Whether a new patch may carry free text from a live object.
+pub(crate) enum FreeText {
+    Refused,
+    /// The operator has asked for it. Each of these objects reads a Secret that cannot be compared with that text.
+    Allowed {
+        unread: Vec<(ObjectId, String)>,
+    },
 }
 
 impl Planner<'_> {
@@ -73,6 +101,7 @@ impl Planner<'_> {
         objects.sort_by(|a, b| a.id.cmp(&b.id));
         let mut unclaimed: Vec<_> = self.committed.iter().collect();
         let mut plan = Plan::default();
+        let mut in_doubt = Vec::new();
         for object in objects {
             let target = patch::target(&stated[object.index], object.id.namespace.is_some(), stated);
             let is_its = |patch: &mut &Patch| target.as_ref() == Ok(&patch.target);
@@ -81,17 +110,22 @@ impl Planner<'_> {
                 (Action::Pin, _) => match target.and_then(|target| self.patch(object, target, &committed)) {
                     Ok((patch, state)) => {
                         plan.patches.push(patch);
+                        plan.pinned.push(object.id.clone());
                         plan.states.push((object.id.clone(), state));
                     }
                     Err(why) => refuse_pin(object, why),
                 },
                 _ if committed.is_empty() => {}
-                (_, Verdict::Unchecked) => plan.in_doubt.push(object.id.clone()),
+                (_, Verdict::Unchecked) => in_doubt.push(object.id.clone()),
                 (Action::None, _) => plan.states.push((object.id.clone(), State::Needless)),
                 (Action::Abort | Action::Recreate, _) => {}
             }
         }
         plan.states.extend(unclaimed.into_iter().map(|patch| (patch.object(), State::Needless)));
+        for id in in_doubt {
+            let note = format!("{id} could not be checked, so nothing tells whether its pin is still needed.");
+            outcome.raise(Concern::Failure, note);
+        }
         plan
     }
 
@@ -115,9 +149,6 @@ impl Planner<'_> {
         let free_text = self.free_text(&object.id, &operations);
         operations.push(Operation::Add { path: patch::record_path(), value: record, rendered: None });
         let patch = Patch { target, text: patch::write(&operations, free_text.is_some()) };
-        let warning = free_text.map(|fields| {
-            format!("its patch carries the live free text of {fields}, which is committed as it is; read it first")
-        });
         let state = match committed {
             [] => State::Missing,
             [same] if same.is_like(&patch) => {
@@ -128,8 +159,29 @@ impl Planner<'_> {
         if let Some(why) = self.secrecy.objection_to_text(&object.id, &patch.text) {
             return Err(why);
         }
-        object.warnings.extend(warning);
+        let is_committed = committed.iter().any(|known| known.keeps_like(&patch));
+        if let Some(fields) = free_text
+            && !is_committed
+        {
+            self.allow_free_text(&object.id, &fields)?;
+            let warning =
+                format!("its patch carries the live free text of {fields}, which is committed as it is; read it first");
+            object.warnings.push(warning);
+        }
         Ok((patch, state))
+    }
+
+    fn allow_free_text(&self, id: &ObjectId, fields: &str) -> Result<(), String> {
+        let FreeText::Allowed { unread } = self.free_text else {
+            return Err(format!(
+                "its patch would commit the live free text of {fields}, which may hold a password. \
+                 --commit-free-text allows that"
+            ));
+        };
+        match unread.iter().find(|(reader, _)| reader == id) {
+            Some((_, why)) => Err(format!("the live free text of {fields} may be a value of {why}")),
+            None => Ok(()),
+        }
     }
 
     /// The fields at which the operations spell out free text, if they do.

@@ -42,6 +42,13 @@ pub(crate) enum Crds {
     CreateReplace,
 }
 
+/// What Helm does with a release's chart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HelmAction {
+    Install,
+    Upgrade,
+}
+
 /// One HelmRelease of a file.
 pub(crate) struct HelmRelease<'a> {
     /// Its position among the file's manifests.
@@ -132,6 +139,32 @@ impl<'a> HelmRelease<'a> {
             "Skip" => Crds::Skip,
             "CreateReplace" => Crds::CreateReplace,
             _ => Crds::Create,
+        }
+    }
+
+    /// Whether an install adopts objects that are not the release's.
+    pub(crate) fn takes_ownership(&self) -> bool {
+        at(self.object, "/spec/install/disableTakeOwnership") != true
+    }
+
+    /// Whether helm-controller uninstalls the release when this action fails. Mirrors its `actionForState`.
+    pub(crate) fn uninstalls_after_failed(&self, action: HelmAction) -> bool {
+        let settings = self.settings_for(action);
+        let is_uninstall = action == HelmAction::Install || text(settings, "/remediation/strategy") == "uninstall";
+        let retries = at(settings, "/remediation/retries");
+        let remediates =
+            (!retries.is_null() && retries != 0) || at(settings, "/remediation/remediateLastFailure") == true;
+        is_uninstall && remediates && text(settings, "/strategy/name") != "RetryOnFailure"
+    }
+
+    pub(crate) fn runs_hooks(&self, action: HelmAction) -> bool {
+        self.settings_for(action)["disableHooks"] != true
+    }
+
+    fn settings_for(&self, action: HelmAction) -> &Value {
+        match action {
+            HelmAction::Install => at(self.object, "/spec/install"),
+            HelmAction::Upgrade => at(self.object, "/spec/upgrade"),
         }
     }
 

@@ -135,7 +135,7 @@ fn the_previous_manifests_are_read_from_the_storage_namespace() {
     plane.kubectl("patch configmap settings --type merge -n").args([&target, "-p", unowned]).ok();
     let run = |namespace: &str, storage: &str| {
         sandbox.write("release.yaml", release(namespace, &format!("  targetNamespace: {target}\n{storage}")));
-        flux(&sandbox, "").stdin(chart(json!({"a": "1"}))).ok().stdout
+        flux(&sandbox, "--commit-free-text").stdin(chart(json!({"a": "1"}))).ok().stdout
     };
     assert!(run(&home, &format!("  storageNamespace: {storage}\n")).contains("path: /data/b"));
     assert!(run(&storage, "").contains("path: /data/b"));

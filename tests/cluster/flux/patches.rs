@@ -6,10 +6,12 @@ use super::{build, post_render};
 use crate::support::flux::{claim, each, flux, job, offline, post_renderers, release, settings};
 use crate::support::tools;
 
+const ASKED: &str = "--on-change pin --commit-free-text";
+
 /// The HelmRelease that the command prints, and the manifests after its post-renderers.
 fn rescue(spec: &str, live: &str, rendered: &str) -> (String, String) {
     let sandbox = offline(&release("shop", spec), live);
-    let file = flux(&sandbox, "").stdin(rendered).ok().stdout;
+    let file = flux(&sandbox, ASKED).stdin(rendered).ok().stdout;
     let manifests = post_render(&sandbox, &file, rendered);
     (file, manifests)
 }
@@ -92,8 +94,13 @@ fn pinned_text_stays_the_same_text_and_gives_substitution_nothing_to_find() {
 fn a_shifted_list_fails_the_build_and_no_other_variable_is_written() {
     let env = |mode: &str| format!("[{{name: TOKEN, value: unrelated}}, {{name: MODE, value: {mode}}}]");
     let sandbox = offline(&release("shop", ""), &job(&env("old")));
-    let file =
-        flux(&sandbox, "").stdin(job(&env("newer"))).ok().never_shows("unrelated").never_shows("newer").stdout.clone();
+    let file = flux(&sandbox, ASKED)
+        .stdin(job(&env("newer")))
+        .ok()
+        .never_shows("unrelated")
+        .never_shows("newer")
+        .stdout
+        .clone();
     let manifests = post_render(&sandbox, &file, &job(&env("newer")));
     assert_eq!(each(&manifests, "/spec/template/spec/containers/0/env/1/value"), ["old"]);
 

@@ -92,17 +92,18 @@ fn a_local_chart_of_an_oci_repository_takes_the_digest_that_is_installed() {
 
 #[test]
 fn a_local_chart_that_is_not_the_one_asked_for_is_named() {
-    for (name, version, doubt) in [
-        ("echo", "1.0.0", ""),
-        ("other", "1.0.0", "asks for"),
-        ("echo", "2.0.0", "asks for"),
-        ("echo", "1.x", "no exact"),
+    for (name, version, doubt, statuses) in [
+        ("echo", "1.0.0", "", [0, 0]),
+        ("other", "1.0.0", "asks for", [2, 2]),
+        ("echo", "2.0.0", "asks for", [2, 2]),
+        ("echo", "1.x", "no exact", [0, 2]),
     ] {
         let spec = format!(
             "  chart: {{spec: {{chart: {name}, version: '{version}', sourceRef: {{kind: HelmRepository, name: a}}}}}}\n"
         );
-        let run = flux(&echo(&release("shop", &spec), UNRELATED), "echo --check --strict");
-        run.exits(if doubt.is_empty() { 0 } else { 2 }).stdout_has(doubt);
+        let sandbox = echo(&release("shop", &spec), UNRELATED);
+        flux(&sandbox, "echo --check").exits(statuses[0]).stdout_has(doubt);
+        flux(&sandbox, "echo --check --strict").exits(statuses[1]);
     }
 }
 

@@ -24,7 +24,8 @@ fn check_tells_current_stale_needless_and_missing_pins() {
 fn pins_stay_when_nothing_tells_whether_they_are_needed() {
     let sandbox = pinned("");
     let before = sandbox.read("release.yaml");
-    flux(&sandbox, "--in-place").exits(2).stderr_has("no manifests");
+    flux(&sandbox, "--in-place").exits(2).stderr_has("stdin is empty");
+    flux(&sandbox, "--in-place").stdin("{apiVersion: v1, kind: List, items: []}").exits(2).stderr_has("no manifests");
     flux(&sandbox, "--in-place").stdin(claim("data", "'${CLASS}'")).exits(2).stderr_has("could not be checked");
     std::fs::remove_file(sandbox.dir().join("live.yaml")).unwrap();
     flux(&sandbox, "--in-place").stdin(claim("data", "slow")).exits(2);
@@ -104,4 +105,34 @@ fn two_renders_do_not_show_a_pin_to_be_needless() {
         sandbox.holdfast().words("flux --release release.yaml render.yaml --previous render.yaml").arg(mode).ok();
     }
     assert_eq!(sandbox.read("release.yaml"), before);
+}
+
+#[test]
+fn a_file_that_is_only_a_patch_gets_no_pins() {
+    let patch = release("shop", "  values: {}\n").replace("  interval: 10m\n", "");
+    let sandbox = offline(&patch, &claim("data", "slow"));
+    flux(&sandbox, "--in-place").stdin(claim("data", "fast")).exits(2).stderr_has("so it is a patch");
+    assert_eq!(sandbox.read("release.yaml"), patch);
+}
+
+#[test]
+fn the_command_that_a_check_prints_writes_the_pins() {
+    let sandbox = offline(&release("shop", ""), &claim("data", "slow"));
+    sandbox.write("claims.yaml", claim("data", "fast"));
+    let told = flux(&sandbox, "claims.yaml -o text --check").exits(1).stdout;
+    sandbox.run("sh").args(["-c", told.lines().last().unwrap()]).ok();
+    flux(&sandbox, "claims.yaml --check").ok();
+}
+
+#[test]
+fn an_export_shows_what_goes_with_a_dropped_claim_or_another_release_name() {
+    let metadata = "data, labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: shop}, \
+                    annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: shop}";
+    let volume = "{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, spec: {persistentVolumeReclaimPolicy: Delete}}";
+    let live = format!("{}  volumeName: disk\n---\n{volume}", claim(metadata, "slow"));
+    for (spec, name, status) in [("", "data", 0), ("", "other", 1), ("  releaseName: store\n", "data", 1)] {
+        let sandbox = offline(&release("shop", spec), &live);
+        flux(&sandbox, "--check").stdin(claim(name, "slow")).exits(status);
+        flux(&sandbox, "--check --consent pvc/data").stdin(claim(name, "slow")).ok();
+    }
 }

@@ -8,7 +8,9 @@ use crate::support::flux::{FROM_SECRET, VALUES, claim, flux, job, offline, relea
 #[track_caller]
 fn assert_refused(spec: &str, live: &str, rendered: &str, reason: &str) {
     let sandbox = offline(&release("shop", spec), live);
-    let output = flux(&sandbox, "--in-place --show-values --report report.json").stdin(rendered).exits(1);
+    let output = flux(&sandbox, "--in-place --on-change pin --commit-free-text --show-values --report report.json")
+        .stdin(rendered)
+        .exits(1);
     output.stderr_has(reason).never_shows("s3cr3t");
     assert_eq!(sandbox.read("release.yaml"), release("shop", spec));
     assert!(!sandbox.read("report.json").contains("s3cr3t"));
@@ -41,17 +43,37 @@ fn a_value_from_a_secret_is_not_recorded_as_wanted() {
 fn a_copy_of_the_charts_own_secret_is_not_recorded_as_wanted() {
     let own = "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: s3cr3t-own}}\n";
     let sandbox = offline(&release("shop", ""), &settings(&json!({"url": "db://db"})));
-    let output = flux(&sandbox, "").stdin(settings(&json!({"url": "db://app:s3cr3t-own@db"})) + own).ok();
+    let output =
+        flux(&sandbox, "--commit-free-text").stdin(settings(&json!({"url": "db://app:s3cr3t-own@db"})) + own).ok();
     output.stdout_has(r#"{"data":{"url":"(hidden)"}}"#).never_shows("s3cr3t-own");
 }
 
 #[test]
-fn a_patch_that_carries_free_text_says_so() {
+fn free_text_is_committed_only_on_request_and_then_stays() {
     let sandbox = offline(&release("shop", ""), &(settings(&json!({"mode": "quiet"})) + &claim("data", "slow")));
-    let output = flux(&sandbox, "").stdin(settings(&json!({"mode": "loud"})) + &claim("data", "fast")).ok();
+    let rendered = settings(&json!({"mode": "loud"})) + &claim("data", "fast");
+    for words in ["", "--on-change pin --show-values"] {
+        flux(&sandbox, words).stdin(&rendered).exits(1).no_stdout().stderr_has("--commit-free-text allows that");
+    }
+    let output = flux(&sandbox, "--commit-free-text").stdin(&rendered).ok();
     output.stderr_has("carries the live free text of data.mode").stdout_has("quiet").never_shows("loud");
     assert_eq!(output.stdout.matches("# It carries free text").count(), 1);
     assert_eq!(output.stderr.matches("free text of").count(), 1);
+    sandbox.write("release.yaml", &output.stdout);
+    flux(&sandbox, "--check").stdin(&rendered).ok();
+}
+
+#[test]
+fn a_value_of_a_secret_that_the_object_reads_is_not_committed_on_request() {
+    let live = job("[{name: PASSWORD, value: s3cr3t-by-hand}]");
+    let rendered = job("[{name: PASSWORD, valueFrom: {secretKeyRef: {name: db, key: password}}}]");
+    let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: s3cr3t-by-hand}}\n";
+    for (more, reason) in [(secret, "a Secret's value"), ("", "Secret shop/db, which cannot be read")] {
+        let sandbox = offline(&release("shop", ""), &format!("{live}{more}"));
+        sandbox.write("previous.yaml", &live);
+        let run = flux(&sandbox, "--previous previous.yaml --on-change pin --commit-free-text").stdin(&rendered);
+        run.exits(1).no_stdout().stderr_has(reason).never_shows("s3cr3t");
+    }
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -20,6 +20,24 @@ const MAX_CHART_BYTES: u64 = 100 << 20;
 
 pub(in crate::cli::flux) fn is_chart(path: &Path) -> bool {
     path.join(METADATA).is_file() || path.extension().is_some_and(|extension| extension == "tgz")
+}
+
+/// One file of a chart or of its subcharts.
+pub(super) struct ChartFile {
+    /// From the chart's folder.
+    pub(super) path: PathBuf,
+    pub(super) content: Vec<u8>,
+}
+
+impl ChartFile {
+    pub(super) fn text(&self) -> Option<&str> {
+        std::str::from_utf8(&self.content).ok()
+    }
+
+    fn is_packed_subchart(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension == "tgz")
+            && self.path.parent().is_some_and(|folder| folder.ends_with("charts"))
+    }
 }
 
 /// A folder or an archive.
@@ -61,6 +79,25 @@ impl LocalChart {
         Ok(std::fs::write(self.folder()?.join(METADATA), text)?)
     }
 
+    /// All its files, with each packed subchart as a folder.
+    pub(super) fn files(&self) -> Result<Vec<ChartFile>> {
+        let mut room = MAX_CHART_BYTES;
+        let mut pending = if self.path.is_dir() {
+            read_folder(&self.path)
+        } else {
+            unpack(File::open(&self.path)?, Path::new(""), &mut room)?
+        };
+        let mut files = Vec::new();
+        while let Some(file) = pending.pop() {
+            if file.is_packed_subchart() {
+                pending.extend(unpack(file.content.as_slice(), &file.path.with_extension("unpacked"), &mut room)?);
+            } else {
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+
     /// The folder of a copy that may be changed.
     pub(in crate::cli::flux) fn folder(&mut self) -> Result<&Path> {
         if self.copy.is_none() {
@@ -80,6 +117,37 @@ impl LocalChart {
 
 fn archive(path: &Path) -> Result<tar::Archive<impl Read + use<>>> {
     Ok(tar::Archive::new(GzDecoder::new(File::open(path)?).take(MAX_CHART_BYTES)))
+}
+
+/// A file that cannot be read is left for Helm to report, unless `.helmignore` has it.
+fn read_folder(folder: &Path) -> Vec<ChartFile> {
+    let entries = WalkDir::new(folder).follow_links(true).into_iter().filter_entry(|entry| entry.file_name() != ".git");
+    let mut files = Vec::new();
+    for entry in entries.flatten().filter(|entry| entry.file_type().is_file()) {
+        if let (Ok(path), Ok(content)) = (entry.path().strip_prefix(folder), std::fs::read(entry.path())) {
+            files.push(ChartFile { path: path.to_owned(), content });
+        }
+    }
+    files
+}
+
+/// The files of an archive, as if its one folder were `folder`. `room` is how many bytes may still be unpacked.
+fn unpack(packed: impl Read, folder: &Path, room: &mut u64) -> Result<Vec<ChartFile>> {
+    let mut files = Vec::new();
+    for entry in tar::Archive::new(GzDecoder::new(packed).take(MAX_CHART_BYTES)).entries()? {
+        let mut entry = entry?;
+        if !entry.header().entry_type().is_file() {
+            continue;
+        }
+        ensure!(entry.size() <= *room, "it unpacks to more than the limit of {} MiB", MAX_CHART_BYTES >> 20);
+        *room -= entry.size();
+        let mut path = folder.to_owned();
+        path.extend(entry.path()?.components().filter(|part| matches!(part, Component::Normal(_))).skip(1));
+        let mut content = Vec::new();
+        entry.read_to_end(&mut content)?;
+        files.push(ChartFile { path, content });
+    }
+    Ok(files)
 }
 
 fn packed_metadata(path: &Path) -> Result<String> {

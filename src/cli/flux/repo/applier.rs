@@ -3,20 +3,23 @@
 use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::charts::{self, Charts};
+use super::charts::Charts;
 use super::walk::{Address, Built, Walk};
 use crate::cli::flux::render::Capabilities;
-use crate::cli::flux::upgrade::{self, Upgrade, find_live, find_values};
+use crate::cli::flux::uninstall;
+use crate::cli::flux::upgrade::{self, ChartInputs, Upgrade, find_live, find_values};
 use crate::cli::session::Session;
 use crate::host::flux::chart::{self, Chart, Location};
+use crate::host::flux::installed::{ChartName, Installed, Prior};
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::release::HelmRelease;
+use crate::host::flux::release::{HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::values::{self, Source};
-use crate::model::gitops::{self, Controller};
+use crate::model::gitops;
 use crate::model::object::ObjectId;
-use crate::policy::OnChange;
-use crate::policy::options::{self, Host};
+
+/// Why a remote HelmRelease is not followed.
+pub(super) const REMOTE: &str = "it installs into another cluster (spec.kubeConfig); judge it with --release";
 
 /// What applies manifests.
 #[derive(Clone, Copy)]
@@ -47,16 +50,6 @@ pub(super) fn all<'a>(walk: &'a Walk<'a>) -> Vec<Applier<'a>> {
     nodes.chain(releases).map(|(id, kind)| Applier { id, walk, kind }).collect()
 }
 
-/// Sets the session up to judge as kustomize-controller applies.
-pub(super) fn follow(kustomization: &Kustomization, session: &mut Session) {
-    let settings = &mut session.settings;
-    (settings.host, settings.applier) = (Host::Flux, Some(options::Applier::Server));
-    settings.field_manager.get_or_insert(Controller::Kustomize.manager().to_owned());
-    (settings.applied_by, settings.force) = (Some(kustomization.id.clone()), kustomization.forces());
-    settings.partial = !kustomization.prunes();
-    settings.on_change.get_or_insert(OnChange::Pin);
-}
-
 impl<'a> Applier<'a> {
     pub(super) fn object(&self) -> &'a Value {
         match self.kind {
@@ -76,12 +69,24 @@ impl<'a> Applier<'a> {
         Ok(HelmRelease::new(self.object(), self.id.namespace.as_deref())?)
     }
 
-    /// Aims the session at it, and gives what it would apply. `base` is the same applier before the change.
+    /// The release that a HelmRelease asks for.
+    pub(super) fn installed(&self, renderer: &Renderer, session: &Session) -> Result<Installed> {
+        let release = self.release()?;
+        let mut installed = Installed::from_spec(&release);
+        let chart = self.chart(&release).and_then(|wanted| renderer.charts.get(&wanted, self.walk, &session.live));
+        if let Some(name) = chart.ok().as_ref().and_then(|chart| chart.metadata["name"].as_str()) {
+            installed.chart = ChartName::Known(name.to_owned());
+        }
+        Ok(installed)
+    }
+
+    /// Aims the session at it, and gives what it would apply. `base` is the same applier before the change; where two
+    /// renders are compared, a HelmRelease with none is installed.
     pub(super) fn render(&self, renderer: &Renderer, base: Option<&Self>, session: &mut Session) -> Result<Upgrade> {
         match self.kind {
             Kind::Kustomization(at) => {
                 let node = &self.walk.nodes[at];
-                follow(&node.kustomization, session);
+                upgrade::follow_kustomization(&node.kustomization, session);
                 Ok(of_kustomization(&node.kustomization, node.built.as_ref().map_err(|why| anyhow!("{why}"))?, session))
             }
             Kind::HelmRelease(address) => self.render_release(address, renderer, base, session),
@@ -96,29 +101,52 @@ impl<'a> Applier<'a> {
         session: &mut Session,
     ) -> Result<Upgrade> {
         let release = self.release()?;
-        ensure!(!release.is_remote(), "it installs into another cluster (spec.kubeConfig); judge it with --release");
+        ensure!(!release.is_remote(), REMOTE);
         upgrade::follow(&release, session);
         let sources = self.sources(&release, session)?;
         let substituted =
             sources.iter().filter_map(|source| self.walk.get(&source.id)).chain([self.walk.object(address)]);
-        let mut upgrade = Upgrade::of(&release, substituted.flat_map(|own| &own.secrets).chain(&sources), session);
+        let secrets = Vec::from_iter(substituted.flat_map(|object| &object.secrets).chain(&sources));
+        let mut upgrade = Upgrade::of(&release, secrets.iter().copied(), session);
         let wanted = self.chart(&release)?;
         let chart = renderer.charts.get(&wanted, self.walk, &session.live)?;
+        let mut earlier = None;
+        if release.preserves_values() && session.compares_renders() {
+            earlier = base.unwrap_or(self).values(session);
+        }
+        let inputs = ChartInputs {
+            chart: &chart,
+            sources: &sources,
+            earlier: earlier.as_ref(),
+            capabilities: &renderer.capabilities,
+            asks_cluster: session.cluster.is_some(),
+        };
+        // Most releases exist, so the render does not wait for the record that tells.
+        let is_new = session.compares_renders() && base.is_none();
+        let assumed = if is_new { HelmAction::Install } else { upgrade::next_action(&release, session) };
+        let mut with_record = session.fork();
+        let mut prior = Prior::Absent;
+        let mut rendered = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                upgrade::read_record(&release, &mut with_record);
+                prior = uninstall::find_prior(&release, &with_record);
+            });
+            upgrade.render(&release, inputs, assumed, session)
+        });
+        *session = with_record;
+        if assumed == HelmAction::Upgrade && upgrade::next_action(&release, session) == HelmAction::Install {
+            upgrade = Upgrade::of(&release, secrets, session);
+            rendered = upgrade.render(&release, inputs, HelmAction::Install, session);
+        }
+        rendered?;
+        upgrade.prior = prior;
         if matches!(&wanted.location, Location::Remote(remote) if !remote.is_exact()) {
             upgrade.notes.push(chart::floating(self.id, chart.version()));
         }
-        let earlier = release.preserves_values().then(|| base.unwrap_or(self).values(session)).flatten();
-        let earlier = earlier.as_ref().filter(|_| session.compares_renders());
-        let mut with_record = session.fork();
-        std::thread::scope(|scope| {
-            scope.spawn(|| upgrade::read_record(&release, &mut with_record));
-            upgrade.render(&release, &chart, &sources, earlier, &renderer.capabilities, session)
-        })?;
-        *session = with_record;
         Ok(upgrade)
     }
 
-    fn sources(&self, release: &HelmRelease, session: &Session) -> Result<Vec<Source>> {
+    pub(super) fn sources(&self, release: &HelmRelease, session: &Session) -> Result<Vec<Source>> {
         let find = |id: &ObjectId| {
             find_values(self.walk.get(id).map(|own| &own.manifest.value), || find_live("v1", id, session))
         };
@@ -130,34 +158,8 @@ impl<'a> Applier<'a> {
         Some(values::compose(&release, &self.sources(&release, session).ok()?, &[]).ok()?.file)
     }
 
-    fn chart(&self, release: &HelmRelease) -> Result<Chart> {
+    pub(super) fn chart(&self, release: &HelmRelease) -> Result<Chart> {
         Chart::of(release, |id| self.walk.source(id)).map_err(|why| anyhow!(why))
-    }
-
-    /// Whether it applies what `base` does, as far as their repositories tell.
-    pub(super) fn is_like(&self, base: &Self, session: &Session) -> bool {
-        let objects = |own: &Self, at: usize| {
-            let built = own.walk.nodes[at].built.as_ref().ok();
-            built.map(|built| {
-                (
-                    Vec::from_iter(built.objects.iter().map(|own| own.manifest.value.clone())),
-                    Vec::from_iter(built.pins.iter().map(|pin| pin.item())),
-                )
-            })
-        };
-        let inputs = |own: &Self| {
-            let release = own.release().ok()?;
-            let (chart, sources) = (own.chart(&release).ok(), own.sources(&release, session).ok()?);
-            let given = Vec::from_iter(
-                sources.iter().map(|source| own.walk.get(&source.id).map(|own| own.manifest.value.clone())),
-            );
-            Some((chart.as_ref().map(|chart| charts::fingerprint(chart, own.walk)), chart, given))
-        };
-        self.object()["spec"] == base.object()["spec"]
-            && match (self.kind, base.kind) {
-                (Kind::Kustomization(own), Kind::Kustomization(other)) => objects(self, own) == objects(base, other),
-                _ => inputs(self) == inputs(base),
-            }
     }
 }
 

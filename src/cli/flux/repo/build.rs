@@ -41,6 +41,8 @@ pub(super) struct Output {
     pub(super) documents: Vec<(String, Value)>,
     /// holdfast's patches in the folder's `kustomization.yaml` and in `spec.patches`.
     pub(super) committed: Vec<Patch>,
+    /// Those in the `kustomization.yaml` alone.
+    pub(super) in_overlay: Vec<Patch>,
 }
 
 /// One object that a Kustomization applies.
@@ -74,7 +76,8 @@ impl Place {
             None => json!({"resources": self.tree.scan(&self.folder, self.ignore.as_deref())?}),
         };
         let mut own = kustomization.clone();
-        let committed = [Holder::Overlay.patches(&file), Holder::Kustomization.patches(&own.object)].concat();
+        let in_overlay = Holder::Overlay.patches(&file);
+        let committed = [in_overlay.clone(), Holder::Kustomization.patches(&own.object)].concat();
         if let Patches::Only(patches) = patches {
             file = Holder::Overlay.with(&file, Vec::new());
             own.object = Holder::Kustomization.with(&own.object, patches.iter().map(Patch::item).collect());
@@ -94,7 +97,7 @@ impl Place {
         let document = |text: &str| Ok(manifest::parse(text)?.pop().map(|value| (text.to_owned(), value)));
         let documents =
             text.split_inclusive("\n---\n").map(|own| own.strip_suffix("---\n").unwrap_or(own)).map(document);
-        Ok(Output { documents: documents.filter_map(Result::transpose).collect::<Result<_>>()?, committed })
+        Ok(Output { documents: documents.filter_map(Result::transpose).collect::<Result<_>>()?, committed, in_overlay })
     }
 
     /// The objects after substitution. Adds to `unset` the variables that nothing sets.

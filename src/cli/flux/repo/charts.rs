@@ -159,9 +159,9 @@ fn add_dependencies(folder: &Path) -> Result<()> {
 }
 
 /// Stands for all that a chart of a repository is made from: its files, its local dependencies and its values files.
-pub(super) fn fingerprint(chart: &Chart, walk: &Walk) -> Option<Vec<u8>> {
-    let Location::Git { source, path } = &chart.location else { return Some(Vec::new()) };
-    let tree: &Tree = &*walk.tree_of(source).ok()?;
+pub(super) fn fingerprint(chart: &Chart, walk: &Walk) -> Result<Vec<u8>> {
+    let Location::Git { source, path } = &chart.location else { return Ok(Vec::new()) };
+    let tree: &Tree = &*walk.tree_of(source)?;
     let mut paths = Vec::from_iter([path].into_iter().chain(&chart.values_files).map(|own| normal(Path::new(own))));
     let (mut digest, mut next) = (Sha256::new(), 0);
     while let Some(path) = paths.get(next).cloned() {
@@ -175,5 +175,5 @@ pub(super) fn fingerprint(chart: &Chart, walk: &Walk) -> Option<Vec<u8>> {
         }
         next += 1;
     }
-    Some(digest.finalize().to_vec())
+    Ok(digest.finalize().to_vec())
 }

@@ -8,16 +8,21 @@ use serde_json::Value;
 
 use super::applier::{Applier, Kind, Renderer};
 use super::build::Patches;
-use super::{pruned, reason, side_by_side};
-use crate::cli::flux::upgrade::Upgrade;
+use super::walk::Walk;
+use super::{late, reason, side_by_side};
+use crate::cli::flux::pruned::{self, Past};
+use crate::cli::flux::release::Change;
+use crate::cli::flux::upgrade::{Patching, Upgrade, Verdicts};
 use crate::cli::session::Session;
+use crate::host::flux::installed::Prior;
+use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::plan::{Plan, refuse_pin};
 use crate::judge::CheckError;
 use crate::manifest::Manifest;
-use crate::model::object::{ObjectId, text};
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, namespace, text};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::parallel;
-use crate::model::status::Concern;
 use crate::resolve::record;
 use crate::schema;
 
@@ -31,21 +36,13 @@ pub(super) struct Judged<'a> {
     pub(super) result: Result<Verdicts, String>,
 }
 
-pub(super) struct Verdicts {
-    pub(super) outcome: Outcome,
-    pub(super) plan: Plan,
-    /// As they were judged.
-    pub(super) manifests: Vec<Manifest>,
-}
-
 /// A run over one walk.
 pub(super) struct Judge<'a> {
     pub(super) session: &'a Session,
     pub(super) renderer: Renderer,
     /// The appliers before the change, under `--base`.
     pub(super) base: BTreeMap<&'a ObjectId, Applier<'a>>,
-    /// Whether pins are to become patches.
-    pub(super) plans: bool,
+    pub(super) patching: Patching,
 }
 
 /// An applier's manifests with the session that is aimed at it, or why it has none.
@@ -102,8 +99,8 @@ impl<'a> Judge<'a> {
         for (upgrade, waiting) in upgrades.iter().zip(waiting) {
             let Some((at, mut session)) = waiting else { continue };
             let kinds = BTreeSet::from_iter(upgrade.stated.iter().map(|id| (id.group.as_str(), id.kind.as_str())));
-            session.settings.definitions =
-                kinds.iter().filter_map(|kind| definitions.get(kind).copied().cloned()).collect();
+            let needed = kinds.iter().filter_map(|kind| definitions.get(kind).copied());
+            session.settings.definitions = session.settings.definitions.iter().chain(needed).cloned().collect();
             hand_over(at, Ok((upgrade.clone(), session)));
         }
         Ok(())
@@ -112,9 +109,16 @@ impl<'a> Judge<'a> {
     fn render(&self, applier: &Applier<'a>) -> Result<(Upgrade, Session)> {
         let mut session = self.session.fork();
         let base = self.base.get(applier.id);
-        let upgrade = applier.render(&self.renderer, base, &mut session)?;
-        if let Some(base) = base.filter(|_| session.compares_renders()) {
-            self.recall(base, &mut session)?;
+        let mut upgrade = applier.render(&self.renderer, base, &mut session)?;
+        upgrade.patching = self.patching;
+        session.settings.definitions = namespaces_for(&upgrade, applier.walk).into();
+        if let (Some(base), Kind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
+            (base, applier.kind, &upgrade.prior)
+        {
+            upgrade.prior = Prior::Present(base.installed(&self.renderer, &session).context("before the change")?);
+        }
+        if base.is_some() && session.compares_renders() {
+            self.recall(applier.id, &mut session)?;
             // A pin that the change adds to an object that it leaves alone holds a value that only the cluster knows.
             upgrade.pin_previous(&mut session, |last, next| last == next && !record::is_on(last));
         }
@@ -122,37 +126,79 @@ impl<'a> Judge<'a> {
     }
 
     /// Takes what an applier rendered before the change for what was last applied.
-    pub(super) fn recall(&self, base: &Applier<'a>, session: &mut Session) -> Result<()> {
+    fn recall(&self, id: &ObjectId, session: &mut Session) -> Result<()> {
+        let base = self.base.get(id).context("no Kustomization applied it before the change")?;
         let mut earlier = self.session.fork();
-        let upgrade = base.render(&self.renderer, None, &mut earlier).context("before the change")?;
+        let upgrade = base.render(&self.renderer, Some(base), &mut earlier).context("before the change")?;
         upgrade.as_committed().for_each(|manifest| session.live.add_previous(&manifest, &earlier.namespace()));
         Ok(())
     }
 
     fn judge(&self, applier: &Applier<'a>, upgrade: &Upgrade, session: &mut Session) -> Result<Verdicts> {
         session.cluster.iter().for_each(|cluster| cluster.restart_clock());
-        let doubt = match applier.kind {
-            Kind::Kustomization(at) => pruned::add_inventory(&applier.walk.nodes[at].kustomization, upgrade, session),
-            Kind::HelmRelease(_) => None,
-        };
-        let (mut outcome, manifests) = upgrade.judge(session)?;
-        if let Some(doubt) = doubt {
-            outcome.raise(Concern::BlindSpot, doubt);
-        }
-        let mut plan = Plan::default();
-        if session.failed_open().is_some() {
-            plan.patches.clone_from(&upgrade.committed);
-        } else if let Kind::Kustomization(at) = applier.kind {
-            pruned::follow(self, &mut outcome, &manifests, session)?;
-            if self.plans {
-                plan = upgrade.plan(&mut outcome, session)?;
-                prove(applier, at, upgrade, &manifests, &mut outcome, &mut plan)?;
+        let past = Past { blank: self.session, recall: &|id, session| self.recall(id, session) };
+        match applier.kind {
+            Kind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
+            Kind::HelmRelease(_) if self.patching == Patching::Off => upgrade.judge_only(session),
+            Kind::HelmRelease(_) => {
+                let release = &applier.release()?;
+                let base = self.base.values().next().map(|applier| applier.walk);
+                let was_applied = &|id: &ObjectId| base.is_some_and(|walk| walk.get(id).is_some());
+                Change { release, upgrade, past, was_applied }.judge(session)
             }
-        } else if self.plans {
-            plan = upgrade.plan(&mut outcome, session)?;
         }
-        Ok(Verdicts { outcome, plan, manifests })
     }
+
+    fn judge_kustomization(
+        &self,
+        applier: &Applier<'a>,
+        at: usize,
+        upgrade: &Upgrade,
+        session: &mut Session,
+        past: &Past,
+    ) -> Result<Verdicts> {
+        let node = &applier.walk.nodes[at];
+        let live = pruned::find_kustomization(applier.id, session);
+        let released = match &live {
+            Lookup::Present(object) => Some(object),
+            Lookup::Absent | Lookup::Unknown(_) => self.base.get(applier.id).map(Applier::object),
+        };
+        let released = released.map(|object| Kustomization { id: applier.id.clone(), object: object.clone() });
+        let stops_pruning = session.settings.partial && released.as_ref().is_some_and(Kustomization::prunes);
+        if stops_pruning {
+            session.settings.partial = false;
+        }
+        let inventory = pruned::add_inventory(applier.id, &live, &upgrade.manifests, session);
+        let mut verdicts = upgrade.judge_only(session)?;
+        if session.failed_open().is_some() {
+            verdicts.plan.patches.clone_from(&upgrade.committed);
+            return Ok(verdicts);
+        }
+        let Verdicts { outcome, plan, manifests } = &mut verdicts;
+        if let Err(why) = inventory {
+            pruned::add_unknown(outcome, applier.id, applier.object(), "prunes", &why, session);
+        }
+        pruned::follow(outcome, session, past)?;
+        if stops_pruning {
+            late::explain_pruning(&node.kustomization, outcome);
+        }
+        *plan = upgrade.plan(outcome, session)?;
+        prove(applier, at, upgrade, manifests, outcome, plan)?;
+        if let Ok(built) = &node.built
+            && self.patching != Patching::Off
+        {
+            let (next, released) = (&node.kustomization, released.as_ref());
+            late::hold_forced_pins(applier.walk, next, built, released, &session.live, &mut verdicts);
+        }
+        Ok(verdicts)
+    }
+}
+
+/// The namespaces that the manifests name and that some Kustomization applies. Flux retries until they are there.
+fn namespaces_for(upgrade: &Upgrade, walk: &Walk) -> Vec<Value> {
+    let names = BTreeSet::from_iter(upgrade.manifests.iter().filter_map(|manifest| namespace(&manifest.value)));
+    let applied = names.into_iter().filter_map(|name| walk.get(&ObjectId::new("", "Namespace", None, name)));
+    applied.map(|object| object.manifest.value.clone()).collect()
 }
 
 /// `spec.patches` run before the kustomization's own labels, images and names, and before substitution. So the

@@ -5,10 +5,11 @@ mod build;
 mod charts;
 mod generated;
 mod judge;
-mod pruned;
+mod late;
 mod sharing;
 mod sources;
 mod summary;
+mod touched;
 mod tree;
 mod walk;
 mod write;
@@ -21,14 +22,12 @@ use std::thread;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::render::{Capabilities, MissingProgram};
+use super::render::Capabilities;
 use super::report::Report;
-use super::{Flags, replace, upgrade};
+use super::{Flags, open_session, reason, replace, upgrade};
 use crate::cli::args::Shared;
 use crate::cli::console;
-use crate::cli::session::Session;
 use crate::host::flux::carrier::Holder;
-use crate::judge::CheckError;
 use crate::live::Live;
 use crate::model::object::ObjectId;
 use crate::model::{gitops, parallel};
@@ -39,12 +38,13 @@ use charts::Charts;
 use judge::Judge;
 use sources::Repositories;
 use summary::Summary;
+use touched::{Comparison, Touch};
 use tree::Tree;
 use walk::Walk;
 use write::Writer;
 
 pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Result<u8> {
-    let mut session = Session::new(shared)?;
+    let mut session = open_session(shared, flags)?;
     ensure!(session.settings.previous.is_none(), "with --repo, --base takes the place of --previous");
     if let Some(base) = flags.base.as_ref().filter(|_| !session.is_offline() && !session.names_cluster()) {
         session.live = Live::from_previous_only();
@@ -53,6 +53,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Re
     }
     // A context's namespace means nothing to Flux.
     session.settings.namespace.get_or_insert("default".to_owned());
+    session.settings.home = session.settings.namespace.clone();
     (session.release, session.settings.probes_changes) = (None, true);
     session.style.recreate_command = String::new();
     let tree = Arc::new(Tree::copy(top)?);
@@ -97,12 +98,23 @@ pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Re
     let judge = Judge {
         session: &session,
         renderer: Renderer { charts: Charts::new()?, capabilities },
-        base: base.iter().flat_map(applier::all).map(|own| (own.id, own)).collect(),
-        plans: !flags.manifests,
+        base: base.iter().flat_map(applier::all).map(|applier| (applier.id, applier)).collect(),
+        patching: flags.patching(),
     };
-    let mut appliers = choose(applier::all(&walk), flags)?;
-    appliers.retain(|own| judge.base.get(own.id).is_none_or(|base| !own.is_like(base, &session)));
-    let judged = judge.all(&appliers, &definitions)?;
+    let comparison = base.as_ref().map(|base| Comparison::new(base, &walk, &session));
+    let (mut touched, mut unfollowed) = (Vec::new(), Vec::new());
+    for applier in choose(applier::all(&walk), flags)? {
+        let touch = match (&comparison, judge.base.get(applier.id)) {
+            (Some(comparison), Some(base)) => comparison.touch(base, &applier),
+            _ => Touch::Touched,
+        };
+        match touch {
+            Touch::Touched => touched.push(applier),
+            Touch::Untouched => {}
+            Touch::Unfollowed(why) => unfollowed.push((applier, tree.shown(&why))),
+        }
+    }
+    let judged = judge.all(&touched, &definitions)?;
 
     if flags.manifests {
         let verdicts = judged
@@ -120,10 +132,10 @@ pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Re
         };
     }
     let Summary { outcome, plan, commands, applied } =
-        Summary::of(&walk, &judged, session.settings.strict, flags, shared);
+        Summary::of(&walk, &judged, &unfollowed, &session.settings, flags, shared);
     let report = Report::new(&outcome, &plan, commands, flags).of_repository(applied);
     let mut changed = Default::default();
-    if flags.in_place && report.status == 0 && plan.changes_file() {
+    if flags.in_place && outcome.exit_code() == 0 && plan.changes_file() {
         let writer = Writer::place(&walk, &judged).context("no pin was written")?;
         let after = Walk::new(tree, &folder, &repositories, &session, Patches::Committed);
         after.and_then(|after| writer.verify(&after, &judged)).context("no pin was written, since with the pins")?;
@@ -134,7 +146,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags, top: &Path, path: &Path) -> Re
         replace(&top.join(&file), &text).with_context(|| format!("cannot write {}", file.display()))?;
         console::tell(&format!("Wrote {}.\n", crate::model::redact::printable(&file.to_string_lossy())));
     }
-    Ok(report.status)
+    Ok(outcome.exit_code())
 }
 
 /// Those that `--name` names.
@@ -158,15 +170,6 @@ fn choose<'a>(mut all: Vec<Applier<'a>>, flags: &Flags) -> Result<Vec<Applier<'a
 /// Work that runs a program.
 fn side_by_side<'a, T: Sync, R: Send>(items: &'a [T], each: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
     parallel::map_on(4 * parallel::processors(), items, each)
-}
-
-/// Why one thing cannot be followed. A program that is missing, or a misspelt policy, fails the whole run.
-fn reason(error: anyhow::Error) -> Result<String> {
-    if error.is::<MissingProgram>() || matches!(error.downcast_ref(), Some(CheckError::Policy(_))) {
-        Err(error)
-    } else {
-        Ok(format!("{error:#}"))
-    }
 }
 
 fn name_of(applier: &ObjectId) -> String {

@@ -28,14 +28,10 @@ pub(super) struct Sharing {
 impl Sharing {
     pub(super) fn of(walk: &Walk) -> Self {
         let tree = &walk.tree;
-        let built = walk.nodes.iter().filter_map(|node| Some((&node.kustomization, &node.built.as_ref().ok()?.place)));
-        let built = Vec::from_iter(built.filter(|(_, place)| Arc::ptr_eq(&place.tree, tree)));
-        let read =
-            |(own, place): &(&Kustomization, &Place)| reach(folders(own, &place.folder), |path| inputs(tree, path));
-        let own = Vec::from_iter(built.iter().map(read));
+        let own = read_by_each(walk);
 
         let all = Vec::from_iter(tree.entries(Path::new("")));
-        let cluster = built.first().map(|(_, place)| &place.folder);
+        let cluster = walk.nodes[0].built.as_ref().ok().map(|built| &built.place.folder);
         let applied = |path: &Path| {
             let objects = documents(tree, path).into_iter().filter(|own| gitops::is_kustomization(&ObjectId::of(own)));
             let kustomizations = objects.map(|object| Kustomization { object, ..Kustomization::default() });
@@ -68,7 +64,25 @@ impl Sharing {
     }
 }
 
-fn folders(kustomization: &Kustomization, folder: &Path) -> Vec<PathBuf> {
+/// The files and folders of the repository that each Kustomization of a walk reads.
+pub(super) fn read_by_each(walk: &Walk) -> Vec<BTreeSet<PathBuf>> {
+    let mut all = Vec::new();
+    for node in &walk.nodes {
+        if let Ok(built) = &node.built
+            && Arc::ptr_eq(&built.place.tree, &walk.tree)
+        {
+            all.push(read_for(&walk.tree, &folders(&node.kustomization, &built.place.folder)));
+        }
+    }
+    all
+}
+
+/// The files and folders that kustomize reads to build these folders.
+pub(super) fn read_for(tree: &Tree, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
+    reach(folders.to_vec(), |path| inputs(tree, path))
+}
+
+pub(super) fn folders(kustomization: &Kustomization, folder: &Path) -> Vec<PathBuf> {
     [folder.to_owned()].into_iter().chain(kustomization.components().map(|path| normal(&folder.join(path)))).collect()
 }
 

@@ -12,7 +12,7 @@ use crate::model::gitops::SOURCE_GROUP;
 use crate::model::object::{ObjectId, at, text};
 
 /// What `flux bootstrap` and the Flux Operator call the repository that a cluster follows.
-const BOOTSTRAP: &str = "flux-system";
+pub(super) const BOOTSTRAP: &str = "flux-system";
 
 /// Work that is done once for each key, however many threads ask.
 pub(super) struct Once<K, V>(Mutex<BTreeMap<K, Arc<OnceLock<V>>>>);

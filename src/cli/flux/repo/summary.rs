@@ -1,19 +1,23 @@
 //! Joins what became of each HelmRelease and Kustomization into the one report of a repository.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::applier::Kind;
+use super::applier::{Applier, Kind};
 use super::judge::Judged;
 use super::name_of;
 use super::walk::Walk;
 use crate::cli::args::Shared;
-use crate::cli::flux::recreation::{self, Owner};
+use crate::cli::flux::recreation::{self, Recreation};
+use crate::cli::flux::upgrade::Verdicts;
 use crate::cli::flux::{Flags, report};
+use crate::host::flux::carrier::Holder;
+use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::plan::Plan;
-use crate::model::object::text;
-use crate::model::outcome::{self, Action, Finding, Outcome, Verdict};
+use crate::model::object::ObjectId;
+use crate::model::outcome::{self, Action, Outcome, Remedy};
+use crate::policy::{Settings, skip_flag};
 
 #[derive(Default)]
 pub(super) struct Summary {
@@ -25,85 +29,112 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn of(walk: &Walk, judged: &[Judged], strict: bool, flags: &Flags, shared: &Shared) -> Self {
-        let mut all = Self { outcome: Outcome { strict, ..Outcome::default() }, ..Self::default() };
+    /// `untouched` has the appliers that the change leaves alone and that cannot be followed, each with the reason.
+    pub(super) fn of(
+        walk: &Walk,
+        judged: &[Judged],
+        untouched: &[(Applier, String)],
+        settings: &Settings,
+        flags: &Flags,
+        shared: &Shared,
+    ) -> Self {
+        let mut all = Self::default();
+        all.outcome.strict = settings.strict;
         all.plan
             .states
             .extend(walk.nodes.iter().flat_map(|node| &node.built).flat_map(|built| built.faults.iter().cloned()));
-        let mut unfollowed = Vec::new();
+        report::refuse_outdated_pins(&mut all.outcome, &all.plan, flags.checks());
+        let mut recreations = Vec::new();
         for Judged { applier, result } in judged {
-            let file = applier.address().and_then(|address| walk.object(address).manifest.source.clone());
-            let id = applier.id;
-            let mut entry = json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "file": file, "unchecked": result.as_ref().err()});
             match result {
-                Err(why) => unfollowed.push(unchecked(applier, file, why, strict)),
-                Ok(verdicts) => {
-                    let mut outcome = verdicts.outcome.clone();
-                    let recreated = report::abort_what_stalls(&mut outcome, &verdicts.plan, flags.checks());
-                    let owner = match applier.release().ok().filter(|_| matches!(applier.kind, Kind::HelmRelease(_))) {
-                        Some(release) => Owner::of(&release),
-                        None => Owner {
-                            id: id.clone(),
-                            target_namespace: id.namespace.clone().unwrap_or_default(),
-                            is_remote: false,
-                        },
-                    };
-                    all.commands.extend(recreation::commands(&recreated, &owner, flags, shared));
-                    entry["objects"] = outcome.objects.len().into();
-                    entry["status"] = outcome.exit_code().into();
-                    all.add(
-                        outcome,
-                        &verdicts.plan,
-                        matches!(applier.kind, Kind::HelmRelease(_)).then(|| (name_of(id), file)),
-                    );
-                }
+                Ok(verdicts) => recreations.push(all.add(applier, verdicts, flags)),
+                Err(why) => all.add_unfollowed(applier, why, true, settings),
             }
-            all.applied.push(entry);
         }
-        // What cannot be followed is an object of the Kustomization above it too.
-        for object in unfollowed {
-            let passes = |own: &outcome::Judged| own.action == Action::None && own.findings.is_empty();
-            all.outcome.objects.retain(|own| own.id != object.id || !passes(own));
-            all.outcome.objects.push(object);
+        for (applier, why) in untouched {
+            all.add_unfollowed(applier, why, false, settings);
         }
+        all.commands = recreation::commands(&recreations, flags, shared);
+        all.drop_repeats();
         all
     }
 
-    /// `release` names the HelmRelease that renders the objects, and its file.
-    fn add(&mut self, outcome: Outcome, plan: &Plan, release: Option<(String, Option<String>)>) {
+    fn add(&mut self, applier: &Applier, verdicts: &Verdicts, flags: &Flags) -> Recreation {
+        let mut outcome = verdicts.outcome.clone();
+        let recreated = report::abort_what_stalls(&mut outcome, &verdicts.plan, flags.checks());
+        let mut entry = entry(applier, None);
+        entry["objects"] = verdicts.manifests.len().into();
+        entry["status"] = outcome.exit_code().into();
+        self.applied.push(entry);
+
         self.outcome.adopt_notes(&outcome);
         let Outcome { mut objects, removed, .. } = outcome;
-        for (object, (name, file)) in objects.iter_mut().filter_map(|object| Some((object, release.as_ref()?))) {
-            let template = object.source.take().map(|template| format!("{template} of ")).unwrap_or_default();
-            object.source = Some(format!("{template}{name}"));
-            object.file.clone_from(file);
+        if matches!(applier.kind, Kind::HelmRelease(_)) {
+            for object in &mut objects {
+                object.file = file_of(applier);
+                object.source = match object.source.take() {
+                    _ if object.id == *applier.id => file_of(applier),
+                    Some(template) => Some(format!("{template} of {}", name_of(applier.id))),
+                    None => Some(name_of(applier.id)),
+                };
+            }
         }
         self.outcome.objects.append(&mut objects);
-        // A release that gets another name loses its objects once.
-        let known = BTreeSet::from_iter(self.outcome.removed.iter().map(|own| own.id.clone()));
-        self.outcome.removed.extend(removed.into_iter().filter(|own| !known.contains(&own.id)));
-        self.plan.states.extend_from_slice(&plan.states);
-        self.plan.in_doubt.extend_from_slice(&plan.in_doubt);
+        // Two appliers can both lead to one removal.
+        let known = BTreeSet::from_iter(self.outcome.removed.iter().map(|object| object.id.clone()));
+        self.outcome.removed.extend(removed.into_iter().filter(|object| !known.contains(&object.id)));
+        self.plan.states.extend_from_slice(&verdicts.plan.states);
+        recreation_of(applier, recreated)
+    }
+
+    fn add_unfollowed(&mut self, applier: &Applier, why: &str, is_touched: bool, settings: &Settings) {
+        self.applied.push(entry(applier, Some(why)));
+        let reason = format!("What it applies is not known: {}.", why.trim_end_matches('.'));
+        let mut object = report::entry_of(applier.id, applier.object(), "not-followed", reason);
+        object.source = file_of(applier);
+        object.skipped = settings.skips(applier.id, applier.object());
+        object.is_unread = is_touched && !object.skipped;
+        if object.is_unread || (settings.strict && !object.skipped) {
+            object.action = Action::Abort;
+            object.remedies.push(Remedy::new("let it through unjudged", skip_flag(applier.id)));
+        }
+        self.outcome.objects.push(object);
+    }
+
+    /// An applier with an entry of its own is an object of the Kustomization above it too.
+    fn drop_repeats(&mut self) {
+        let mut last = BTreeMap::new();
+        for (at, object) in self.outcome.objects.iter().enumerate() {
+            if Holder::of(&object.id).is_some() && !object.findings.is_empty() {
+                last.insert(object.id.clone(), at);
+            }
+        }
+        let adds_nothing =
+            |object: &outcome::Judged| object.action == Action::None && (object.skipped || object.findings.is_empty());
+        for (at, object) in std::mem::take(&mut self.outcome.objects).into_iter().enumerate() {
+            if !adds_nothing(&object) || last.get(&object.id).is_none_or(|last| *last == at) {
+                self.outcome.objects.push(object);
+            }
+        }
     }
 }
 
-fn unchecked(applier: &super::applier::Applier, source: Option<String>, why: &str, strict: bool) -> outcome::Judged {
-    let (path, live, desired) = Default::default();
-    let reason = format!("What it applies is not known: {}.", why.trim_end_matches('.'));
-    outcome::Judged {
-        index: 0,
-        api_version: text(applier.object(), "/apiVersion").to_owned(),
-        id: applier.id.clone(),
-        file: source.clone(),
-        source,
-        verdict: Verdict::Unchecked,
-        action: if strict { Action::Abort } else { Action::None },
-        findings: vec![Finding { rule: "not-followed".to_owned(), path, live, desired, reason }],
-        remedies: Vec::new(),
-        warnings: Vec::new(),
-        probed: false,
-        skipped: false,
-        is_unread: false,
-        edited: None,
+fn file_of(applier: &Applier) -> Option<String> {
+    applier.walk.object(applier.address()?).manifest.source.clone()
+}
+
+/// An item of the JSON report's `flux.applied`.
+fn entry(applier: &Applier, unchecked: Option<&str>) -> Value {
+    let id = applier.id;
+    json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "file": file_of(applier), "unchecked": unchecked})
+}
+
+fn recreation_of(applier: &Applier, objects: Vec<ObjectId>) -> Recreation {
+    match (applier.kind, applier.release()) {
+        (Kind::HelmRelease(_), Ok(release)) => Recreation::of(&release, objects),
+        _ => {
+            let kustomization = Kustomization { id: applier.id.clone(), object: applier.object().clone() };
+            Recreation::of_kustomization(&kustomization, objects)
+        }
     }
 }

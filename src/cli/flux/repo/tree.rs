@@ -1,5 +1,6 @@
 //! A private copy of a repository, with the files that source-controller would put in its artifact.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
@@ -105,6 +106,13 @@ impl Tree {
             .into_iter()
             .filter_entry(|own| !is_scratch(own.path()));
         all.flatten().filter_map(|entry| Some(entry.path().strip_prefix(&self.top).ok()?.to_owned()))
+    }
+
+    /// The files that the two do not have alike, from the top.
+    pub(super) fn differences(&self, other: &Self) -> BTreeSet<PathBuf> {
+        let mut paths = BTreeSet::from_iter([self, other].into_iter().flat_map(|tree| tree.entries(Path::new(""))));
+        paths.retain(|path| std::fs::read(self.locate(path)).ok() != std::fs::read(other.locate(path)).ok());
+        paths
     }
 
     /// What Flux builds of a folder with no `kustomization.yaml`, as paths from that folder. `ignore` is the

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
 use super::build::{Object, Output, Patches, Place};
-use super::sources::{Home, Once, Repositories};
+use super::sources::{BOOTSTRAP, Home, Once, Repositories};
 use super::tree::{Tree, normal};
 use super::{generated, reason, side_by_side};
-use crate::cli::flux::upgrade::find_live;
+use crate::cli::flux::upgrade::{concern_of_unread, find_live};
 use crate::cli::session::Session;
 use crate::host::flux::carrier::{Holder, is_carrier};
 use crate::host::flux::kustomization::Kustomization;
@@ -22,6 +22,7 @@ use crate::host::flux::variables::Variables;
 use crate::model::gitops::{self, KUSTOMIZE_GROUP, SOURCE_GROUP};
 use crate::model::lookup::Lookup;
 use crate::model::object::ObjectId;
+use crate::model::status::Concern;
 use crate::model::words::first_few;
 
 /// A path made from variables can lead to new Kustomizations without end.
@@ -45,9 +46,11 @@ pub(super) struct Built {
     /// With what the carriers carry, and without the pins.
     pub(super) objects: Vec<Object>,
     pub(super) pins: Vec<Patch>,
+    /// Those of the pins that the folder's own `kustomization.yaml` has.
+    pub(super) overlay_pins: Vec<Patch>,
     /// The objects whose carrier has no target any more, or would fail the build.
     pub(super) faults: Vec<(ObjectId, State)>,
-    pub(super) doubts: Vec<String>,
+    pub(super) doubts: Vec<(Concern, String)>,
 }
 
 /// All that a cluster's folder leads to.
@@ -185,18 +188,19 @@ impl<'a> Walk<'a> {
             }
         }
         let id = &kustomization.id;
-        let unread = variables
-            .unread
-            .iter()
-            .map(|(source, why)| format!("{id} takes variables from {source}, which is not known: {why}."));
-        let unset = (!unset.is_empty()).then(|| {
-            format!(
-                "{id} uses variables that nothing sets, which fails it under strict substitution: {}.",
-                first_few(unset)
-            )
-        });
-        let doubts = unread.chain(unset).collect();
-        Ok(Ok(Built { place, variables, objects, pins, faults, doubts }))
+        let mut doubts = Vec::new();
+        for (source, why) in &variables.unread {
+            let note = format!("{id} takes variables from {source}, which is not known: {why}.");
+            doubts.push((concern_of_unread(self.session), note));
+        }
+        if !unset.is_empty() {
+            let names = first_few(unset);
+            let note =
+                format!("{id} uses variables that nothing sets, which fails it under strict substitution: {names}.");
+            doubts.push((Concern::BlindSpot, note));
+        }
+        let overlay_pins = Vec::from_iter(output.in_overlay.iter().filter(|patch| !is_carrier(patch)).cloned());
+        Ok(Ok(Built { place, variables, objects, pins, overlay_pins, faults, doubts }))
     }
 
     /// Files a Kustomization's objects, and adds the Kustomizations among them.
@@ -236,6 +240,20 @@ impl<'a> Walk<'a> {
                 Lookup::Unknown(why) => Err(format!("{id} is not known: {why}")),
             },
         }
+    }
+
+    /// Whether a source is known to have the files at hand.
+    pub(super) fn is_checkout(&self, source: &ObjectId) -> bool {
+        self.tree_of(source).is_ok_and(|tree| Arc::ptr_eq(&tree, &self.tree))
+    }
+
+    /// Whether a source, of whatever kind, is the one that brings the cluster its own folder.
+    pub(super) fn is_bootstrap(&self, source: &ObjectId) -> bool {
+        let Ok(root) = &self.nodes[0].built else { return false };
+        let applies_root = |node: &Node| {
+            node.kustomization.source() == *source && normal(Path::new(node.kustomization.path())) == root.place.folder
+        };
+        source.name == BOOTSTRAP || self.nodes.iter().any(applies_root)
     }
 
     pub(super) fn tree_of(&self, source: &ObjectId) -> Result<Arc<Tree>> {

@@ -41,21 +41,25 @@ impl<'a> Writer<'a> {
         let mut pins = BTreeMap::new();
         for (kind, verdicts) in judged.iter().filter_map(|own| Some((own.applier.kind, own.result.as_ref().ok()?))) {
             match kind {
-                Kind::Kustomization(at) => drop(pins.insert(at, &verdicts.plan.patches)),
+                Kind::Kustomization(at) => drop(pins.insert(at, &verdicts.plan)),
                 Kind::HelmRelease(address) => drop(writer.wanted.insert(address, verdicts.plan.patches.clone())),
             }
         }
         // A Kustomization comes after the one that applies it.
         for (at, node) in walk.nodes.iter().enumerate().rev() {
             let Ok(built) = &node.built else { continue };
-            let mut own = pins.get(&at).copied().unwrap_or(&built.pins).clone();
+            let plan = pins.get(&at);
+            let mut own = plan.map_or(&built.pins, |plan| &plan.patches).clone();
             let mut carriers = Vec::new();
             for place in (0..built.objects.len()).filter(|place| Some((at, *place)) != node.address) {
                 carriers.extend(writer.place_in((at, place), built)?);
             }
             let overlay = built.place.overlay().filter(|file| writer.sharing.is_private(file, &built.place));
             if let Some(file) = overlay {
-                let pins = if node.address.is_none() { std::mem::take(&mut own) } else { Vec::new() };
+                let in_folder = Vec::from_iter(plan.iter().flat_map(|plan| &plan.in_folder).chain(&built.overlay_pins));
+                let belongs =
+                    |pin: &mut Patch| node.address.is_none() || in_folder.iter().any(|known| known.has_target_of(pin));
+                let pins = Vec::from_iter(own.extract_if(.., belongs));
                 writer.rewrite(&file, |_| Some(0), Holder::Overlay, &[pins, std::mem::take(&mut carriers)].concat())?;
             }
             own.append(&mut carriers);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Repo, eventful, release};
+use super::{Repo, eventful, release, stopped};
 use crate::support::flux::claim;
 
 fn judged(report: &Value) -> Vec<&str> {
@@ -50,7 +50,7 @@ fn a_pin_outlasts_later_changes_and_is_missed_when_it_goes() {
     base("slow", "");
     repo.commit();
     base("fast", "");
-    repo.flux("--base HEAD --in-place").ok();
+    repo.flux("--base HEAD --in-place --on-change pin").ok();
     repo.flux("--base HEAD --strict").ok();
     repo.commit();
 
@@ -81,13 +81,25 @@ fn a_pruned_claim_and_the_claims_of_a_pruned_or_renamed_release_need_consent() {
     for rest in [String::new(), release("shop", "  releaseName: store\n")] {
         repo.base(&format!("{stays}{rest}"));
         let report = repo.report("--base HEAD", 1);
-        let stopped = report["removed"].as_array().unwrap().iter().filter(|own| own["action"] == "abort");
-        assert_eq!(Vec::from_iter(stopped.map(|own| &own["name"])), ["plain", "shop"]);
-        repo.flux("--base HEAD --consent pvc/plain,pvc/shop").ok();
+        assert_eq!(stopped(&report), ["plain", "shop"]);
+        repo.flux("--base HEAD --consent pvc/plain,pvc/shop").exits(1);
+        repo.flux("--base HEAD --consent pvc/shop/plain,pvc/shop/shop").ok();
     }
-    repo.base(&stays);
-    repo.put("clusters/prod/apps.yaml", &repo.get("clusters/prod/apps.yaml").replace("prune: true", "prune: false"));
-    repo.flux("--base HEAD").ok();
     repo.git("rm --force clusters/prod/apps.yaml");
     repo.flux("--base HEAD").exits(1).stdout_has("it goes with HelmRelease shop/cart");
+}
+
+#[test]
+fn a_pruned_custom_resource_that_may_hold_data_needs_consent() {
+    let repo = Repo::offline("");
+    let stays = claim("plain", "slow");
+    for (api_version, kind) in [("postgresql.cnpg.io/v1", "Cluster"), ("fluxcd.controlplane.io/v1", "ResourceSet")] {
+        repo.base(&format!(
+            "{stays}---\n{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: db}}, spec: {{}}}}\n"
+        ));
+        repo.commit();
+        repo.base(&stays);
+        assert_eq!(stopped(&repo.report("--base HEAD", 1)), ["db"]);
+        repo.flux(&format!("--base HEAD --consent {kind}/shop/db")).ok();
+    }
 }

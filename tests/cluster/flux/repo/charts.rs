@@ -50,7 +50,7 @@ fn a_helm_repository_gives_the_version_asked_for_with_helms_credentials_and_only
             from(&repo, "HelmRepository", &format!("{{url: '{url}/'}}"), &chart);
         };
         ask("1.0.0");
-        assert_eq!(eventful(&repo.report("", 0)), ["HelmRelease shop unchecked"]);
+        assert_eq!(eventful(&repo.report("", 2)), ["HelmRelease shop unchecked"]);
         repo.helm(helm).words("repo add ours --username shop --password open").arg(&url).ok();
         assert_eq!(echo(&repo, helm), "1.0.0 slow");
         let requests = server.requests();

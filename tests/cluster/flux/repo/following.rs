@@ -80,8 +80,9 @@ fn what_cannot_be_followed_is_unchecked_by_name_and_hides_nothing_else() {
         ]
         .concat()
     );
-    repo.flux("--in-place --strict").exits(2).stderr_has("its path nowhere is no folder").never_shows("/top/");
-    repo.flux("--in-place").ok();
+    repo.flux("--in-place").exits(2).stderr_has("its path nowhere is no folder").never_shows("/top/");
+    let skips = ["broken", "bucket", "missing", "remote"].map(|name| format!("Kustomization/flux-system/{name}"));
+    repo.flux("--in-place --strict --skip HelmRelease/shop/valueless --skip").arg(skips.join(",")).ok();
 
     repo.flux("").env("PATH", "").exits(2).stderr_has("cannot run kustomize");
     repo.holdfast()
@@ -115,7 +116,10 @@ fn a_secret_variable_is_neither_shown_nor_committed() {
     repo.apps("prod", "  targetNamespace: shop\n  postBuild: {substituteFrom: [{kind: Secret, name: vars}]}\n");
     repo.base(&job("[{name: TOKEN, value: '${TOKEN}'}]"));
     repo.commit();
-    repo.flux("--in-place --show-env --verbose").exits(1).stderr_has("of substituteFrom").never_shows("s3cr3t");
+    repo.flux("--in-place --on-change pin --commit-free-text --show-env --verbose")
+        .exits(1)
+        .stderr_has("of substituteFrom")
+        .never_shows("s3cr3t");
     assert_eq!(repo.changed(), [""; 0]);
 }
 
@@ -153,6 +157,6 @@ fn a_job_that_the_kustomization_forces_is_never_pinned() {
     repo.base(&(job("[{name: A, value: two}]") + &claim("plain", "new")));
     assert_eq!(eventful(&repo.report("", 1)), ["PersistentVolumeClaim plain immutable"]);
     repo.flux("--in-place").ok().stderr_has("will delete it with its data");
-    let pins = repo.get("clusters/prod/apps.yaml");
+    let pins = repo.get("apps/prod/kustomization.yaml");
     assert!(pins.contains("PersistentVolumeClaim") && !pins.contains("Job"), "{pins}");
 }

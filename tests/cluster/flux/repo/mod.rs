@@ -3,14 +3,19 @@
 mod base;
 mod charts;
 mod following;
+mod late;
+mod lookup;
 mod placing;
 mod pruning;
+mod status;
+mod unasked;
+mod uninstall;
 
 use holdfast::manifest::{parse, to_yaml};
 use serde_json::{Value, json};
 
 use crate::support::flux::claim;
-use crate::support::{Run, Sandbox};
+use crate::support::{ControlPlane, Run, Sandbox, Spec};
 
 const SOURCE: &str = "{kind: GitRepository, name: flux-system, namespace: flux-system}";
 const NOTHING: &str = "{apiVersion: v1, kind: List, items: []}";
@@ -147,4 +152,40 @@ fn eventful(report: &Value) -> Vec<String> {
         .iter()
         .filter(|own| own["verdict"] != "new" && own["verdict"] != "accepted");
     objects.map(|own| ["kind", "name", "verdict"].map(|key| own[key].as_str().unwrap()).join(" ")).collect()
+}
+
+/// The name of each removed object that stops the run.
+fn stopped(report: &Value) -> Vec<&str> {
+    let removed = report["removed"].as_array().unwrap().iter().filter(|object| object["action"] == "abort");
+    removed.map(|object| object["name"].as_str().unwrap()).collect()
+}
+
+/// A control plane of its own that serves Flux's kinds, with the namespaces `shop` and `flux-system`.
+fn plane_with_flux() -> ControlPlane {
+    let plane = ControlPlane::start(Spec::default());
+    plane.kubectl("create namespace shop").ok();
+    plane.kubectl("create namespace flux-system").ok();
+    let kinds = flux_definition("kustomize.toolkit.fluxcd.io", "v1", "Kustomization")
+        + &flux_definition("helm.toolkit.fluxcd.io", "v2", "HelmRelease");
+    plane.apply("default", &kinds);
+    plane.kubectl("wait crd --all --for condition=established").ok();
+    plane
+}
+
+/// Gives a claim a volume that is deleted with it.
+fn bind(plane: &ControlPlane, namespace: &str, claim: &str) {
+    let volume = format!("{namespace}-{claim}");
+    let patch = json!({"spec": {"volumeName": volume}}).to_string();
+    plane.kubectl("patch pvc --type merge -n").args([namespace, claim, "-p", &patch]).ok();
+    let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}, "persistentVolumeReclaimPolicy": "Delete"});
+    plane.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": volume}, "spec": spec}));
+}
+
+fn flux_definition(group: &str, version: &str, kind: &str) -> String {
+    let plural = kind.to_lowercase() + "s";
+    format!(
+        "---\n{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}}, spec: {{
+  group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}},
+  versions: [{{name: {version}, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}}}\n"
+    )
 }

@@ -2,29 +2,15 @@
 
 use serde_json::json;
 
-use super::{Repo, eventful, release};
+use super::{Repo, bind, eventful, plane_with_flux, release, stopped};
 use crate::support::flux::claim;
 use crate::support::verdicts::{definition, store};
-use crate::support::{ControlPlane, Helm, Spec, eventually};
-
-fn flux_definition(group: &str, version: &str, kind: &str) -> String {
-    let plural = kind.to_lowercase() + "s";
-    format!(
-        "---\n{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}}, spec: {{
-  group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}},
-  versions: [{{name: {version}, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}}}\n"
-    )
-}
+use crate::support::{ControlPlane, Helm, eventually};
 
 #[test]
 fn what_the_inventory_has_and_the_repository_drops_is_judged_as_kustomize_controller_prunes_it() {
-    let plane = ControlPlane::start(Spec::default());
-    let [namespace, _] = ["shop", "flux-system"].map(|name| plane.namespace(name));
-    let kinds = flux_definition("kustomize.toolkit.fluxcd.io", "v1", "Kustomization")
-        + &flux_definition("helm.toolkit.fluxcd.io", "v2", "HelmRelease");
-    plane.apply("default", &kinds);
-    plane.kubectl("wait crd --all --for condition=established").ok();
-    let repo = Repo::new(plane.sandbox(), &namespace);
+    let plane = plane_with_flux();
+    let repo = Repo::new(plane.sandbox(), "shop");
     repo.helm(Helm::V4).words("install shop repo/charts/shop -n shop").ok();
     let labels = |owner: &str| {
         format!(
@@ -47,24 +33,21 @@ fn what_the_inventory_has_and_the_repository_drops_is_judged_as_kustomize_contro
     let apps = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "apps"}, "status": {"inventory": {"entries": entries}}});
     plane.create("/apis/kustomize.toolkit.fluxcd.io/v1/namespaces/flux-system/kustomizations", &apps);
     for name in ["goes", "spared", "moved", "shop"] {
-        plane
-            .kubectl("patch pvc -n shop --type merge")
-            .args([name, "-p", &json!({"spec": {"volumeName": name}}).to_string()])
-            .ok();
-        let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}, "persistentVolumeReclaimPolicy": "Delete"});
-        plane.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec}));
+        bind(&plane, "shop", name);
     }
 
-    let stopped = |words: &str| {
-        let report = repo.report(words, 1);
-        let removed = report["removed"].as_array().unwrap().iter().filter(|own| own["action"] == "abort");
-        Vec::from_iter(removed.map(|own| own["name"].as_str().unwrap().to_owned()))
-    };
-    assert_eq!(stopped(""), ["goes"]);
-    repo.flux("").exits(1).stdout_has("kustomize.toolkit.fluxcd.io/prune=disabled");
+    assert_eq!(stopped(&repo.report("", 1)), ["goes"]);
     repo.flux("--consent pvc/shop/goes --strict").ok();
+
+    // kustomize-controller drops what kubectl's own managers have set.
+    plane.kubectl("annotate -n shop pvc/goes kustomize.toolkit.fluxcd.io/prune=disabled").ok();
+    let told = repo.flux("").exits(1).stdout;
+    let advice = told.lines().find_map(|line| line.split_once("kubectl ")).unwrap().1;
+    plane.kubectl(advice).ok();
+    repo.flux("").ok();
+
     repo.base(&claim("fresh", "slow"));
-    assert_eq!(stopped("--consent pvc/shop/goes"), ["shop"]);
+    assert_eq!(stopped(&repo.report("", 1)), ["shop"]);
 
     let reader = plane.user();
     reader.allow(None, "get,list", "persistentvolumeclaims,namespaces");
@@ -93,7 +76,7 @@ fn a_chart_sees_the_clusters_apis_and_the_crds_that_come_before_it() {
 
     let next = definition(coming, &format!("{size}, colour: {{type: string}}"));
     repo.put("clusters/prod/crd.yaml", &next);
-    assert_eq!(eventful(&repo.report("", 0)), [""; 0]);
+    assert_eq!(eventful(&repo.report("--name shop", 0)), [""; 0]);
     std::fs::remove_file(repo.dir().join("repo/clusters/prod/crd.yaml")).unwrap();
     repo.put("charts/shop/crds/all.yaml", &(definition("other.flux.test", size) + "---\n" + &next));
     for (policy, status) in [("Skip", 1), ("Create", 1), ("CreateReplace", 0)] {
@@ -166,4 +149,14 @@ fn the_printed_commands_recreate_a_kustomizations_object() {
         "two"
     );
     repo.flux("--on-change recreate").ok();
+}
+
+#[test]
+fn a_namespace_that_another_kustomization_brings_is_not_missed() {
+    let repo = Repo::new(ControlPlane::shared().sandbox(), "flux-not-yet");
+    repo.base(&claim("plain", "slow"));
+    let apps = "--name Kustomization/flux-system/apps";
+    assert_eq!(eventful(&repo.report(apps, 0)), ["PersistentVolumeClaim plain unchecked"]);
+    repo.put("clusters/prod/namespace.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: flux-not-yet}}");
+    assert_eq!(eventful(&repo.report(apps, 0)), [""; 0]);
 }
