@@ -116,7 +116,10 @@ impl<'a> Events<'a> {
             self.read_to = Some(event.end_mark.index as usize);
             return;
         }
-        let gap = self.text.get(from..event.start_mark.index as usize).unwrap_or_default();
+        // One can also stand between a node's tag or anchor and its content.
+        let is_text = matches!(&event.data, EventData::Scalar { value, .. } if value.contains(BOM));
+        let end = if is_text { event.start_mark } else { event.end_mark };
+        let gap = self.text.get(from..end.index as usize).unwrap_or_default();
         for (at, _) in gap.match_indices(BOM) {
             let before = &self.text[..from + at];
             if before.ends_with('\n') || before.ends_with(OTHER_BREAKS) {

@@ -152,6 +152,7 @@ fn what_kubectl_cannot_read_is_named_by_its_line_and_never_quoted() {
         ("# c\n\u{feff}a: hunter2", 2, "byte order mark"),
         ("{\"a\": 1}\n{\"a\": 2}\n---\nb: hunter2", 3, "two JSON values"),
         ("a:\n\u{feff}- hunter2", 2, "byte order mark"),
+        ("a: [!b\n\u{feff}hunter2]", 2, "byte order mark"),
         ("l: &l [{a: hunter2}]\n<<: *l", 2, "alias of a list"),
         ("18446744073709551615: hunter2", 1, "so large"),
         ("a: !!timestamp hunter2", 1, "!!timestamp"),
