@@ -94,22 +94,20 @@ fn argo_cds_replace_sends_the_whole_object_and_with_force_deletes_it() {
 fn a_namespace_or_a_kind_that_will_not_be_there_in_time_stops_the_run() {
     let plane = ControlPlane::shared();
     let namespace = plane.namespace("prerequisites");
-    let applied = config_map("settings", "", "a");
+    let applied = config_map(&format!("settings\n  namespace: {namespace}"), "", "a");
     plane.apply(&namespace, &applied);
     let refused = |manifests: &str, why: &str| {
         let all = applied.clone() + manifests;
         filter(plane, &namespace, "", &all).exits(1).no_stdout().stderr_has(why);
-        plane.kubectl("apply -f - -n").arg(&namespace).stdin(all).exits(1);
+        plane.kubectl("apply -f -").stdin(all).exits(1).stderr_has("not found");
     };
     let inside =
         |name: &str| format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a, namespace: {name}}}}}\n");
     let made = |name: &str| format!("---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}\n");
     refused(&inside("never-made"), "kubectl create namespace never-made");
     refused(&(inside("made-late") + &made("made-late")), "too late");
-    plane.apply(
-        &namespace,
-        &filter(plane, &namespace, "--strict", &(made("made-first") + &inside("made-first"))).ok().stdout,
-    );
+    let in_order = filter(plane, &namespace, "--strict", &(made("made-first") + &inside("made-first"))).ok().stdout;
+    plane.kubectl("apply -f -").stdin(in_order).ok();
 
     let (crd, object) = (format!("---\n{}", definition("late.test", "")), store("late.test", "", ""));
     refused(&object, "bring no CRD");

@@ -1,6 +1,6 @@
 //! What the appliers do, as far as files tell.
 
-use crate::support::verdicts::{checked, claim, definition, gist, store, with_live};
+use crate::support::verdicts::{checked, definition, gist, store, with_live};
 
 #[test]
 fn a_null_that_the_schema_allows_counts_as_a_value() {
