@@ -73,6 +73,19 @@ spec:
                       kind: {type: string}
                       fields: {type: array, items: {type: string}}
                       reason: {type: string, description: What a diagnostic says of these fields.}
+                formats:
+                  description: More data formats that a program cannot open in another major version.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, images, major]
+                    properties:
+                      name: {type: string}
+                      images: {type: array, items: {type: string}}
+                      major: {type: string}
+                      allows: {type: string, enum: [same, next, newer]}
+                      folder: {type: string}
+                      variables: {type: array, items: {type: string}}
                 onChange:
                   description: What to do about a conflict that no rule matches.
                   type: string

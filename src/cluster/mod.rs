@@ -183,6 +183,10 @@ impl Server for Cluster {
         }
     }
 
+    fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ServerError> {
+        Ok(RUNTIME.block_on(self.resources(api_version, &[]))?.iter().any(|resource| resource.kind == kind))
+    }
+
     fn dry_run(&self, writes: &[Write]) -> Result<Vec<Reply>, ServerError> {
         Ok(RUNTIME.block_on(try_join_all(writes.iter().map(|write| self.dry_run_one(write))))?)
     }

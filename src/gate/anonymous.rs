@@ -78,6 +78,10 @@ impl Server for Anonymous<'_> {
     }
 
     /// The server would compare the guess with the value.
+    fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ServerError> {
+        self.cluster.serves(api_version, kind)
+    }
+
     fn dry_run(&self, _writes: &[Write]) -> Result<Vec<Reply>, ServerError> {
         Err(ServerError("a gate that cannot tell its caller makes no dry run".to_owned()))
     }

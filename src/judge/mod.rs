@@ -16,6 +16,8 @@ mod order;
 mod preconditions;
 mod prerequisites;
 mod problem;
+pub(crate) mod reach;
+pub(crate) mod record;
 mod refusal;
 mod rendered;
 mod request;

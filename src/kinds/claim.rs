@@ -66,6 +66,18 @@ pub(crate) fn is_bound(claim: &Value) -> bool {
     claim["status"]["phase"] == "Bound"
 }
 
+/// Whether it has a volume, or had one until that was lost.
+pub(crate) fn has_volume(claim: &Value) -> bool {
+    is_bound(claim) || !volume_name(claim).is_empty()
+}
+
+/// Whether it starts as a copy of the claim with this name.
+pub(crate) fn is_clone_of(claim: &Value, source: &str) -> bool {
+    ["dataSource", "dataSourceRef"]
+        .iter()
+        .any(|key| claim["spec"][key]["kind"] == KIND && claim["spec"][key]["name"] == source)
+}
+
 pub(crate) fn access_modes(claim: &Value) -> BTreeSet<&str> {
     items(claim, "/spec/accessModes").iter().filter_map(Value::as_str).collect()
 }

@@ -182,6 +182,12 @@ impl Live {
         serde_json::from_str(self.previous.get(id)?).ok()
     }
 
+    /// The same, if its text holds one of the words. Any other is not parsed.
+    pub(crate) fn previous_if_it_holds(&self, id: &ObjectId, words: &[&str]) -> Option<Value> {
+        let json = self.previous.get(id).filter(|json| words.iter().any(|word| json.contains(word)))?;
+        serde_json::from_str(json).ok()
+    }
+
     /// The `apiVersion` of the manifest that was last applied, which costs less than all of it.
     pub(crate) fn previous_api_version(&self, id: &ObjectId) -> Option<String> {
         #[derive(Deserialize)]

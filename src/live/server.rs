@@ -39,6 +39,9 @@ pub(crate) trait Server: Reader {
     /// The objects of a kind in a namespace, or with none in the whole cluster, each with only its type and metadata.
     fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError>;
 
+    /// Whether the server has a kind in this very version.
+    fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ServerError>;
+
     /// Dry-runs the writes side by side, and gives the replies in order. Every refusal is a reply, and so is a 500
     /// that names a fault of the request or a failed webhook; overload and broken connections are retried.
     fn dry_run(&self, writes: &[Write]) -> Result<Vec<Reply>, ServerError>;

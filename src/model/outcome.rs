@@ -92,6 +92,8 @@ pub struct Remedy {
     pub means: String,
     /// The command that takes the flags of `means`, if that is not the one that was run.
     pub(crate) command: Option<&'static str>,
+    /// Why it is not possible, if it is not.
+    pub(crate) refusal: Option<String>,
     /// The action whose flags `means` gives, if it is one of holdfast's own.
     pub(crate) action: Option<Action>,
     /// What `means` asks for, if holdfast can do that as things stand, and no data is lost by it.
@@ -129,7 +131,15 @@ impl Way {
 
 impl Remedy {
     pub(crate) fn new(goal: &str, means: impl Into<String>) -> Self {
-        Self { goal: goal.to_owned(), means: means.into(), command: None, action: None, way: None, resolves_all: false }
+        Self {
+            goal: goal.to_owned(),
+            means: means.into(),
+            command: None,
+            refusal: None,
+            action: None,
+            way: None,
+            resolves_all: false,
+        }
     }
 
     /// `means`, with the command that takes it.
@@ -149,7 +159,7 @@ impl Remedy {
         };
         match flags {
             Ok(flags) => Self { action: Some(action), way: Some(way), ..Self::new(goal, flags) },
-            Err(why) => Self::new(goal, format!("not possible: {why}")),
+            Err(why) => Self { refusal: Some(why.clone()), ..Self::new(goal, format!("not possible: {why}")) },
         }
     }
 }
@@ -264,6 +274,8 @@ pub struct Outcome {
     pub(crate) strict: bool,
     /// What bears on the status beside the objects, each with its note.
     pub(crate) concerns: Vec<(Concern, String)>,
+    /// The objects that can take consent, beside those in conflict and those that are removed with data.
+    pub(crate) consented: Vec<ObjectId>,
     /// How many manifests came in.
     pub(crate) manifests: usize,
     /// For a run that stops, if that was worked out.

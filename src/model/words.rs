@@ -30,3 +30,11 @@ pub(crate) fn shell_word(word: &str) -> String {
 pub(crate) fn short_digest(text: &str) -> String {
     format!("{:.12x}", Sha256::digest(text))
 }
+
+/// Whether the text holds the value, other than as a part of a longer word.
+pub(crate) fn has_word(text: &str, value: &str) -> bool {
+    let is_letter = |character: Option<char>| character.is_some_and(char::is_alphanumeric);
+    text.match_indices(value).any(|(start, _)| {
+        !is_letter(text[..start].chars().next_back()) && !is_letter(text[start + value.len()..].chars().next())
+    })
+}

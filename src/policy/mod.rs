@@ -4,10 +4,12 @@ pub(crate) mod kinds;
 pub(crate) mod mark;
 pub(crate) mod options;
 mod read;
+mod renderer;
 mod settings;
 pub(crate) mod spelling;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,8 @@ use crate::model::words::shell_word;
 use kinds::KindName;
 pub use read::PolicyError;
 pub(crate) use read::REPEATED;
+#[cfg(feature = "cli")]
+pub(crate) use renderer::Renderer;
 pub(crate) use settings::{Settings, annotated};
 
 /// The annotation by which a chart asks for a policy.
@@ -118,6 +122,15 @@ impl TryFrom<String> for Consent {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+impl fmt::Display for Consent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{}/{namespace}/{}", self.kind.text, self.name),
+            None => write!(f, "{}/{}", self.kind.text, self.name),
+        }
     }
 }
 

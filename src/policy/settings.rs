@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 
 use super::kinds::KindName;
 use super::options::{Applier, Host, Options, Probe};
+use super::renderer::Renderer;
 use super::{Consent, Declared, Marker, ON_CHANGE, OldVolume, OnChange, OnError, Policy, Renamed, Rule, mark};
+use crate::kinds::formats::DataFormat;
 use crate::model::helm::ReleaseId;
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
@@ -21,6 +23,7 @@ use crate::model::words::closest;
 pub(crate) struct Settings {
     pub(crate) rules: Vec<Rule>,
     pub(crate) immutable: Vec<Declared>,
+    pub(crate) formats: Vec<DataFormat>,
     pub(crate) on_change: Option<OnChange>,
     pub(crate) consent: Vec<Consent>,
     pub(crate) skip: Vec<Consent>,
@@ -90,6 +93,11 @@ pub(crate) struct Settings {
     /// Asks the Helm that applies the manifests for its version. That starts a process, so it waits for a reason.
     #[serde(skip)]
     pub(crate) helm_version: Option<fn() -> Option<semver::Version>>,
+    /// Set where the host renders the chart itself.
+    #[serde(skip)]
+    pub(crate) renderer: Option<Renderer>,
+    #[serde(skip)]
+    pub(crate) flags: OneOffFlags,
     /// Whether Helm writes nothing in this run, and so has not installed the chart's `crds/`.
     #[serde(skip)]
     pub(crate) is_dry_run: bool,
@@ -122,6 +130,14 @@ pub(crate) struct Settings {
     pub(crate) written: Map<String, Value>,
 }
 
+/// What the command line asks for this one run. A policy may say the same for years, and mostly to no effect.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OneOffFlags {
+    pub(crate) consent: Vec<Consent>,
+    pub(crate) renamed: Vec<Renamed>,
+    pub(crate) move_data: bool,
+}
+
 impl Settings {
     /// These flags, with the policy's key wherever a flag was not given. Consents and skips add up.
     pub(crate) fn over(self, Policy(file): Policy) -> Self {
@@ -129,6 +145,12 @@ impl Settings {
         Self {
             rules: file.rules,
             immutable: file.immutable,
+            formats: file.formats,
+            flags: OneOffFlags {
+                consent: self.consent.clone(),
+                renamed: self.renamed.clone(),
+                move_data: self.move_data,
+            },
             kustomization: file.kustomization,
             on_change: self.on_change.or(file.on_change),
             consent: [self.consent, file.consent].concat(),
@@ -244,7 +266,7 @@ impl Settings {
     }
 
     /// The namespace that consent means where it gives none.
-    fn home(&self) -> Option<&str> {
+    pub(crate) fn home(&self) -> Option<&str> {
         self.home.as_deref().or(self.namespace.as_deref())
     }
 

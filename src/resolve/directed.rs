@@ -10,11 +10,17 @@ use crate::kinds::deletion::{Deleter, Severity};
 use crate::live::Origin;
 use crate::model::gitops::Directive;
 use crate::model::lookup::{Reader, ServerError};
+use crate::model::object::ObjectId;
 use crate::model::outcome::Verdict;
 use crate::model::path::FieldPath;
 use crate::policy::{OnChange, consent_flag};
 
-pub(super) fn honour(upgrade: &Upgrade, judgements: &mut [Judgement], reader: &dyn Reader) -> Result<(), ServerError> {
+/// Gives the objects that the applier replaces.
+pub(super) fn honour(
+    upgrade: &Upgrade,
+    judgements: &mut [Judgement],
+    reader: &dyn Reader,
+) -> Result<Vec<ObjectId>, ServerError> {
     let settings = upgrade.settings;
     let mut replaced = Vec::new();
     for (rendered, found) in upgrade.objects.iter().zip(judgements) {
@@ -27,6 +33,7 @@ pub(super) fn honour(upgrade: &Upgrade, judgements: &mut [Judgement], reader: &d
             found.warnings.push(format!("{name} is told to replace it, with its data, once an update is refused"));
         }
     }
+    let ids = replaced.iter().map(|(rendered, ..)| rendered.id.clone()).collect();
     let pairs = Vec::from_iter(replaced.iter().map(|(rendered, .., live)| (live.clone(), rendered.manifest)));
     let assessed = recreation::assess_for(Deleter::Applier, upgrade, &pairs, reader)?;
     for ((rendered, found, directed, live), assessment) in replaced.into_iter().zip(assessed) {
@@ -52,7 +59,7 @@ pub(super) fn honour(upgrade: &Upgrade, judgements: &mut [Judgement], reader: &d
             }
         }
     }
-    Ok(())
+    Ok(ids)
 }
 
 /// Whether the applier would delete the live object, and holdfast would not have replaced it first.

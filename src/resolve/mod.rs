@@ -1,10 +1,10 @@
 //! Turns judgements into actions: pins, marks or aborts, and the ways out of an abort.
 
 mod directed;
-mod mounts;
 pub(crate) mod moves;
 mod pin;
 mod proof;
+pub(crate) mod reach;
 pub(crate) mod record;
 pub(crate) mod recreation;
 pub(crate) mod removal;
@@ -21,7 +21,7 @@ use serde_json::Value;
 use crate::judge::{ApplyRequest, Basis, Category, DryRunner, Judgement, Rendered, Upgrade};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Judged, Remedy, Verdict};
+use crate::model::outcome::{Action, Judged, Verdict};
 use crate::policy::{OnChange, Settings, mark};
 use proof::{Draft, Prover};
 use recreation::Recreation;
@@ -39,6 +39,8 @@ pub(crate) struct Resolved {
     pub(crate) objects: Vec<Judged>,
     /// The objects whose pin or replacement could not be checked in full.
     pub(crate) doubted: Vec<ObjectId>,
+    /// Those that the applier replaces, which can take consent.
+    pub(crate) consented: Vec<ObjectId>,
 }
 
 pub(crate) fn resolve(
@@ -47,7 +49,7 @@ pub(crate) fn resolve(
     dry_runner: &mut DryRunner,
     reader: &dyn Reader,
 ) -> Result<Resolved, ServerError> {
-    directed::honour(upgrade, &mut judgements, reader)?;
+    let consented = directed::honour(upgrade, &mut judgements, reader)?;
     let mut all = Resolution::all(upgrade, judgements);
     let prover = Prover::new(upgrade, reader);
     let drafts = follow_policy(&prover, &all, dry_runner)?;
@@ -61,7 +63,7 @@ pub(crate) fn resolve(
     ways_out::add(&prover, &mut all, &drafts, recreations, dry_runner)?;
     let doubted =
         all.iter().filter(|resolution| resolution.is_doubted).map(|resolution| resolution.rendered.id.clone());
-    Ok(Resolved { doubted: doubted.collect(), objects: all.into_iter().map(Resolution::finish).collect() })
+    Ok(Resolved { doubted: doubted.collect(), consented, objects: all.into_iter().map(Resolution::finish).collect() })
 }
 
 /// What the policy makes of each object. A pin that nobody asked for is made only if it is wise.
@@ -165,11 +167,6 @@ impl<'a> Resolution<'a> {
             (Action::Pin, _) => self.pin(draft),
             (Action::Recreate, Some(recreation)) if recreation.may_be_marked(upgrade) => {
                 self.mark(upgrade, draft, recreation)
-            }
-            // A claim that a pin was to keep has no conflict, and so gets no other way out.
-            _ if draft.refusal.is_some() && !self.is_conflict() => {
-                self.judged.action = Action::Abort;
-                return self.judged.remedies.extend(draft.refusal.clone().map(|why| Remedy::by(Action::Pin, Err(why))));
             }
             _ => return,
         }

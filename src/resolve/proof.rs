@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::pin::{self, Pin};
 use super::selection::{self, Edit, Outside, State};
 use super::soundness::Soundness;
-use super::{Resolution, mounts, record, removal};
+use super::{Resolution, record};
 use crate::judge::{ApplyRequest, Category, DryRunner, Judgement, Problem, Upgrade, unresolved};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::outcome::{Action, Finding};
@@ -15,7 +15,7 @@ use crate::policy::OnChange;
 /// Admission answers in stages, so a pinned object can be refused for something new. It is pinned this often.
 const MAX_ROUNDS: usize = 4;
 /// The rule of a finding that is no conflict of its own.
-const FOLLOWS_PIN: &str = "follows-pin";
+pub(super) const FOLLOWS_PIN: &str = "follows-pin";
 
 /// What one policy makes of one object.
 pub(super) struct Draft {
@@ -100,12 +100,7 @@ impl<'a> Prover<'a> {
             }
         }
         // Each pin that is taken back changes the labels that the other selectors meet.
-        let is_pinned = |request: ApplyRequest, at| policy(at, &request, &FieldPath::default()) == OnChange::Pin;
-        let mut kept = Vec::from_iter((0..all.len()).filter(|at| removal::is_kept_by_pin(all[*at].rendered.manifest)));
-        kept.retain(|at| all[*at].request(self.upgrade).is_some_and(|request| is_pinned(request, *at)));
-        while !self.follow_pins(all, &mut drafts, &kept, dry_runner)? {
-            kept.retain(|at| drafts[*at].refusal.is_none());
-        }
+        while !self.follow_pins(all, &mut drafts, dry_runner)? {}
         Ok(drafts)
     }
 
@@ -203,13 +198,11 @@ impl<'a> Prover<'a> {
         Ok(draft.action == Action::Pin)
     }
 
-    /// Makes the release's selectors follow the pins, and its volumes the `kept` claims. Returns false if it had to
-    /// take back a pin that they cannot follow.
+    /// Makes the release's selectors follow the pins. Returns false if it had to take back a pin that they cannot follow.
     fn follow_pins(
         &self,
         all: &[Resolution],
         drafts: &mut [Draft],
-        kept: &[usize],
         dry_runner: &mut DryRunner,
     ) -> Result<bool, ServerError> {
         let states = Vec::from_iter(all.iter().zip(&*drafts).map(|(resolution, draft)| State {
@@ -217,11 +210,8 @@ impl<'a> Prover<'a> {
             pinned: draft.pinned.as_ref(),
             stays: matches!(draft.action, Action::None | Action::Pin),
         }));
-        let selection::Repairs { mut edits, warnings, mut impossible } =
+        let selection::Repairs { edits, warnings, mut impossible } =
             selection::repair(self.upgrade, &states, &self.outside)?;
-        for (at, edit) in mounts::keep(self.upgrade, &states, kept) {
-            edits.entry(at).or_default().push(edit);
-        }
         let mut followers = Vec::new();
         for (at, edits) in edits.iter().filter(|_| impossible.is_empty()) {
             followers.push((*at, edits, self.follow(&all[*at], &drafts[*at], edits)));

@@ -32,7 +32,16 @@ fn write(manifest: &mut Value, entries: Map<String, Value>) {
 }
 
 pub(crate) fn add(manifest: &mut Value, redactor: &Redactor, id: &ObjectId, path: &FieldPath, wanted: Option<&Value>) {
-    let mut wanted = redactor.keep(id, path, wanted).value().clone();
+    put(manifest, path, redactor.keep(id, path, wanted).value().clone());
+}
+
+/// Whether a pin has given the manifest its name.
+pub(crate) fn has_name(manifest: &Value) -> bool {
+    entries(manifest).contains_key("metadata.name")
+}
+
+/// `wanted` has been through [`Redactor::keep`].
+pub(super) fn put(manifest: &mut Value, path: &FieldPath, mut wanted: Value) {
     if wanted.to_string().len() > MAX_VALUE_BYTES {
         wanted = TOO_LONG.into();
     }

@@ -3,16 +3,16 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::Resolution;
 use super::proof::Draft;
 use crate::judge::Upgrade;
-use crate::kinds::{Family, Kind, binding};
+use crate::kinds::{Family, Kind, binding, secret};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Action;
+use crate::model::words::has_word;
 
 /// A shorter value turns up in other objects by chance.
 const MIN_SHARED_CHARS: usize = 3;
@@ -140,23 +140,11 @@ impl<'a> TextChange<'a> {
     }
 }
 
-/// Whether the text holds the value, other than as a part of a longer word.
-fn has_word(text: &str, value: &str) -> bool {
-    let is_letter = |character: Option<char>| character.is_some_and(char::is_alphanumeric);
-    text.match_indices(value).any(|(start, _)| {
-        !is_letter(text[..start].chars().next_back()) && !is_letter(text[start + value.len()..].chars().next())
-    })
-}
-
 /// The strings of an object, with a Secret's decoded.
 fn texts(id: &ObjectId, object: &Value) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     if id.is_secret() {
-        for encoded in object["data"].as_object().into_iter().flat_map(|data| data.values()) {
-            let bytes = BASE64_STANDARD.decode(encoded.as_str().unwrap_or_default()).unwrap_or_default();
-            found.insert(String::from_utf8_lossy(&bytes).into_owned());
-        }
-        collect(&object["stringData"], &mut found);
+        found.extend(secret::values(object).values().map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
     } else {
         collect(object, &mut found);
     }

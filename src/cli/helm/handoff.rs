@@ -2,19 +2,20 @@
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 
+use super::again::HelmCommand;
 use super::render::{Rendered, render};
 use super::wrapper::Run;
-use super::{Flags, hooks};
+use super::{Flags, helm_program, hooks};
 use crate::cli::session::Session;
 use crate::cli::{console, input};
-use crate::host::helm::Invocation;
+use crate::host::helm::{Invocation, Verb};
 use crate::policy::options::Applier;
 
 /// Holds a [`Handoff`] as JSON. It can hold a token, which an argument would show to every user of the machine.
@@ -27,6 +28,8 @@ pub(super) struct Handoff {
     flags: Vec<String>,
     /// The user's own post-renderer and its arguments; empty if there is none.
     chained: Vec<String>,
+    /// Helm's command line, with which the post-renderer can render once more.
+    pub(super) words: Vec<String>,
     colour: bool,
     job: Job,
     /// A private file for the [`Answer`].
@@ -48,15 +51,31 @@ pub(super) enum Job {
 impl Handoff {
     pub(super) fn new(run: &Run, job: Job) -> Self {
         let Run { invocation, flags, chained, .. } = run.clone();
+        Self { flags, chained, job, ..Self::of_plain(invocation) }
+    }
+
+    /// For a Helm that `helm holdfast` has not started.
+    pub(super) fn of_plain(invocation: Invocation) -> Self {
+        let (flags, chained, words, answer, hooks) = Default::default();
         Self {
             invocation,
             flags,
             chained,
+            words,
             colour: console::stderr_has_colour(),
-            job,
-            answer: PathBuf::new(),
-            hooks: None,
+            job: Job::Filter,
+            answer,
+            hooks,
         }
+    }
+
+    /// For another run of the same command.
+    pub(super) fn for_job(&self, job: Job, answer: &Path) -> Self {
+        Self { job, answer: answer.to_owned(), hooks: None, ..self.clone() }
+    }
+
+    pub(super) fn verb(&self) -> Verb {
+        self.invocation.verb
     }
 
     pub(super) fn hand_to(&self, helm: &mut Command) -> Result<()> {
@@ -90,6 +109,14 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
         }
         let mut session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
         session.style.colour = handoff.colour;
+        let again = HelmCommand {
+            program: helm_program(),
+            words: handoff.words.clone(),
+            variables: Vec::new(),
+            folder: None,
+            handoff: handoff.clone(),
+        };
+        session.settings.renderer = Some(again.into_renderer());
         let helm = if is_plugin { Applier::Helm4 } else { Applier::Helm3 };
         render(session, helm, Some(&handoff.invocation), &text, Some(&hooks))
     });

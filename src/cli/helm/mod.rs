@@ -1,6 +1,8 @@
 //! Helm's two ways to run holdfast: as `helm holdfast`, and as a plain post-renderer.
 
+mod again;
 mod around;
+mod crds;
 mod handoff;
 mod history;
 mod hooks;

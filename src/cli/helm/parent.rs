@@ -9,6 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
+use super::again::HelmCommand;
+use super::handoff::Handoff;
 use crate::host::helm::{CommandLine, Invocation};
 use crate::policy::options::Applier;
 
@@ -23,8 +25,8 @@ pub(super) struct Parent {
     pub(super) is_direct: bool,
     pub(super) program: Option<PathBuf>,
     /// Its command line, without the program.
-    pub(super) words: Vec<String>,
-    pub(super) folder: Option<PathBuf>,
+    words: Vec<String>,
+    folder: Option<PathBuf>,
     pid: Pid,
 }
 
@@ -45,6 +47,18 @@ impl Parent {
             pid = process.parent()?;
         }
         None
+    }
+
+    /// Its command, if that is known.
+    pub(super) fn command(&self) -> Option<HelmCommand> {
+        let (program, handoff) = (self.program.clone()?.into(), Handoff::of_plain(self.invocation.clone()?));
+        Some(HelmCommand {
+            program,
+            words: self.words.clone(),
+            variables: Vec::new(),
+            folder: self.folder.clone(),
+            handoff,
+        })
     }
 
     /// Writes to the stderr that the user sees where the system allows that, else to the terminal.

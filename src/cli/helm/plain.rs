@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result};
 use clap::Parser;
 
+use super::again::HelmCommand;
 use super::parent::{Parent, ask_version};
 use super::render::{Rendered, render};
 use super::{Flags, hooks};
@@ -30,11 +31,13 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         let mut session = Session::new(&Flags::try_parse_from(arguments)?.shared)?;
         session.style.colour = false;
         session.style.rerun = Rerun::PostRenderer;
-        let hooks = match &parent {
+        let again = parent.as_ref().and_then(Parent::command);
+        let hooks = match again.as_ref().zip(invocation) {
             _ if helm == Applier::Helm4 => Some(String::new()),
-            Some(parent) => hooks::of_parent(parent)?,
+            Some((again, invocation)) => hooks::of_parent(again, invocation)?,
             None => None,
         };
+        session.settings.renderer = again.map(HelmCommand::into_renderer);
         render(session, helm, invocation, &text, hooks.as_deref())
     });
     let Rendered { status, manifests, diagnostics } = rendered;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
 use tempfile::NamedTempFile;
 
+use super::again::HelmCommand;
 use super::handoff::{Answer, Handoff, Job};
 use super::{Flags, helm_program, hooks, parent, values, variable};
 use crate::cli::{FAILED, console};
@@ -61,7 +62,9 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
         Verb::Upgrade | Verb::Install | Verb::Template => {}
     }
     let _values = values::spool(&mut run.words)?;
-    super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
+    super::crds::beside(&run, &flags, || {
+        super::recreate::run_if_asked(&run, &flags)?.map_or_else(|| carry_out(&run), Ok)
+    })
 }
 
 /// Does what the user asked. Objects marked for recreation stop a run that writes; see `render`.
@@ -130,12 +133,22 @@ impl Run {
         Ok(command)
     }
 
+    /// The same command, to be run as a dry run.
+    pub(super) fn again(&self) -> Result<HelmCommand> {
+        let command = self.command()?;
+        let variables =
+            command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))).collect();
+        let handoff = Handoff::new(self, Job::Filter);
+        Ok(HelmCommand { program: helm_program(), words: words_of(&command), variables, folder: None, handoff })
+    }
+
     /// Runs Helm to its end. The status is holdfast's if holdfast stopped Helm, else Helm's.
     pub(super) fn execute(&self, mut command: Command) -> Result<Answer> {
         let file = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
         let mut helm = |hooks: Option<&Path>| {
             let mut handoff = Handoff::new(self, if self.captures { Job::Capture } else { Job::Filter });
             (handoff.answer, handoff.hooks) = (file.path().to_owned(), hooks.map(Path::to_owned));
+            handoff.words = words_of(&command);
             handoff.hand_to(&mut command)?;
             command.spawn().and_then(interrupt::wait_for).context("cannot run helm")
         };
@@ -148,6 +161,10 @@ impl Run {
         }
         Ok(answer)
     }
+}
+
+fn words_of(command: &Command) -> Vec<String> {
+    command.get_args().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
 /// Starting Helm once more to ask would take most of the time that holdfast may add to an upgrade.

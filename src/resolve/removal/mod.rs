@@ -178,11 +178,6 @@ impl Removal {
     }
 }
 
-/// Whether a manifest is one that only a pin keeps in the release.
-pub(super) fn is_kept_by_pin(manifest: &Value) -> bool {
-    record::read(manifest).iter().any(|(path, _)| *path == FieldPath::of(&["metadata", "name"]))
-}
-
 fn keep_remedy(flags: Result<String, String>) -> Remedy {
     Remedy { goal: KEEP.to_owned(), ..Remedy::by(Action::Pin, flags) }
 }
@@ -193,11 +188,19 @@ fn keep_what_is_named(upgrade: &Upgrade, all: &mut [Removal]) {
         removal.pins && removal.removed.kept.is_some() && Family::of(&removal.delete.object).runs_pods()
     };
     let workloads = Vec::from_iter(all.iter().filter(is_kept_workload).map(|removal| removal.delete.object.clone()));
+    // A set that a pin has left its name keeps its live `serviceName` too.
+    let sets = upgrade
+        .objects
+        .iter()
+        .filter(|set| Family::of(set.manifest) == Family::StatefulSet && record::has_name(set.manifest));
+    let sets = Vec::from_iter(sets.filter_map(|set| upgrade.live_object(&set.id).ok()));
     for other in all.iter_mut().filter(|other| other.removed.holds.is_none()) {
-        let names = |workload: &&Value| {
-            pod::uses(workload, &other.delete.object) || stateful_set::service_id(workload) == other.removed.id
+        let is_served = |workload: &&Value| {
+            ObjectId { namespace: other.removed.id.namespace.clone(), ..stateful_set::service_id(workload) }
+                == other.removed.id
         };
-        let Some(workload) = workloads.iter().find(names) else { continue };
+        let names = |workload: &&Value| pod::uses(workload, &other.delete.object) || is_served(workload);
+        let Some(workload) = workloads.iter().find(names).or_else(|| sets.iter().find(is_served)) else { continue };
         let Some(last) = other.delete.last.clone() else { continue };
         other.removed.warnings.push(format!("{} stays too, and names it", ObjectId::of(workload)));
         other.pins = true;
