@@ -7,7 +7,7 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExp
 
 use super::value::{Outcome, Val};
 use super::{Budget, Fault, library, macros, operators};
-use crate::model::redact::is_withheld;
+use crate::model::redact::{WITHHELD, is_withheld};
 
 /// The functions that do not look into their arguments.
 const PASS_ON: [&str; 5] = ["dyn", "type", "of", "or", "orValue"];
@@ -157,6 +157,10 @@ impl<'a> Scope<'a> {
         let right = self.eval(b)?;
         if ![op::EQUALS, op::NOT_EQUALS, op::IN].contains(&name) {
             [&left, &right].into_iter().try_for_each(|operand| self.readable(operand, false))?;
+        }
+        // A digest tells whether it equals another text, but the bare marker does not.
+        if [&left, &right].into_iter().any(|operand| matches!(operand, Val::Str(text) if &**text == WITHHELD)) {
+            return Err(Fault::unevaluated("it reads a value that the snapshot withholds"));
         }
         operators::binary(name, left, &right, self.budget)
     }

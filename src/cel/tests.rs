@@ -244,3 +244,10 @@ fn the_deepest_rules_that_are_allowed_fit_a_small_stack() {
     let run = move || rules.iter().for_each(|rule| assert_eq!(verdict(rule), Ok(true), "{rule}"));
     std::thread::Builder::new().stack_size(1 << 20).spawn(run).unwrap().join().unwrap();
 }
+
+#[test]
+fn a_withheld_value_is_not_taken_to_differ() {
+    for rule in ["self.text != 'holdfast-withheld'", "!('holdfast-withheld' in ['a'])"] {
+        assert!(refusal(rule).contains("withholds"), "{rule}");
+    }
+}

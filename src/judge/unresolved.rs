@@ -97,9 +97,9 @@ pub(super) fn in_name(rendered: &Rendered, settings: &Settings) -> Option<Proble
 /// Leaves unchecked a difference that may vanish once a value is final, or that rests on a withheld live value.
 pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) -> Option<Problem> {
     let (live, wanted) = request.values(path);
-    if live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
-        && (wanted.is_some() || !request.rendered.id.is_secret())
-    {
+    let is_unknown = live.and_then(Value::as_str).is_some_and(withheld::is_unknown)
+        && (wanted.is_some() || !request.rendered.id.is_secret());
+    if is_unknown || has_unknown_keys(request, path) {
         let why = "The live value is not known here, so it cannot be compared. A cluster can tell.";
         return Some(request.problem(Category::Unchecked, rule, path, why));
     }
@@ -129,6 +129,13 @@ pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) ->
         _ => return None,
     };
     Some(not_final(request, path, why))
+}
+
+/// Whether a list differs only in that the keys of its live items are withheld.
+fn has_unknown_keys(request: &ApplyRequest, path: &FieldPath) -> bool {
+    let Some(prediction) = &request.prediction else { return false };
+    let (Some(old), Some(new)) = (path.get(&prediction.old), path.get(&prediction.new)) else { return false };
+    old.get(0).is_some_and(Value::is_object) && old != new && withheld::may_equal(old, new)
 }
 
 /// An unchecked reference as a conflict, if the live, final name would make it certain whatever kustomize does.

@@ -31,6 +31,22 @@ pub(crate) fn is_unknown(text: &str) -> bool {
     text == WITHHELD
 }
 
+/// Whether the two may be the same, for all that is known of the live one.
+pub(crate) fn may_equal(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::String(text), _) if is_unknown(text) => true,
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| may_equal(live, wanted))
+        }
+        (Value::Object(live), Value::Object(wanted)) => {
+            let has_like =
+                |(key, live): (&String, &Value)| wanted.get(key).is_some_and(|wanted| may_equal(live, wanted));
+            live.len() == wanted.len() && live.iter().all(has_like)
+        }
+        _ => live == wanted,
+    }
+}
+
 /// Whether any part of the value was withheld.
 pub(crate) fn is_in(value: &Value) -> bool {
     let mut found = false;

@@ -210,8 +210,7 @@ impl<'a> Prover<'a> {
             pinned: draft.pinned.as_ref(),
             stays: matches!(draft.action, Action::None | Action::Pin),
         }));
-        let selection::Repairs { edits, warnings, mut impossible } =
-            selection::repair(self.upgrade, &states, &self.outside)?;
+        let selection::Repairs { edits, mut impossible } = selection::repair(self.upgrade, &states, &self.outside)?;
         let mut followers = Vec::new();
         for (at, edits) in edits.iter().filter(|_| impossible.is_empty()) {
             followers.push((*at, edits, self.follow(&all[*at], &drafts[*at], edits)));
@@ -243,7 +242,6 @@ impl<'a> Prover<'a> {
             }
             (draft.followed, draft.follows) = (Some(manifest), findings);
         }
-        warnings.into_iter().for_each(|(at, warning)| drafts[at].warnings.push(warning));
         Ok(true)
     }
 

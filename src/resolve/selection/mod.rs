@@ -49,7 +49,6 @@ pub(super) struct Edit {
 #[derive(Default)]
 pub(super) struct Repairs {
     pub(super) edits: BTreeMap<usize, Vec<Edit>>,
-    pub(super) warnings: Vec<(usize, String)>,
     /// The objects whose pin would break a selector, and how.
     pub(super) impossible: Vec<(usize, String)>,
 }

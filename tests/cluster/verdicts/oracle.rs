@@ -55,7 +55,9 @@ fn with_a_cluster(version: KubeVersion) {
                 }
             }
             let (whole, object) = (&from_snapshot[&file]["verdict"], &withheld[&file]);
-            let needs_text = object["kind"] == "Secret" || object["fields"][0]["rule"] == "crd-rule";
+            let needs_text = object["kind"] == "Secret"
+                || object["fields"][0]["rule"] == "crd-rule"
+                || object["fields"].to_string().contains("(hidden)");
             if object["verdict"] != *whole && !(object["verdict"] == "unchecked" && needs_text) {
                 wrong.push(format!("{applier} {} without free text: expected {whole}, got {object}", name(case)));
             }

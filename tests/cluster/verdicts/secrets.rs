@@ -152,7 +152,7 @@ fn made_from(password: &str, hash: &str) -> String {
     );
     let template = format!(
         "{{metadata: {{labels: {{app: shop, config-hash: {hash}}}, annotations: {{checksum/config: {hash}}}}}, \
-         spec: {{containers: [{{{container}}}]}}}}"
+         spec: {{containers: [{{{container}}}], imagePullSecrets: [{{name: keys-{kustomize}}}]}}}}"
     );
     let workload = |kind: &str, name: &str| {
         format!(

@@ -52,7 +52,7 @@ fn rbac(kind: &str, name: &str, rest: &str) -> String {
 fn a_new_service_follows_a_pin_and_keeps_its_run_time_labels() {
     let before = deployment("shop", "app: shop, version: v1", "app: shop, version: v1");
     let after = before.replace("v1}", "v2}") + &service("leader", "app: shop, version: v2, role: leader");
-    let output = pinned(&before, &after);
+    let output = pinned_beside(&before, "", &after);
     assert_eq!(output[1]["spec"]["selector"], json!({"app": "shop", "version": "v1", "role": "leader"}));
     assert!(output[1]["metadata"]["annotations"]["holdfast/pinned"].as_str().unwrap().contains("v2"));
 }
@@ -164,11 +164,7 @@ fn a_new_selector_does_not_follow_onto_strangers() {
     let (before, after) = (app("web", "app: shop"), app("web", "app: web") + &service("web", "app: web"));
     let output = beside(&before, &app("worker", "app: shop"), &after, "--on-change pin");
     assert_eq!(output.stderr_has("it would take in Deployment default/worker").code, 1);
-    let sandbox = Sandbox::offline();
-    sandbox.write("before.yaml", before);
-    let run = || sandbox.holdfast().words("--previous before.yaml --on-change pin").stdin(&after);
-    run().ok().stderr_has("What else spec.selector selects now was not checked");
-    run().arg("--strict").exits(1).stderr_has("which other pods it then selects is not known");
+    assert!(refusal(&before, &after).contains("which other pods it then selects is not known"));
 }
 
 #[test]
