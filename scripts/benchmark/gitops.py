@@ -69,12 +69,14 @@ def gate(rig: Rig, runs: int, upgrades: int, count: int) -> tuple[list[float], f
     rig.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "tls.key", "-out", "tls.crt",
             "-subj", "/CN=gate", "-addext", "subjectAltName=IP:127.0.0.1")
     context = ssl.create_default_context(cafile=rig.dir / "tls.crt")
-    command = [rig.binary, "gate", "--listen=127.0.0.1:0", "--tls-cert=tls.crt", "--tls-key=tls.key"]
+    token = "0" * 32
+    (rig.dir / "token").write_text(token)
+    command = [rig.binary, "gate", "--listen=127.0.0.1:0", "--tls-cert=tls.crt", "--tls-key=tls.key", "--token-file=token"]
     with subprocess.Popen(command, cwd=rig.dir, env={"KUBECONFIG": rig.direct}, stderr=subprocess.PIPE, text=True) as child:
         def ask(body: bytes) -> float:
             start = time.perf_counter()
             connection = http.client.HTTPSConnection(address, context=context, timeout=30)
-            connection.request("POST", "/validate?timeout=10s", body, {"Content-Type": "application/json"})
+            connection.request("POST", f"/validate/{token}?timeout=10s", body, {"Content-Type": "application/json"})
             response = json.load(connection.getresponse())["response"]
             if not response["allowed"] or response.get("warnings"):
                 raise SystemExit(f"bench: the gate did not pass an upgrade: {response}")
