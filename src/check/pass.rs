@@ -66,7 +66,7 @@ pub(super) fn run(
     let hooks = hooks::judge(&upgrade, &mut dry_runner)?;
     let unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
     let mut notes = notes::limits(&upgrade, &judgements, server.is_some() && settings.probe != Some(Probe::None));
-    let Resolved { mut objects, doubted: in_doubt, mut consented } =
+    let Resolved { mut objects, doubted: in_doubt, mut consented, predecessors } =
         resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
     for (at, newline::Restored { manifest, warning }) in &restored {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
@@ -118,7 +118,8 @@ pub(super) fn run(
     for note in unserved {
         outcome.raise(Concern::Refusal, note);
     }
-    outcome.consented.extend(consented);
+    outcome.consented = consented;
+    outcome.predecessors = predecessors;
     Ok((outcome, decisions))
 }
 

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::refusal::{self, Answer};
-use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered, Upgrade, leftover, unresolved};
+use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered, Upgrade, leftover, predecessor, unresolved};
 use crate::applier::{Strategy, merge_patch};
 use crate::kinds::service::without_ports_of;
 use crate::live::server::{Server, Verb, Write};
@@ -191,6 +191,11 @@ impl Probe<'_> {
 
     fn invalid(&mut self, reply: &Status) {
         let mut problems = self.of_categories(&[Category::Invalid]);
+        if let Some(old) = predecessor::find(&self.request, reply).filter(|_| problems.is_empty()) {
+            let problem = predecessor::problem(&old);
+            self.found.predecessor = Some(old);
+            return self.conclude(vec![problem]);
+        }
         let undecodable =
             problems.iter().any(|problem| matches!(problem.basis, Basis::Type | Basis::UnknownField | Basis::Apply));
         for (path, reason) in refusal::reasons(&self.request, reply).into_iter().filter(|_| !undecodable) {

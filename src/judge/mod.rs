@@ -14,6 +14,7 @@ mod managers;
 pub(crate) mod newline;
 mod order;
 mod preconditions;
+pub(crate) mod predecessor;
 mod prerequisites;
 mod problem;
 pub(crate) mod reach;

@@ -78,7 +78,7 @@ fn stays_headless(request: &ApplyRequest, found: &mut Judgement) {
         return;
     }
     let last_sent = request.method.last_sent(&request.live, request.decoder.shape);
-    if !last_sent.is_some_and(|last| text(&last, "/spec/clusterIP") == "None") {
+    if last_sent.is_none_or(|last| text(&last, "/spec/clusterIP") != "None") {
         return;
     }
     let reason = "The update passes, but the Service stays headless, although the manifest no longer asks for that.";

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Directed;
+use crate::model::object::ObjectId;
 use crate::model::outcome::{Finding, Remedy, Verdict};
 use crate::model::path::FieldPath;
 
@@ -139,6 +140,8 @@ pub(crate) struct Judgement {
     pub(crate) last_applied_unknown: bool,
     /// What the applier is told to do in place of an update.
     pub(crate) directed: Option<Directed>,
+    /// The dropped object that must go before this new one can be created.
+    pub(crate) predecessor: Option<ObjectId>,
     /// Whether the applier will replace the object, so that no conflict counts.
     pub(crate) is_replaced: bool,
 }

@@ -33,6 +33,8 @@ pub(crate) struct Upgrade<'a> {
     pub(super) freed_ports: OnceLock<HashMap<u64, usize>>,
     /// Whether client-side kubectl has applied any object of the stream.
     pub(super) has_kubectls_objects: OnceLock<bool>,
+    /// The objects of the last release that the manifests no longer have, each with its last manifest.
+    pub(super) dropped: &'a [(ObjectId, Value)],
     earlier: &'a [Rendered<'a>],
     first: HashMap<&'a ObjectId, &'a Rendered<'a>>,
     definitions: BTreeMap<(&'a str, &'a str), Definitions<'a>>,
@@ -46,7 +48,7 @@ pub(super) struct Definitions<'a> {
 
 impl<'a> Upgrade<'a> {
     pub(crate) fn new(
-        Contents { objects, hooks, earlier, .. }: &'a Contents<'a>,
+        Contents { objects, hooks, earlier, dropped, .. }: &'a Contents<'a>,
         live: &'a Live,
         settings: &'a Settings,
     ) -> Self {
@@ -73,6 +75,7 @@ impl<'a> Upgrade<'a> {
             objects,
             hooks,
             earlier,
+            dropped,
             freed_ports: OnceLock::new(),
             has_kubectls_objects: OnceLock::new(),
             live,

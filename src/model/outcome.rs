@@ -164,6 +164,18 @@ impl Remedy {
     }
 }
 
+/// What makes an object's verdict `Immutable`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum ConflictKind {
+    /// The server refuses its update.
+    #[default]
+    Update,
+    /// The server refuses its creation while its predecessor stands.
+    Predecessor,
+    /// The server accepts it, and a workload's data does not survive that.
+    Reach,
+}
+
 /// The result for one object.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -192,6 +204,8 @@ pub struct Judged {
     pub probed: bool,
     /// Whether the operator let it through unjudged. Its verdict is then `Unchecked`.
     pub skipped: bool,
+    /// What makes it a conflict, if it is one.
+    pub(crate) conflict: ConflictKind,
     /// Whether it is unchecked because a look at it failed, and not for a blind spot of the run's mode.
     pub(crate) is_unread: bool,
     /// The manifest to apply, if it differs from the input. It can hold Secret values.
@@ -276,6 +290,8 @@ pub struct Outcome {
     pub(crate) concerns: Vec<(Concern, String)>,
     /// The objects that can take consent, beside those in conflict and those that are removed with data.
     pub(crate) consented: Vec<ObjectId>,
+    /// For each marked object that is new, the object of another name that it replaces.
+    pub(crate) predecessors: BTreeMap<ObjectId, ObjectId>,
     /// How many manifests came in.
     pub(crate) manifests: usize,
     /// For a run that stops, if that was worked out.

@@ -38,3 +38,9 @@ pub(crate) fn has_word(text: &str, value: &str) -> bool {
         !is_letter(text[..start].chars().next_back()) && !is_letter(text[start + value.len()..].chars().next())
     })
 }
+
+/// Whether the text holds an object's name, other than as a part of a longer name.
+pub(crate) fn has_name(text: &str, name: &str) -> bool {
+    let words = text.split(|character: char| !character.is_alphanumeric() && !"-.".contains(character));
+    words.map(|word| word.trim_end_matches('.')).any(|word| word == name)
+}

@@ -17,7 +17,7 @@ pub mod redact {
 pub(crate) use advice::Rerun;
 
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, DeleteCause, Finding, Judged, Outcome, Remedy, Removed, Verdict};
+use crate::model::outcome::{Action, ConflictKind, DeleteCause, Finding, Judged, Outcome, Remedy, Removed, Verdict};
 use crate::model::status::Concern;
 
 /// What a report says of the run around the findings.
@@ -101,7 +101,11 @@ pub(crate) fn headline(object: &Judged) -> Option<&'static str> {
         (Action::Pin, Verdict::Immutable) => Some("keeps its live values"),
         (Action::Pin, _) => Some("follows a pin on another object"),
         (Action::Recreate, _) => Some("is marked for recreation"),
-        (_, Verdict::Immutable) => Some("cannot be updated"),
+        (_, Verdict::Immutable) => Some(match object.conflict {
+            ConflictKind::Update => "cannot be updated",
+            ConflictKind::Predecessor => "cannot be created yet",
+            ConflictKind::Reach => "would put data out of reach",
+        }),
         (_, Verdict::Invalid) => Some("is invalid, and recreating it would not help"),
         (_, Verdict::Blocked) => Some("is blocked"),
         (_, Verdict::Unchecked) if object.skipped => Some("is skipped"),
@@ -127,14 +131,20 @@ pub(crate) fn summary(outcome: &Outcome, setting: &Setting) -> String {
     .filter(|(count, _)| *count > 0)
     .map(|(count, what)| format!("{count} {what}"))
     .collect();
-    let is_dropped =
-        |object: &Judged| object.action == Action::Abort && matches!(object.verdict, Verdict::New | Verdict::Accepted);
-    let fate = if count(&is_dropped) > 0 { "refused or applied wrongly" } else { "refused" };
+    let is_accepted = |object: &Judged| {
+        object.action == Action::Abort
+            && (matches!(object.verdict, Verdict::New | Verdict::Accepted) || object.conflict == ConflictKind::Reach)
+    };
+    let fate = match count(&is_accepted) {
+        0 => "be refused",
+        accepted if accepted == refused => "pass the server and do harm",
+        _ => "be refused or do harm",
+    };
     let sentence = match (refused, others.join(", ")) {
         (0, others) if others.is_empty() => format!("No conflict in {total}{place}."),
         (0, others) => format!("Of {total}{place}: {others}."),
-        (_, others) if others.is_empty() => format!("{refused} of {total} would be {fate}{place}."),
-        (_, others) => format!("{refused} of {total} would be {fate}{place}; {others}."),
+        (_, others) if others.is_empty() => format!("{refused} of {total} would {fate}{place}."),
+        (_, others) => format!("{refused} of {total} would {fate}{place}; {others}."),
     };
     let removed = |action: Action| outcome.removed.iter().filter(|object| object.action == action).count();
     let mut sentences = Vec::new();

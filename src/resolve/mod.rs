@@ -3,6 +3,7 @@
 mod directed;
 pub(crate) mod moves;
 mod pin;
+mod predecessor;
 mod proof;
 pub(crate) mod reach;
 pub(crate) mod record;
@@ -14,14 +15,14 @@ mod ways_out;
 pub(crate) mod whole;
 mod wisdom;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
 use crate::judge::{ApplyRequest, Basis, Category, DryRunner, Judgement, Rendered, Upgrade};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Judged, Verdict};
+use crate::model::outcome::{Action, ConflictKind, Judged, Verdict};
 use crate::policy::{OnChange, Settings, mark};
 use proof::{Draft, Prover};
 use recreation::Recreation;
@@ -41,6 +42,8 @@ pub(crate) struct Resolved {
     pub(crate) doubted: Vec<ObjectId>,
     /// Those that the applier replaces, which can take consent.
     pub(crate) consented: Vec<ObjectId>,
+    /// See [`Outcome`](crate::Outcome).
+    pub(crate) predecessors: BTreeMap<ObjectId, ObjectId>,
 }
 
 pub(crate) fn resolve(
@@ -61,9 +64,20 @@ pub(crate) fn resolve(
         resolution.adopt(upgrade, draft, recreation.as_ref());
     }
     ways_out::add(&prover, &mut all, &drafts, recreations, dry_runner)?;
+    let mut predecessors = BTreeMap::new();
+    for resolution in &mut all {
+        if let Some(old) = predecessor::resolve(upgrade, resolution) {
+            predecessors.insert(resolution.rendered.id.clone(), old);
+        }
+    }
     let doubted =
         all.iter().filter(|resolution| resolution.is_doubted).map(|resolution| resolution.rendered.id.clone());
-    Ok(Resolved { doubted: doubted.collect(), consented, objects: all.into_iter().map(Resolution::finish).collect() })
+    Ok(Resolved {
+        doubted: doubted.collect(),
+        consented,
+        predecessors,
+        objects: all.into_iter().map(Resolution::finish).collect(),
+    })
 }
 
 /// What the policy makes of each object. A pin that nobody asked for is made only if it is wise.
@@ -127,6 +141,7 @@ impl<'a> Resolution<'a> {
             warnings: std::mem::take(&mut found.warnings),
             probed: found.probed,
             skipped: rendered.skipped,
+            conflict: if found.predecessor.is_some() { ConflictKind::Predecessor } else { ConflictKind::Update },
             is_unread,
             edited: None,
         };

@@ -9,6 +9,7 @@ use super::Resolution;
 use super::proof::Draft;
 use crate::judge::Upgrade;
 use crate::kinds::{Family, Kind, binding, secret};
+use crate::model::gitops;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Action;
@@ -113,6 +114,10 @@ impl<'a> Wisdom<'a> {
         let mut changes = Vec::new();
         for (resolution, draft) in self.all.iter().zip(self.drafts) {
             let rendered = resolution.rendered;
+            // What Flux applies for it is judged, and pinned, by itself.
+            if gitops::is_helm_release(&rendered.id) {
+                continue;
+            }
             let live = self.upgrade.live_object(&rendered.id).unwrap_or_default();
             let change = TextChange::between(&rendered.id, &live, draft.manifest().unwrap_or(rendered.manifest));
             if !change.gained.is_empty() && !change.lost.is_empty() {

@@ -22,6 +22,7 @@ use crate::model::helm::ReleaseId;
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, items, text};
 use crate::model::redact::Redactor;
 use crate::model::version::KubeVersion;
+use crate::policy::Renderer;
 pub(super) use chart::{LocalChart, copy_folder, is_chart};
 
 const INPUT: &str = "rendered.yaml";
@@ -119,6 +120,30 @@ impl Render<'_> {
         let manifests = definitions.split_off(definitions.iter().position(is_template).unwrap_or(definitions.len()));
         definitions.retain(|manifest| ObjectId::of(&manifest.value).is_definition());
         Ok(Template { definitions, manifests, misses_lookup: looks_up && self.cluster.is_none(), missed_api })
+    }
+
+    /// Renders the same again when it is asked to, through the release's own post-renderers.
+    pub(super) fn renderer(&self) -> Renderer {
+        let (chart, object, namespace) =
+            (self.chart.clone(), self.release.object.clone(), self.release.namespace.clone());
+        let (action, values, capabilities) = (self.action, self.values.clone(), self.capabilities.clone());
+        let cluster = self.cluster.cloned();
+        let render = move || {
+            let release = &HelmRelease::new(&object, Some(&namespace))?;
+            let (cluster, redactor) = (cluster.as_ref(), &Redactor::new(false, Vec::new));
+            let again = Render {
+                chart: &chart,
+                release,
+                action,
+                values: &values,
+                capabilities: &capabilities,
+                cluster,
+                redactor,
+            };
+            post_render(again.template()?.manifests, &Renderers::of(&object), redactor)
+        };
+        // No redactor has seen what Helm says of a failure.
+        Renderer::new(move || render().map_err(|_| "it has failed".to_owned()))
     }
 
     fn locally(&self, chart: &Path, values: &Value, action: HelmAction) -> Result<Vec<Manifest>> {

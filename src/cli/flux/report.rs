@@ -158,6 +158,7 @@ pub(super) fn entry_of(id: &ObjectId, manifest: &Value, rule: &str, reason: Stri
         warnings: Vec::new(),
         probed: false,
         skipped: false,
+        conflict: Default::default(),
         is_unread: false,
         edited: None,
     }

@@ -94,6 +94,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags, name: &str) -> Result<u8> {
         let past = Past { blank: &blank, recall: &|_, _| bail!("only --repo renders it") };
         Change { release: &release, upgrade: &upgrade, past, was_applied: &|_| false }.judge(&mut session)?
     };
+    outcome.notes.extend(crate::check::idle_flags(&outcome, &session.settings));
     let mut commands = Vec::new();
     if !flags.manifests {
         let objects = report::abort_what_stalls(&mut outcome, &plan, flags.check);

@@ -28,7 +28,7 @@ use crate::model::outcome::{Action, Outcome, Verdict, Way};
 use crate::model::redact::Redactor;
 use crate::model::status::Concern;
 use crate::policy::options::{Applier, Host};
-use crate::policy::{Rule, annotated};
+use crate::policy::{Renderer, Rule, annotated};
 
 /// The field manager of Flux's Helm releases.
 pub(super) const MANAGER: &str = "helm-controller";
@@ -53,6 +53,7 @@ pub(super) struct Upgrade {
     pub(super) chart_name: Option<String>,
     /// Whether that chart called `lookup`, and there was no cluster to answer.
     pub(super) misses_lookup: bool,
+    pub(super) renderer: Option<Renderer>,
     /// For a HelmRelease, the release that it has so far.
     pub(super) prior: Prior,
     pub(super) patching: Patching,
@@ -208,8 +209,12 @@ impl Upgrade {
             None => known.clone(),
         };
         let redactor = &Redactor::new(false, find_secrets);
-        let Template { definitions, manifests, misses_lookup, missed_api } =
-            Render { chart, release, action, values: &values, capabilities, cluster, redactor }.template()?;
+        let render = Render { chart, release, action, values: &values, capabilities, cluster, redactor };
+        let Template { definitions, manifests, misses_lookup, missed_api } = render.template()?;
+        // What a `lookup` would have kept looks generated without it.
+        if !misses_lookup {
+            self.renderer = Some(render.renderer());
+        }
         self.chart_name = chart.metadata["name"].as_str().map(str::to_owned);
         self.misses_lookup = misses_lookup;
         if let Some(api) = missed_api {
@@ -272,6 +277,7 @@ impl Upgrade {
         let stamped = Vec::from_iter(self.manifests.iter().map(|manifest| self.stamps.on(manifest)));
         let own = self.definitions.iter().map(|manifest| manifest.value.clone());
         session.settings.definitions = own.chain(session.settings.definitions.iter().cloned()).collect();
+        session.settings.renderer.clone_from(&self.renderer);
         let mut outcome = self.check(&stamped, session).context("the rendered manifests")?;
         outcome.objects.iter_mut().for_each(|object| self.secrecy.mask(object, &stamped[object.index].value));
         for (concern, note) in &self.doubts {

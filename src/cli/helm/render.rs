@@ -55,6 +55,10 @@ pub(super) fn render(
              add --post-renderer-args=--namespace=NAME and --post-renderer-args=--context=NAME"
         ),
     }
+    // Without a cluster, what the chart's `lookup` would keep looks generated.
+    if session.is_offline() {
+        session.settings.renderer = None;
+    }
     let writes = invocation.is_none_or(|invocation| invocation.writes);
     session.style.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
     ensure!(

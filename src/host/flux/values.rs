@@ -56,6 +56,7 @@ impl Source {
 }
 
 /// What a chart is rendered with.
+#[derive(Clone)]
 pub(crate) struct Values {
     pub(crate) file: Value,
     /// Arguments of `--set`. Helm reads a number in a file as a float, but Flux keeps a `targetPath`'s an integer.

@@ -131,6 +131,10 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &Change<'a>) -> Break<'a> {
     let reason = format!(
         "The chart generates this key anew in every render. {reader} reads it, and may have stored the live value with its data."
     );
+    let by_hand = match upgrade.settings.no_lookup {
+        true => ("if the chart keeps it by `lookup`", "--dry-run=server"),
+        false => ("fix it for good", "give the chart the live value, or an existing Secret that holds it"),
+    };
     Break {
         rendered: secret,
         finding: Finding { rule: "generated-secret".to_owned(), path, live, desired, reason },
@@ -139,7 +143,7 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &Change<'a>) -> Break<'a> {
         left: Vec::new(),
         successor: None,
         fixes: fixes(upgrade, change),
-        by_hand: ("fix it for good", "give the chart the live value, or an existing Secret that holds it".to_owned()),
+        by_hand: (by_hand.0, by_hand.1.to_owned()),
     }
 }
 

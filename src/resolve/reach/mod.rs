@@ -13,7 +13,7 @@ use crate::judge::{Judgement, Upgrade};
 use crate::manifest::Manifest;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Removed, Verdict, Way};
+use crate::model::outcome::{Action, ConflictKind, Finding, Judged, Outcome, Remedy, Removed, Verdict, Way};
 use crate::model::path::FieldPath;
 use crate::policy::options::Host;
 use crate::policy::{OnChange, Rule, Settings, consent_flag};
@@ -179,8 +179,9 @@ impl Decision {
                 judged.remedies.push(remedy.clone());
             }
         }
-        if !judged.verdict.is_refused() {
+        if judged.action != Action::Abort || !judged.verdict.is_refused() {
             judged.verdict = Verdict::Immutable;
+            judged.conflict = ConflictKind::Reach;
         }
         judged.action = Action::Abort;
         judged.edited = None;

@@ -45,6 +45,6 @@ pub(in crate::resolve) fn of(
 /// Whether an operator may keep data for the object. `holdfast flux` follows Flux's own appliers by itself.
 fn may_manage_data(upgrade: &Upgrade, id: &ObjectId) -> bool {
     let is_applier = gitops::is_helm_release(id) || gitops::is_kustomization(id);
-    let is_followed = is_applier && upgrade.settings.host == Host::Flux && upgrade.settings.applied_by.is_some();
+    let is_followed = is_applier && upgrade.settings.host == Host::Flux;
     Kind::for_id(id).family == Family::Custom && !is_harmless(id) && !is_followed
 }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use serde_json::Value;
@@ -41,13 +43,14 @@ impl ChartFile {
 }
 
 /// A folder or an archive.
+#[derive(Clone)]
 pub(in crate::cli::flux) struct LocalChart {
     /// What messages call it.
     pub(in crate::cli::flux) name: String,
     /// Its `Chart.yaml`.
     pub(in crate::cli::flux) metadata: Value,
     path: PathBuf,
-    copy: Option<TempDir>,
+    copy: Option<Arc<TempDir>>,
 }
 
 impl LocalChart {
@@ -109,7 +112,7 @@ impl LocalChart {
             }
             let mut folders = std::fs::read_dir(copy.path())?.flatten().map(|entry| entry.path());
             self.path = folders.find(|folder| is_chart(folder)).context("the archive holds no chart")?;
-            self.copy = Some(copy);
+            self.copy = Some(copy.into());
         }
         Ok(&self.path)
     }

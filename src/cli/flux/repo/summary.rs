@@ -8,6 +8,7 @@ use super::applier::{Applier, Kind};
 use super::judge::Judged;
 use super::name_of;
 use super::walk::Walk;
+use crate::check;
 use crate::cli::args::Shared;
 use crate::cli::flux::recreation::{self, Recreation};
 use crate::cli::flux::upgrade::Verdicts;
@@ -56,6 +57,7 @@ impl Summary {
         }
         all.commands = recreation::commands(&recreations, flags, shared);
         all.drop_repeats();
+        all.outcome.notes.extend(check::idle_flags(&all.outcome, settings));
         all
     }
 
@@ -68,6 +70,7 @@ impl Summary {
         self.applied.push(entry);
 
         self.outcome.adopt_notes(&outcome);
+        self.outcome.consented.append(&mut outcome.consented);
         let Outcome { mut objects, removed, .. } = outcome;
         if matches!(applier.kind, Kind::HelmRelease(_)) {
             for object in &mut objects {
