@@ -8,8 +8,8 @@ use super::{MANY, Scene, check, frozen, stream, verdicts};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{ControlPlane, Spec, eventually};
 
-/// The requests that every run makes.
-const VERSION_AND_NAMESPACE: usize = 2;
+/// The requests that every run makes: for the version, the namespace and unfinished runs.
+const USUAL: usize = 3;
 
 fn watching() -> Proxy {
     Proxy::start(ControlPlane::shared(), |_| Fault::None)
@@ -41,7 +41,7 @@ pub(crate) fn widget(api_version: &str, size: u32) -> Value {
 fn a_small_release_is_read_by_name_with_no_discovery() {
     let (scene, proxy) = (Scene::new(5), watching());
     scene.is_judged_by(check(&proxy.sandbox, &scene.namespace, &scene.manifests).words("--probe none"));
-    assert_eq!((proxy.count("/configmaps/map-"), proxy.seen().len()), (5, 5 + VERSION_AND_NAMESPACE));
+    assert_eq!((proxy.count("/configmaps/map-"), proxy.seen().len()), (5, 5 + USUAL));
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_large_release_is_read_by_one_list() {
     let manifests = stream([frozen("added", "")]) + &scene.manifests;
     let output = check(&proxy.sandbox, &scene.namespace, &manifests).words("--probe none").exits(1);
     assert_eq!(verdicts(&output), [vec!["new"], vec!["accepted"; MANY - 1], vec!["immutable"]].concat());
-    assert_eq!((proxy.count("/configmaps?"), proxy.seen().len()), (1, 1 + VERSION_AND_NAMESPACE));
+    assert_eq!((proxy.count("/configmaps?"), proxy.seen().len()), (1, 1 + USUAL));
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_secret_that_the_selector_hides_is_not_taken_for_absent() {
     let manifests = stream((0..40).map(|index| secret(index, "Opaque")));
     let output = check(&proxy.sandbox, &namespace, &manifests).words("--probe none").exits(1);
     assert_eq!(verdicts(&output), [vec!["immutable"], vec!["accepted"; 39]].concat());
-    assert_eq!((proxy.count("/secrets?fieldSelector="), proxy.count("/secrets")), (1, 2));
+    assert_eq!((proxy.count("/secrets?fieldSelector="), proxy.count("/secrets")), (1, 3));
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn a_stale_list_of_records_is_found_out() {
             false => Fault::None,
         });
         assert_eq!(verdicts(&judge_drop(&proxy.sandbox, &namespace, "")), ["immutable"]);
-        assert_eq!(proxy.count("/secrets?"), 2);
+        assert_eq!(proxy.count("owner%3Dhelm"), 2);
     }
 }
 
@@ -69,7 +69,7 @@ fn records_in_config_maps_are_read() {
     let proxy = Proxy::start(ControlPlane::shared(), |_| Fault::None);
     assert_eq!(verdicts(&judge_drop(&proxy.sandbox, &namespace, "configmap")), ["immutable"]);
     assert!(proxy.count("/configmaps/sh.helm.release.v1.shop.v1") > 0);
-    assert_eq!(proxy.count("/secrets"), 0);
+    assert_eq!(proxy.count("/secrets"), proxy.count("owner%3Dholdfast"));
 }
 
 #[test]

@@ -150,7 +150,10 @@ fn a_mark_that_nothing_will_act_on_stops_the_upgrade(helm: Helm) {
     output.stderr_has("web is marked for recreation").stderr_has("helm holdfast upgrade RELEASE CHART");
     for way in Way::BOTH {
         for words in ["template app ./new", "upgrade app ./new --dry-run=server"] {
-            release.guarded(way, words, flags).ok().stdout_has("holdfast/").stderr_has("marked for recreation");
+            let output = release.guarded(way, words, flags).ok();
+            output.stderr_has("marked for recreation");
+            let prints_plan = way == Way::Wrapper && words.starts_with("upgrade");
+            assert_eq!(output.stdout.contains("holdfast/"), !prints_plan, "{output}");
         }
     }
     assert_eq!(release.get("deployment/web")["metadata"]["uid"], uid);
