@@ -8,6 +8,7 @@ use crate::judge::{CheckError, Contents, Upgrade, lookup};
 use crate::live::Live;
 use crate::live::reader::Cached;
 use crate::live::server::Server;
+use crate::live::withheld::SnapshotKey;
 use crate::manifest::Manifest;
 use crate::model::lookup::Query;
 use crate::policy::Settings;
@@ -19,8 +20,10 @@ pub(crate) fn snapshot(
     settings: &Settings,
     server: &dyn Server,
     include_secrets: bool,
+    key: Option<SnapshotKey>,
 ) -> Result<Value, CheckError> {
     let mut live = Live::default();
+    live.key = key;
     let contents = lookup::contents(manifests, &mut live, settings, Some(server))?;
     let upgrade = Upgrade::new(&contents, &live, settings);
     let mut queries =

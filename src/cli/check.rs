@@ -57,7 +57,8 @@ pub(super) fn snapshot(shared: &Shared, paths: &[PathBuf], include_secrets: bool
     session.connect()?;
     let cluster =
         session.cluster.as_ref().context("a snapshot is taken from a cluster: leave out --live and --previous")?;
-    let snapshot = crate::check::snapshot(&inputs.manifests, &session.settings, cluster, include_secrets)
-        .map_err(|error| inputs.locate(error.into()))?;
+    let snapshot =
+        crate::check::snapshot(&inputs.manifests, &session.settings, cluster, include_secrets, input::snapshot_key()?)
+            .map_err(|error| inputs.locate(error.into()))?;
     super::print(&crate::manifest::to_yaml(&snapshot))
 }

@@ -10,6 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::session::{Session, write_report};
 use crate::judge::CheckError;
+use crate::live::withheld::{KEY_VARIABLE, SnapshotKey};
 use crate::manifest::{MAX_INPUT_BYTES, Manifest, Stream};
 use crate::model::outcome::Outcome;
 use crate::model::status::Concern;
@@ -142,6 +143,15 @@ fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>> {
 pub(super) fn stdin() -> Result<String> {
     ensure!(!std::io::stdin().is_terminal(), "no manifests were given: pipe them to stdin");
     text(std::io::stdin().lock()).context("cannot read stdin")
+}
+
+/// The key of a snapshot's digests. An empty variable is none, as CI gives for a secret that a job may not have.
+pub(super) fn snapshot_key() -> Result<Option<SnapshotKey>> {
+    let text = std::env::var_os(KEY_VARIABLE).unwrap_or_default();
+    if text.is_empty() {
+        return Ok(None);
+    }
+    SnapshotKey::new(text.to_string_lossy().trim()).map(Some).map_err(anyhow::Error::msg)
 }
 
 pub(super) fn file(path: &Path) -> Result<String> {

@@ -20,7 +20,7 @@ pub(super) fn run(shared: &Shared, mut call: Call) -> Result<u8> {
         (None, _) => Session::new(shared)?,
     };
 
-    if let Some(live) = call.snapshot(&session.settings)? {
+    if let Some(live) = call.snapshot(&session.settings, input::snapshot_key()?)? {
         ensure!(
             session.settings.live.is_none(),
             "both `live` and a Snapshot item give the live state; keep one of them"

@@ -233,7 +233,7 @@ fn read_policy(path: &Path) -> Result<Policy> {
 }
 
 fn read_live(path: &Path) -> Result<Live> {
-    Live::read(&input::file(path)?).with_context(|| path.display().to_string())
+    Live::read_with(&input::file(path)?, input::snapshot_key()?).with_context(|| path.display().to_string())
 }
 
 fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {

@@ -64,8 +64,13 @@ impl<'a> ApplyRequest<'a> {
             FieldPath::of(&["sops"]).remove(&mut sent);
         }
         if upgrade.live.origin == Origin::Snapshot {
-            let salt = uid(&live).to_owned();
-            withheld::reveal([&mut live].into_iter().chain(&mut method.previous), &sent, &salt);
+            let uid = uid(&live).to_owned();
+            withheld::reveal(
+                [&mut live].into_iter().chain(&mut method.previous),
+                &sent,
+                &uid,
+                upgrade.live.key.as_ref(),
+            );
         }
 
         for object in [&mut sent, &mut live].into_iter().chain(&mut method.previous).filter(|one| one.is_object()) {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::withheld::SnapshotKey;
 use super::{Live, Origin};
 use crate::manifest::{ReadError, Stream};
 use crate::model::object::{ObjectId, text};
@@ -21,18 +22,31 @@ pub enum LiveError {
 impl Live {
     /// Reads a snapshot, or objects as `kubectl get -o yaml|json` writes them.
     pub fn read(file: &str) -> Result<Self, LiveError> {
+        Self::read_with(file, None)
+    }
+
+    /// [`Live::read`], with the key of a snapshot's digests.
+    pub(crate) fn read_with(file: &str, key: Option<SnapshotKey>) -> Result<Self, LiveError> {
         let stream = Stream::read(file)?;
         if stream.is_blank() {
             let why = "the file of live state is empty; did its export fail? For a cluster that has none of the \
                        objects, give a snapshot or a List without items";
             return Err(LiveError::Content(why.to_owned()));
         }
-        Self::from_objects(stream.manifests().iter().map(|manifest| &manifest.value))
+        Self::from_objects_with(stream.manifests().iter().map(|manifest| &manifest.value), key)
     }
 
     /// Takes snapshots, or plain objects.
     pub fn from_objects<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<Self, LiveError> {
-        let mut live = Self { origin: Origin::List, ..Self::default() };
+        Self::from_objects_with(objects, None)
+    }
+
+    /// [`Live::from_objects`], with the key of a snapshot's digests.
+    pub(crate) fn from_objects_with<'a>(
+        objects: impl IntoIterator<Item = &'a Value>,
+        key: Option<SnapshotKey>,
+    ) -> Result<Self, LiveError> {
+        let mut live = Self { origin: Origin::List, key, ..Self::default() };
         for object in objects {
             let id = ObjectId::of(object);
             if is_snapshot(object) {

@@ -67,6 +67,8 @@ pub struct Live {
     pub(crate) cluster_scoped: BTreeSet<(String, String)>,
     /// API versions and kinds that the server does not serve.
     pub(crate) unserved: BTreeSet<(String, String)>,
+    /// The key of a snapshot's digests.
+    pub(crate) key: Option<withheld::SnapshotKey>,
     /// Collections that were listed in full, as ids without a name.
     listed: BTreeSet<ObjectId>,
     objects: BTreeMap<ObjectId, Entry>,

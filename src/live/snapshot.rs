@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::withheld::{self, Pseudonyms, has_hashed_name};
+use super::withheld::{self, KEY_VARIABLE, Pseudonyms, SnapshotKey, has_hashed_name};
 use super::{Entry, Live, Origin, Release};
 use crate::model::helm::ReleaseId;
 use crate::model::object::{ObjectId, set_namespace};
@@ -21,6 +21,8 @@ const API_VERSION: &str = "holdfast/v1";
 struct Spec {
     kube_version: Option<KubeVersion>,
     namespace: Option<String>,
+    /// Tells the key of the digests, if there are any.
+    key_id: Option<String>,
     objects: Vec<String>,
     /// Objects that were looked for and do not exist.
     absent: Vec<Name>,
@@ -101,9 +103,11 @@ impl Live {
         if redactor.is_some() {
             self.everything().for_each(|object| pseudonyms.learn(&object));
         }
-        let store = |id: &ObjectId, mut object: Value| {
+        let key = redactor.and(self.key.as_ref());
+        spec.key_id = key.map(SnapshotKey::id);
+        let store = |id: &ObjectId, mut object: Value, salt: Option<&str>| {
             if let Some(redactor) = redactor {
-                withheld::withhold(id, &mut object, redactor);
+                withheld::withhold(id, &mut object, redactor, salt);
                 pseudonyms.apply(&mut object);
             }
             object.to_string()
@@ -117,10 +121,11 @@ impl Live {
             }
             match (entry, self.get(id).present()) {
                 (Entry::Present(_), Some(object)) => {
-                    spec.objects.push(store(id, object));
+                    let salt = key.and_then(|key| withheld::salt_for(key, id, &object));
+                    spec.objects.push(store(id, object, salt.as_deref()));
                     if let Some(mut manifest) = self.previous(id) {
                         set_namespace(&mut manifest, id.namespace.as_deref());
-                        spec.previous.push(store(id, manifest));
+                        spec.previous.push(store(id, manifest, salt.as_deref()));
                     }
                 }
                 (Entry::Absent, _) => {
@@ -140,6 +145,18 @@ impl Live {
         let damaged = |place: &str| format!("the snapshot is damaged at spec.{place}; take a new one");
         let spec: Spec =
             serde_path_to_error::deserialize(&snapshot["spec"]).map_err(|error| damaged(&error.path().to_string()))?;
+        match (&spec.key_id, &self.key) {
+            (Some(_), None) => {
+                return Err(format!(
+                    "the snapshot was taken with a key; give it to the native holdfast in {KEY_VARIABLE}. The WASM build \
+                     and the library need a snapshot that was taken without one"
+                ));
+            }
+            (Some(id), Some(key)) if *id != key.id() => {
+                return Err(format!("the snapshot was taken with another key than that in {KEY_VARIABLE}"));
+            }
+            (Some(_), Some(_)) | (None, _) => {}
+        }
         self.origin = Origin::Snapshot;
         self.version = self.version.or(spec.kube_version);
         self.namespace = self.namespace.take().or(spec.namespace);

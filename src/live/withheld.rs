@@ -1,24 +1,28 @@
 //! Markers that stand for hidden values, in a snapshot and in the view of a gate that cannot tell its caller.
 //!
 //! Any digest that its reader can compute confirms a guess, so each hidden value becomes the same word, [`WITHHELD`].
-//! Snapshots of release 0.1.0 hold digests, which are still compared.
+//! With a key that is not in the file, a snapshot holds digests of those that a rule may compare. Snapshots of release
+//! 0.1.0 hold digests with no key, which are still compared.
 
 #[cfg(feature = "cli")]
 mod cleared;
 mod hashes;
+mod key;
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use crate::kinds::{Family, Kind};
 use crate::model::free_text::{Class, scalars};
-use crate::model::object::{LAST_APPLIED, ObjectId};
+use crate::model::object::{LAST_APPLIED, ObjectId, controller_of, uid};
 use crate::model::path::FieldPath;
 use crate::model::redact::{HIDDEN, Redactor, WITHHELD, is_withheld};
 #[cfg(feature = "cli")]
 pub(crate) use cleared::Cleared;
 pub(crate) use hashes::{Pseudonyms, has_hashed_name};
+pub(crate) use key::{KEY_VARIABLE, SnapshotKey};
 
 /// The annotation that records an object's pins.
 pub(crate) const PINNED: &str = "holdfast/pinned";
@@ -54,22 +58,30 @@ pub(crate) fn is_in(value: &Value) -> bool {
     found
 }
 
-/// The marker that release 0.1.0 wrote, with the object's uid for a salt.
+/// Release 0.1.0 took the object's uid for a salt.
 fn digest(salt: &str, text: &str) -> String {
     format!("{WITHHELD}:{:.32x}", Sha256::new().chain_update(salt).chain_update(text).finalize())
 }
 
+/// The salt for the digests of a live object and of its last manifest; None if nothing will compare them.
+pub(super) fn salt_for(key: &SnapshotKey, id: &ObjectId, live: &Value) -> Option<String> {
+    // What a workload's controller makes is in no manifest, and repeats the workload's own text.
+    let is_derived =
+        controller_of(live).is_some() && ["Pod", "Job", "ReplicaSet", "ControllerRevision"].contains(&&*id.kind);
+    if is_derived { None } else { Some(key.salt(uid(live))) }
+}
+
 /// Replaces the hidden values of a live object or a manifest, and all that is made from them.
-pub(super) fn withhold(id: &ObjectId, object: &mut Value, redactor: &Redactor) {
-    withhold_at(id, &FieldPath::default(), object, redactor);
+pub(super) fn withhold(id: &ObjectId, object: &mut Value, redactor: &Redactor, salt: Option<&str>) {
+    withhold_at(id, &FieldPath::default(), object, redactor, salt);
     let entries = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut).into_iter().flatten();
     for fields in entries.filter_map(|entry| entry.get_mut("fieldsV1")) {
-        withhold_items(id, &FieldPath::default(), fields, redactor);
+        withhold_items(id, &FieldPath::default(), fields, redactor, salt);
     }
 }
 
 /// The same for the value at one place.
-fn withhold_at(id: &ObjectId, place: &FieldPath, value: &mut Value, redactor: &Redactor) {
+fn withhold_at(id: &ObjectId, place: &FieldPath, value: &mut Value, redactor: &Redactor, salt: Option<&str>) {
     let annotations = FieldPath::of(&["metadata", "annotations"]);
     let (last_applied, pinned) = (annotations.key(LAST_APPLIED), annotations.key(PINNED));
     visit(value, place, &mut |path, scalar| {
@@ -77,14 +89,17 @@ fn withhold_at(id: &ObjectId, place: &FieldPath, value: &mut Value, redactor: &R
             && let Some(manifest) = embedded(scalar)
         {
             let mut manifest = manifest.into();
-            withhold(id, &mut manifest, redactor);
+            withhold(id, &mut manifest, redactor, salt);
             *scalar = manifest.to_string().into();
         } else if *path == pinned
             && let Some(record) = embedded(scalar)
         {
             *scalar = withhold_record(id, record, redactor).to_string().into();
         } else if is_hidden(id, path, scalar, redactor) {
-            *scalar = WITHHELD.into();
+            *scalar = match (salt, scalar.as_str()) {
+                (Some(salt), Some(text)) if is_compared(id, path, scalar, redactor) => digest(salt, text).into(),
+                _ => WITHHELD.into(),
+            };
         }
     });
 }
@@ -106,6 +121,20 @@ fn is_hidden(id: &ObjectId, path: &FieldPath, scalar: &Value, redactor: &Redacto
     }
 }
 
+/// Whether a hidden value gets a digest. A Secret's never does, since the key is less guarded than the Secret.
+fn is_compared(id: &ObjectId, path: &FieldPath, scalar: &Value, redactor: &Redactor) -> bool {
+    let family = Kind::for_id(id).family;
+    let text = scalar.as_str().unwrap_or_default();
+    let is_manifest = path.passes("annotations") && text.contains("apiVersion") && text.contains("metadata");
+    match redactor.class(id, path, scalar) {
+        Class::Secret => false,
+        Class::Env => matches!(family, Family::Job | Family::Pod | Family::Custom),
+        Class::Name | Class::Plain | Class::FreeText => {
+            !is_manifest && (family == Family::Custom || !path.passes("status"))
+        }
+    }
+}
+
 /// The record of pins, which an earlier release wrote with free text.
 fn withhold_record(id: &ObjectId, record: Map<String, Value>, redactor: &Redactor) -> Value {
     let mut kept = Map::new();
@@ -123,16 +152,16 @@ fn withhold_record(id: &ObjectId, record: Map<String, Value>, redactor: &Redacto
 }
 
 /// `managedFields` spells out the items of a set, and the keys of a list's items. They get the object's own markers.
-fn withhold_items(id: &ObjectId, path: &FieldPath, fields: &mut Value, redactor: &Redactor) {
+fn withhold_items(id: &ObjectId, path: &FieldPath, fields: &mut Value, redactor: &Redactor, salt: Option<&str>) {
     let Value::Object(fields) = fields else { return };
     for (mut key, mut inner) in std::mem::take(fields) {
         let place = key.strip_prefix("f:").map_or_else(|| path.index(0), |field| path.key(field));
-        withhold_items(id, &place, &mut inner, redactor);
+        withhold_items(id, &place, &mut inner, redactor, salt);
         if let Some((sort @ ("v" | "k"), json)) = key.split_once(':')
             && let Ok(spelt) = serde_json::from_str::<Value>(json)
         {
             let mut item = spelt.clone();
-            withhold_at(id, &place, &mut item, redactor);
+            withhold_at(id, &place, &mut item, redactor, salt);
             if item != spelt {
                 key = format!("{sort}:{item}");
             }
@@ -142,15 +171,22 @@ fn withhold_items(id: &ObjectId, path: &FieldPath, fields: &mut Value, redactor:
 }
 
 /// Puts back the values that the manifest has too, where there is a digest of them.
-pub(crate) fn reveal<'a>(objects: impl Iterator<Item = &'a mut Value>, manifest: &Value, salt: &str) {
+pub(crate) fn reveal<'a>(
+    objects: impl Iterator<Item = &'a mut Value>,
+    manifest: &Value,
+    uid: &str,
+    key: Option<&SnapshotKey>,
+) {
+    let mut salts = vec![uid.to_owned()];
+    salts.extend(key.map(|key| key.salt(uid)));
     let mut known = HashMap::new();
+    let mut add = |text: &str| known.extend(salts.iter().map(|salt| (digest(salt, text), text.to_owned())));
     scalars(&FieldPath::default(), manifest, &mut |path, scalar| {
         let Some(text) = scalar.as_str() else { return };
-        known.insert(digest(salt, text), text.to_owned());
+        add(text);
         // The server stores base64 on one line.
         if path.passes("binaryData") || path.passes("caBundle") || path.passes("request") {
-            let joined = text.replace(['\r', '\n'], "");
-            known.insert(digest(salt, &joined), joined);
+            add(&text.replace(['\r', '\n'], ""));
         }
     });
     for object in objects {

@@ -9,6 +9,7 @@ use super::{KrmError, results};
 use crate::judge::CheckError;
 use crate::live::Live;
 use crate::live::file::is_snapshot;
+use crate::live::withheld::SnapshotKey;
 use crate::manifest::{Change, Manifest, Stream, append, to_yaml_by_item};
 use crate::model::object::{annotation, items, set_annotation, text};
 use crate::model::outcome::{Outcome, Verdict};
@@ -105,12 +106,12 @@ impl<'a> Call<'a> {
     }
 
     /// The live state that the Snapshot items give, if there are any.
-    pub(crate) fn snapshot(&self, settings: &Settings) -> Result<Option<Live>, KrmError> {
+    pub(crate) fn snapshot(&self, settings: &Settings, key: Option<SnapshotKey>) -> Result<Option<Live>, KrmError> {
         let snapshots: Vec<_> = self.items.iter().map(|item| &item.value).filter(|v| is_snapshot(v)).collect();
         if snapshots.is_empty() {
             return Ok(None);
         }
-        let mut live = Live::from_objects(snapshots).map_err(KrmError::Snapshot)?;
+        let mut live = Live::from_objects_with(snapshots, key).map_err(KrmError::Snapshot)?;
         live.version = settings.kube_version.or(live.version);
         Ok(Some(live))
     }

@@ -69,7 +69,7 @@ fn sandboxed(input: &str) -> Result<Reply, KrmError> {
     let call = Call::of(input, &mut stream)?.ok_or(KrmError::NotAResourceList)?;
     let settings = call.settings(Settings::default().over(call.policy()?.unwrap_or_default()));
     refuse_native_keys(&settings)?;
-    let mut live = call.snapshot(&settings)?.ok_or(KrmError::NoSnapshot)?;
+    let mut live = call.snapshot(&settings, None)?.ok_or(KrmError::NoSnapshot)?;
     let mut outcome = check_with(call.items(), &mut live, &settings, None).map_err(|error| call.explain(error))?;
     outcome.notes.extend(call.caveat(&outcome));
     let setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });

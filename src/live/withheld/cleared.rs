@@ -37,7 +37,7 @@ impl Cleared {
         for (id, json) in texts {
             // What cannot be decoded here is unknown to every reader.
             let Ok(mut object) = serde_json::from_str(json) else { continue };
-            withhold(id, &mut object, &redactor);
+            withhold(id, &mut object, &redactor, None);
             *json = object.to_string().into();
             done.push(fingerprint(json));
         }
@@ -51,7 +51,7 @@ impl Cleared {
         let redactor = self.redactor();
         let mut copies = objects.to_vec();
         for copy in &mut copies {
-            withhold(&ObjectId::of(copy), copy, &redactor);
+            withhold(&ObjectId::of(copy), copy, &redactor, None);
         }
         copies
     }

@@ -1,7 +1,9 @@
 //! Secret values and free text stay out of what is shown.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
 
+use crate::support::krm::{function, list, only};
 use crate::support::verdicts::{checked, definition, gist, job, service, store};
 use crate::support::{ControlPlane, eventually};
 
@@ -141,6 +143,46 @@ fn a_snapshot_holds_no_free_text_and_never_passes_what_it_cannot_compare() {
         assert!(other_image[0].starts_with("immutable") && other_image[0].ends_with(".image"), "{other_image:?}");
         assert_eq!(gists(&release("hush-old", "hush-a"), 1)[2], "immutable spec.note spec.tags");
     }
+}
+
+#[test]
+fn with_its_key_a_snapshot_tells_what_changed_and_without_it_does_not_open() {
+    const VARIABLE: &str = "HOLDFAST_SNAPSHOT_KEY";
+    let plane = ControlPlane::shared();
+    let (namespace, sandbox) = (plane.namespace("snapshot-key"), plane.sandbox());
+    let (key, other) = ("k".repeat(32), "o".repeat(32));
+    let release = |[argument, variable, name]: [&str; 3]| {
+        let environment =
+            format!("env: [{{name: PIN, value: {variable}}}], envFrom: [{{secretRef: {{name: {name}}}}}]");
+        job(&format!("image: shop, args: [{argument}], {environment}"))
+    };
+    let before = release(["hush-a", "hush-b", "keys-hm2b4c5d6f"]);
+    plane.apply(&namespace, &before);
+    let take = |key: &str| sandbox.holdfast().words("snapshot -n").arg(&namespace).env(VARIABLE, key).stdin(&before);
+    take("short").exits(2).stderr_has("needs 32 or more").never_shows("short");
+    let snapshot = take(&key).ok();
+    snapshot.never_shows("hush").never_shows("2b4c5d6f").never_shows(&key);
+    let digest = snapshot.stdout.split("holdfast-withheld:").nth(1).unwrap();
+    take(&other).ok().never_shows(&digest[..32]);
+
+    sandbox.write("live.yaml", &snapshot.stdout);
+    let check = |key: &str| sandbox.holdfast().words("check --strict --live live.yaml").env(VARIABLE, key);
+    check(&key).stdin(&before).ok();
+    for changed in [
+        ["new", "hush-b", "keys-hm2b4c5d6f"],
+        ["hush-a", "new", "keys-hm2b4c5d6f"],
+        ["hush-a", "hush-b", "keys-222b4c5d6f"],
+    ] {
+        check(&key).stdin(release(changed)).exits(1);
+    }
+    check("").stdin(&before).exits(2).stderr_has("taken with a key");
+    check(&other).stdin(&before).exits(2).stderr_has("another key");
+
+    let call = |manifest: &str| list(&[only(manifest), only(&snapshot.stdout)], json!({"strict": true}));
+    function(&call(&before)).env(VARIABLE, &key).ok();
+    function(&call(&before.replace("hush-b", "new"))).env(VARIABLE, &key).exits(1);
+    let sandboxed = holdfast::krm::run(&call(&before).to_string());
+    assert!(sandboxed.status == 2 && sandboxed.stderr.contains("The WASM build"), "{sandboxed:?}");
 }
 
 /// A release in which all that can be made from a password is. `hash` stands for the hashes that a chart takes of it.
