@@ -11,7 +11,7 @@ use super::args::Shared;
 use super::deleting::{
     Deleting, Leases, Recreating, clears_finalizers, cluster_flags, connect, has_consent, tell, with_words,
 };
-use super::input::Inputs;
+use super::input::{self, Inputs};
 use super::session::Session;
 use super::{FAILED, REFUSED, console};
 use crate::cluster::Cluster;
@@ -63,7 +63,8 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     if let ControlFlow::Break(status) = run.complete_interrupted(flags.dry_run)? {
         return Ok(status);
     }
-    let outcome = run.judge().map_err(|error| inputs.locate(error))?;
+    let mut outcome = run.judge().map_err(|error| inputs.locate(error))?;
+    input::refuse_unreadable(&inputs.unreadable, &mut outcome, &run.session)?;
     run.tell(&outcome);
     let plan = match run.plan(&outcome)? {
         ControlFlow::Continue(plan) if plan.is_empty() => return Ok(tell("There is nothing to replace.", 0)),

@@ -72,7 +72,6 @@ impl Session {
             (None, _) => (Live::default(), String::new()),
         };
         live.version = settings.kube_version.or(live.version);
-        let prints_for_recreation = shared.arguments.iter().flatten().any(|word| word == "--manifests");
         Ok(Self {
             live,
             access,
@@ -86,7 +85,7 @@ impl Session {
             },
             previous: settings.previous.as_deref().map(read_manifests).transpose()?.unwrap_or_default(),
             release: shared.release.clone(),
-            runs: Runs::new(prints_for_recreation),
+            runs: Runs::new(),
             failed_open: None,
             settings,
         })

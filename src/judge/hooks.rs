@@ -12,11 +12,25 @@ use crate::policy::options::{Host, Probe};
 
 const INSTALL: [&str; 2] = ["pre-install", "post-install"];
 const UPGRADE: [&str; 2] = ["pre-upgrade", "post-upgrade"];
+const ROLLBACK: [&str; 2] = ["pre-rollback", "post-rollback"];
 const UNINSTALL: [&str; 2] = ["pre-delete", "post-delete"];
+
+/// The events before and after the objects are applied.
+fn events(settings: &Settings, is_new: bool) -> [&'static str; 2] {
+    if settings.uninstalls {
+        UNINSTALL
+    } else if settings.rolls_back {
+        ROLLBACK
+    } else if settings.installs || is_new {
+        INSTALL
+    } else {
+        UPGRADE
+    }
+}
 
 /// Whether Helm may run the hook. Only the release's record tells an install from an upgrade.
 pub(super) fn may_run(hook: &serde_json::Value, settings: &Settings) -> bool {
-    let events = if settings.uninstalls { &[UNINSTALL][..] } else { &[INSTALL, UPGRADE] };
+    let events = [events(settings, true), events(settings, false)];
     !settings.no_hooks && events.iter().flatten().any(|event| helm::runs_on(hook, event))
 }
 
@@ -29,11 +43,7 @@ pub(super) fn can_be_judged(live: &Live, settings: &Settings) -> bool {
 /// Each run of a hook. One that runs both before and after is there twice.
 pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, settings: &Settings) -> Vec<Rendered<'a>> {
     let is_new = settings.release.as_ref().and_then(|id| live.releases.get(id)) == Some(&Release::Absent);
-    let events = match (settings.uninstalls, settings.installs || is_new) {
-        (true, _) => UNINSTALL,
-        (false, true) => INSTALL,
-        (false, false) => UPGRADE,
-    };
+    let events = events(settings, is_new);
     let mut runs = Vec::new();
     for hook in hooks {
         let weight = helm::hook_weight(hook.manifest);

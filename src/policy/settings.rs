@@ -87,6 +87,9 @@ pub(crate) struct Settings {
     /// Whether Helm uninstalls the release. It then reads `keep` from its record, and not from the live objects.
     #[serde(skip)]
     pub(crate) uninstalls: bool,
+    /// Whether Helm rolls the release back, and so runs other hooks.
+    #[serde(skip)]
+    pub(crate) rolls_back: bool,
     /// Whether Helm uninstalls or rolls back after a failure.
     #[serde(skip)]
     pub(crate) undoes_failure: bool,

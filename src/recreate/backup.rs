@@ -174,8 +174,17 @@ impl Entry {
         ObjectId::of(&self.old)
     }
 
+    /// Whether its replacement has another name, and is refused while the old object stands.
+    pub(super) fn is_renamed(&self) -> bool {
+        ObjectId::of(&self.replacement.body) != self.id()
+    }
+
     pub(super) fn current(&self, api: &Api) -> Result<Current> {
-        Ok(match api.get_by_name(&self.old)? {
+        let mut found = api.get_by_name(&self.old)?;
+        if found.is_none() && self.is_renamed() {
+            found = api.get_by_name(&self.replacement.body)?;
+        }
+        Ok(match found {
             None => Current::Nothing,
             Some(now) if uid(&now) == uid(&self.old) && is_terminating(&now) => Current::Terminating,
             Some(now) if uid(&now) == uid(&self.old) => Current::Old(now),
@@ -208,7 +217,9 @@ impl Backup {
     }
 
     pub(super) fn note_successor(&mut self, created: &Value) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.id() == ObjectId::of(created)) {
+        for entry in
+            self.entries.iter_mut().filter(|entry| ObjectId::of(&entry.replacement.body) == ObjectId::of(created))
+        {
             entry.successor = Some(uid(created).to_owned());
         }
     }

@@ -12,7 +12,7 @@ use super::{handover, interrupt, migration, remove, restore, scale, stateful, vo
 use crate::kinds::{Family, claim, workload};
 use crate::live::server::{Verb, Write};
 use crate::model::helm::release_of;
-use crate::model::object::{is_terminating, owner_references, uid};
+use crate::model::object::{ObjectId, is_terminating, owner_references, uid};
 use crate::policy::OldVolume;
 
 /// How far a Helm that failed had got with a run's objects.
@@ -79,7 +79,7 @@ fn delete_current(api: &Api, journal: &mut Journal, entry: &Entry, verified: Opt
 
 /// `just_deleted` says that no earlier run can have created the replacement.
 fn create(api: &Api, entry: &Entry, all: &[Entry], just_deleted: bool) -> Result<Option<Value>> {
-    if let Some(other) = api.get_by_name(&entry.old)? {
+    if let Some(other) = api.get_by_name(&entry.replacement.body)? {
         ensure!(!is_terminating(&other), "another {} has taken the name, and is being deleted", entry.id());
         ensure!(
             !just_deleted || is_replaced(api, entry)?,
@@ -96,7 +96,7 @@ fn create(api: &Api, entry: &Entry, all: &[Entry], just_deleted: bool) -> Result
         return api.dry_run_create(&entry.replacement.write()).map(|()| None);
     }
     let created = api.create(&entry.replacement.write())?;
-    api.say(&format!("created {}", entry.id()));
+    api.say(&format!("created {}", ObjectId::of(&created)));
     Ok(Some(created))
 }
 

@@ -46,12 +46,13 @@ pub(super) fn fresh_steps(
         if outcome.objects.iter().filter(|other| other.id == *id).count() > 1 {
             bail!("the manifests have {id} twice, so it is not clear what is to replace it");
         }
-        let old = live.get(id).present().with_context(|| format!("{id} was not read"))?;
+        let old_id = outcome.predecessors.get(id).unwrap_or(id);
+        let old = live.get(old_id).present().with_context(|| format!("{old_id} was not read"))?;
         let mut replacement = Replacement::new(manifest, &old, live, settings);
         replacement.keep_allocations(api, &old)?;
         let fields = fields_of(judged);
         let (old_volume, clear_finalizers) = settings.disposal_for(manifest, &fields);
-        let consent = settings.has_consent(&ObjectId::of(manifest), manifest, &fields);
+        let consent = settings.has_consent(old_id, manifest, &fields);
         let replicas = workload::unstated_replicas(&old, manifest);
         if let Some(replicas) = replicas {
             replacement.body["spec"]["replicas"] = replicas.into();
@@ -103,7 +104,9 @@ pub(super) fn fresh_steps(
             review.obstacles.push(format!("The chart may read {read} with `lookup`, which would be deleted with it."));
         }
         review.obstacles.extend(stateful::obstacle_to_restart(api, &entry.replacement.body, &entry.old)?);
-        if review.obstacles.is_empty() {
+        if entry.is_renamed() {
+            review.notes.insert(0, format!("It goes first, to make way for {}.", judged.id));
+        } else if review.obstacles.is_empty() {
             let same = trial::same_conflict(api, &entry.old, &entry.replacement.write(), &fields_of(judged))?;
             review.obstacles.extend(same.map(|hazard| hazard.text));
         }

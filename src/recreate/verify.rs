@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::api::{Api, patch_of};
 use super::{saved, trial};
+use crate::judge::predecessor;
 use crate::kinds::deletion::{self, Assessment, Batch, Deleter, Deletion, Hazard, Severity};
 use crate::kinds::{claim, quota, service, stateful_set, volume, workload};
 use crate::live::Live;
@@ -172,7 +173,8 @@ pub(super) fn refusal(api: &Api, write: &Write, current: &Value) -> Result<Optio
     let Err(status) = api.dry_run(&Write { verb: Verb::Create, body, ..write.clone() })? else { return Ok(None) };
     let passes = match status.refusal() {
         Refusal::OverQuota(excess) => !excess.is_empty() && excess.iter().all(|excess| fits_without(current, excess)),
-        refusal => refusal == Refusal::AlreadyExists,
+        Refusal::AlreadyExists => ObjectId::of(&write.body) == ObjectId::of(current),
+        _ => predecessor::stands_in_the_way(current, &write.body, &status),
     };
     Ok((!passes).then(|| api.refusal(&write.body, &status)))
 }

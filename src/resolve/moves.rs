@@ -86,5 +86,6 @@ pub(super) fn remedy(
         None => format!("--move-data, and {asking}"),
     };
     let way = (obstacle.is_none() && name(live) == name(manifest)).then_some(Way::Move);
-    Ok(Some(Remedy { way, ..Remedy::new(&goal, means) }))
+    let refusal = obstacle.map(|obstacle| obstacle.text.clone());
+    Ok(Some(Remedy { way, refusal, ..Remedy::new(&goal, means) }))
 }

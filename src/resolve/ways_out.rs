@@ -120,9 +120,8 @@ pub(super) fn add(
 }
 
 /// In a pipe, the flag alone would hand a mark to an applier that does nothing with it.
-fn name_the_command(remedy: &mut Remedy, settings: &Settings) {
-    let is_possible = remedy.action.is_some() || remedy.way.is_some();
-    if is_possible && settings.host != Host::Helm && !settings.acts_on_marks() {
+pub(super) fn name_the_command(remedy: &mut Remedy, settings: &Settings) {
+    if remedy.refusal.is_none() && settings.host != Host::Helm && !settings.acts_on_marks() {
         remedy.command = Some("holdfast recreate");
     }
 }

@@ -109,6 +109,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
 /// A session whose advice is a command that writes the pins, since a check would only find them missing.
 fn open_session(shared: &Shared, flags: &Flags) -> Result<Session> {
     let mut session = Session::new(shared)?;
+    session.runs.feeds_recreation = flags.manifests;
     if let Rerun::Command(arguments) = &mut session.style.rerun
         && flags.checks()
     {

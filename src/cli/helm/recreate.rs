@@ -63,6 +63,7 @@ pub(super) fn run_if_asked(run: &Run, flags: &Flags) -> Result<Option<u8>> {
     render::follow_helm(&mut session, &run.invocation)?;
     // The plan comes from a dry run on the server, whatever the user's is.
     session.settings.no_lookup = false;
+    session.settings.renderer = Some(run.again()?.into_renderer());
     Upgrade { run, line: CommandLine::read(&run.words, &|_| false) }.carry_out(session, flags).map(Some)
 }
 
@@ -214,8 +215,7 @@ impl Upgrade<'_> {
         run.flags.push(format!("--report={}", report.path().display()));
         let mut command = run.command()?;
         Runs::hand_to(&mut command, runs);
-        if !run.invocation.writes {
-            // The plan stands in for the manifests, Secrets too, that Helm prints for a dry run.
+        if run.hides_output() {
             command.stdout(Stdio::null());
         }
         let answer = run.execute(command)?;

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result, ensure};
 
 use super::around::{CLEANS_UP, Helm, refused_flags, run_to_its_end};
-use super::history::{helm, history, manifests};
+use super::history::{helm, history, hooks, manifests};
 use super::wrapper::{Run, helm_version};
 use super::{Flags, pending, render};
 use crate::cli::deleting::{connect, tell};
@@ -26,6 +26,7 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
     render::follow_helm(&mut session, &run.invocation)?;
     // Nothing is rendered, and Helm adopts whatever has a revision's names.
     (session.settings.no_lookup, session.settings.takes_ownership) = (false, true);
+    session.settings.rolls_back = true;
     connect(&mut session)?;
     let writes = run.invocation.writes;
     // With no revision given, a killed rollback's own record must not count as the last.
@@ -42,7 +43,7 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
             session.live.add_previous(&manifest.value, &to.namespace);
         }
     }
-    let wanted = manifests(release, revision, &session)?;
+    let wanted = [manifests(release, revision, &session)?, hooks(release, revision, &session)?].concat();
 
     let mut recreation = Recreation::new(session, &flags.recreating, &wanted, !writes)?;
     if let ControlFlow::Break(status) = recreation.complete_interrupted(!writes)? {

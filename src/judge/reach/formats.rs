@@ -48,6 +48,7 @@ pub(super) fn compare<'a>(
             goal: "go on, once you have seen to the data",
             left: Vec::new(),
             successor: None,
+            predecessor: None,
             fixes: Ok(vec![(transition.rendered.index, fix)]),
             by_hand: ("stay on this version", format!("set the chart's values to an image of {format} {from}")),
         });

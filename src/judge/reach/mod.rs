@@ -37,6 +37,8 @@ pub(crate) struct Break<'a> {
     pub(crate) left: Vec<ObjectId>,
     /// The claim that takes their place, if that is a plain one.
     pub(crate) successor: Option<ObjectId>,
+    /// The workload whose place the object takes, if that has another name.
+    pub(crate) predecessor: Option<ObjectId>,
     /// What keeps the data in reach, each with its manifest's position; or why nothing can.
     pub(crate) fixes: Result<Vec<(usize, Fix)>, String>,
     /// What a person can do, as a goal and its means.

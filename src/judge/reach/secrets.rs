@@ -142,6 +142,7 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &Change<'a>) -> Break<'a> {
         goal: "take a new value",
         left: Vec::new(),
         successor: None,
+        predecessor: None,
         fixes: fixes(upgrade, change),
         by_hand: (by_hand.0, by_hand.1.to_owned()),
     }

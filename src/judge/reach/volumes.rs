@@ -79,6 +79,7 @@ pub(super) fn follow<'a>(
             goal: "start afresh",
             left,
             successor,
+            predecessor: transition.is_renamed().then(|| transition.old_id.clone()),
             fixes: fixes(upgrade, transition, &lasting),
             by_hand: ("stay on its data", by_hand(transition, first)),
         });

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::proof::FOLLOWS_PIN;
-use super::{moves, record};
+use super::{moves, record, ways_out};
 use crate::judge::reach::{Break, Fix};
 use crate::judge::{Judgement, Upgrade};
 use crate::manifest::Manifest;
@@ -15,6 +15,7 @@ use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, ConflictKind, Finding, Judged, Outcome, Remedy, Removed, Verdict, Way};
 use crate::model::path::FieldPath;
+use crate::model::words::shell_word;
 use crate::policy::options::Host;
 use crate::policy::{OnChange, Rule, Settings, consent_flag};
 
@@ -58,19 +59,12 @@ pub(crate) fn decide(
     reader: &dyn Reader,
 ) -> Result<Decision, ServerError> {
     let (settings, rendered) = (upgrade.settings, found.rendered);
-    let mut remedies = Vec::new();
     let removal = removed.iter().find(|removed| found.left.contains(&removed.id));
-    let mut can_move = false;
-    if let ([old], Some(successor)) =
-        (found.left.as_slice(), found.successor.as_ref().and_then(|id| upgrade.rendered(id)))
-        && let Some(old) = reader.get("v1", old)?.present()
-    {
-        can_move = true;
-        // A dropped claim has this way out itself.
-        if removal.is_none_or(|removal| removal.action != Action::Abort) {
-            remedies.extend(moves::remedy(upgrade, &old, successor.manifest, "", reader)?);
-        }
-    }
+    let mut remedies = Vec::from_iter(by_move(upgrade, &found, reader)?);
+    // Across a renamed workload, only the operator's word leads the plan to the new claim.
+    let is_led =
+        |new: &ObjectId| found.predecessor.is_none() || settings.earlier_name(&new.name) == Some(&found.left[0].name);
+    let can_move = !remedies.is_empty() && found.successor.as_ref().is_some_and(is_led);
     let is_to_move = |id: &&ObjectId| {
         let object = upgrade.live_object(id).unwrap_or_default();
         settings.moves_data(id, &object) && settings.has_consent(id, &object, &[FieldPath::default()])
@@ -101,6 +95,23 @@ pub(crate) fn decide(
     };
     let Break { finding, subjects, left, .. } = found;
     Ok(Decision { judged, finding, choice, pin, remedies, asking, subjects, left })
+}
+
+/// `--move-data`, where one claim gives way to another that the manifests bring.
+fn by_move(upgrade: &Upgrade, found: &Break, reader: &dyn Reader) -> Result<Option<Remedy>, ServerError> {
+    let successor = found.successor.as_ref().and_then(|id| upgrade.rendered(id));
+    let ([old_id], Some(new)) = (found.left.as_slice(), successor) else { return Ok(None) };
+    let Some(old) = reader.get("v1", old_id)?.present() else { return Ok(None) };
+    let Some(mut remedy) = moves::remedy(upgrade, &old, new.manifest, "", reader)? else { return Ok(None) };
+    if remedy.refusal.is_some() {
+        return Ok(Some(remedy));
+    }
+    if let Some(workload) = &found.predecessor {
+        remedy.goal = format!("scale {workload} to 0, and {}", remedy.goal);
+        remedy.means += &format!(" --renamed {}", shell_word(&format!("{}={}", old_id.name, new.id.name)));
+    }
+    ways_out::name_the_command(&mut remedy, upgrade.settings);
+    Ok(Some(remedy))
 }
 
 impl ReachPin {
