@@ -53,7 +53,6 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     found.warnings.extend((kind.warnings)(live, &request.sent));
     if kind.family == Family::Service {
         allocations(request, found);
-        stays_headless(request, found);
     }
     second_copy(request, found);
 }
@@ -70,21 +69,6 @@ fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
     } else if first.manifest != rendered.manifest {
         found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
     }
-}
-
-/// The server keeps a Service's `clusterIP: None` when a manifest stops asking for it.
-fn stays_headless(request: &ApplyRequest, found: &mut Judgement) {
-    if !service::stays_headless(&request.live, &request.sent) {
-        return;
-    }
-    let last_sent = request.method.last_sent(&request.live, request.decoder.shape);
-    if last_sent.is_none_or(|last| text(&last, "/spec/clusterIP") != "None") {
-        return;
-    }
-    let reason = "The update passes, but the Service stays headless, although the manifest no longer asks for that.";
-    let problem = request.problem(Category::Dropped, "stays-headless", &FieldPath::of(&["spec", "clusterIP"]), reason);
-    let means = format!("kubectl delete {}", request.rendered.id.kubectl_arguments());
-    found.problems.push(problem.silent().with_remedy("have the apply give it an address", means));
 }
 
 /// Helm refuses to add an object to a release if another has it, or none does. Flux adopts it.

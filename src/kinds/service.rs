@@ -24,6 +24,7 @@ pub(super) const KINDS: &[Kind] = &[Kind {
     name: KIND,
     family: Family::Service,
     update: Some(update),
+    warnings,
     assume_live: |service| {
         if text(service, "/spec/type") != "ExternalName" {
             set_default(service, "/spec", "clusterIP", ALLOCATED.into());
@@ -180,11 +181,18 @@ fn update(new: &mut Value, old: &Value) {
     }
 }
 
-/// Whether an update leaves a Service without an address, although its manifest does not ask for that.
-pub(crate) fn stays_headless(live: &Value, manifest: &Value) -> bool {
-    text(live, "/spec/clusterIP") == "None"
+/// A Service that stays headless still leads to its pods, and nothing is lost, so the upgrade is not stopped for it.
+fn warnings(live: &Value, manifest: &Value) -> Vec<String> {
+    let stays_headless = text(live, "/spec/clusterIP") == "None"
         && text(manifest, "/spec/clusterIP").is_empty()
-        && ["", "ClusterIP"].contains(&text(manifest, "/spec/type"))
+        && ["", "ClusterIP"].contains(&text(manifest, "/spec/type"));
+    Vec::from_iter(stays_headless.then(|| {
+        format!(
+            "spec.clusterIP: the Service stays headless, although the manifest does not ask for that; to give it an \
+             address, run `kubectl delete {}` and apply again",
+            ObjectId::of(live).kubectl_arguments()
+        )
+    }))
 }
 
 fn hazards(deletion: &mut Assessor) -> Read {

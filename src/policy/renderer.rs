@@ -1,11 +1,12 @@
 //! A host's way to render the same chart with the same values once more.
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
 use crate::manifest::Manifest;
 
-type Render = dyn Fn() -> Result<Vec<Manifest>, String> + Send + Sync;
+type Render = dyn Fn() -> Result<Vec<Manifest>, String> + Send + Sync + RefUnwindSafe;
 
 /// It renders at most once, and only when it is asked.
 #[derive(Clone)]
@@ -16,7 +17,7 @@ pub(crate) struct Renderer {
 
 impl Renderer {
     /// The error of `render` is shown, and so must quote no value.
-    pub(crate) fn new(render: impl Fn() -> Result<Vec<Manifest>, String> + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(render: impl Fn() -> Result<Vec<Manifest>, String> + Send + Sync + RefUnwindSafe + 'static) -> Self {
         Self { render: Arc::new(render), rendered: Arc::default() }
     }
 

@@ -102,9 +102,9 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
     let mut rendered = None;
     let Rendered { status, manifests, diagnostics } = Rendered::catching(handoff.colour, || {
         let text = through_chained(&handoff.chained, input::stdin()?)?;
-        let hooks = handoff.hooks.as_deref().map(hooks::receive).transpose()?.unwrap_or_default();
+        let hooks = handoff.hooks.as_deref().map_or_else(|| Ok(String::new()), hooks::receive);
         if handoff.job == Job::Capture {
-            rendered = Some(format!("{text}\n{hooks}"));
+            rendered = Some(format!("{text}\n{}", hooks?));
             return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
         }
         let mut session = Session::new(&Flags::try_parse_from(&handoff.flags)?.shared)?;
@@ -118,7 +118,7 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool) -> Result<u8> {
         };
         session.settings.renderer = Some(again.into_renderer());
         let helm = if is_plugin { Applier::Helm4 } else { Applier::Helm3 };
-        render(session, helm, Some(&handoff.invocation), &text, Some(&hooks))
+        render(session, helm, Some(&handoff.invocation), &text, hooks.map(Some))
     });
     std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics, rendered })?)
         .context("cannot answer `helm holdfast`")?;

@@ -33,12 +33,12 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         session.style.rerun = Rerun::PostRenderer;
         let again = parent.as_ref().and_then(Parent::command);
         let hooks = match again.as_ref().zip(invocation) {
-            _ if helm == Applier::Helm4 => Some(String::new()),
-            Some((again, invocation)) => hooks::of_parent(again, invocation)?,
-            None => None,
+            _ if helm == Applier::Helm4 => Ok(Some(String::new())),
+            Some((again, invocation)) => hooks::of_parent(again, invocation),
+            None => Ok(None),
         };
         session.settings.renderer = again.map(HelmCommand::into_renderer);
-        render(session, helm, invocation, &text, hooks.as_deref())
+        render(session, helm, invocation, &text, hooks)
     });
     let Rendered { status, manifests, diagnostics } = rendered;
     let helm4_reads_stdout = is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));

@@ -36,13 +36,13 @@ impl Rendered {
 }
 
 /// Filters what Helm rendered, with the hooks that it does not show. Those, or `invocation`, are None if they are
-/// not known.
+/// not known. What kept the hooks from being listed may be a fault that the judgement can name, so that goes on.
 pub(super) fn render(
     mut session: Session,
     helm: Applier,
     invocation: Option<&Invocation>,
     text: &str,
-    hooks: Option<&str>,
+    hooks: Result<Option<String>>,
 ) -> Result<Rendered> {
     // A policy file may be shared with other hosts, and Helm knows best what it is.
     session.settings.applier = Some(helm);
@@ -66,11 +66,16 @@ pub(super) fn render(
         "nothing can be checked: with --output-dir, Helm gives its post-renderer no manifests. Run `holdfast check` on \
          the folder that plain `helm template` writes"
     );
-    let listed = Stream::read(hooks.unwrap_or_default()).context("the chart's hooks")?.into_manifests();
+    let listed = hooks.as_ref().ok().and_then(Option::as_deref);
+    let listed = Stream::read(listed.unwrap_or_default()).context("the chart's hooks")?.into_manifests();
     let stream = Stream::read_to_judge(text).context(input::STDIN)?;
     let mut outcome = filter::judge(&mut session, &[stream.manifests(), &listed].concat())?;
-    if hooks.is_none() {
-        outcome.raise(Concern::BlindSpot, "Helm 3 shows no hooks to this post-renderer. `helm holdfast` checks them.");
+    match hooks {
+        Ok(Some(_)) => {}
+        Ok(None) => {
+            outcome.raise(Concern::BlindSpot, "Helm 3 shows no hooks to this post-renderer. `helm holdfast` checks them.");
+        }
+        Err(error) => outcome.raise(Concern::Failure, format!("holdfast {error:#}")),
     }
     if writes && outcome.exit_code() == 0 && outcome.with_action(Action::Recreate).next().is_some() {
         let note = format!(

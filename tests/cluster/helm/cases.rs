@@ -95,7 +95,13 @@ fn run(release: &Release, case: &Path) {
     // The filter's own choice of dry runs does not look for manifests that are invalid in themselves.
     let (output, report) = upgrade(if expect["verdict"] == "invalid" { &["--probe=all"] } else { &[] });
     let recorded = &expect["clients"][if release.helm == Helm::V3 { "helm3" } else { "helm4" }];
-    assert_eq!(output.code, i32::from(recorded != "accepted"), "recorded as {recorded}: {output}");
+    let stopped = objects(&report).iter().filter(|object| object["action"] == "abort");
+    let rules = stopped.flat_map(|object| object["fields"].as_array().unwrap()).map(|field| &field["rule"]);
+    // Helm passes these, and a field or a whole object is gone afterwards.
+    let loses = rules.into_iter().any(|rule| rule == "unknown-field" || rule == "terminating");
+    let may_lose = expect["silently_ignored"].is_array() || case.join("drift.sh").exists();
+    let stops = recorded != "accepted" || (loses && may_lose);
+    assert_eq!(output.code, i32::from(stops), "recorded as {recorded}: {output}");
     if recorded == "accepted" {
         return;
     }
@@ -165,7 +171,10 @@ fn upgrade_release(release: &Release, expect: &Value, mode: &str) -> (bool, Valu
     assert_eq!(release.get("configmap/settings")["data"]["release"], if passed { "two" } else { "one" }, "{output}");
 
     let is_refused = expect["clients"][if release.helm == Helm::V3 { "helm3" } else { "helm4" }] != "accepted";
-    assert!(mode != "abort" || passed != (is_refused || !list("deleted").is_empty()), "{output}");
+    // What is recorded as ignored is what Helm 3 ignores.
+    let ignored = if release.helm == Helm::V3 { list("silently_ignored") } else { &[] };
+    let stops = is_refused || !list("deleted").is_empty() || !ignored.is_empty();
+    assert!(mode != "abort" || passed != stops, "{output}");
     for kept in list("deleted") {
         let object = release.get(&format!("{}/{}", kept["kind"].as_str().unwrap(), kept["name"].as_str().unwrap()));
         assert!(object["metadata"]["deletionTimestamp"].is_null(), "{output}");
@@ -184,9 +193,8 @@ fn upgrade_release(release: &Release, expect: &Value, mode: &str) -> (bool, Valu
         assert!(object["fields"].as_array().unwrap().iter().all(is_cause), "{output}");
         assert!(passed || !object["remedies"].as_array().unwrap().is_empty(), "{output}");
     }
-    // What is recorded as ignored is what Helm 3 ignores.
-    for ignored in list("silently_ignored").iter().filter(|_| release.helm == Helm::V3) {
-        output.stderr_has(&format!("{}: the apply passes", path(&ignored["fields"][0])));
+    for ignored in ignored {
+        output.stderr_has(&format!("{}:\n  The apply passes", path(&ignored["fields"][0])));
     }
     (passed, report)
 }
@@ -211,7 +219,8 @@ fn objects(list: &Value) -> &[Value] {
 
 /// The record names objects only where Helm 3 is refused.
 fn names_what_was_recorded(expect: &Value, report: &Value) {
-    let refused: Vec<&Value> = objects(report).iter().filter(|object| object["action"] == "abort").collect();
+    let is_refused = |object: &&Value| object["action"] == "abort" && object["verdict"] != "accepted";
+    let refused: Vec<&Value> = objects(report).iter().filter(is_refused).collect();
     assert!(objects(expect).is_empty() || objects(expect).len() == refused.len(), "{report:#}");
     for wanted in objects(expect) {
         let found = refused.iter().find(|object| object["kind"] == wanted["kind"] && object["name"] == wanted["name"]);

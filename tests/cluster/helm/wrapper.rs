@@ -77,7 +77,7 @@ fn holdfasts_flags_are_taken_from_among_helms(helm: Helm) {
     let both = "upgrade app ./new --post-renderer holdfast --post-renderer-args --on-change=pin";
     release.guarded(Way::Wrapper, both, &[]).ok().stderr_has("pinned: Deployment");
     release.guarded(Way::Wrapper, "--help", &[]).ok().stdout_has("--holdfast-timeout");
-    release.guarded(Way::Wrapper, "uninstall app", &[]).exits(2).stderr_has("template");
+    release.guarded(Way::Wrapper, "status app", &[]).exits(2).stderr_has("template");
     release.guarded(Way::Wrapper, "upgrade app ./missing", &[]).exits(1).stderr_has("./missing");
 }
 
@@ -134,5 +134,5 @@ fn helm_4s_conflict_with_another_manager_follows_its_flags() {
 #[test]
 fn helm_3s_output_dir_is_no_silent_all_clear() {
     let release = Release::with_conflict(Helm::V3, "output-dir");
-    release.guarded(Way::Wrapper, "template app ./new --output-dir out", &[]).ok().stderr_has("nothing was checked");
+    release.guarded(Way::Wrapper, "template app ./new --output-dir out", &[]).exits(2).stderr_has("nothing can be checked");
 }

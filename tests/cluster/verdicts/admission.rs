@@ -50,8 +50,8 @@ fn a_webhooks_refusal_names_its_field_is_pinned_and_leaks_nothing() {
 
     drop(child.stdin.take());
     child.wait().unwrap();
-    assert_eq!(gist(&checked(&sandbox, &format!("-n {namespace}"), &after, 0)[0]), "unchecked");
-    checked(&sandbox, &format!("-n {namespace} --strict"), &after, 2);
+    assert_eq!(gist(&checked(&sandbox, &format!("-n {namespace}"), &after, 2)[0]), "unchecked");
+    assert_ne!(apply(&after).code, 0);
     plane.kubectl("delete validatingwebhookconfiguration").arg(&namespace).ok();
 }
 
@@ -112,8 +112,9 @@ spec: {{priorityClassName: same-stream, containers: [{{name: main, image: shop}}
 ",
         definition("same-stream.test", "region: {type: string}")
     );
-    let output = plane.sandbox().holdfast().words("--probe all --strict -n").arg(&namespace).stdin(&stream).ok();
-    assert_eq!((output.stdout, output.stderr), (stream, String::new()));
+    let flags = "--probe all --strict --applier server --field-manager kustomize-controller -n";
+    let output = plane.sandbox().holdfast().words(flags).arg(&namespace).stdin(&stream).ok();
+    assert_eq!((&output.stdout, output.stderr.as_str()), (&stream, ""));
 
     let user = plane.user();
     user.allow(

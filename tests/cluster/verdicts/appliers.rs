@@ -57,9 +57,9 @@ fn a_patch_of_a_list_with_a_repeated_key_is_predicted() {
     };
     apply(&namespace, "", &stream(0)).ok();
     let predicted =
-        Vec::from_iter(check(&namespace, "", &stream(1), 1).into_iter().map(|object| match gist(&object) {
-            gist if gist != "accepted" => "refused",
-            _ if object["warnings"] != json!([]) => "lost",
+        Vec::from_iter(check(&namespace, "", &stream(1), 1).into_iter().map(|object| match &object {
+            _ if object["verdict"] != "accepted" => "refused",
+            _ if object["action"] == "abort" => "lost",
             _ => "applied",
         }));
     let applied = apply(&namespace, "-o name", &stream(1)).exits(1).stdout;
@@ -107,29 +107,30 @@ fn the_first_server_side_apply_keeps_what_was_applied_client_side() {
     let objects = check(&namespace, "--applier server", &after, 1);
     let container = "spec.template.spec.containers[0]";
     assert_eq!(gist(&objects[0]), format!("immutable {container}.ports {container}.livenessProbe.httpGet"));
-    assert_eq!(gist(&objects[1]), "accepted");
-    assert!(objects[1]["warnings"][0].as_str().unwrap().contains("every later one is refused"));
+    assert_eq!(gist(&objects[1]), "accepted data");
+    assert!(objects[1]["fields"][0]["reason"].as_str().unwrap().contains("every later one is refused"));
     apply(&namespace, "--server-side", &shop(81, "tcpSocket")).exits(1);
 
     let spec = || ControlPlane::shared().get(&namespace, "deployment/shop")["spec"].take();
     let before = spec();
     ControlPlane::shared().sandbox().run("sh").args(["-c", objects[0]["remedies"][0]["means"].as_str().unwrap()]).ok();
     assert_eq!(spec(), before);
-    check(&namespace, "--applier server", &after, 0);
+    check(&namespace, "--applier server", &shop(81, "tcpSocket"), 0);
     apply(&namespace, "--server-side", &after).ok();
     apply(&namespace, "--server-side", &shop(82, "grpc")).ok();
     apply(&namespace, "--server-side", &settings("a: b")).exits(1);
 }
 
 #[test]
-fn a_conflict_is_warned_of_where_nothing_says_that_it_is_forced() {
+fn a_conflict_is_unchecked_where_nothing_says_that_it_is_forced() {
     let namespace = ControlPlane::shared().namespace("unforced");
     let manifest = deployment("shop", "app: shop", "app: shop");
     apply(&namespace, "--server-side", &manifest).ok();
     ControlPlane::shared().kubectl("set image deployment/shop main=other -n").arg(&namespace).ok();
-    let warnings = |flags: &str| check(&namespace, flags, &manifest, 0)[0]["warnings"].to_string();
-    assert!(warnings("").contains("kubectl-set"));
-    assert_eq!(warnings("--applier server"), "[]");
+    let judged = |flags: &str| check(&namespace, flags, &manifest, 0).remove(0);
+    assert_eq!(gist(&judged("")), "unchecked");
+    assert!(judged("")["fields"].to_string().contains("kubectl-set"));
+    assert_eq!(gist(&judged("--applier server")), "accepted");
     apply(&namespace, "--server-side", &manifest).exits(1).stderr_has("conflict");
 }
 

@@ -39,7 +39,8 @@ fn a_terminating_namespace_blocks_new_objects_and_names_what_holds_it() {
     for probe in ["none", "all"] {
         let objects = checked(&plane.sandbox(), &format!("-n {namespace} --probe {probe}"), &manifests, 1);
         assert_eq!([gist(&objects[0]), gist(&objects[1])], ["accepted", "blocked"]);
-        assert!(objects[0]["warnings"].to_string().contains("it is being deleted (held by shop.test/audit)"));
+        assert_eq!(objects[0]["action"], "abort");
+        assert!(objects[0]["fields"].to_string().contains("It is being deleted (held by shop.test/audit)"));
         assert!(objects[1]["fields"][0]["reason"].as_str().unwrap().contains("shop.test/audit"));
     }
     let user = plane.user();

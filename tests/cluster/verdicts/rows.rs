@@ -53,7 +53,7 @@ fn play(version: KubeVersion) {
         }
         let verdict = stage.afresh(&refused, Applier::Server);
         expect(judged.verdict == verdict, format!("{} for {verdict}: {}", judged.verdict, explain(&judged)));
-        let pins = verdict == Verdict::Immutable && update["rule"] != "strategy-options";
+        let pins = verdict == Verdict::Immutable && update["rule"] != "strategy-options" && update["deleted"] != true;
         expect((judged.action == Action::Pin) == pins, format!("action {}: {}", judged.action, explain(&judged)));
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -70,7 +70,7 @@ fn the_oldest_server_agrees_with_every_row() {
 }
 
 #[test]
-fn a_change_that_the_server_ignores_is_warned_of() {
+fn a_change_that_the_server_ignores_is_stopped() {
     let (plane, sandbox) = (ControlPlane::shared(), ControlPlane::shared().sandbox());
     let words = "req -new -newkey ed25519 -nodes -keyout key.pem -subj /CN=clerk";
     let request =
@@ -85,8 +85,8 @@ fn a_change_that_the_server_ignores_is_warned_of() {
     sandbox
         .holdfast()
         .stdin(manifest("shop.test/second"))
-        .ok()
-        .stderr_has("spec.signerName: the change is accepted and has no effect");
+        .exits(1)
+        .stderr_has("The change is accepted and has no effect");
     plane.apply("default", &manifest("shop.test/second"));
     assert_eq!(plane.get("default", "csr/ignored-signer")["spec"]["signerName"], "shop.test/first");
 }
