@@ -82,7 +82,7 @@ spec:
                     properties:
                       name: {type: string}
                       images: {type: array, items: {type: string}}
-                      major: {type: string}
+                      major: {type: string, example: '^(\d+)'}
                       allows: {type: string, enum: [same, next, newer]}
                       folder: {type: string}
                       variables: {type: array, items: {type: string}}

@@ -17,7 +17,9 @@ pub(crate) struct Renderer {
 
 impl Renderer {
     /// The error of `render` is shown, and so must quote no value.
-    pub(crate) fn new(render: impl Fn() -> Result<Vec<Manifest>, String> + Send + Sync + RefUnwindSafe + 'static) -> Self {
+    pub(crate) fn new(
+        render: impl Fn() -> Result<Vec<Manifest>, String> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
         Self { render: Arc::new(render), rendered: Arc::default() }
     }
 

@@ -49,7 +49,11 @@ pub(super) fn fresh_steps(
         let old_id = outcome.predecessors.get(id).unwrap_or(id);
         let old = live.get(old_id).present().with_context(|| format!("{old_id} was not read"))?;
         let mut replacement = Replacement::new(manifest, &old, live, settings);
-        replacement.keep_allocations(api, &old)?;
+        // Helm 3 fails to roll back to an object that exists and that its last revision lacks.
+        replacement.left_to_applier = old_id != id && settings.rolls_back;
+        if !replacement.left_to_applier {
+            replacement.keep_allocations(api, &old)?;
+        }
         let fields = fields_of(judged);
         let (old_volume, clear_finalizers) = settings.disposal_for(manifest, &fields);
         let consent = settings.has_consent(old_id, manifest, &fields);
@@ -167,7 +171,7 @@ fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &
         judged.edited.as_ref().is_some_and(|own| unmarked(own) != unmarked(&request.manifests[judged.index].value));
     let left = &mut entry.replacement.left_to_applier;
     if request.settings.host == Host::Helm {
-        *left = !pinned
+        *left |= !pinned
             && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Family::Service));
         let is_early =
             |own: &&Value| annotation(own, "helm.sh/hook").is_some_and(|events| events.contains("pre-upgrade"));

@@ -17,6 +17,7 @@ mod krm;
 mod layers;
 mod limits;
 mod policy_files;
+mod reach;
 mod released_api;
 mod selection;
 mod status;

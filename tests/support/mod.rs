@@ -2,6 +2,7 @@
 
 pub mod cases;
 mod control_plane;
+pub mod database;
 pub mod example;
 pub mod files;
 pub mod flux;

@@ -73,7 +73,8 @@ pub(super) fn render(
     match hooks {
         Ok(Some(_)) => {}
         Ok(None) => {
-            outcome.raise(Concern::BlindSpot, "Helm 3 shows no hooks to this post-renderer. `helm holdfast` checks them.");
+            outcome
+                .raise(Concern::BlindSpot, "Helm 3 shows no hooks to this post-renderer. `helm holdfast` checks them.");
         }
         Err(error) => outcome.raise(Concern::Failure, format!("holdfast {error:#}")),
     }

@@ -36,7 +36,11 @@ pub(in crate::cli) struct Runs {
 impl Runs {
     pub(super) fn new() -> Self {
         let named = std::env::var(OWN_RUNS).unwrap_or_default();
-        Self { store: Store::usual(), own: named.split_terminator(',').map(str::to_owned).collect(), feeds_recreation: false }
+        Self {
+            store: Store::usual(),
+            own: named.split_terminator(',').map(str::to_owned).collect(),
+            feeds_recreation: false,
+        }
     }
 
     /// Lets the post-renderer of this Helm pass these runs.

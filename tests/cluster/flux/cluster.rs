@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::post_render;
+use crate::support::database::Database;
 use crate::support::flux::{claim, each, flux, post_renderers, release, settings};
 use crate::support::{ControlPlane, Helm, Run, Sandbox, eventually, root};
 
@@ -173,4 +174,23 @@ fn the_printed_command_recreates_what_no_patch_can() {
     assert_eq!(plane.get(&namespace, "deployment/web")["spec"]["selector"], json!({"matchLabels": {"name": "web"}}));
     apply(&namespace, &rendered).ok();
     flux(&sandbox, "rendered.yaml --check").ok();
+}
+
+#[test]
+fn a_patch_keeps_a_database_on_its_folder_and_its_major_version() {
+    let plane = ControlPlane::shared();
+    let old = Database::deployment().mounted("/var/lib/postgresql/data", None).with("image", "postgres:16.4");
+    let (namespace, sandbox) = installed("flux-reach", |namespace| claim("data", namespace) + &old.text());
+    plane.add_volume(&namespace, &namespace);
+    eventually("the claim is bound", || plane.get(&namespace, "pvc/data")["status"]["phase"] == "Bound");
+    let container = || plane.get(&namespace, "deployment/db")["spec"]["template"]["spec"]["containers"][0].take();
+    let before = container();
+
+    let new = old.mounted("/var/lib/postgresql/data", Some("pg")).with("image", "postgres:17.0");
+    let rendered = claim("data", &namespace) + &new.text();
+    flux(&sandbox, "--check").stdin(&rendered).exits(1);
+    flux(&sandbox, "--in-place").stdin(&rendered).ok();
+    apply(&namespace, &post_render(&sandbox, &sandbox.read("release.yaml"), &rendered)).ok();
+    assert_eq!(container(), before);
+    flux(&sandbox, "--check").stdin(&rendered).ok();
 }

@@ -18,7 +18,7 @@ under_both!(
 const KEEP: &str = "helm.sh/resource-policy: keep";
 
 impl Release<'_> {
-    fn with_volume(helm: Helm, name: &str) -> Release<'static> {
+    pub(super) fn with_volume(helm: Helm, name: &str) -> Release<'static> {
         let release = Release::new(ControlPlane::shared(), helm, name);
         release.plane.add_volume(&release.namespace, &release.namespace);
         release
@@ -30,14 +30,14 @@ impl Release<'_> {
         self.sandbox.chart("app", &(claim + &config_map("settings", "", "a")));
     }
 
-    fn await_bound(&self, claim: &str) -> Value {
+    pub(super) fn await_bound(&self, claim: &str) -> Value {
         let find = || self.plane.find(&self.namespace, &format!("pvc/{claim}")).unwrap_or_default();
         eventually("the claim is bound", || find()["status"]["phase"] == "Bound");
         find()["metadata"]["uid"].take()
     }
 
     #[track_caller]
-    fn assert_intact(&self, claim: &str, uid: &Value) {
+    pub(super) fn assert_intact(&self, claim: &str, uid: &Value) {
         let metadata = self.get(&format!("pvc/{claim}"))["metadata"].take();
         assert_eq!((&metadata["uid"], &metadata["deletionTimestamp"]), (uid, &Value::Null));
     }

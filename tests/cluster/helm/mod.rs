@@ -1,11 +1,13 @@
 //! holdfast under the real Helm 3 and Helm 4, and the release that these tests upgrade.
 
 mod cases;
+mod dead_ends;
 mod deletes;
 mod helmfile;
 mod hooks;
 mod plugin;
 mod promise;
+mod reach;
 mod removal;
 mod rescue;
 mod target;

@@ -134,5 +134,8 @@ fn helm_4s_conflict_with_another_manager_follows_its_flags() {
 #[test]
 fn helm_3s_output_dir_is_no_silent_all_clear() {
     let release = Release::with_conflict(Helm::V3, "output-dir");
-    release.guarded(Way::Wrapper, "template app ./new --output-dir out", &[]).exits(2).stderr_has("nothing can be checked");
+    release
+        .guarded(Way::Wrapper, "template app ./new --output-dir out", &[])
+        .exits(2)
+        .stderr_has("nothing can be checked");
 }

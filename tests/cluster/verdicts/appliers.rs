@@ -56,12 +56,11 @@ fn a_patch_of_a_list_with_a_repeated_key_is_predicted() {
         String::from_iter(pairs.iter().enumerate().map(template))
     };
     apply(&namespace, "", &stream(0)).ok();
-    let predicted =
-        Vec::from_iter(check(&namespace, "", &stream(1), 1).into_iter().map(|object| match &object {
-            _ if object["verdict"] != "accepted" => "refused",
-            _ if object["action"] == "abort" => "lost",
-            _ => "applied",
-        }));
+    let predicted = Vec::from_iter(check(&namespace, "", &stream(1), 1).into_iter().map(|object| match &object {
+        _ if object["verdict"] != "accepted" => "refused",
+        _ if object["action"] == "abort" => "lost",
+        _ => "applied",
+    }));
     let applied = apply(&namespace, "-o name", &stream(1)).exits(1).stdout;
     let live = ControlPlane::shared().get(&namespace, "podtemplates");
     let outcome = |(at, [_, after]): (usize, &[Vec<Value>; 2])| {

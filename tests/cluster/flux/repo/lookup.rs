@@ -1,6 +1,7 @@
-//! Charts that call `lookup`.
+//! Charts that call `lookup`, or that generate what they should have looked up.
 
 use super::{Repo, bind, eventful, release, stopped};
+use crate::support::database::Database;
 use crate::support::flux::{claim, each};
 use crate::support::{ControlPlane, Helm};
 
@@ -61,4 +62,24 @@ fn with_no_cluster_a_release_is_unchecked_only_if_it_reaches_a_lookup() {
         assert_eq!(eventful(&repo.report("", 0)), ["HelmRelease shop unchecked"]);
         repo.flux("--strict").exits(2);
     }
+}
+
+#[test]
+fn a_generated_password_stops_the_run_and_is_written_into_no_file() {
+    let plane = ControlPlane::shared();
+    let namespace = plane.namespace("flux-generated");
+    let repo = Repo::new(plane.sandbox(), &namespace);
+    let database = Database::deployment().with("envFrom", serde_json::json!([{"secretRef": {"name": "login"}}]));
+    let secret = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: login}\n\
+                  data:\n  password: {{ randAlphaNum 24 | b64enc }}\n";
+    repo.put("charts/shop/templates/all.yaml", &(claim("data", "slow") + &database.text() + secret));
+    repo.helm(Helm::V4).words("install shop repo/charts/shop -n").arg(&namespace).ok();
+    bind(plane, &namespace, "data");
+    let password = plane.get(&namespace, "secret/login")["data"]["password"].take();
+    let before = repo.get("apps/base/all.yaml");
+    let output = repo.flux("--name shop --on-change pin --in-place --commit-free-text").exits(1);
+    output.stderr_has("generates this key anew").stderr_has("a file that is committed");
+    output.never_shows(password.as_str().unwrap());
+    assert_eq!(repo.get("apps/base/all.yaml"), before);
+    repo.flux("--name shop --consent secret/login -n").arg(&namespace).ok();
 }
