@@ -111,6 +111,19 @@ fn a_renamed_set_would_start_empty_and_a_pin_keeps_its_name() {
 }
 
 #[test]
+fn other_ordinals_lead_to_other_claims_unless_the_set_merely_shrinks() {
+    let set = |replicas: u32, start: u32| {
+        let ordinals = format!("  ordinals: {{start: {start}}}\n  serviceName:");
+        Database::set("slow").scaled(replicas).text().replace("  serviceName:", &ordinals)
+    };
+    assert_eq!(stops(&set(2, 0), &set(2, 1), "")[0]["path"], "spec.ordinals");
+    assert!(stops(&set(2, 0), &set(2, 1), "--consent sts/db").is_empty());
+    holdfast(&Sandbox::offline(), &set(2, 0), &set(2, 1), "--on-change pin").ok().stdout_has("start: 0");
+    assert!(stops(&set(2, 0), &set(1, 1), "").is_empty());
+    assert!(stops(&set(1, 1), &set(2, 0), "").is_empty());
+}
+
+#[test]
 fn a_change_of_kind_is_followed_and_has_no_pin() {
     let (before, after) = (render(&Database::deployment()), render(&Database::set("slow")));
     assert_eq!(stops(&before, &after, "")[0]["path"], "kind");

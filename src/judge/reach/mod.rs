@@ -4,6 +4,7 @@
 //! its path, the generated secrets that it reads, and the major version of its data format.
 
 mod formats;
+mod ordinals;
 pub(crate) mod pairing;
 mod secrets;
 mod volumes;
@@ -48,10 +49,10 @@ pub(crate) struct Break<'a> {
 /// An edit that a pin makes. It names its place, and so fits the manifest with or without other pins.
 #[derive(Clone)]
 pub(crate) enum Fix {
-    /// The object keeps this name, or a reference to it does.
-    Name {
+    /// A field keeps this value, such as a name, or stays unset.
+    Field {
         field: FieldPath,
-        name: String,
+        value: Option<Value>,
     },
     /// A container keeps a mount, with the volume unless a claim template makes that.
     Mount {
@@ -108,6 +109,7 @@ pub(crate) fn judge<'a>(
     let transitions = transitions(upgrade, contents, judged);
     for transition in &transitions {
         volumes::follow(upgrade, transition, reader, &mut reach)?;
+        ordinals::compare(upgrade, transition, reader, &mut reach)?;
         formats::compare(upgrade, transition, reader, &mut reach)?;
     }
     secrets::compare(upgrade, &transitions, judged, reader, &mut reach)?;

@@ -269,7 +269,7 @@ fn keep_name(upgrade: &Upgrade, transition: &Transition) -> Result<Vec<(usize, F
     if !matches!(upgrade.settings.host, Host::Helm | Host::Pipe) {
         return Err(format!("it would have to keep the name {}, which no patch or function can give it", old.name));
     }
-    let name = |field: FieldPath| Fix::Name { field, name: old.name.clone() };
+    let name = |field: FieldPath| Fix::Field { field, value: Some(old.name.as_str().into()) };
     let mut fixes = vec![(transition.rendered.index, name(FieldPath::of(&["metadata", "name"])))];
     for other in upgrade.objects.iter().filter(|other| other.id.namespace == new.namespace) {
         for key in TARGETS {

@@ -11,8 +11,8 @@ use crate::model::path::FieldPath;
 
 pub(super) fn apply(fix: &Fix, manifest: &mut Value) {
     match fix {
-        Fix::Name { field, name } => {
-            field.put(manifest, Some(name.as_str().into()));
+        Fix::Field { field, value } => {
+            field.put(manifest, value.clone());
         }
         Fix::Mount { container, list, item, volume } => keep_mount(manifest, container, list, item, volume.as_ref()),
         Fix::Variable { container, name, item } => {

@@ -120,7 +120,7 @@ impl ReachPin {
         for (index, fix) in &fixes {
             let Some(rendered) = upgrade.objects.iter().find(|rendered| rendered.index == *index) else { continue };
             let path = match fix {
-                Fix::Name { field, .. } => field.clone(),
+                Fix::Field { field, .. } => field.clone(),
                 Fix::SecretValue { key, .. } => FieldPath::of(&["data", key]),
                 Fix::Mount { .. } | Fix::Variable { .. } | Fix::Image { .. } => found.finding.path.clone(),
             };
