@@ -55,6 +55,11 @@ fn collect(
     Ok(())
 }
 
+/// Whether a value stands for its items, and is no object itself.
+pub(crate) fn is_list(value: &Value) -> bool {
+    item_kind(value).is_some()
+}
+
 /// `Pod` for a `PodList`, and the empty string for a `List`. A template that loops over nothing leaves `items` null.
 fn item_kind(value: &Value) -> Option<&str> {
     let kind = value["kind"].as_str()?.strip_suffix("List").filter(|kind| *kind != "Resource")?;

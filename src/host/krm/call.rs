@@ -10,7 +10,7 @@ use crate::judge::CheckError;
 use crate::live::Live;
 use crate::live::file::is_snapshot;
 use crate::live::withheld::SnapshotKey;
-use crate::manifest::{Change, Manifest, Stream, append, to_yaml_by_item};
+use crate::manifest::{Change, Manifest, Stream, append, is_list, to_yaml_by_item};
 use crate::model::object::{annotation, items, set_annotation, text};
 use crate::model::outcome::{Outcome, Verdict};
 use crate::model::path::FieldPath;
@@ -231,7 +231,7 @@ fn take_items(list: &mut Value, place: &FieldPath, found: &mut Vec<(FieldPath, V
         let place = place.key("items").index(index);
         if !item.is_object() {
             return Err(wrong(place, "this is not a Kubernetes object"));
-        } else if text(item, "/kind").ends_with("List") && item["items"].is_array() {
+        } else if is_list(item) {
             take_items(item, &place, found)?;
         } else {
             found.push((place, item.take()));

@@ -94,6 +94,9 @@ fn the_items_of_a_list_among_the_items_are_judged() {
     let inner = json!({"apiVersion": "v1", "kind": "List", "metadata": {"name": "claims"}, "items": items[..2]});
     let reply = only(&function(&list(&[inner, items[3].clone()], pin())).ok().stdout);
     assert_eq!(reply["items"][0]["items"][1]["spec"]["storageClassName"], "local");
+    let empty = json!({"apiVersion": "v1", "kind": "List", "items": null});
+    let reply = only(&function(&list(&[empty.clone(), items[3].clone()], pin())).ok().stdout);
+    assert_eq!(reply["items"][0], empty);
 }
 
 #[test]
