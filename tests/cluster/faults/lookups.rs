@@ -133,22 +133,23 @@ fn a_name_cannot_change_the_path() {
 }
 
 #[test]
-fn a_first_install_into_a_missing_namespace_passes() {
+fn a_missing_namespace_passes_only_if_the_applier_makes_it() {
     let sandbox = ControlPlane::shared().sandbox();
     for count in [1, MANY] {
         let manifests = stream((0..count).map(|index| frozen(&format!("map-{index}"), "")));
-        assert_eq!(sandbox.holdfast().words("-n never-created").stdin(&manifests).ok().stdout, manifests);
-        assert_eq!(verdicts(&check(&sandbox, "never-created", &manifests).ok()), vec!["new"; count]);
+        let by_helm = sandbox.holdfast().words("-n never-created --applier helm4").stdin(&manifests).ok();
+        assert_eq!(by_helm.stdout, manifests);
+        assert_eq!(verdicts(&check(&sandbox, "never-created", &manifests).exits(1)), vec!["blocked"; count]);
     }
 }
 
 #[test]
-fn a_kind_that_is_not_served_yet_is_new() {
+fn a_kind_that_is_not_served_is_blocked_and_hides_no_other_verdict() {
     let (scene, sandbox) = (Scene::new(1), ControlPlane::shared().sandbox());
     let unserved = stream([widget("unserved.faults.test/v1", 1), widget("storage.k8s.io/v1", 1)]);
-    assert_eq!(sandbox.holdfast().stdin(&unserved).ok().stdout, unserved);
+    sandbox.holdfast().stdin(&unserved).exits(1).no_stdout().stderr_has("install its CRD first");
     let output = check(&sandbox, &scene.namespace, &(unserved + &scene.manifests)).words("--probe suspects").exits(1);
-    assert_eq!(verdicts(&output), ["new", "new", "immutable"]);
+    assert_eq!(verdicts(&output), ["blocked", "blocked", "immutable"]);
 }
 
 #[test]

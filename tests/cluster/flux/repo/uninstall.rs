@@ -59,7 +59,7 @@ fn a_release_that_a_chart_drops_is_not_let_through_unseen() {
     repo.base(&release("apps", "").replace("charts/shop", "charts/apps"));
     repo.commit();
     repo.put("charts/apps/templates/all.yaml", &claim("other", "slow"));
-    repo.flux("--base HEAD").exits(1);
+    repo.flux("--base HEAD").exits(2);
     repo.flux("--base HEAD --consent HelmRelease/shop/inner").exits(2).stdout_has("HelmRelease shop/inner is pruned");
     repo.flux("--base HEAD --consent HelmRelease/shop/inner --skip HelmRelease/shop/inner").ok();
 }
