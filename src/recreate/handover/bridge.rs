@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Move, difference};
-use crate::kinds::selectors::{self, Form, Target};
+use crate::kinds::selectors::{self, Field, Form, Scope, Target};
 use crate::kinds::workload::pod_labels;
 use crate::model::labels::{Labels, labels, meets, selects};
 use crate::model::object::{ObjectId, items, namespace, uid};
@@ -33,31 +33,36 @@ impl Bridge {
     pub(super) fn new(object: &Value, wanted: &Value, moves: &[&Move], pods: &[Value]) -> Option<Self> {
         let (mut during, mut after, mut selectors) = (object.clone(), object.clone(), Vec::new());
         let mut replaced_peers = Vec::new();
-        for (path, selector) in selectors_of(object) {
-            let losing = Vec::from_iter(moves.iter().filter(|own| own.is_lost_by(object, &selector)));
-            let Some(first) = losing.first() else { continue };
-            let meant = selector_at(wanted, &path);
-            let picks = |selector: &Value, own: &Move| selects(selector, &pod_labels(&own.next.body));
-            if meant.as_ref() == Some(&selector) && !selectors_of(wanted).iter().any(|(_, own)| picks(own, first)) {
+        for field in selectors_of(object) {
+            let Picking { path, selector, .. } = &field;
+            let losing = Vec::from_iter(moves.iter().filter_map(|own| Some((*own, own.lost_by(&field, pods)?))));
+            let Some((first, first_labels)) = losing.first() else { continue };
+            let meant = selector_at(wanted, path);
+            let picks = |selector: &Value| selects(selector, first_labels);
+            if meant.as_ref() == Some(selector) && !selectors_of(wanted).iter().any(|other| picks(&other.selector)) {
                 continue;
             }
-            let Some(peer) = enclosing_item(&path) else {
-                let next = meant.filter(|meant| picks(meant, first)).unwrap_or_else(|| translate(&selector, first));
+            let Some(peer) = enclosing_item(path) else {
+                // The temporary label is given only in the object's own namespace.
+                if losing.iter().any(|(own, _)| namespace(&own.from) != namespace(object)) {
+                    continue;
+                }
+                let next = meant.filter(picks).unwrap_or_else(|| translate(selector, first, first_labels));
                 path.put(&mut during, Some(written(object, &json!({"matchLabels": {label(object): "true"}}))));
                 path.put(&mut after, Some(written(object, &next)));
-                selectors.extend([selector, next]);
+                selectors.extend([selector.clone(), next]);
                 continue;
             };
-            for own in &losing {
+            for (own, new_labels) in &losing {
                 let mut translated = object.clone();
-                path.put(&mut translated, Some(translate(&selector, own)));
+                path.put(&mut translated, Some(translate(selector, own, new_labels)));
                 let item = peer.get(&translated)?;
                 for copy in [&mut during, &mut after] {
                     let list = peer.parent()?.get_mut(copy)?.as_array_mut()?;
                     list.extend((!list.contains(item)).then(|| item.clone()));
                 }
             }
-            let stays = |pod: &Value| selects(&selector, &labels(pod)) && !moves.iter().any(|own| own.has_pod(pod));
+            let stays = |pod: &Value| selects(selector, &labels(pod)) && !moves.iter().any(|own| own.has_pod(pod));
             if !pods.iter().any(stays) && peer.get(object)?["namespaceSelector"].is_null() {
                 replaced_peers.push(peer);
             }
@@ -94,23 +99,34 @@ impl Bridge {
 }
 
 impl Move {
-    fn is_lost_by(&self, object: &Value, selector: &Value) -> bool {
-        self.relabels()
-            && namespace(object) == namespace(&self.from)
-            && selects(selector, &pod_labels(&self.from))
-            && !selects(selector, &pod_labels(&self.next.body))
+    /// The new labels of a pod that the selector picks now, and would not then. A pod has labels that its template
+    /// lacks, such as its name or a role, so both count.
+    fn lost_by(&self, field: &Picking, pods: &[Value]) -> Option<Labels> {
+        if !self.relabels() || !field.scope.reaches(&self.id()) {
+            return None;
+        }
+        let of_template = (pod_labels(&self.from), pod_labels(&self.next.body));
+        let of_pods = pods.iter().filter(|pod| self.has_pod(pod)).map(|pod| (labels(pod), self.labels_after(pod)));
+        let mut changes = [of_template].into_iter().chain(of_pods);
+        let lost = changes.find(|(old, new)| selects(&field.selector, old) && !selects(&field.selector, new));
+        lost.map(|(_, new)| new)
     }
 
     /// Whether the object picks these pods now, and would not with their new labels.
-    pub(super) fn leaves(&self, object: &Value) -> bool {
-        selectors_of(object).iter().any(|(_, selector)| self.is_lost_by(object, selector))
+    pub(super) fn leaves(&self, object: &Value, pods: &[Value]) -> bool {
+        selectors_of(object).iter().any(|field| self.lost_by(field, pods).is_some())
     }
 }
 
 /// Whether an object picks the pods of a workload.
 pub(super) fn selecting(object: &Value, workload: &Value) -> bool {
-    let picks = |(_, selector): &(FieldPath, Value)| selects(selector, &pod_labels(workload));
-    namespace(object) == namespace(workload) && selectors_of(object).iter().any(picks)
+    let (id, labels) = (ObjectId::of(workload), pod_labels(workload));
+    selectors_of(object).iter().any(|field| field.scope.reaches(&id) && selects(&field.selector, &labels))
+}
+
+/// Whether one of an object's selectors may reach the namespace of a workload.
+pub(super) fn reaches(object: &Value, workload: &Value) -> bool {
+    selectors_of(object).iter().any(|field| field.scope.reaches(&ObjectId::of(workload)))
 }
 
 fn label(object: &Value) -> String {
@@ -120,15 +136,24 @@ fn label(object: &Value) -> String {
 /// Whether one of its selectors has the label of a bridge.
 pub(in crate::recreate) fn is_bridged(object: &Value) -> bool {
     let label = label(object);
-    selectors_of(object).iter().any(|(_, selector)| selector.to_string().contains(&label))
+    selectors_of(object).iter().any(|field| field.selector.to_string().contains(&label))
 }
 
-/// Its selectors of the pods in its own namespace, each as a LabelSelector.
-pub(super) fn selectors_of(object: &Value) -> Vec<(FieldPath, Value)> {
-    let id = ObjectId::of(object);
-    let fields = selectors::fields(&id, object).into_iter();
-    let fields = fields.filter(|own| !own.schedules && own.style.target == Target::Pods && own.scope.reaches(&id));
-    fields.filter_map(|own| selector_at(object, &own.path).map(|selector| (own.path, selector))).collect()
+/// One selector of pods.
+struct Picking {
+    path: FieldPath,
+    /// As a LabelSelector.
+    selector: Value,
+    scope: Scope,
+}
+
+fn selectors_of(object: &Value) -> Vec<Picking> {
+    let fields = selectors::fields(&ObjectId::of(object), object).into_iter();
+    let fields = fields.filter(|field| !field.schedules && field.style.target == Target::Pods);
+    let read = |field: Field| {
+        Some(Picking { selector: selector_at(object, &field.path)?, path: field.path, scope: field.scope })
+    };
+    fields.filter_map(read).collect()
 }
 
 fn selector_at(object: &Value, path: &FieldPath) -> Option<Value> {
@@ -155,15 +180,14 @@ fn enclosing_item(path: &FieldPath) -> Option<FieldPath> {
 
 /// The selector nearest to this one that picks the pods by their new labels. Where it must give up a requirement, it
 /// takes on the successor's own, so that it does not widen.
-fn translate(selector: &Value, own: &Move) -> Value {
-    let new = pod_labels(&own.next.body);
+fn translate(selector: &Value, own: &Move, new: &Labels) -> Value {
     let (stated, expressions) = (selector["matchLabels"].as_object(), items(selector, "/matchExpressions"));
     let keys = Vec::from_iter(stated.into_iter().flat_map(Labels::keys));
     let mut matched = Labels::from_iter(keys.iter().filter_map(|key| Some(((*key).clone(), new.get(*key)?.clone()))));
-    let met = Vec::from_iter(expressions.iter().filter(|expression| meets(expression, &new)));
+    let met = Vec::from_iter(expressions.iter().filter(|expression| meets(expression, new)));
     if matched.len() < keys.len() || met.len() < expressions.len() {
         let successors = own.next.body["spec"]["selector"]["matchLabels"].as_object();
-        matched.extend(successors.filter(|own| !own.is_empty()).unwrap_or(&new).clone());
+        matched.extend(successors.filter(|own| !own.is_empty()).unwrap_or(new).clone());
     }
     match met.is_empty() {
         true => json!({"matchLabels": matched}),
@@ -202,7 +226,8 @@ mod tests {
     #[test]
     fn a_selector_whose_key_goes_does_not_widen() {
         let own = moving(json!({"app": "a"}), json!({"name": "b"}));
-        assert_eq!(translate(&json!({"matchLabels": {"app": "a"}}), &own), json!({"matchLabels": {"name": "b"}}));
+        let translated = translate(&json!({"matchLabels": {"app": "a"}}), &own, &pod_labels(&own.next.body));
+        assert_eq!(translated, json!({"matchLabels": {"name": "b"}}));
     }
 
     #[test]

@@ -17,7 +17,7 @@ use super::saved;
 use crate::kinds::workload::{self, HASH_LABEL, pod_labels};
 use crate::kinds::{Family, stateful_set};
 use crate::model::labels::{labels, selects};
-use crate::model::object::{ObjectId, is_terminating, name, owner_references, uid};
+use crate::model::object::{ObjectId, is_terminating, name, namespace, owner_references, uid};
 use bridge::Bridge;
 
 pub(super) use bridge::is_bridged;
@@ -150,6 +150,9 @@ impl Move {
 
     /// Whether a pod is one of those that move, before its owner has gone or after.
     fn has_pod(&self, pod: &Value) -> bool {
+        if namespace(pod) != namespace(&self.from) {
+            return false;
+        }
         if self.is_stateful() {
             return stateful_set::has_pod(&self.from, pod);
         }

@@ -1,11 +1,11 @@
 //! Finds out whether pods can be handed over, and dry-runs what that takes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::bridge::{Bridge, selecting, selectors_of};
+use super::bridge::{Bridge, reaches, selecting};
 use super::{Handover, Move};
 use crate::kinds::workload::{self, pod_labels};
 use crate::kinds::{Family, pod, stateful_set};
@@ -31,7 +31,7 @@ pub(in crate::recreate) struct Proposal {
     pub(in crate::recreate) selecting: Vec<Value>,
 }
 
-/// What there is in one namespace.
+/// The pods of a namespace, and what may select them.
 struct Neighbours {
     pods: List,
     selecting: Vec<Value>,
@@ -43,25 +43,29 @@ impl Proposal {
     pub(in crate::recreate) fn new(api: &Api, mut moves: Vec<Move>, stream: &[Value]) -> Result<Self> {
         let mut proposal = Self::default();
         moves.sort_by_key(|own| own.id().namespace);
+        let (mut possible, mut all_around) = (Vec::new(), Vec::new());
         for moves in moves.chunk_by_mut(|a, b| a.id().namespace == b.id().namespace) {
             let around = Neighbours::read(api, moves, stream)?;
-            let mut possible = Vec::new();
             for own in moves {
                 match obstacle(api, own, &around, stream)? {
                     Some(why) => proposal.note(own, format!("Its pods cannot be handed over: {why}.")),
                     None => possible.push(&*own),
                 }
             }
-            let bridges = around.bridges(&possible, stream);
-            for own in &possible {
-                proposal.explain(own, &around, &bridges);
-            }
-            let picks = |object: &&Value| possible.iter().any(|own| selecting(object, &own.from));
-            let stated = around.selecting.iter().filter(|object| !manifest_of(object, stream).is_null());
-            proposal.selecting.extend(stated.filter(picks).cloned());
-            proposal.handover.moves.extend(possible.into_iter().cloned());
-            proposal.handover.bridges.extend(bridges);
+            all_around.push(around);
         }
+        // One policy can have peers in several of these namespaces, and gets one bridge for all.
+        let around = Neighbours::joined(all_around);
+        let bridges = around.bridges(&possible, stream);
+        for own in &possible {
+            proposal.explain(own, &around, &bridges);
+        }
+        let is_bridged = |object: &Value| bridges.iter().any(|bridge| uid(&bridge.object) == uid(object));
+        let picks = |object: &&Value| is_bridged(object) || possible.iter().any(|own| selecting(object, &own.from));
+        let stated = around.selecting.iter().filter(|object| !manifest_of(object, stream).is_null());
+        proposal.selecting.extend(stated.filter(picks).cloned());
+        proposal.handover.moves.extend(possible.into_iter().cloned());
+        proposal.handover.bridges = bridges;
         Ok(proposal)
     }
 
@@ -70,7 +74,7 @@ impl Proposal {
     }
 
     fn explain(&mut self, own: &Move, around: &Neighbours, bridges: &[Bridge]) {
-        let leaving = around.selecting.iter().filter(|object| own.leaves(object));
+        let leaving = around.selecting.iter().filter(|object| own.leaves(object, around.pods()));
         let (following, lost): (Vec<_>, Vec<_>) =
             leaving.partition(|object| bridges.iter().any(|bridge| uid(&bridge.object) == uid(object)));
         if !following.is_empty() {
@@ -101,13 +105,24 @@ impl Neighbours {
                 List::Unknown(why) => unread.push(why),
             }
         }
-        for manifest in stream.iter().filter(|own| namespace(own) == home && !selectors_of(own).is_empty()) {
+        for manifest in stream.iter().filter(|manifest| reaches(manifest, &moves[0].from)) {
             let id = ObjectId::of(manifest);
             if selecting.iter().all(|known| ObjectId::of(known) != id) {
                 selecting.extend(api.cluster().get(text(manifest, "/apiVersion"), &id)?.present());
             }
         }
         Ok(Self { pods, selecting, unread })
+    }
+
+    fn joined(all: Vec<Self>) -> Self {
+        let pods = List::Known(all.iter().flat_map(Self::pods).cloned().collect());
+        let mut joined = Self { pods, selecting: Vec::new(), unread: Vec::new() };
+        let mut seen = HashSet::new();
+        for around in all {
+            joined.selecting.extend(around.selecting.into_iter().filter(|object| seen.insert(ObjectId::of(object))));
+            joined.unread.extend(around.unread);
+        }
+        joined
     }
 
     fn pods(&self) -> &[Value] {

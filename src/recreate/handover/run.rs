@@ -37,6 +37,11 @@ pub(crate) fn run(api: &Api, journal: &mut Journal) -> Result<()> {
         if !std::mem::replace(&mut journal.backup.handover.under_way, true) {
             save(journal).inspect_err(|_| journal.backup.handover.under_way = false)?;
         }
+        // Pods that have come since an earlier run was killed are served first, whatever stands in the way then.
+        journal.backup.handover.label_bridges(api, true)?;
+        if follow_scaling(api, journal)? {
+            save(journal)?;
+        }
         let mut handover = journal.backup.handover.clone();
         let mut idle = Vec::new();
         for own in handover.moves.iter_mut().filter(|own| own.is_deployment()) {
@@ -53,6 +58,32 @@ pub(crate) fn run(api: &Api, journal: &mut Journal) -> Result<()> {
         journal.enter(api, journal.backup.state);
         Ok(())
     })
+}
+
+/// Takes in that an old owner was scaled since it was verified, and tells whether any was. Its successor gets that
+/// count too, unless its manifest states another.
+fn follow_scaling(api: &Api, journal: &mut Journal) -> Result<bool> {
+    let mut has_changed = false;
+    for own in &mut journal.backup.handover.moves {
+        let Some(now) = api.reread(&own.from)? else { continue };
+        let (before, count) = (own.from["spec"]["replicas"].clone(), &now["spec"]["replicas"]);
+        if *count == before {
+            continue;
+        }
+        own.from["spec"]["replicas"] = count.clone();
+        own.from["metadata"]["generation"] = now["metadata"]["generation"].clone();
+        let next = &mut own.next.body["spec"]["replicas"];
+        let is_unstated = next.is_null();
+        if is_unstated || *next == before {
+            *next = count.clone();
+        }
+        let mut entries = journal.backup.entries.iter_mut();
+        if let Some(entry) = entries.find(|entry| entry.id() == own.id() && (is_unstated || entry.replicas.is_some())) {
+            entry.replicas = count.as_u64();
+        }
+        has_changed = true;
+    }
+    Ok(has_changed)
 }
 
 impl Handover {
@@ -202,16 +233,31 @@ impl Move {
 
     /// The change that gives a pod, a ReplicaSet or its template the successor's labels.
     pub(super) fn new_labels(&self, object: &Value) -> Labels {
-        let (had, mut wanted) = (labels(object), labels(object));
+        difference(&labels(object).into(), &self.labels_after(object).into()).as_object().cloned().unwrap_or_default()
+    }
+
+    /// A label that the templates agree on keeps the value that it was given at run time, as a role does.
+    pub(super) fn labels_after(&self, object: &Value) -> Labels {
+        let (had, new) = (labels(object), pod_labels(&self.next.body));
         let mut templates = self.replica_sets.iter().chain([&self.from]).map(pod_labels).collect::<Vec<_>>();
         templates.iter_mut().for_each(|template| drop(template.remove(HASH_LABEL)));
+        let mut wanted = had.clone();
         wanted.retain(|key, _| !templates.iter().any(|template| template.contains_key(key)));
-        wanted.extend(pod_labels(&self.next.body));
+        wanted.extend(new.clone());
+        let mut with_own = wanted.clone();
+        for (key, value) in had {
+            if new.contains_key(&key) && templates.iter().all(|template| template.get(&key) == new.get(&key)) {
+                with_own.insert(key, value);
+            }
+        }
+        if selects(&self.next.body["spec"]["selector"], &with_own) {
+            wanted = with_own;
+        }
         // A DaemonSet takes a pod of its own generation for up to date, and a new one counts from 1 again.
         if !self.keeps_template() {
             wanted.remove(GENERATION_LABEL);
         }
-        difference(&had.into(), &wanted.into()).as_object().cloned().unwrap_or_default()
+        wanted
     }
 
     fn relabel(&self, api: &Api) -> Result<()> {

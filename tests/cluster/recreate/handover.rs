@@ -174,3 +174,59 @@ fn a_new_service_name_restarts_the_pods() {
     shop.recreate("", &renamed).ok().stderr_has("restarts them one by one");
     eventually("the first is restarted", || shop.list("pods").iter().any(|pod| pod["spec"]["subdomain"] == "peers"));
 }
+
+#[test]
+fn a_selector_of_labels_that_only_a_pod_has_follows_it() {
+    let shop = Shop::new("by-pod");
+    let chart = |app: &str| {
+        let set = stateful_set(app, "1Gi").replace("{labels: {", "{labels: {role: replica, ");
+        let selector = format!("app: {app}, role: primary, statefulset.kubernetes.io/pod-name: db-0");
+        set + &service("ports: [{port: 80}]").replace("app: a", &selector)
+    };
+    shop.apply(&(disks(true) + &chart("a")));
+    settled(&shop);
+    shop.kubectl("label pod db-0 role=primary --overwrite").ok();
+    shop.recreate("", &chart("b")).ok().stderr_has("follow the pods to their new labels: Service");
+    let selected = json!({"app": "b", "role": "primary", "statefulset.kubernetes.io/pod-name": "db-0"});
+    assert_eq!(shop.get("service/front")["spec"]["selector"], selected);
+    let labels = shop.get("pod/db-0")["metadata"]["labels"].take();
+    assert!(selected.as_object().unwrap().iter().all(|(key, value)| labels[key] == *value), "{labels}");
+}
+
+#[test]
+fn a_peer_in_another_namespace_follows_the_pods() {
+    let (shop, data) = (Shop::new("peer-here"), Shop::new("peer-there"));
+    let policy = |app: &str| {
+        let home = json!({"matchLabels": {"kubernetes.io/metadata.name": shop.name}});
+        let peer = json!({"namespaceSelector": home, "podSelector": {"matchLabels": {"app": app}}});
+        let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
+            "metadata": {"name": "web", "namespace": data.name}, "spec": {"podSelector": {}, "ingress": [{"from": [peer]}]}});
+        format!("---\n{}", holdfast::manifest::to_yaml(&policy))
+    };
+    shop.apply(&deployment("a"));
+    data.apply(&policy("a"));
+    shop.await_pods(1);
+    shop.recreate("", &(deployment("b") + &policy("b"))).ok().stderr_has("new labels: NetworkPolicy");
+    let peers = || data.get("networkpolicy/web")["spec"]["ingress"][0]["from"].take();
+    assert_eq!(peers()[1]["podSelector"]["matchLabels"]["app"], "b");
+    data.apply(&policy("b"));
+    assert_eq!(peers().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_killed_hand_over_goes_on_after_the_workload_was_scaled() {
+    let shop = Shop::new("scaled-meanwhile");
+    shop.apply(&site("a"));
+    shop.await_pods(1);
+    shop.sandbox.write("after.yaml", site("b"));
+    let words = format!("{RECREATE} after.yaml");
+    let points_service = |seen: &crate::support::proxy::Seen| seen.path().contains("/services/");
+    assert!(kill(&shop.sandbox, points_service, |sandbox| shop.holdfast_in(sandbox, &words, "")));
+    shop.kubectl("scale deployment web --replicas 2").ok();
+    let pods = shop.await_pods(2);
+    shop.holdfast(&words, "").ok();
+    shop.apply(&site("b"));
+    pods.iter().for_each(|pod| assert_covered(&shop, pod));
+    assert_eq!(shop.get("deployment/web")["spec"]["replicas"], 2);
+    assert_clean(&shop, "b");
+}
