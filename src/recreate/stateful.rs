@@ -109,6 +109,23 @@ pub(super) fn obstacle_to_restart(api: &Api, set: &Value, predecessor: &Value) -
     Ok(None)
 }
 
+/// Why the successor would take pods that a partition holds back to another version. A new set has only one revision.
+/// `keeps_template` says that it starts with the live template, whatever its manifest has.
+pub(super) fn obstacle_of_partition(set: &Value, predecessor: &Value, keeps_template: bool) -> Option<String> {
+    let partition = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64().filter(|count| *count > 0)?;
+    let status = &predecessor["status"];
+    let is_rolling = status["currentRevision"] != status["updateRevision"];
+    let [old, new] = [predecessor, set].map(|own| &own["spec"]["template"]["spec"]);
+    let images = |spec| Vec::from_iter(pod::containers(spec).map(|container| &container["image"]));
+    let is_held_back = is_rolling || (!keeps_template && images(old) != images(new));
+    (set["kind"] == KIND && is_held_back).then(|| {
+        format!(
+            "Its successor would not know the revision at which partition {partition} holds pods back, and would \
+             restart them in the new one. Replace it while all its pods are of one revision, with no new image."
+        )
+    })
+}
+
 /// A running pod cannot get a new template's volume, and its controller goes no further than the first that lacks
 /// one. So they are restarted from the first up, each once the one before it serves again.
 pub(super) fn restart_for_volumes(api: &Api, set: &Value) -> Result<()> {

@@ -108,6 +108,8 @@ pub(super) fn fresh_steps(
             review.obstacles.push(format!("The chart may read {read} with `lookup`, which would be deleted with it."));
         }
         review.obstacles.extend(stateful::obstacle_to_restart(api, &entry.replacement.body, &entry.old)?);
+        let has_stand_in = settings.host == Host::Helm && proposal.handover.moves(&id);
+        review.obstacles.extend(stateful::obstacle_of_partition(&entry.replacement.body, &entry.old, has_stand_in));
         if entry.is_renamed() {
             review.notes.insert(0, format!("It goes first, to make way for {}.", judged.id));
         } else if review.obstacles.is_empty() {

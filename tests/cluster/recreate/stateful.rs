@@ -86,3 +86,22 @@ fn a_misspelt_class_in_a_template_deletes_nothing() {
     let typo = stateful_set("a", "1Gi").replace("NS-disks", "NS-disk");
     shop.refuses(shop.recreate("", &typo), 1, "statefulset/db").stderr_has("There is no StorageClass");
 }
+
+#[test]
+fn pods_that_a_partition_holds_back_get_no_new_version_by_a_replacement() {
+    let shop = Shop::new("canary");
+    let set = |size: &str, image: &str| {
+        let strategy = "  updateStrategy: {rollingUpdate: {partition: 1}}\n  serviceName:";
+        stateful_set("a", size).replace("  serviceName:", strategy).replace("example/app:1", image)
+    };
+    shop.apply(&(disks(true) + &set("1Gi", "example/app:1")));
+    settled(&shop);
+    let refused = || shop.refuses(shop.recreate("", &set("2Gi", "example/app:2")), 1, "statefulset/db");
+    refused().stderr_has("partition 1 holds pods back");
+    shop.apply(&set("1Gi", "example/app:2"));
+    eventually("the set has two revisions", || {
+        let status = shop.get("statefulset/db")["status"].take();
+        status["currentRevision"] != status["updateRevision"]
+    });
+    refused().stderr_has("partition 1 holds pods back");
+}
