@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::session::Session;
 use super::{REFUSED, console};
+use crate::cluster::Cluster;
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 use crate::model::words::shell_word;
@@ -98,10 +99,13 @@ impl Deleting {
     }
 }
 
-/// Connects a command that deletes, which no file can stand in for.
+/// Connects a command that deletes, which no file can stand in for. From here on the run names its context, to every
+/// program that it starts and in every command that it prints.
 pub(super) fn connect(session: &mut Session) -> Result<()> {
     ensure!(!session.is_offline(), "this command needs the cluster itself; leave out --live and --previous");
-    Ok(session.connect()?)
+    session.connect()?;
+    session.access.context = session.cluster.as_ref().and_then(Cluster::named_context).map(str::to_owned);
+    Ok(())
 }
 
 /// Helm's arguments for going back to a revision, in the session's cluster.

@@ -297,6 +297,7 @@ impl<'a> Recreation<'a> {
         }
         self.leases.take(&self.flags.api(&self.session, Vec::new()), &self.session, plan.leases())?;
         interrupt::catch();
+        interrupt::check()?;
         let moves_data = plan.moves_data();
         let mut started = plan.start(&self.api(), &self.store, rollback.clone(), upgrade.clone())?;
         if let Some(journal) = &mut started.journal {

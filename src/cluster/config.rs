@@ -14,9 +14,9 @@ use crate::model::lookup::ServerError;
 use crate::model::redact::printable;
 
 /// Stands in for a context's name in a pod.
-const IN_CLUSTER: &str = "(in-cluster)";
+pub(super) const IN_CLUSTER: &str = "(in-cluster)";
 /// Stands in for a context's name where only a server's address is given.
-const NO_CONTEXT: &str = "(none)";
+pub(super) const NO_CONTEXT: &str = "(none)";
 
 pub(super) struct Target {
     pub(super) context: String,

@@ -120,6 +120,11 @@ impl Cluster {
         &self.context
     }
 
+    /// The name of the kubeconfig's context, if the cluster is reached by one.
+    pub(crate) fn named_context(&self) -> Option<&str> {
+        Some(self.context()).filter(|name| ![config::IN_CLUSTER, config::NO_CONTEXT].contains(name))
+    }
+
     /// The server's address, without credentials.
     pub(crate) fn url(&self) -> &str {
         self.transport.url()

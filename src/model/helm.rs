@@ -74,6 +74,11 @@ pub(crate) fn deletes_in_new_version(helm: &semver::Version) -> bool {
     matches!((helm.major, helm.minor, helm.patch), (4, 0, _) | (4, 1, 0))
 }
 
+/// Whether a rollback takes over an object that exists and that the last revision lacks. Others fail on it halfway.
+pub(crate) fn adopts_in_rollback(helm: &semver::Version) -> bool {
+    matches!((helm.major, helm.minor, helm.patch), (4, 0, 5..) | (4, 2.., _) | (5.., _, _))
+}
+
 pub(crate) fn is_hook(manifest: &Value) -> bool {
     annotation(manifest, HOOK).is_some()
 }

@@ -119,15 +119,23 @@ impl Drop for Lease {
     }
 }
 
-/// Renews the Lease while it is wanted, and then deletes it. A run that loses it stops as after a signal.
+/// Renews the Lease while it is wanted, and then deletes it. A run that loses it, or that cannot renew it
+/// before it expires, stops as after a signal.
 fn keep(cluster: &Cluster, mut lease: Value, is_wanted: impl Fn() -> bool) {
     let id = ObjectId::of(&lease);
+    let mut renewed_at = Instant::now();
     while is_wanted() {
+        if renewed_at.elapsed() > DURATION {
+            interrupt::raise();
+        }
         cluster.restart_clock();
         let version = &lease["metadata"]["resourceVersion"];
         let renewal = patch_of(&lease, json!({"metadata": {"resourceVersion": version}, "spec": {"renewTime": now()}}));
         match cluster.write(&renewal) {
-            Ok(Ok(renewed)) => lease = renewed,
+            Ok(Ok(renewed)) => {
+                lease = renewed;
+                renewed_at = Instant::now();
+            }
             // A renewal whose answer was lost has moved the version too.
             Ok(Err(_)) | Err(_) => match cluster.read(API_VERSION, &id) {
                 Ok(Some(found)) if found["spec"]["holderIdentity"] == lease["spec"]["holderIdentity"] => lease = found,

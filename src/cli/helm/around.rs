@@ -22,6 +22,9 @@ pub(super) const ROLLS_BACK: [&str; 2] = ["atomic", "rollback-on-failure"];
 /// With this, a failing Helm deletes the replacements with a cascade, claims and all.
 pub(super) const CLEANS_UP: &str = "cleanup-on-fail";
 
+const PASSED_TO_ROLLBACK: [&str; 7] =
+    ["no-hooks", "force", "force-replace", "force-conflicts", "server-side", "wait-for-jobs", "timeout"];
+
 /// The Helm command that a recreation comes before.
 pub(super) struct Helm<'a> {
     pub(super) line: &'a CommandLine,
@@ -108,10 +111,18 @@ impl Helm<'_> {
         Ok(Ended { status, owes_rollback: None })
     }
 
-    /// Those of its flags that Helm's own `--atomic` passes on.
-    pub(super) fn rollback_flags(&self) -> impl Iterator<Item = String> {
-        let passed = ["no-hooks", "force-conflicts", "timeout"].into_iter().filter_map(|name| self.line.last(name));
-        passed.map(|flag| format!("--{}={}", flag.name, flag.value.as_deref().unwrap_or("true")))
+    /// The flags of the rollback that Helm's own `--atomic` makes (`failRelease`), which prunes no history.
+    pub(super) fn rollback_flags(&self, waits: bool) -> Vec<String> {
+        let given = PASSED_TO_ROLLBACK.into_iter().filter_map(|name| self.line.last(name));
+        let spelt = given.map(|flag| format!("--{}={}", flag.name, flag.value.as_deref().unwrap_or("true")));
+        let mut flags = Vec::from_iter(spelt);
+        flags.push("--history-max=0".to_owned());
+        // Whoever has sent a signal may not wait for long.
+        if waits && !interrupt::is_raised() {
+            let is_legacy = self.line.values("wait").pop().is_some_and(|strategy| strategy == "legacy");
+            flags.push(if is_legacy { "--wait=legacy" } else { "--wait" }.to_owned());
+        }
+        flags
     }
 
     pub(super) fn is_atomic(&self) -> bool {
@@ -188,17 +199,18 @@ impl Helm<'_> {
                 .to_the_end(|| recreate::stop_users(&api, &journal.backup, &consent, &mut stopped))
                 .inspect_err(show);
         }
-        let mut command = helm(&rollback_words(to, session));
-        command.args(self.rollback_flags());
-        let rolled_back = recreation.undo(started, if applied { Extent::RunBeforeRollback } else { Extent::Run })
-            && run_to_its_end(command).inspect_err(show).is_ok_and(|ended| ended.success());
-        // Where the manifests state a count, the rollback has set it.
+        // Where the manifests state a count, the rollback sets it.
         let is_stated = |workload: &Value| {
             let mut manifests = recreation.manifests().iter().map(|manifest| &manifest.value);
             manifests.any(|own| {
                 own["kind"] == workload["kind"] && name(own) == name(workload) && !own["spec"]["replicas"].is_null()
             })
         };
+        let mut command = helm(&rollback_words(to, session));
+        // Any other workload stays stopped until the rollback has ended.
+        command.args(self.rollback_flags(stopped.iter().all(is_stated)));
+        let rolled_back = recreation.undo(started, if applied { Extent::RunBeforeRollback } else { Extent::Run })
+            && run_to_its_end(command).inspect_err(show).is_ok_and(|ended| ended.success());
         for workload in stopped.iter().filter(|workload| !rolled_back || !is_stated(workload)) {
             let started = recreate::start_again(&api, workload);
             let _ = started.with_context(|| format!("{} is scaled to 0", ObjectId::of(workload))).inspect_err(show);

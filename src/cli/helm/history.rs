@@ -56,6 +56,13 @@ pub(super) fn hooks(release: &str, revision: u32, session: &Session) -> Result<V
     recorded("hooks", release, revision, session)
 }
 
+/// Whether Helm 4 has applied a revision server-side.
+pub(super) fn was_server_side(release: &str, revision: u32, session: &Session) -> Result<bool> {
+    let json = ask(&["get", "metadata", release, &format!("--revision={revision}"), "--output=json"], session)?;
+    let json = json.with_context(|| format!("release {release} has no revision {revision}"))?;
+    Ok(serde_json::from_slice::<serde_json::Value>(&json).context("Helm's metadata")?["applyMethod"] == "ssa")
+}
+
 fn recorded(part: &str, release: &str, revision: u32, session: &Session) -> Result<Vec<Manifest>> {
     let text = ask(&["get", part, release, &format!("--revision={revision}")], session)?;
     let text = String::from_utf8(text.with_context(|| format!("release {release} has no revision {revision}"))?)?;

@@ -13,7 +13,7 @@ use super::handoff::Answer;
 use super::history::history;
 use super::wrapper::{self, Run, helm_version};
 use super::{Flags, pending, render, rollback};
-use crate::cli::deleting::tell;
+use crate::cli::deleting::{connect, tell};
 use crate::cli::recreate::Recreation;
 use crate::cli::session::{Runs, Session};
 use crate::cli::{REFUSED, console};
@@ -61,6 +61,8 @@ pub(super) fn run_if_asked(run: &Run, flags: &Flags) -> Result<Option<u8>> {
     }
     (session.settings.applier, session.settings.host) = (Some(helm_version()?), Host::Helm);
     render::follow_helm(&mut session, &run.invocation)?;
+    connect(&mut session)?;
+    let run = &run.aimed_at(&session);
     // The plan comes from a dry run on the server, whatever the user's is.
     session.settings.no_lookup = false;
     session.settings.renderer = Some(run.again()?.into_renderer());
@@ -153,12 +155,11 @@ impl Upgrade<'_> {
     /// Rolls back across what an earlier run has recreated, if that is left to do.
     fn end(&self, Ended { status, owes_rollback }: Ended, helm: &Helm, flags: &Flags) -> Result<u8> {
         let Some(revision) = owes_rollback else { return Ok(status) };
-        interrupt::clear();
         let words = ["rollback", helm.release, &revision.to_string()].map(str::to_owned);
-        let invocation =
-            Invocation { verb: Verb::Rollback, replace: false, server_side: None, ..self.run.invocation.clone() };
-        let run =
-            Run { words: words.into_iter().chain(helm.rollback_flags()).collect(), invocation, ..self.run.clone() };
+        let words = [words.to_vec(), helm.rollback_flags(true)].concat();
+        interrupt::clear();
+        let invocation = Invocation { verb: Verb::Rollback, undoes_failure: false, ..self.run.invocation.clone() };
+        let run = Run { words, invocation, ..self.run.clone() };
         tell(&format!("Rolling back to revision {revision}."), 0);
         rollback::run(&run, flags).map(|_| status)
     }

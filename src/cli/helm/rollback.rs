@@ -5,16 +5,22 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result, ensure};
 
 use super::around::{CLEANS_UP, Helm, refused_flags, run_to_its_end};
-use super::history::{helm, history, hooks, manifests};
+use super::history::{helm, history, hooks, manifests, was_server_side};
 use super::wrapper::{Run, helm_version};
-use super::{Flags, pending, render};
+use super::{Flags, parent, pending, render};
 use crate::cli::deleting::{connect, tell};
 use crate::cli::recreate::Recreation;
 use crate::cli::session::Session;
 use crate::cli::{FAILED, REFUSED};
 use crate::host::helm::CommandLine;
-use crate::model::outcome::Action;
-use crate::policy::options::Host;
+use crate::kinds::claim;
+use crate::manifest::Manifest;
+use crate::model::helm::adopts_in_rollback;
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Outcome, Verdict};
+use crate::model::status::Concern;
+use crate::model::words::first_few;
+use crate::policy::options::{Applier, Host};
 use crate::recreate::Revision;
 
 pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
@@ -24,10 +30,12 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
     let mut session = Session::new(&flags.shared)?;
     (session.settings.applier, session.settings.host) = (Some(helm_version()?), Host::Helm);
     render::follow_helm(&mut session, &run.invocation)?;
-    // Nothing is rendered, and Helm adopts whatever has a revision's names.
+    // Nothing is rendered, and a rollback does not ask whose an object is.
     (session.settings.no_lookup, session.settings.takes_ownership) = (false, true);
     session.settings.rolls_back = true;
     connect(&mut session)?;
+    let run = &run.aimed_at(&session);
+    let line = CommandLine::read(&run.words, &|_| false);
     let writes = run.invocation.writes;
     // With no revision given, a killed rollback's own record must not count as the last.
     if writes && let ControlFlow::Break(status) = pending::clear(&mut session, &flags.recreating, release)? {
@@ -38,10 +46,15 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
     ensure!(revision > 0, "release {release} has no earlier revision");
     let to = Revision { release: release.to_owned(), namespace: session.namespace(), revision };
     // An upgrade starts from the deployed revision, but a rollback from the last, and removes what that added.
+    let current = manifests(release, last.revision, &session)?;
     if last.status != "deployed" {
-        for manifest in manifests(release, last.revision, &session)? {
+        for manifest in &current {
             session.live.add_previous(&manifest.value, &to.namespace);
         }
+    }
+    // Helm 4 applies a revision as it did at first.
+    if session.settings.applier == Some(Applier::Helm4) && session.settings.server_side.is_none() {
+        session.settings.server_side = Some(was_server_side(release, revision, &session)?);
     }
     let wanted = [manifests(release, revision, &session)?, hooks(release, revision, &session)?].concat();
 
@@ -49,7 +62,8 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
     if let ControlFlow::Break(status) = recreation.complete_interrupted(!writes)? {
         return Ok(status);
     }
-    let outcome = recreation.judge()?;
+    let mut outcome = recreation.judge()?;
+    refuse_kept_objects(&mut outcome, &current, &to, flags.shared.move_data);
     recreation.tell(&outcome);
     if outcome.with_action(Action::Pin).next().is_some() || outcome.removed.iter().any(|own| own.action == Action::Pin)
     {
@@ -74,4 +88,30 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
         return roll_back(&[]);
     }
     Ok(Helm { line: &line, release }.around(&mut recreation, plan, |_| roll_back(&[CLEANS_UP]))?.status)
+}
+
+/// Stops a rollback to an object that a later revision has left behind, if this Helm would fail on it. `current` are
+/// the last revision's manifests. A move sees to its claims itself.
+fn refuse_kept_objects(outcome: &mut Outcome, current: &[Manifest], to: &Revision, moves_data: bool) {
+    let is_current = |id: &ObjectId| {
+        current.iter().map(|manifest| ObjectId::of(&manifest.value)).any(|stated| {
+            let namespace = stated.namespace.as_ref().unwrap_or(&to.namespace);
+            id.is(&stated.group, &stated.kind)
+                && id.name == stated.name
+                && id.namespace.iter().all(|own| own == namespace)
+        })
+    };
+    let existing = outcome.objects.iter().filter(|judged| judged.verdict == Verdict::Accepted && !judged.skipped);
+    let kept =
+        existing.map(|judged| &judged.id).filter(|id| !is_current(id) && !(moves_data && id.is("", claim::KIND)));
+    let kept = first_few(kept.map(ObjectId::to_string));
+    if kept.is_empty() || parent::exact_version().is_some_and(|version| adopts_in_rollback(&version)) {
+        return;
+    }
+    let revision = to.revision;
+    let note = format!(
+        "This Helm would fail halfway on what exists but is not in the last revision: {kept}. Upgrade to the chart and \
+         values of revision {revision}, which adopts that, or roll back with Helm 4.2 or later."
+    );
+    outcome.raise(Concern::Refusal, note);
 }

@@ -24,6 +24,7 @@ pub(super) fn run(run: &Run, flags: &Flags) -> Result<u8> {
     session.settings.uninstalls = true;
     render::follow_helm(&mut session, &Invocation { release: None, ..run.invocation.clone() })?;
     connect(&mut session)?;
+    let run = run.aimed_at(&session);
 
     // Nothing goes until every release has passed.
     let mut outcome = Outcome { strict: session.settings.strict, ..Outcome::default() };

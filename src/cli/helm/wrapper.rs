@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 use super::again::HelmCommand;
 use super::handoff::{Answer, Handoff, Job};
 use super::{Flags, helm_program, hooks, parent, values, variable};
+use crate::cli::session::Session;
 use crate::cli::{FAILED, console};
 use crate::host::helm::{CommandLine, Flag, Invocation, Verb, owns_flag};
 use crate::host::helm_plugin::{HELM4_FOLDER, NAME};
@@ -54,6 +55,7 @@ pub(super) fn run(arguments: &[OsString]) -> Result<u8> {
     if words.is_empty() || line.last("help").is_some() {
         return crate::cli::print(&help(own));
     }
+    interrupt::follow_parent();
     let mut run = Run::read(&words, &line, &own)?;
     let flags = Flags::try_parse_from(&run.flags)?;
     match run.invocation.verb {
@@ -108,6 +110,16 @@ impl Run {
             chained,
             captures: false,
         })
+    }
+
+    /// The same command in the session's context, whichever is the current one by the time that it runs.
+    pub(super) fn aimed_at(&self, session: &Session) -> Self {
+        let mut run = self.clone();
+        if let Some(context) = &session.access.context {
+            run.words.insert(1, format!("--kube-context={context}"));
+            run.invocation.target.context = Some(context.clone());
+        }
+        run
     }
 
     /// Helm's dry run prints every Secret, and the chart's notes. Only whoever names a form of output gets that.

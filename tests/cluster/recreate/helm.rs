@@ -159,7 +159,11 @@ fn a_failed_upgrade_goes_back_with_its_pods_and_claims_whatever_helm_was_told_to
             plain(&shop, helm, "holdfast rollback app 1 --on-change recreate --yes").ok();
         }
         assert_eq!((selector(&shop), size(&shop, "pvc/disk-db-0")), ("a".into(), "2Gi".into()));
-        assert_eq!(statuses(&shop, helm).pop().unwrap(), "deployed");
+        // The rollback after a failure waits for pods, and none becomes ready here.
+        assert_eq!(
+            statuses(&shop, helm).pop().unwrap(),
+            if flags == "--cleanup-on-fail" { "deployed" } else { "failed" }
+        );
         assert_eq!(shop.get("configmap/settings")["data"]["mode"], "old");
         assert_eq!(survivors().map(|object| uid(&object)).collect::<Vec<_>>(), before);
     }
