@@ -43,10 +43,12 @@ fn a_hangup_and_the_end_of_helm_count_as_signals() {
         let mut child = held_up(&shop, &shop.sandbox);
         shop.sandbox.run("bash").args(["-c", signal, &child.id().to_string()]).ok();
         assert!(!child.wait().unwrap().success());
-        eventually("the run has noticed", || shop.sandbox.read("said").contains("the run was interrupted"));
-        let_go(&shop);
         eventually("the run has ended", || shop.kubectl("get leases -o name").ok().stdout.is_empty());
-        assert_eq!(shop.get("configmap/settings")["data"]["mode"], "old", "{}", shop.sandbox.read("said"));
+        let said = shop.sandbox.read("said");
+        assert!(said.contains("the run was interrupted") && said.contains("To go on, run this again"), "{said}");
         assert_eq!(statuses(&shop, Helm::V4), ["deployed"]);
+        let_go(&shop);
+        upgrade(&shop, &shop.sandbox, Helm::V4, &settings("new", true), "").ok();
+        assert_eq!(shop.get("configmap/settings")["data"]["mode"], "new");
     }
 }
