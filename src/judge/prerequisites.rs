@@ -36,6 +36,10 @@ pub(super) fn missing_namespace(request: &ApplyRequest) -> Option<Problem> {
         return comes_too_late(request, made, NAMESPACE);
     }
     let reason = format!("Namespace {name} does not exist, and the manifests do not create it.");
+    if settings.host == Host::Kustomize {
+        let reason = format!("{reason} If an overlay above this kustomization sets another, list holdfast there.");
+        return Some(Problem::unchecked(NAMESPACE, reason).outlasts_dry_run());
+    }
     // Another Kustomization may bring it, and Argo CD may be told to create the Application's own.
     if settings.host == Host::Flux || (is_runs_own && is_by(request, Controller::Argocd)) {
         return Some(Problem::unchecked(NAMESPACE, reason).outlasts_dry_run());

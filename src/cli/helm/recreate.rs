@@ -216,7 +216,7 @@ impl Upgrade<'_> {
         run.flags.push(format!("--report={}", report.path().display()));
         let mut command = run.command()?;
         Runs::hand_to(&mut command, runs);
-        if run.hides_output() {
+        if !run.invocation.writes {
             command.stdout(Stdio::null());
         }
         let answer = run.execute(command)?;

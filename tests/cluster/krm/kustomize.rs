@@ -88,7 +88,7 @@ fn a_transformer_below_an_overlay_gives_no_silent_all_clear() {
     let overlay = format!("namespace: {}\nresources: [../{TRANSFORMER}]\n", shop.namespace);
     sandbox.write("overlay/kustomization.yaml", overlay);
     let blind = build(sandbox, "overlay").ok();
-    blind.stderr_has("Taken for new: PersistentVolumeClaim krm-nowhere/orders").stderr_has("were not checked");
+    blind.stderr_has("PersistentVolumeClaim krm-nowhere/orders could not be checked").stderr_has("list holdfast there");
 
     sandbox.write(format!("{SHOP}/snapshot.yaml"), example("snapshot.yaml"));
     build(sandbox, "overlay")

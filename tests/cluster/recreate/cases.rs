@@ -28,8 +28,9 @@ fn a_claim_is_replaced_in_every_state_exactly_when_its_class_differs() {
         let old = shop.get("pvc/config");
         let volume = old["spec"]["volumeName"].as_str().unwrap();
 
-        let output =
-            shop.recreate("--consent pvc/config --clear-finalizers --wait 5s", &read(&case, "after.yaml")).ok();
+        let run = shop.recreate("--consent pvc/config --clear-finalizers --wait 5s", &read(&case, "after.yaml"));
+        // An unchanged claim that is being deleted would vanish after the apply.
+        let output = run.exits(i32::from(state == "terminating-unchanged"));
         let differs = read(&case, "before.yaml") != read(&case, "after.yaml");
         assert_eq!(shop.uid("pvc/config") != uid(&old), differs, "{output}");
         assert_eq!(backups(&shop.sandbox).len(), usize::from(differs));
