@@ -5,13 +5,15 @@ use serde_json::Value;
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, leftover, prerequisites, unresolved};
 use crate::applier::{Prediction, Strategy};
 use crate::kinds::definition;
+use crate::live::withheld;
+use crate::model::free_text::scalars;
 use crate::model::gitops;
 use crate::model::object::text;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
 use crate::model::words::closest;
 use crate::schema::crd::{Schema, Violation, ViolationKind};
-use crate::schema::diff::differences;
+use crate::schema::diff::{differences, translate};
 use crate::schema::{self, Shape};
 
 /// The first release in which a value that does not change is forgiven a schema that it breaks.
@@ -121,7 +123,8 @@ fn validate(request: &ApplyRequest, schema: Schema, prediction: &Prediction, fou
             paths.iter().map(|path| request.problem(Category::Invalid, "null-field", path, reason).by(Basis::Apply)),
         );
     }
-    let violations = schema.validate(&prediction.new, Some(&prediction.old), request.upgrade.version >= RATCHETING);
+    let mut violations = schema.validate(&prediction.new, Some(&prediction.old), request.upgrade.version >= RATCHETING);
+    doubt_what_is_withheld(request, schema, prediction, &mut violations);
     let refuses = |violation: &&Violation| violation.kind != ViolationKind::Unevaluated;
     let mut as_created = Vec::new();
     if violations.iter().any(|violation| refuses(&violation)) || found.has(Category::Immutable) {
@@ -166,6 +169,29 @@ fn validate(request: &ApplyRequest, schema: Schema, prediction: &Prediction, fou
                     is_broken,
                 ));
             }
+        }
+    }
+}
+
+/// A rule cannot be said to fail if it would pass with the withheld values being those of the manifest.
+fn doubt_what_is_withheld(request: &ApplyRequest, schema: Schema, prediction: &Prediction, found: &mut [Violation]) {
+    let Prediction { old, new, .. } = prediction;
+    if found.is_empty() || !withheld::is_in(old) {
+        return;
+    }
+    let mut at_best = old.clone();
+    scalars(&FieldPath::default(), old, &mut |path, value| {
+        if value.as_str().is_some_and(withheld::is_unknown)
+            && let Some(wanted) = translate(path, old, new, request.decoder.shape).and_then(|place| place.get(new))
+        {
+            path.put(&mut at_best, Some(wanted.clone()));
+        }
+    });
+    let lasting = schema.validate(new, Some(&at_best), request.upgrade.version >= RATCHETING);
+    for violation in found.iter_mut().filter(|violation| violation.kind != ViolationKind::Unevaluated) {
+        if !lasting.iter().any(|other| other.node == violation.node && other.message == violation.message) {
+            violation.kind = ViolationKind::Unevaluated;
+            violation.message = "it reads a value that the snapshot withholds".to_owned();
         }
     }
 }

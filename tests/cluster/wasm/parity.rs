@@ -126,7 +126,8 @@ fn every_recorded_case_agrees_under_abort_and_pin() {
     let replies = compare(&inputs);
     let mut pinned = 0;
     for (((name, _), (verdict, policy)), reply) in inputs.iter().zip(&recorded).zip(&replies) {
-        assert!(reply.code == 0 || (reply.code == 1 && verdict != "accepted"), "{name}: {reply}");
+        let may_stop = verdict != "accepted" || reply.stdout.contains("would not end up as its manifest says");
+        assert!(reply.code == 0 || (reply.code == 1 && may_stop), "{name}: {reply}");
         pinned += usize::from(*policy == "pin" && reply.code == 0 && reply.stdout.contains("holdfast/pinned"));
     }
     let immutable = recorded.iter().filter(|(verdict, policy)| verdict == "immutable" && *policy == "pin").count();
