@@ -102,8 +102,8 @@ fn refuse_kept_objects(outcome: &mut Outcome, current: &[Manifest], to: &Revisio
         })
     };
     let existing = outcome.objects.iter().filter(|judged| judged.verdict == Verdict::Accepted && !judged.skipped);
-    let kept =
-        existing.map(|judged| &judged.id).filter(|id| !is_current(id) && !(moves_data && id.is("", claim::KIND)));
+    let is_moved = |id: &ObjectId| moves_data && id.is("", claim::KIND);
+    let kept = existing.map(|judged| &judged.id).filter(|id| !is_current(id) && !is_moved(id));
     let kept = first_few(kept.map(ObjectId::to_string));
     if kept.is_empty() || parent::exact_version().is_some_and(|version| adopts_in_rollback(&version)) {
         return;
