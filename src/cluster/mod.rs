@@ -180,12 +180,14 @@ impl Server for Cluster {
         Ok(RUNTIME.block_on(self.look_up_all(queries, live))?)
     }
 
-    fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError> {
-        let list = async |resource: &path::ApiResource| self.list_heads(resource, namespace).await;
-        match RUNTIME.block_on(self.with_resource(api_version, kind, list)) {
+    fn list_metadata(&self, kinds: &[(&str, &str)], namespace: Option<&str>) -> Result<Vec<List>, ServerError> {
+        let heads = async |resource: &path::ApiResource| self.list_heads(resource, namespace).await;
+        let list = async |(api_version, kind): &(&str, &str)| match self.with_resource(api_version, kind, &heads).await
+        {
             Ok(found) => Ok(List::Known(found.map(|(_, objects)| objects).unwrap_or_default().into())),
             Err(error) => error.missing_right().map(List::Unknown),
-        }
+        };
+        RUNTIME.block_on(try_join_all(kinds.iter().map(&list)))
     }
 
     fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ServerError> {

@@ -73,8 +73,9 @@ impl Server for Anonymous<'_> {
         Ok(())
     }
 
-    fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError> {
-        self.cluster.list_metadata(api_version, kind, namespace).map(|list| self.without_hidden(list))
+    fn list_metadata(&self, kinds: &[(&str, &str)], namespace: Option<&str>) -> Result<Vec<List>, ServerError> {
+        let lists = self.cluster.list_metadata(kinds, namespace)?;
+        Ok(lists.into_iter().map(|list| self.without_hidden(list)).collect())
     }
 
     /// The server would compare the guess with the value.

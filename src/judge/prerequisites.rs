@@ -58,6 +58,10 @@ pub(super) fn missing_definition(request: &ApplyRequest) -> Option<Problem> {
         }
         return comes_too_late(request, definition, KIND);
     }
+    // Wherever Flux applies, it has brought its own kinds.
+    if settings.host == Host::Flux && gitops::is_fluxs(&rendered.id) {
+        return None;
+    }
     let (api_version, kind) = (rendered.api_version, &rendered.id.kind);
     let reason = format!("The server does not serve {kind} in {api_version}, and the manifests bring no CRD for it.");
     let is_new = settings.release.as_ref().and_then(|id| upgrade.live.releases.get(id)) == Some(&Release::Absent);

@@ -36,8 +36,9 @@ pub(crate) trait Server: Reader {
     /// Adds what is wanted to `live`, and the server's version if `live` has none.
     fn look_up(&self, queries: &[Query], live: &mut Live) -> Result<(), ServerError>;
 
-    /// The objects of a kind in a namespace, or with none in the whole cluster, each with only its type and metadata.
-    fn list_metadata(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<List, ServerError>;
+    /// Lists the kinds side by side, in a namespace or with none in the whole cluster. Each is an API version and a
+    /// name. The objects have only their type and metadata.
+    fn list_metadata(&self, kinds: &[(&str, &str)], namespace: Option<&str>) -> Result<Vec<List>, ServerError>;
 
     /// Whether the server has a kind in this very version.
     fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ServerError>;

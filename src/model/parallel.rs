@@ -19,6 +19,15 @@ pub(crate) fn map<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> R + Sync) 
     }
 }
 
+/// Does some work while a request is under way.
+pub(crate) fn beside<W: Send, R>(work: impl FnOnce() -> W + Send, request: impl FnOnce() -> R) -> (W, R) {
+    thread::scope(|scope| {
+        let working = scope.spawn(work);
+        let reply = request();
+        (working.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), reply)
+    })
+}
+
 pub(crate) fn processors() -> usize {
     thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS)
 }

@@ -10,6 +10,7 @@ use crate::live::server::Server;
 use crate::live::{Live, Origin};
 use crate::model::lookup::{List, Query, ServerError};
 use crate::model::object::{DEFINITION_KIND, ObjectId, controller_of, owner_id, owner_references, text};
+use crate::model::parallel;
 use crate::model::pruner::{MARKS, Pruner};
 use crate::policy::Settings;
 use crate::policy::options::Host;
@@ -46,15 +47,23 @@ pub(in crate::judge) fn take(
     if is_told || !settings.may_prune() || settings.plans || !matches!(settings.host, Host::Pipe | Host::Kpt) {
         return Ok(inventory);
     }
-    let marked = rendered.iter().filter_map(|object| live.get_if_it_holds(&object.id, &MARKS));
-    let pruners = BTreeSet::from_iter(marked.filter_map(|object| Pruner::of(&object)));
-    if pruners.is_empty() {
+    let known = &*live;
+    let pruner_of = |object: &&Rendered| Pruner::of(&known.get_if_it_holds(&object.id, &MARKS)?);
+    if !rendered.iter().any(|object| pruner_of(object).is_some()) {
         return Ok(inventory);
     }
-    if let Some(server) = server {
-        let namespaces = BTreeSet::from_iter(rendered.iter().filter_map(|object| object.id.namespace.as_deref()));
-        inventory.unknown = look_up_holders(&pruners, &namespaces, live, server)?;
-    }
+    let read_pruners = || BTreeSet::from_iter(parallel::map(rendered, pruner_of).into_iter().flatten());
+    let pruners = match server {
+        None => read_pruners(),
+        Some(server) => {
+            let namespaces = BTreeSet::from_iter(rendered.iter().filter_map(|object| object.id.namespace.as_deref()));
+            let (pruners, listed) = parallel::beside(read_pruners, || list_holders(&namespaces, server));
+            let (holders, unknown) = listed?;
+            inventory.unknown = unknown;
+            look_up_holders(holders, &pruners, &namespaces, live, server)?;
+            pruners
+        }
+    };
     let in_stream = HashSet::<_>::from_iter(rendered.iter().map(|object| &object.id));
     for id in live.ids().filter(|id| !in_stream.contains(id)) {
         let Some(object) = live.get_if_it_holds(id, &MARKS) else { continue };
@@ -70,29 +79,37 @@ fn is_member(object: &Value, pruners: &BTreeSet<Pruner>) -> bool {
     Pruner::of(object).is_some_and(|pruner| pruners.contains(&pruner))
 }
 
-/// Adds the pruners' objects that can hold data to `live`. Gives the reason if a namespace's claims are not known.
+/// The objects that can hold data, and the reason if a namespace's are not known.
+fn list_holders(namespaces: &BTreeSet<&str>, server: &dyn Server) -> Result<(Vec<Value>, Option<String>), ServerError> {
+    let (mut holders, mut hidden, mut unknown) = (Vec::new(), Vec::new(), None);
+    let lists = server.list_metadata(&HOLDERS.map(|(api_version, kind, _)| (api_version, kind)), None)?;
+    for ((api_version, kind, is_namespaced), list) in HOLDERS.into_iter().zip(lists) {
+        match list {
+            List::Known(all) => holders.extend_from_slice(&all),
+            List::Unknown(_) if is_namespaced => hidden.push((api_version, kind)),
+            // Whoever may not list a kind across the cluster is taken not to prune it there.
+            List::Unknown(_) => {}
+        }
+    }
+    for namespace in namespaces {
+        for list in server.list_metadata(&hidden, Some(namespace))? {
+            match list {
+                List::Known(all) => holders.extend_from_slice(&all),
+                List::Unknown(why) => unknown = unknown.or(Some(why)),
+            }
+        }
+    }
+    Ok((holders, unknown))
+}
+
+/// Adds the pruners' holders to `live`, and the owners of those in these namespaces.
 fn look_up_holders(
+    mut holders: Vec<Value>,
     pruners: &BTreeSet<Pruner>,
     namespaces: &BTreeSet<&str>,
     live: &mut Live,
     server: &dyn Server,
-) -> Result<Option<String>, ServerError> {
-    let (mut holders, mut unknown) = (Vec::new(), None);
-    for (api_version, kind, is_namespaced) in HOLDERS {
-        match server.list_metadata(api_version, kind, None)? {
-            List::Known(all) => holders.extend_from_slice(&all),
-            // Whoever may not list a kind across the cluster is taken not to prune it there.
-            List::Unknown(_) if !is_namespaced => {}
-            List::Unknown(_) => {
-                for namespace in namespaces {
-                    match server.list_metadata(api_version, kind, Some(namespace))? {
-                        List::Known(all) => holders.extend_from_slice(&all),
-                        List::Unknown(why) => unknown = unknown.or(Some(why)),
-                    }
-                }
-            }
-        }
-    }
+) -> Result<(), ServerError> {
     let members = holders.iter().filter(|holder| is_member(holder, pruners));
     let queries = members.filter_map(|member| Query::related(text(member, "/apiVersion"), ObjectId::of(member)));
     server.look_up(&Vec::from_iter(queries), live)?;
@@ -104,7 +121,7 @@ fn look_up_holders(
         server.look_up(&Vec::from_iter(queries), live)?;
         holders = owners.into_iter().filter_map(|(_, id)| live.get(&live.locate(id, "")).present()).collect();
     }
-    Ok(unknown)
+    Ok(())
 }
 
 /// A pod owns only the claims of its ephemeral volumes.

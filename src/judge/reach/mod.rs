@@ -19,6 +19,7 @@ use crate::model::gitops::Directive;
 use crate::model::lookup::{List, Lookup, Reader, ServerError};
 use crate::model::object::{ObjectId, is_terminating};
 use crate::model::outcome::{Action, Finding, Judged, Verdict};
+use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::model::status::Concern;
 
@@ -125,12 +126,11 @@ fn transitions<'a>(upgrade: &'a Upgrade<'a>, contents: &Contents, judged: &[Judg
         };
         object.filter(|object| !workload::has_ended(object) && !is_terminating(object))
     };
-    let mut found = Vec::new();
-    for (rendered, judged) in upgrade.objects.iter().zip(judged).filter(|(rendered, _)| !rendered.skipped) {
-        if let Some(old) = with_claims(&rendered.id) {
-            found.extend(Transition::of_update(upgrade, old, rendered, judged));
-        }
-    }
+    let updates = Vec::from_iter(upgrade.objects.iter().zip(judged).filter(|(rendered, _)| !rendered.skipped));
+    let updates = parallel::map(&updates, |&(rendered, judged)| {
+        Transition::of_update(upgrade, with_claims(&rendered.id)?, rendered, judged)
+    });
+    let mut found = Vec::from_iter(updates.into_iter().flatten());
     let going = contents.dropped.iter().map(|(id, _)| id).chain(&contents.inventory.unrendered);
     let going = Vec::from_iter(going.filter_map(|id| Some((id.clone(), with_claims(id)?))));
     if going.is_empty() {
