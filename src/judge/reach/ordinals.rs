@@ -4,6 +4,7 @@ use super::{Break, Fix, Reach, Transition, bound_claims};
 use crate::judge::Upgrade;
 use crate::kinds::mounts::Storage;
 use crate::kinds::stateful_set;
+use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, name};
 use crate::model::path::FieldPath;
@@ -22,10 +23,14 @@ pub(super) fn compare<'a>(
     if transition.is_renamed() || stateful_set::deletes_claims_when(new, "whenScaled") {
         return Ok(());
     }
+    // A claim that cannot be seen counts as bound only if its replica has run.
+    let has_run = upgrade.live.origin == Origin::Render || old["status"]["replicas"].as_u64().unwrap_or(0) > 0;
     let mut left = Vec::new();
     for claim in stateful_set::assumed_claims(old, dropped) {
         let id = ObjectId { namespace: old_id.namespace.clone(), ..ObjectId::of(&claim) };
-        left.extend(bound_claims(&Storage::Claim(id), reader)?);
+        if has_run || reader.get("v1", &id)?.present().is_some() {
+            left.extend(bound_claims(&Storage::Claim(id), reader)?);
+        }
     }
     if left.is_empty() {
         return Ok(());
