@@ -179,6 +179,9 @@ fn doubt_what_is_withheld(request: &ApplyRequest, schema: Schema, prediction: &P
     if found.is_empty() || !withheld::is_in(old) {
         return;
     }
+    let mut merged = new.clone();
+    drop_doubles(&mut merged);
+    let new = &merged;
     let mut at_best = old.clone();
     scalars(&FieldPath::default(), old, &mut |path, value| {
         if value.as_str().is_some_and(withheld::is_unknown)
@@ -193,6 +196,22 @@ fn doubt_what_is_withheld(request: &ApplyRequest, schema: Schema, prediction: &P
             violation.kind = ViolationKind::Unevaluated;
             violation.message = "it reads a value that the snapshot withholds".to_owned();
         }
+    }
+}
+
+/// A merged set has the manifest's members beside withheld ones, which may be the same.
+fn drop_doubles(value: &mut Value) {
+    let is_unknown = |item: &Value| item.as_str().is_some_and(withheld::is_unknown);
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(drop_doubles),
+        Value::Array(list) => {
+            for _ in 0..list.iter().filter(|item| !is_unknown(item)).count() {
+                let Some(double) = list.iter().position(is_unknown) else { break };
+                list.remove(double);
+            }
+            list.iter_mut().for_each(drop_doubles);
+        }
+        _ => {}
     }
 }
 
