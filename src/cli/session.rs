@@ -152,7 +152,7 @@ impl Session {
 
     /// The namespace of manifests that name none, once connected.
     pub(super) fn namespace(&self) -> String {
-        self.settings.namespace.clone().or(self.live.namespace.clone()).unwrap_or_else(|| "default".to_owned())
+        crate::judge::lookup::namespace(&self.settings, &self.live)
     }
 
     /// Judges the manifests and writes `--report`. Under `--on-error pass`, an unreadable cluster leaves

@@ -78,11 +78,11 @@ impl Server for Anonymous<'_> {
         Ok(lists.into_iter().map(|list| self.without_hidden(list)).collect())
     }
 
-    /// The server would compare the guess with the value.
     fn serves(&self, api_version: &str, kind: &str) -> Result<bool, ServerError> {
         self.cluster.serves(api_version, kind)
     }
 
+    /// The server would compare the guess with the value.
     fn dry_run(&self, _writes: &[Write]) -> Result<Vec<Reply>, ServerError> {
         Err(ServerError("a gate that cannot tell its caller makes no dry run".to_owned()))
     }

@@ -90,15 +90,18 @@ fn says_in(object: &Value, map: &str, key: &str, value: &str) -> bool {
     found.as_str().is_some_and(|found| found.eq_ignore_ascii_case(value))
 }
 
-/// The same, if it outlasts a reconcile. That removes the fields of every manager whose name starts with `kubectl`,
-/// unless the word keeps the controller off the object.
+/// Whether kustomize-controller's next reconcile leaves a field, given by its keys. It removes the fields of every
+/// manager whose name starts with `kubectl`.
+pub(crate) fn outlasts_reconcile(object: &Value, keys: &[&str]) -> bool {
+    let owns =
+        |entry: &&Value| keys.iter().fold(&entry["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_object();
+    let owners = Vec::from_iter(items(object, "/metadata/managedFields").iter().filter(owns));
+    owners.is_empty() || owners.iter().any(|entry| !text(entry, "/manager").starts_with("kubectl"))
+}
+
+/// [`says`], if the word outlasts a reconcile or keeps the controller off the object.
 fn says_for_good(object: &Value, key: &str, value: &str) -> bool {
-    let lasts = |map: &str| {
-        let (map, key) = (format!("f:{map}"), format!("f:{KUSTOMIZE_GROUP}/{key}"));
-        let entries = items(object, "/metadata/managedFields").iter();
-        let owners = Vec::from_iter(entries.filter(|entry| entry["fieldsV1"]["f:metadata"][&map][&key].is_object()));
-        owners.is_empty() || owners.iter().any(|entry| !text(entry, "/manager").starts_with("kubectl"))
-    };
+    let lasts = |map: &str| outlasts_reconcile(object, &["metadata", map, &format!("{KUSTOMIZE_GROUP}/{key}")]);
     ["labels", "annotations"].iter().any(|map| says_in(object, map, key, value) && (is_ignored(object) || lasts(map)))
 }
 

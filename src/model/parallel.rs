@@ -19,7 +19,7 @@ pub(crate) fn map<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> R + Sync) 
     }
 }
 
-/// Does some work while a request is under way.
+/// Does some work while a request or another program is under way.
 pub(crate) fn beside<W: Send, R>(work: impl FnOnce() -> W + Send, request: impl FnOnce() -> R) -> (W, R) {
     thread::scope(|scope| {
         let working = scope.spawn(work);

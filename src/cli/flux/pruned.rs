@@ -13,7 +13,7 @@ use crate::live::Origin;
 use crate::manifest::Manifest;
 use crate::model::gitops::{self, KUSTOMIZE_GROUP};
 use crate::model::lookup::Lookup;
-use crate::model::object::{ObjectId, at, items, text};
+use crate::model::object::{ObjectId, at};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::status::Concern;
 use crate::policy::skip_flag;
@@ -162,8 +162,5 @@ fn assess(id: &ObjectId, object: &Value, past: &Past) -> Result<Option<(Outcome,
 /// A suspended applier leaves its objects behind when it is deleted. But kustomize-controller takes back what kubectl
 /// has set, at its next reconcile.
 fn stays_suspended(object: &Value) -> bool {
-    let sets_it = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:suspend").is_some();
-    let managers = Vec::from_iter(items(object, "/metadata/managedFields").iter().filter(sets_it));
-    let lasts = managers.is_empty() || managers.iter().any(|entry| !text(entry, "/manager").starts_with("kubectl"));
-    at(object, "/spec/suspend") == true && lasts
+    at(object, "/spec/suspend") == true && gitops::outlasts_reconcile(object, &["spec", "suspend"])
 }

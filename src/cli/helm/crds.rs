@@ -18,6 +18,7 @@ use crate::live::server::Server;
 use crate::manifest::{Manifest, Stream};
 use crate::model::lookup::{Lookup, Query};
 use crate::model::object::{ObjectId, text};
+use crate::model::parallel;
 use crate::model::words::first_few;
 
 /// The flags that say where the chart is, and may be printed.
@@ -42,10 +43,7 @@ pub(super) fn beside(run: &Run, flags: &Flags, upgrade: impl FnOnce() -> Result<
     let is_wanted = run.invocation.verb != Verb::Template && line.switch("skip-crds") != Some(true);
     let Some(chart) = chart.filter(|_| is_wanted && line.operands.len() > 1) else { return upgrade() };
     let show = [vec!["show".to_owned(), "crds".to_owned(), chart.to_owned()], spelt(&line, &SOURCE)].concat();
-    let (status, shown) = std::thread::scope(|scope| {
-        let shown = scope.spawn(|| read(&[show.clone(), spelt(&line, &ACCESS)].concat()));
-        (upgrade(), shown.join().expect("reading the CRDs does not panic"))
-    });
+    let (shown, status) = parallel::beside(|| read(&[show.clone(), spelt(&line, &ACCESS)].concat()), upgrade);
     let warning = match shown.and_then(|definitions| compare(&definitions, &show, run, flags)) {
         Ok(warning) => warning,
         // Helm has said what is wrong with the chart or the cluster.
