@@ -1,5 +1,6 @@
 //! Finds changes to immutable Kubernetes fields before they are applied.
-
+//!
+#![doc = include_str!("../docs/library.md")]
 #![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the core also has parts that only a cluster calls for"))]
 
 // docs/architecture.md gives the order of these layers, and tests/offline/layers.rs holds it.
@@ -15,26 +16,35 @@ mod model;
 pub mod policy;
 pub mod report;
 mod resolve;
+mod run;
 mod schema;
 
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
 mod cluster;
 #[cfg(feature = "cli")]
-mod gate;
+mod console;
+#[cfg(feature = "cli")]
+mod input;
 #[cfg(feature = "cli")]
 mod recreate;
+#[cfg(feature = "cli")]
+mod recreation;
+#[cfg(feature = "cli")]
+mod render;
+#[cfg(feature = "cli")]
+mod session;
 
 pub use check::check;
 pub use host::krm;
 pub use judge::CheckError;
 pub use live::Live;
 pub use live::file::LiveError;
-pub use model::helm::ReleaseId;
-pub use model::lookup::{Lookup, ServerError};
 pub use model::object::ObjectId;
-pub use model::outcome::{Action, Finding, Judged, Outcome, Remedy, Removed, Verdict};
+pub use model::outcome::{Action, Finding, Judged, Outcome, Removed, Verdict};
 pub use model::path;
-pub use model::version::{KubeVersion, VersionError};
-pub use policy::options::{Applier, Host, Options, Probe};
+pub use model::version::KubeVersion;
+pub use policy::Applier;
+pub use run::Options;

@@ -8,8 +8,8 @@ use crate::model::gitops::Controller;
 use crate::model::helm;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation};
 use crate::model::path::FieldPath;
-use crate::policy::Settings;
-use crate::policy::options::Applier;
+use crate::policy::Applier;
+use crate::run::Request;
 use crate::schema::{self, Shape};
 
 /// The field managers of programs that apply whole manifests server-side. All but kubectl always force conflicts.
@@ -49,34 +49,29 @@ pub(crate) struct Method {
 
 impl Method {
     /// Takes `managedFields` out of the live object, if there is one, and reads the applier's history from it.
-    pub(crate) fn of(
-        id: &ObjectId,
-        object: Option<&mut Value>,
-        shape: Shape,
-        live: &Live,
-        settings: &Settings,
-    ) -> Self {
+    pub(crate) fn of(id: &ObjectId, object: Option<&mut Value>, shape: Shape, live: &Live, run: &Request) -> Self {
         let mut absent = Value::Null;
         let object = object.unwrap_or(&mut absent);
         let mut managed_fields = ManagedFields::take_from(object);
-        let release_id = settings.release.clone().or_else(|| helm::release_of(object));
+        let release_id = run.target.release.clone().or_else(|| helm::release_of(object));
         let release = release_id.and_then(|release| live.releases.get(&release));
-        let applier = settings.applier.unwrap_or_else(|| infer(object, &managed_fields, release));
-        let manager = settings
+        let applier = run.applier.method.unwrap_or_else(|| infer(object, &managed_fields, release));
+        let manager = run
+            .applier
             .field_manager
             .clone()
-            .unwrap_or_else(|| usual_manager(applier, settings.applier.is_none(), &managed_fields).into());
+            .unwrap_or_else(|| usual_manager(applier, run.applier.method.is_none(), &managed_fields).into());
 
         let was_server_side = match release {
             Some(Release::Recorded { server_side, .. }) => *server_side,
-            Some(Release::Absent) if settings.release.is_some() => true,
+            Some(Release::Absent) if run.target.release.is_some() => true,
             Some(Release::Absent | Release::Unknown(_)) | None => {
                 managed_fields.applies(&manager) || !managed_fields.updates(&manager)
             }
         };
         let server_side = match applier {
             Applier::Server => true,
-            Applier::Helm4 => !settings.replace && settings.server_side.unwrap_or(was_server_side),
+            Applier::Helm4 => !run.applier.sends_whole_objects && run.applier.server_side.unwrap_or(was_server_side),
             Applier::Client | Applier::Helm3 => false,
         };
         let from_server_side = match release {
@@ -112,9 +107,9 @@ impl Method {
         let strategy = match applier {
             Applier::Server => Strategy::Apply { force: true },
             Applier::Helm4 if server_side => {
-                Strategy::Apply { force: settings.force_conflicts || manager == FLUX_HELM }
+                Strategy::Apply { force: run.applier.forces_conflicts || manager == FLUX_HELM }
             }
-            Applier::Helm3 | Applier::Helm4 if settings.replace => Strategy::Replace,
+            Applier::Helm3 | Applier::Helm4 if run.applier.sends_whole_objects => Strategy::Replace,
             Applier::Helm3 | Applier::Helm4 if custom && previous.is_some() => Strategy::TwoWay,
             _ if custom => Strategy::ThreeWay,
             Applier::Client | Applier::Helm3 | Applier::Helm4 => Strategy::Strategic,
@@ -123,15 +118,15 @@ impl Method {
     }
 
     /// The controllers that may be the applier: the one that is named or has applied the object, else both.
-    pub(crate) fn controllers(&self, settings: &Settings) -> Vec<Controller> {
+    pub(crate) fn controllers(&self, run: &Request) -> Vec<Controller> {
         let has_applied = |own: &Controller| {
             self.manager == own.manager()
-                || (settings.field_manager.is_none() && self.managed_fields.updates(own.manager()))
+                || (run.applier.field_manager.is_none() && self.managed_fields.updates(own.manager()))
         };
         match Controller::ALL.into_iter().find(has_applied) {
             _ if self.applier.is_helm() => Vec::new(),
             Some(controller) => vec![controller],
-            None if settings.field_manager.is_some() => Vec::new(),
+            None if run.applier.field_manager.is_some() => Vec::new(),
             None => Controller::ALL.into(),
         }
     }
@@ -160,9 +155,12 @@ impl Method {
     }
 
     /// Whether conflicts are taken to be forced although that takes a flag, of which nothing tells.
-    pub(crate) fn may_not_force(&self, settings: &Settings) -> bool {
+    pub(crate) fn may_not_force(&self, run: &Request) -> bool {
         let always_forces = self.manager != KUBECTL && DEPLOYERS.contains(&self.manager.as_str());
-        self.applier == Applier::Server && settings.applier.is_none() && !settings.force_conflicts && !always_forces
+        self.applier == Applier::Server
+            && run.applier.method.is_none()
+            && !run.applier.forces_conflicts
+            && !always_forces
     }
 
     /// Whether the server lets the apply take a field that still has the value of kubectl's annotation.

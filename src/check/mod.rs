@@ -12,10 +12,11 @@ use crate::live::server::Server;
 use crate::manifest::Manifest;
 use crate::model::outcome::Outcome;
 use crate::model::status::REFUSED;
-use crate::policy::options::{Host, Options};
-use crate::policy::{OnChange, Settings};
+use crate::policy::OnChange;
 use crate::resolve::reach::{self, Decision};
 use crate::resolve::whole;
+use crate::run::Request;
+use crate::run::{Options, Target};
 
 #[cfg(feature = "cli")]
 pub(crate) use {notes::idle_flags, snapshot::snapshot};
@@ -32,43 +33,44 @@ pub fn check(manifests: &[Manifest], live: &mut Live, options: &Options) -> Resu
 pub(crate) fn check_with(
     manifests: &[Manifest],
     live: &mut Live,
-    settings: &Settings,
+    run: &Request,
     server: Option<&dyn Server>,
 ) -> Result<Outcome, CheckError> {
-    let home = settings.home.clone().unwrap_or_else(|| lookup::namespace(settings, live));
-    let settings = &Settings { home: Some(home), ..settings.clone() };
-    let run = Run { server, unread: server.map(|_| live.clone()) };
-    let mut outcome = run.carry_out(manifests, live, settings)?;
-    if settings.advises && outcome.exit_code() == REFUSED {
-        let passes = |settings: &Settings| {
-            let trial = run.carry_out(manifests, &mut run.fresh(live), settings);
+    let home = run.target.home.clone().unwrap_or_else(|| lookup::namespace(run, live));
+    let target = Target { home: Some(home), ..run.target.clone() };
+    let run = &Request { target, ..run.clone() };
+    let passes = Passes { server, unread: server.map(|_| live.clone()) };
+    let mut outcome = passes.carry_out(manifests, live, run)?;
+    if run.purpose.advises && outcome.exit_code() == REFUSED {
+        let gets_through = |run: &Request| {
+            let trial = passes.carry_out(manifests, &mut passes.fresh(live), run);
             trial.map(|trial| trial.exit_code() != REFUSED)
         };
         // The findings stand if the cluster fails during a trial.
-        outcome.advice = whole::advise(&outcome, settings, passes).ok();
+        outcome.advice = whole::advise(&outcome, run, gets_through).ok();
     }
-    // Under Flux, one command's flags serve many runs.
-    if settings.host != Host::Flux && !settings.uninstalls {
-        outcome.notes.extend(notes::idle_flags(&outcome, settings));
+    if !run.purpose.shares_flags {
+        outcome.notes.extend(notes::idle_flags(&outcome, run));
     }
     Ok(outcome)
 }
 
-struct Run<'a> {
+/// What the passes of one run share.
+struct Passes<'a> {
     server: Option<&'a dyn Server>,
     /// What was known before the server was asked.
     unread: Option<Live>,
 }
 
-impl Run<'_> {
+impl Passes<'_> {
     /// The state for another pass, which must not take the releases that an earlier one has looked up for given.
     fn fresh(&self, live: &Live) -> Live {
         self.unread.as_ref().unwrap_or(live).clone()
     }
 
     /// A pin that keeps data in reach can change an object's name, and so has the whole upgrade judged again.
-    fn carry_out(&self, manifests: &[Manifest], live: &mut Live, settings: &Settings) -> Result<Outcome, CheckError> {
-        let (mut outcome, mut open) = pass::run(manifests, live, settings, self.server)?;
+    fn carry_out(&self, manifests: &[Manifest], live: &mut Live, run: &Request) -> Result<Outcome, CheckError> {
+        let (mut outcome, mut open) = pass::run(manifests, live, run, self.server)?;
         let (mut current, mut pins) = (Cow::Borrowed(manifests), Vec::new());
         for _ in 0..MAX_REACH_ROUNDS {
             if !open.iter().any(Decision::is_to_be_pinned) {
@@ -76,7 +78,7 @@ impl Run<'_> {
             }
             let edited = reach::pinned(&current, open.iter().filter(|decision| decision.is_to_be_pinned()));
             let mut state = self.fresh(live);
-            let (next_outcome, next_open) = pass::run(&edited, &mut state, settings, self.server)?;
+            let (next_outcome, next_open) = pass::run(&edited, &mut state, run, self.server)?;
             if refuse_unworkable(&mut open, Decision::is_to_be_pinned, &next_outcome, &next_open) {
                 continue;
             }
@@ -86,7 +88,7 @@ impl Run<'_> {
             open = next_open;
             *live = state;
         }
-        self.try_pins(&current, live, settings, &mut open)?;
+        self.try_pins(&current, live, run, &mut open)?;
         for pin in &pins {
             pin.report_pin(&mut outcome, &current);
         }
@@ -101,7 +103,7 @@ impl Run<'_> {
         &self,
         manifests: &[Manifest],
         live: &Live,
-        settings: &Settings,
+        run: &Request,
         open: &mut [Decision],
     ) -> Result<(), CheckError> {
         for decision in open.iter_mut().filter(|decision| decision.is_to_be_pinned()) {
@@ -111,8 +113,8 @@ impl Run<'_> {
             return Ok(());
         }
         let edited = reach::pinned(manifests, open.iter().filter(|decision| decision.may_offer_pin()));
-        let settings = Settings { on_change: Some(OnChange::Pin), ..settings.clone() };
-        let (outcome, left) = pass::run(&edited, &mut self.fresh(live), &settings, self.server)?;
+        let run = run.with_on_change(OnChange::Pin);
+        let (outcome, left) = pass::run(&edited, &mut self.fresh(live), &run, self.server)?;
         refuse_unworkable(open, Decision::may_offer_pin, &outcome, &left);
         Ok(())
     }

@@ -8,12 +8,12 @@ use crate::model::object::ObjectId;
 use crate::model::outcome::{Outcome, Verdict};
 use crate::model::version::KubeVersion;
 use crate::model::words::first_few;
-use crate::policy::Settings;
+use crate::run::Request;
 
 /// Why what the upgrade of a named release removes is not known.
 pub(super) fn unknown_release(upgrade: &Upgrade) -> Option<String> {
-    match upgrade.live.releases.get(upgrade.settings.release.as_ref()?)? {
-        Release::Unknown(why) if upgrade.settings.previous.is_none() => Some(format!(
+    match upgrade.live.releases.get(upgrade.run.target.release.as_ref()?)? {
+        Release::Unknown(why) if upgrade.run.policy.previous.is_none() => Some(format!(
             "What the upgrade removes is not known without Helm's record ({why}). --previous can stand in."
         )),
         Release::Unknown(_) | Release::Recorded { .. } | Release::Absent => None,
@@ -27,7 +27,7 @@ pub(super) fn unrendered(upgrade: &Upgrade) -> Option<String> {
             && !own.skipped
             && upgrade.changes_spec(own)
     };
-    let changed = upgrade.objects.iter().filter(|_| upgrade.settings.applied_by.is_none()).filter(changes);
+    let changed = upgrade.objects.iter().filter(|_| upgrade.run.target.kustomization.is_none()).filter(changes);
     let names = first_few(changed.map(|own| own.id.to_string()));
     (!names.is_empty())
         .then(|| format!("What Flux renders for {names} was not looked at. `holdfast flux` judges that."))
@@ -51,7 +51,7 @@ pub(super) fn limits(upgrade: &Upgrade, judgements: &[Judgement], dry_runs: bool
         ));
     }
     let conflicts = judgements.iter().any(|judgement| judgement.verdict() == Verdict::Immutable);
-    if conflicts && upgrade.settings.no_lookup {
+    if conflicts && upgrade.run.input.lacks_lookup {
         notes.push(
             "Helm's `lookup` finds nothing in this run, so a value that the chart would reuse can look changed. With \
              --dry-run=server, the verdict is the real upgrade's."
@@ -83,7 +83,7 @@ pub(super) fn limits(upgrade: &Upgrade, judgements: &[Judgement], dry_runs: bool
 }
 
 /// Names each `--consent`, `--renamed` and `--move-data` that changes nothing, since its user counts on it.
-pub(crate) fn idle_flags(outcome: &Outcome, settings: &Settings) -> Vec<String> {
+pub(crate) fn idle_flags(outcome: &Outcome, run: &Request) -> Vec<String> {
     let conflicts =
         outcome.objects.iter().filter(|object| object.verdict == Verdict::Immutable).map(|object| &object.id);
     let at_stake = outcome.removed.iter().filter(|removed| removed.holds.is_some()).map(|removed| &removed.id);
@@ -93,21 +93,21 @@ pub(crate) fn idle_flags(outcome: &Outcome, settings: &Settings) -> Vec<String> 
     // With consent, a set's claims move to the class of its template, although the set has no conflict.
     let sets = outcome.objects.iter().filter(|object| object.verdict != Verdict::New).map(|object| &object.id);
     let sets =
-        sets.filter(|id| settings.may_move_data() && is_of(id, Family::StatefulSet) && settings.consents_to_loss(id));
+        sets.filter(|id| run.policy.may_move_data() && is_of(id, Family::StatefulSet) && run.consents_to_loss(id));
     let at_stake = Vec::from_iter(at_stake.into_iter().chain(sets));
     let stays = |id: &ObjectId| outcome.objects.iter().any(|object| object.id == *id && object.verdict != Verdict::New);
     let movable =
         Vec::from_iter(at_stake.iter().filter(|id| is_of(id, Family::Claim) || (has_claims(id) && stays(id))));
 
     let mut notes = Vec::new();
-    for consent in &settings.flags.consent {
-        if !at_stake.iter().any(|id| consent.names(id, settings.home())) {
+    for consent in &run.given.keys.consent {
+        if !at_stake.iter().any(|id| consent.names(id, run.target.home())) {
             notes.push(format!("--consent {consent} applies to nothing: no object of that name needs it."));
         }
     }
-    for renamed in &settings.flags.renamed {
+    for renamed in &run.given.keys.renamed {
         if !movable.iter().any(|id| id.name == renamed.old || is_of(id, Family::StatefulSet))
-            || !settings.may_move_data()
+            || !run.policy.may_move_data()
         {
             let (old, new) = (&renamed.old, &renamed.new);
             notes.push(format!(
@@ -115,7 +115,7 @@ pub(crate) fn idle_flags(outcome: &Outcome, settings: &Settings) -> Vec<String> 
             ));
         }
     }
-    if settings.flags.move_data && movable.is_empty() {
+    if run.given.keys.move_data && movable.is_empty() {
         notes.push("--move-data applies to nothing: no claim is replaced or renamed. No data moves.".to_owned());
     }
     notes

@@ -13,31 +13,31 @@ use crate::model::lookup::Reader;
 use crate::model::outcome::{Action, DeleteCause, Outcome, Verdict};
 use crate::model::status::Concern;
 use crate::model::words::first_few;
-use crate::policy::Settings;
-use crate::policy::options::Probe;
+use crate::policy::Probe;
 use crate::policy::spelling::{self, Seen};
 use crate::resolve::reach::{self, Decision};
 use crate::resolve::removal::Removal;
 use crate::resolve::{self, Resolved, removal};
+use crate::run::Request;
 use crate::schema::Shape;
 
 /// The outcome without the breaks of reach, and what the policy makes of those.
 pub(super) fn run(
     manifests: &[Manifest],
     live: &mut Live,
-    settings: &Settings,
+    run: &Request,
     server: Option<&dyn Server>,
 ) -> Result<(Outcome, Vec<Decision>), CheckError> {
     let (mut restored, removals);
-    let mut contents = lookup::contents(manifests, live, settings, server)?;
-    let unserved = judge::record::unserved_kinds(&contents, live, settings, server)?;
+    let mut contents = lookup::contents(manifests, live, run, server)?;
+    let unserved = judge::record::unserved_kinds(&contents, live, run, server)?;
     let cluster = server.map(|server| server as &dyn Reader);
-    removals = removal::assess(&Upgrade::new(&contents, live, settings), &contents, &Cached::new(live, cluster))?;
+    removals = removal::assess(&Upgrade::new(&contents, live, run), &contents, &Cached::new(live, cluster))?;
     let rendered = contents.objects.len();
     for (index, (id, manifest)) in (manifests.len()..).zip(removals.iter().filter_map(Removal::manifest)) {
         contents.objects.push(Rendered { id: id.clone(), ..Rendered::new(index, manifest, None) });
     }
-    let upgrade = Upgrade::new(&contents, live, settings);
+    let upgrade = Upgrade::new(&contents, live, run);
     let doubted = check_spelling(&upgrade, &contents)?;
     let mut judgements = upgrade.judge_all();
 
@@ -58,21 +58,21 @@ pub(super) fn run(
     if let Some(server) = server {
         server.look_up(&Vec::from_iter(queries), live)?;
     }
-    let (upgrade, reader) = (Upgrade::new(&contents, live, settings), Cached::new(live, cluster));
+    let (upgrade, reader) = (Upgrade::new(&contents, live, run), Cached::new(live, cluster));
     outdated.into_iter().for_each(|at| judgements[at] = upgrade.judge_object(&upgrade.objects[at]));
 
-    let mut dry_runner = DryRunner::new(&upgrade, server.filter(|_| settings.probe != Some(Probe::None)));
+    let mut dry_runner = DryRunner::new(&upgrade, server.filter(|_| run.policy.probe != Some(Probe::None)));
     dry_runner.probe_chosen(&mut judgements)?;
     let hooks = hooks::judge(&upgrade, &mut dry_runner)?;
     let unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
-    let mut notes = notes::limits(&upgrade, &judgements, server.is_some() && settings.probe != Some(Probe::None));
+    let mut notes = notes::limits(&upgrade, &judgements, server.is_some() && run.policy.probe != Some(Probe::None));
     let Resolved { mut objects, doubted: in_doubt, mut consented, predecessors } =
         resolve::resolve(&upgrade, judgements, &mut dry_runner, &reader)?;
     for (at, newline::Restored { manifest, warning }) in &restored {
         objects[*at].edited.get_or_insert_with(|| manifest.clone());
         objects[*at].warnings.push(warning.clone());
     }
-    let mut removed = removal::conclude(settings, &removals, objects.split_off(rendered));
+    let mut removed = removal::conclude(run, &removals, objects.split_off(rendered));
     for removed in &removed {
         if let DeleteCause::ScaledDown(set) = &removed.cause {
             consented.push(set.clone());
@@ -94,8 +94,14 @@ pub(super) fn run(
     if !doubted.is_empty() && objects.iter().any(|own| own.verdict == Verdict::Immutable) {
         notes.push(format!("Nothing here has {}, which the policy or a flag names.", first_few(doubted)));
     }
-    let mut outcome =
-        Outcome { objects, removed, notes, strict: settings.strict, manifests: manifests.len(), ..Outcome::default() };
+    let mut outcome = Outcome {
+        objects,
+        removed,
+        notes,
+        strict: run.policy.strict,
+        manifests: manifests.len(),
+        ..Outcome::default()
+    };
     if let Some(note) = notes::unknown_release(&upgrade) {
         outcome.raise(Concern::Failure, note);
     }
@@ -125,11 +131,11 @@ pub(super) fn run(
 
 /// Fails on a misspelt kind or field, and gives those that may be.
 fn check_spelling(upgrade: &Upgrade, contents: &Contents) -> Result<Vec<String>, CheckError> {
-    if upgrade.settings.is_vetted || !upgrade.settings.names_any() {
+    if upgrade.run.purpose.is_vetted || !upgrade.run.policy.names_any() {
         return Ok(Vec::new());
     }
     let rendered = upgrade.objects.iter().chain(upgrade.hooks);
     let rendered = rendered.map(|own| Seen { id: &own.id, manifest: own.manifest, shape: upgrade.decoder(own).shape });
     let dropped = contents.dropped.iter().map(|(id, manifest)| Seen { id, manifest, shape: Shape::Unknown });
-    spelling::check(upgrade.settings, &Vec::from_iter(rendered.chain(dropped))).map_err(CheckError::Policy)
+    spelling::check(&upgrade.run.policy, &Vec::from_iter(rendered.chain(dropped))).map_err(CheckError::Policy)
 }

@@ -11,30 +11,30 @@ use crate::live::server::Server;
 use crate::live::withheld::SnapshotKey;
 use crate::manifest::Manifest;
 use crate::model::lookup::Query;
-use crate::policy::Settings;
 use crate::resolve::{self, removal};
+use crate::run::Request;
 
 /// Looks up the live state that these manifests need, as a `Snapshot` object.
 pub(crate) fn snapshot(
     manifests: &[Manifest],
-    settings: &Settings,
+    run: &Request,
     server: &dyn Server,
     include_secrets: bool,
     key: Option<SnapshotKey>,
 ) -> Result<Value, CheckError> {
     let mut live = Live::default();
     live.key = key;
-    let contents = lookup::contents(manifests, &mut live, settings, Some(server))?;
-    let upgrade = Upgrade::new(&contents, &live, settings);
+    let contents = lookup::contents(manifests, &mut live, run, Some(server))?;
+    let upgrade = Upgrade::new(&contents, &live, run);
     let mut queries =
         BTreeSet::from_iter(upgrade.objects.iter().flat_map(|rendered| lookup::related(&upgrade, rendered)));
     drop(upgrade);
     // A list across namespaces would put strangers' objects in the file.
     queries.retain(|query| !matches!(query, Query::All { namespace: None, .. }));
     server.look_up(&Vec::from_iter(queries), &mut live)?;
-    record_deletions(&contents, &mut live, settings, server)?;
-    live.namespace.clone_from(&settings.namespace);
-    let upgrade = Upgrade::new(&contents, &live, settings);
+    record_deletions(&contents, &mut live, run, server)?;
+    live.namespace.clone_from(&run.target.namespace);
+    let upgrade = Upgrade::new(&contents, &live, run);
     Ok(live.to_snapshot((!include_secrets).then_some(&upgrade.redactor)))
 }
 
@@ -42,12 +42,12 @@ pub(crate) fn snapshot(
 fn record_deletions(
     contents: &Contents,
     live: &mut Live,
-    settings: &Settings,
+    run: &Request,
     server: &dyn Server,
 ) -> Result<(), CheckError> {
-    let (upgrade, reader) = (Upgrade::new(contents, live, settings), Cached::new(live, Some(server)));
+    let (upgrade, reader) = (Upgrade::new(contents, live, run), Cached::new(live, Some(server)));
     removal::assess(&upgrade, contents, &reader)?;
-    let marked = contents.objects.iter().filter(|_| !settings.mark_for.is_empty());
+    let marked = contents.objects.iter().filter(|_| !run.policy.mark_for.is_empty());
     let existing = Vec::from_iter(marked.filter_map(|own| Some((live.get(&own.id).present()?, own.manifest))));
     resolve::recreation::assess(&upgrade, &existing, &reader)?;
     resolve::read_for_pins(&upgrade, &reader)?;

@@ -1,21 +1,18 @@
 //! `holdfast pins`: the pins that live objects record.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::args::Shared;
-use super::session::Session;
-use super::{FAILED, REFUSED, console};
+use crate::console;
 use crate::live::Origin;
-use crate::live::server::Server;
-use crate::model::lookup::Query;
-use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, items, text};
+use crate::model::object::{ObjectId, items, text};
 use crate::model::path::FieldPath;
 use crate::model::redact::{HIDDEN, Redactor, printable};
+use crate::model::status::{FAILED, REFUSED};
 use crate::resolve::record;
+use crate::run::GivenFlags;
+use crate::session::{self, Session};
 
 /// The version of the JSON list's format.
 const VERSION: u32 = 1;
@@ -47,12 +44,11 @@ struct Pinned {
     fields: Vec<(FieldPath, Value)>,
 }
 
-pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
-    let mut session = Session::new(shared)?;
+pub(super) fn run(given: &GivenFlags, flags: &Flags) -> Result<u8> {
+    let session = Session::open(session::read_request(given)?)?;
     ensure!(session.live.origin != Origin::Render, "pins are read from a cluster or from --live, not from --previous");
-    session.connect()?;
-    let namespace = session.settings.namespace.as_deref().filter(|_| !flags.all_namespaces);
-    let (objects, unreadable) = match &session.cluster {
+    let namespace = if flags.all_namespaces { None } else { session.request().target.namespace.as_deref() };
+    let (objects, unreadable) = match session.usable_cluster()? {
         Some(cluster) => cluster.metadata_of_everything(namespace)?,
         None => (session.live.everything().collect(), Vec::new()),
     };
@@ -60,7 +56,7 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     pinned.retain(|object| namespace.is_none() || object.id.namespace.as_deref() == namespace);
     pinned.sort_by(|a, b| (&a.id.namespace, &a.id.kind, &a.id.name).cmp(&(&b.id.namespace, &b.id.kind, &b.id.name)));
     let scope = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
-    redact(&mut pinned, &mut session);
+    redact(&mut pinned, &session);
     if !unreadable.is_empty() {
         let warning = format!("pins on these kinds could not be read: {}", unreadable.join(", "));
         console::tell(&console::warning_line(&warning, session.style.colour));
@@ -77,28 +73,9 @@ pub(super) fn run(shared: &Shared, flags: &Flags) -> Result<u8> {
     })
 }
 
-/// A record that an earlier release wrote can hold free text, and copies of Secrets in it.
-fn redact(pinned: &mut [Pinned], session: &mut Session) {
-    let Session { cluster, live, settings, .. } = session;
-    let mut queries = BTreeSet::new();
-    for Pinned { id, api_version, .. } in pinned.iter() {
-        if (settings.show_values || settings.show_env) && id.namespace.is_some() {
-            queries.insert(Query::all("v1", "Secret", id.namespace.as_deref()));
-        }
-        // Its CRD comes with it.
-        if crate::schema::resource(&id.group, &id.kind).is_none() {
-            queries.insert(Query::Object { api_version: api_version.clone(), id: id.clone() });
-        }
-    }
-    if let Some(cluster) = cluster.as_ref().filter(|_| !queries.is_empty()) {
-        // Listing pins takes no right to read more than metadata. With no CRD, more is hidden.
-        let answered = cluster.look_up(&Vec::from_iter(queries), live).is_ok();
-        settings.show_values &= answered;
-        settings.show_env &= answered;
-    }
-    let redactor = Redactor::new(settings.show_env, || live.known("", "Secret", None).collect())
-        .showing_values(settings.show_values)
-        .with_definitions(|| live.known(DEFINITION_GROUP, DEFINITION_KIND, None).collect());
+/// Anyone who may edit an object can write its record, so a value in it is hidden like any other free text.
+fn redact(pinned: &mut [Pinned], session: &Session) {
+    let redactor = Redactor::new(false, || session.live.known("", "Secret", None).collect());
     for Pinned { id, fields, .. } in pinned {
         fields.iter_mut().for_each(|(path, wanted)| *wanted = redactor.show(id, path, Some(wanted)).value().clone());
     }

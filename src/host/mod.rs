@@ -1,9 +1,11 @@
-//! The hosts that run holdfast, as text in and text out.
+//! What runs holdfast. Each host has a folder, and makes the request that describes its applier.
 
 #[cfg(feature = "cli")]
 pub(crate) mod flux;
 #[cfg(feature = "cli")]
-pub(crate) mod helm;
+pub(crate) mod gate;
 #[cfg(feature = "cli")]
-pub(crate) mod helm_plugin;
+pub(crate) mod helm;
 pub mod krm;
+#[cfg(feature = "cli")]
+pub(crate) mod pipe;

@@ -40,7 +40,7 @@ pub(super) fn update(request: &ApplyRequest, prediction: &Prediction, found: &mu
         Some(schema) => validate(request, schema, prediction, found),
         None if !changes || found.has(Category::Immutable) => {}
         // Flux's own kinds hold nothing immutable that a repository sets, and what they apply is judged by itself.
-        None if request.upgrade.settings.applied_by.is_some() && gitops::is_fluxs(&request.rendered.id) => {}
+        None if request.upgrade.run.target.kustomization.is_some() && gitops::is_fluxs(&request.rendered.id) => {}
         None if schema::resource(&request.rendered.id.group, &request.rendered.id.kind).is_some() => {
             found.problems.push(Problem::unchecked(
                 "no-schema",

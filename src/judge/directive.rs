@@ -6,6 +6,7 @@ use super::{ApplyRequest, Category, Judgement, Problem};
 use crate::kinds;
 use crate::model::gitops::{self, Controller, Directive};
 use crate::model::helm;
+use crate::model::remedy::{Goal, Means};
 use crate::policy::mark;
 
 /// A directive that an object has, and who would follow it.
@@ -20,27 +21,31 @@ pub(crate) struct Directed {
 /// What the manifest or the live object asks of the applier. holdfast's own markers do not count: they stand for a
 /// conflict, which must go on being one.
 pub(super) fn of(request: &ApplyRequest) -> Option<Directed> {
-    let settings = request.upgrade.settings;
+    let run = request.upgrade.run;
     let unmarked = |object: &Value| {
         let mut head = serde_json::json!({"metadata": object["metadata"]});
         mark::remove(&mut head);
         if object.is_null() { Value::Null } else { head }
     };
-    if !settings.force && ![&request.sent, &request.live].into_iter().any(may_direct) {
+    if !run.applier.recreates_refused && ![&request.sent, &request.live].into_iter().any(may_direct) {
         return None;
     }
     let (manifest, live) = (unmarked(&request.sent), unmarked(&request.live));
-    let controllers = request.method.controllers(settings);
+    let controllers = request.method.controllers(run);
     let is_assumed = controllers.len() > 1;
     // Whichever applier has written the live object, it was none of these.
     if is_assumed && request.method.knows_managers() {
         return None;
     }
     let direct = |by: &Controller| {
-        let directive = by.directive(&manifest, &live).or(settings.force.then_some(Directive::Force))?;
+        let directive = by.directive(&manifest, &live).or(run.applier.recreates_refused.then_some(Directive::Force))?;
         // Whoever names an applier for a chart's hooks, and not Argo CD, means that one.
         let is_plain = directive == Directive::Hook && gitops::is_only_helm_hook(&manifest);
-        (!(is_plain && is_assumed && settings.applier.is_some())).then_some(Directed { directive, by: *by, is_assumed })
+        (!(is_plain && is_assumed && run.applier.method.is_some())).then_some(Directed {
+            directive,
+            by: *by,
+            is_assumed,
+        })
     };
     controllers.iter().find_map(direct)
 }
@@ -75,13 +80,13 @@ pub(super) fn honour(request: &ApplyRequest, found: &mut Judgement) {
         }
     }
     let is_resolved = found.problems.iter().all(|problem| !problem.is_conflict());
-    if let Some(command) = mark::lingers_for_argocd(&request.live).filter(|_| is_resolved) {
+    if let Some(change) = mark::lingers_for_argocd(&request.live).filter(|_| is_resolved) {
         let why =
             "still has holdfast's marker for Argo CD, which reads it there too and would replace the object again";
-        let clear = format!("kubectl annotate --overwrite {} {command}", request.rendered.id.kubectl_arguments());
+        let clear = request.upgrade.run.target.kubectl(&["annotate", "--overwrite"], &request.rendered.id, &[&change]);
         if kinds::holds_data(&request.rendered.id) {
             let problem = Problem::of_object(Category::Blocked, "marker-lingers", format!("The live object {why}."));
-            found.problems.push(problem.with_remedy("keep its data", clear).outlasts_dry_run());
+            found.problems.push(problem.with_remedy(Goal::KeepData, Means::Run(clear)).outlasts_dry_run());
         } else {
             found.warnings.push(format!("the live object {why}. Before the next sync, run `{clear}`"));
         }

@@ -16,7 +16,7 @@ use crate::model::object::LAST_APPLIED;
 use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
-use crate::policy::options::{self, Applier, Host};
+use crate::policy::{self, Applier};
 use crate::schema::diff::differences;
 
 /// How many objects are held, parsed, while their dry runs are under way. The server idles between two batches.
@@ -54,12 +54,12 @@ impl<'a> DryRunner<'a> {
         let upgrade = self.upgrade;
         let is_newer = upgrade.version > KubeVersion::NEWEST;
         let differs = |request: ApplyRequest| request.prediction.is_none_or(|update| update.old != update.new);
-        let is_chosen = |rendered: &Rendered, found: &Judgement| match (upgrade.settings.probe, upgrade.settings.host) {
+        let is_chosen = |rendered: &Rendered, found: &Judgement| match upgrade.run.policy.probe {
             _ if found.is_suspect() => true,
-            (None, host) if host == Host::Helm || upgrade.settings.probes_changes || is_newer => {
+            None if upgrade.run.purpose.probes_changes || is_newer => {
                 upgrade.request(rendered, rendered.manifest).is_ok_and(differs)
             }
-            (probe, _) => probe == Some(options::Probe::All),
+            probe => probe == Some(policy::Probe::All),
         };
         let chosen = upgrade.objects.iter().zip(judgements).filter(|(rendered, found)| is_chosen(rendered, found));
         self.probe(chosen.map(|(rendered, found)| ((rendered, rendered.manifest), found)))
@@ -192,7 +192,7 @@ impl Probe<'_> {
     fn invalid(&mut self, reply: &Status) {
         let mut problems = self.of_categories(&[Category::Invalid]);
         if let Some(old) = predecessor::find(&self.request, reply).filter(|_| problems.is_empty()) {
-            let problem = predecessor::problem(&old);
+            let problem = predecessor::problem(&old, &self.request.upgrade.run.target);
             self.found.predecessor = Some(old);
             return self.conclude(vec![problem]);
         }

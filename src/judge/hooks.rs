@@ -7,8 +7,9 @@ use crate::live::{Live, Origin, Release};
 use crate::model::helm;
 use crate::model::lookup::ServerError;
 use crate::model::object::is_terminating;
-use crate::policy::Settings;
-use crate::policy::options::{Host, Probe};
+use crate::model::remedy::{Goal, Means};
+use crate::policy::Probe;
+use crate::run::{Operation, Request};
 
 const INSTALL: [&str; 2] = ["pre-install", "post-install"];
 const UPGRADE: [&str; 2] = ["pre-upgrade", "post-upgrade"];
@@ -16,12 +17,12 @@ const ROLLBACK: [&str; 2] = ["pre-rollback", "post-rollback"];
 const UNINSTALL: [&str; 2] = ["pre-delete", "post-delete"];
 
 /// The events before and after the objects are applied.
-fn events(settings: &Settings, is_new: bool) -> [&'static str; 2] {
-    if settings.uninstalls {
+fn events(run: &Request, is_new: bool) -> [&'static str; 2] {
+    if run.applier.operation == Operation::Uninstall {
         UNINSTALL
-    } else if settings.rolls_back {
+    } else if run.applier.operation == Operation::Rollback {
         ROLLBACK
-    } else if settings.installs || is_new {
+    } else if run.applier.operation == Operation::Install || is_new {
         INSTALL
     } else {
         UPGRADE
@@ -29,21 +30,21 @@ fn events(settings: &Settings, is_new: bool) -> [&'static str; 2] {
 }
 
 /// Whether Helm may run the hook. Only the release's record tells an install from an upgrade.
-pub(super) fn may_run(hook: &serde_json::Value, settings: &Settings) -> bool {
-    let events = [events(settings, true), events(settings, false)];
-    !settings.no_hooks && events.iter().flatten().any(|event| helm::runs_on(hook, event))
+pub(super) fn may_run(hook: &serde_json::Value, run: &Request) -> bool {
+    let events = [events(run, true), events(run, false)];
+    !run.applier.skips_hooks && events.iter().flatten().any(|event| helm::runs_on(hook, event))
 }
 
 /// Flux's manifests come from `helm template`, whose revision is always 1, and so are the hook names made from it.
 /// Two renders do not tell which hooks are still there.
-pub(super) fn can_be_judged(live: &Live, settings: &Settings) -> bool {
-    settings.host != Host::Flux && live.origin != Origin::Render && !settings.uninstalls
+pub(super) fn can_be_judged(live: &Live, run: &Request) -> bool {
+    !run.input.lacks_revision && live.origin != Origin::Render && run.applier.operation != Operation::Uninstall
 }
 
 /// Each run of a hook. One that runs both before and after is there twice.
-pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, settings: &Settings) -> Vec<Rendered<'a>> {
-    let is_new = settings.release.as_ref().and_then(|id| live.releases.get(id)) == Some(&Release::Absent);
-    let events = events(settings, is_new);
+pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, run: &Request) -> Vec<Rendered<'a>> {
+    let is_new = run.target.release.as_ref().and_then(|id| live.releases.get(id)) == Some(&Release::Absent);
+    let events = events(run, is_new);
     let mut runs = Vec::new();
     for hook in hooks {
         let weight = helm::hook_weight(hook.manifest);
@@ -67,14 +68,14 @@ pub(crate) fn judge<'a>(
     dry_runner: &mut DryRunner<'a>,
 ) -> Result<Vec<(&'a Rendered<'a>, Judgement)>, ServerError> {
     let mut judgements = Vec::from_iter(upgrade.hooks.iter().map(|hook| by_rules(upgrade, hook)));
-    let asks = upgrade.settings.probe != Some(Probe::Suspects);
+    let asks = upgrade.run.policy.probe != Some(Probe::Suspects);
     let judged = upgrade.hooks.iter().map(|hook| (hook, hook.manifest)).zip(&mut judgements);
     dry_runner.probe(judged.filter(|(_, found)| asks || found.is_suspect()))?;
     let mut judged = Vec::from_iter(upgrade.hooks.iter().zip(judgements));
     for (hook, found) in &mut judged {
         // What could be pinned in another object is here the fault of the hook that is still there.
         for problem in found.problems.iter_mut().filter(|problem| problem.is_conflict()) {
-            *problem = still_there(hook, Problem { category: Category::Blocked, ..problem.clone() });
+            *problem = still_there(upgrade, hook, Problem { category: Category::Blocked, ..problem.clone() });
         }
     }
     judged.retain(|(hook, found)| hook.skipped || !found.problems.is_empty());
@@ -100,21 +101,21 @@ fn by_rules(upgrade: &Upgrade, hook: &Rendered) -> Judgement {
         let reason =
             format!("This hook {when}, and its delete policy does not remove it before Helm creates it again.");
         let problem = Problem::of_object(Category::Blocked, "hook-exists", reason);
-        found.problems = vec![if stays { change_policy(problem) } else { still_there(hook, problem) }];
+        found.problems = vec![if stays { change_policy(problem) } else { still_there(upgrade, hook, problem) }];
         found.dry_run_misleads = true;
     }
     found
 }
 
 fn change_policy(problem: Problem) -> Problem {
-    problem.with_remedy("have Helm replace it", format!("add {} to its {}", helm::BEFORE_CREATION, helm::DELETE_POLICY))
+    problem.with_remedy(Goal::ReplaceHook, Means::AddHookPolicy { or_delete: None })
 }
 
 /// A command that deletes data is no remedy.
-fn still_there(hook: &Rendered, problem: Problem) -> Problem {
+fn still_there(upgrade: &Upgrade, hook: &Rendered, problem: Problem) -> Problem {
     if crate::kinds::holds_data(&hook.id) {
-        return problem.with_remedy("keep its data", "run the hook on install only, or pass --no-hooks");
+        return problem.with_remedy(Goal::KeepData, Means::RunHookOnInstallOnly);
     }
-    let (policy, annotation, object) = (helm::BEFORE_CREATION, helm::DELETE_POLICY, hook.id.kubectl_arguments());
-    problem.with_remedy("clear the hook", format!("add {policy} to its {annotation}, or run `kubectl delete {object}`"))
+    let delete = upgrade.run.target.kubectl(&["delete"], &hook.id, &[]);
+    problem.with_remedy(Goal::ClearHook, Means::AddHookPolicy { or_delete: Some(delete) })
 }

@@ -12,6 +12,7 @@ use crate::kinds::{Family, Kind, claim};
 use crate::live::Origin;
 use crate::model::lookup::Lookup;
 use crate::model::path::{FieldPath, Step};
+use crate::model::remedy::{Goal, Means};
 
 use crate::schema::diff::shape_at;
 
@@ -48,9 +49,9 @@ pub(super) fn find(request: &ApplyRequest, prediction: &Prediction, undecodable:
                 |other: &Problem| other.category == problem.category && problem.path().is_within(other.path());
             if rule.effect == Effect::Ignored {
                 let reason = format!("The change is accepted and has no effect. {}", rule.reason);
-                let means = format!("kubectl delete {}", id.kubectl_arguments());
+                let delete = request.upgrade.run.target.kubectl(&["delete"], id, &[]);
                 let problem = request.problem(Category::Dropped, &rule.id, problem.path(), reason).silent();
-                found.problems.push(problem.with_remedy("have the apply create it anew", means));
+                found.problems.push(problem.with_remedy(Goal::CreateAnew, Means::Run(delete)));
             } else if !found.problems[..earlier].iter().any(covered) {
                 found.problems.push(problem);
             }
@@ -68,7 +69,7 @@ fn is_dropped(request: &ApplyRequest, path: &FieldPath) -> bool {
 
 /// The policy file's own immutable fields for this kind.
 fn declared(request: &ApplyRequest) -> Vec<Rule> {
-    let declared = request.upgrade.settings.immutable.iter().filter(|entry| entry.kind.names(&request.rendered.id));
+    let declared = request.upgrade.run.policy.immutable.iter().filter(|entry| entry.kind.names(&request.rendered.id));
     let rule = |entry: &crate::policy::Declared| Rule {
         id: "declared".to_owned(),
         paths: entry.fields.clone(),

@@ -7,6 +7,7 @@ use crate::applier::Prediction;
 use crate::applier::normalize::DecodeError;
 use crate::kinds::validity::{Errors, Violation, errors};
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means};
 use crate::model::words::closest;
 use crate::schema::diff::{shape_at, translate};
 
@@ -38,9 +39,7 @@ fn undeclared(request: &ApplyRequest, path: &FieldPath, found: &mut Judgement) {
         let reason = format!("The kind has no such field, {fate}.{hint}");
         let problem = request.problem(category, "unknown-field", path, reason).by(Basis::UnknownField);
         match request.decoder.schema {
-            Some(_) => {
-                problem.with_remedy("if the field is new", "upgrade the CRD first; Helm never upgrades those in crds/")
-            }
+            Some(_) => problem.with_remedy(Goal::AddNewField, Means::UpgradeDefinition),
             None => problem,
         }
     };

@@ -5,12 +5,11 @@ use serde_json::Value;
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, unresolved};
 use crate::applier::{ListEffect, ListFault, Strategy, repeated_items};
 use crate::model::path::FieldPath;
-use crate::policy::skip_flag;
+use crate::model::remedy::{Goal, Means};
 use crate::schema::ListType;
 use crate::schema::diff::shape_at;
 
 const RULE: &str = "repeated-key";
-const KEEP_ONE: &str = "keep only one of the items";
 
 pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     if matches!(request.method.strategy, Strategy::Apply { .. }) {
@@ -18,7 +17,9 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
             let reason = format!("{}, which server-side apply refuses.", repetition(request, &item));
             let problem = problem(request, Category::Invalid, RULE, &item, reason).by(Basis::Apply);
             let unchecked = unresolved::unchecked_within(request, &key_of(request, &item));
-            found.problems.push(unchecked.unwrap_or_else(|| problem.with_remedy("fix the manifest", KEEP_ONE)));
+            found
+                .problems
+                .push(unchecked.unwrap_or_else(|| problem.with_remedy(Goal::FixManifest, Means::KeepOneItem)));
         }
     }
     for ListFault { item, key, effect } in request.prediction.iter().flat_map(|prediction| &prediction.list_faults) {
@@ -37,11 +38,8 @@ fn lost(request: &ApplyRequest, item: &FieldPath, key: &str, until_next_apply: b
          apart items with one {key}.",
         shown(request, &item.key(key))
     );
-    let goal = match until_next_apply {
-        true => "let it through, and then apply the same manifests again".to_owned(),
-        false => "let it through, and then correct the list with `kubectl edit`".to_owned(),
-    };
-    problem(request, Category::Dropped, RULE, item, reason).with_remedy(&goal, skip_flag(id))
+    let goal = if until_next_apply { Goal::SkipAndApplyAgain } else { Goal::SkipAndEditList };
+    problem(request, Category::Dropped, RULE, item, reason).with_remedy(goal, Means::Skip(id.clone()))
 }
 
 /// Neither a pin nor a replacement is called for, so it counts as a leftover.
@@ -51,17 +49,16 @@ fn refused(request: &ApplyRequest, item: &FieldPath, key: &str) -> Problem {
         shown(request, &item.key(key))
     );
     let is_twin = !repeated_items(&request.sent, request.decoder.shape).contains(item);
-    let together = format!("put the items with this {key} next to each other");
-    let means = if is_twin { together } else { format!("{KEEP_ONE}, or {together}") };
-    problem(request, Category::Leftover, RULE, item, reason).with_remedy("fix the manifest", means)
+    let means = Means::GroupItems { key: key.to_owned(), or_keep_one: !is_twin };
+    problem(request, Category::Leftover, RULE, item, reason).with_remedy(Goal::FixManifest, means)
 }
 
 fn keyless(request: &ApplyRequest, list: &FieldPath, key: &str) -> Problem {
     let reason = format!(
         "An item of this list, in the manifest or as last applied, has no {key}, and the applier needs one for its patch."
     );
-    let means = format!("give each item a {key}; if an applied one has none, first leave the whole list out once");
-    problem(request, Category::Leftover, "missing-key", list, reason).with_remedy("fix the manifest", means)
+    let means = Means::KeyEachItem(key.to_owned());
+    problem(request, Category::Leftover, "missing-key", list, reason).with_remedy(Goal::FixManifest, means)
 }
 
 /// A problem at an item of the manifest, which has no one counterpart in the live object.

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 use super::{ApplyRequest, Category, Problem, verdict};
 use crate::applier::Strategy;
 use crate::kinds::validity;
-use crate::model::outcome::Remedy;
+use crate::model::command::ShellCommand;
 use crate::model::path::{FieldPath, Step};
-use crate::model::words::{first_few, shell_word};
+use crate::model::remedy::{Goal, Means, Remedy};
+use crate::model::words::first_few;
 use crate::schema::ListType;
 use crate::schema::diff::{shape_at, translate};
 
@@ -58,42 +59,48 @@ pub(super) fn advise(request: &ApplyRequest, problems: &mut [Problem]) {
     if leftovers.is_empty() {
         return;
     }
-    let mut kept = Vec::from_iter(leftovers.iter().flat_map(|own| &own.also).filter_map(|at| in_live(request, at)));
+    let places = leftovers.iter().flat_map(|leftover| &leftover.also);
+    let mut kept = Vec::from_iter(places.filter_map(|place| in_live(request, place)));
     kept.sort();
     kept.dedup_by(|inner, outer| inner.is_within(outer));
-    let fields = Vec::from_iter(leftovers.iter().flat_map(|own| &own.paths[1..]).cloned());
-    let suffices = leftovers.iter().all(|own| !own.also.is_empty());
-    let gentle = suffices.then(|| hand_over(request, &kept).or_else(|| remove(request, &kept))).flatten();
-    let (remedy, effect) = gentle.or_else(|| overwrite(request, &kept, &fields)).map_or_else(
-        || {
-            let means = format!("make the live object match the manifest with `kubectl edit {}`", object(request));
-            (Remedy::new("clear the leftover", means), String::new())
-        },
-        |(patch, effect)| (Remedy::new("clear the leftover", patch), format!(" The command below {effect}.")),
-    );
-    leftovers.iter_mut().for_each(|own| own.remedy = Some(remedy.clone()));
-    leftovers.last_mut().into_iter().for_each(|last| last.finding.reason += &effect);
+    let fields = Vec::from_iter(leftovers.iter().flat_map(|leftover| &leftover.paths[1..]).cloned());
+    let mut clearing = None;
+    if leftovers.iter().all(|leftover| !leftover.also.is_empty()) {
+        clearing = hand_over(request, &kept).or_else(|| remove(request, &kept));
+    }
+    let means = match clearing.or_else(|| overwrite(request, &kept, &fields)) {
+        Some((patch, effect)) => {
+            if let Some(last) = leftovers.last_mut() {
+                last.finding.reason += &format!(" The command below {effect}.");
+            }
+            Means::Run(patch)
+        }
+        None => Means::EditLive(request.upgrade.run.target.kubectl(&["edit"], &request.rendered.id, &[])),
+    };
+    for leftover in leftovers {
+        leftover.remedy = Some(Remedy::new(Goal::ClearLeftover, means.clone()));
+    }
 }
 
 /// A command, and what it does.
-type Command = (String, String);
+type Clearing = (ShellCommand, String);
 
 /// Server-side apply removes what only its manager owns, in the same write that brings the new values.
-fn hand_over(request: &ApplyRequest, kept: &[FieldPath]) -> Option<Command> {
+fn hand_over(request: &ApplyRequest, kept: &[FieldPath]) -> Option<Clearing> {
     let operations = request.method.hand_over(&request.live, request.decoder.shape, kept)?;
     let effect = format!("changes no value: it hands {} to the applier, which then removes it", names(kept));
     Some((command(request, operations)?, effect))
 }
 
 /// Under server-side apply, a default that the server puts straight back would be a leftover again.
-fn remove(request: &ApplyRequest, kept: &[FieldPath]) -> Option<Command> {
+fn remove(request: &ApplyRequest, kept: &[FieldPath]) -> Option<Clearing> {
     let applies = matches!(request.method.strategy, Strategy::Apply { .. });
     let command = worked_through(request, removals(request, kept)).filter(|_| !applies)?;
     Some((command, format!("removes {} from the live object at once{}", names(kept), rollout(kept))))
 }
 
 /// Where the object cannot do without the leftover, the manifest's values take its place.
-fn overwrite(request: &ApplyRequest, kept: &[FieldPath], fields: &[FieldPath]) -> Option<Command> {
+fn overwrite(request: &ApplyRequest, kept: &[FieldPath], fields: &[FieldPath]) -> Option<Clearing> {
     let (mut written, mut additions) = (Vec::new(), Vec::new());
     for field in fields {
         let (own, place) = (request.own_path(field), in_live(request, field)?);
@@ -117,7 +124,7 @@ fn overwrite(request: &ApplyRequest, kept: &[FieldPath], fields: &[FieldPath]) -
 }
 
 /// The command for a patch that leaves a valid object, which the manifest then updates without a leftover.
-fn worked_through(request: &ApplyRequest, operations: Vec<Value>) -> Option<String> {
+fn worked_through(request: &ApplyRequest, operations: Vec<Value>) -> Option<ShellCommand> {
     let mut patched = request.live.clone();
     let patch: json_patch::Patch = serde_json::from_value(operations.clone().into()).ok()?;
     json_patch::patch(&mut patched, &patch).ok()?;
@@ -130,11 +137,11 @@ fn worked_through(request: &ApplyRequest, operations: Vec<Value>) -> Option<Stri
     command(request, operations).filter(|_| is_valid && !again.has(Category::Leftover))
 }
 
-fn command(request: &ApplyRequest, operations: Vec<Value>) -> Option<String> {
+fn command(request: &ApplyRequest, operations: Vec<Value>) -> Option<ShellCommand> {
     let patch = (!operations.is_empty()).then(|| Value::from(operations).to_string())?;
-    // `shell_word` would double every backslash of a field set's keys.
-    let word = if patch.contains('\'') { shell_word(&patch) } else { format!("'{patch}'") };
-    (patch.len() <= MAX_PATCH_BYTES).then(|| format!("kubectl patch {} --type json -p {word}", object(request)))
+    let command =
+        request.upgrade.run.target.kubectl(&["patch"], &request.rendered.id, &["--type", "json", "-p", &patch]);
+    (patch.len() <= MAX_PATCH_BYTES).then_some(command)
 }
 
 /// Each item on the way is tested by its key, so that the patch fails if the list has changed.
@@ -161,10 +168,6 @@ fn rollout(places: &[FieldPath]) -> &'static str {
 
 fn names(places: &[FieldPath]) -> String {
     first_few(places.iter().map(FieldPath::to_string))
-}
-
-fn object(request: &ApplyRequest) -> String {
-    request.rendered.id.kubectl_arguments()
 }
 
 fn in_live(request: &ApplyRequest, place: &FieldPath) -> Option<FieldPath> {

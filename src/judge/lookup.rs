@@ -15,8 +15,8 @@ use crate::manifest::Manifest;
 use crate::model::helm;
 use crate::model::lookup::Query;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation, is_terminating, text};
-use crate::policy::Settings;
-use crate::policy::options::{Applier, Host};
+use crate::policy::Applier;
+use crate::run::Request;
 use crate::schema::Shape;
 
 /// What an upgrade consists of, each object with its final namespace.
@@ -34,106 +34,106 @@ pub(crate) struct Contents<'a> {
 }
 
 /// The namespace of manifests that name none.
-pub(crate) fn namespace(settings: &Settings, live: &Live) -> String {
-    settings.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned())
+pub(crate) fn namespace(run: &Request, live: &Live) -> String {
+    run.target.namespace.clone().or(live.namespace.clone()).unwrap_or_else(|| "default".to_owned())
 }
 
 /// Sorts the manifests, and looks up the live state of all that the upgrade touches.
 pub(crate) fn contents<'a>(
     manifests: &'a [Manifest],
     live: &mut Live,
-    settings: &'a Settings,
+    run: &'a Request,
     server: Option<&dyn Server>,
 ) -> Result<Contents<'a>, CheckError> {
-    let [mut objects, mut hooks] = rendered::read(manifests, settings)?;
-    hooks.retain(|hook| hooks::may_run(hook.manifest, settings));
-    let namespace = namespace(settings, live);
-    live.version = live.version.or(settings.kube_version);
+    let [mut objects, mut hooks] = rendered::read(manifests, run)?;
+    hooks.retain(|hook| hooks::may_run(hook.manifest, run));
+    let namespace = namespace(run, live);
+    live.version = live.version.or(run.policy.kube_version);
     let first = |manifest| Rendered { phase: Phase::PreHook(i64::MIN), ..Rendered::new(0, manifest, None) };
-    let earlier = Vec::from_iter(settings.definitions.iter().map(first));
+    let earlier = Vec::from_iter(run.applier.applied_first.iter().map(first));
     for definition in objects.iter().chain(&earlier).filter(|rendered| rendered.id.is_definition()) {
         live.add_scope(definition.manifest);
     }
     // The releases that the live objects lead to may have more than this stream was ever meant to hold.
-    let is_whole = live.origin != Origin::Snapshot || settings.previous.is_some();
+    let is_whole = live.origin != Origin::Snapshot || run.policy.previous.is_some();
     let given = Vec::from_iter(live.previous_ids().filter(|_| is_whole).cloned());
     let locate = |all: [&mut Vec<Rendered>; 2], live: &Live| {
-        learn_kinds(all[0], live, settings);
+        learn_kinds(all[0], live, run);
         for rendered in all.into_iter().flatten() {
             rendered.id = live.locate(std::mem::take(&mut rendered.id), &namespace);
-            rendered.skipped = settings.skips(&rendered.id, rendered.manifest);
+            rendered.skipped = run.policy.skips(&rendered.id, rendered.manifest);
         }
     };
     locate([&mut objects, &mut hooks], live);
     if let Some(server) = server {
-        server.look_up(&first_queries(&objects, &hooks, settings), live)?;
+        server.look_up(&first_queries(&objects, &hooks, run), live)?;
         locate([&mut objects, &mut hooks], live);
-        if settings.release.is_none() && settings.applier.is_none_or(Applier::is_helm) {
+        if run.target.release.is_none() && run.applier.method.is_none_or(Applier::is_helm) {
             let releases = objects.iter().filter_map(|rendered| live.client_side_release(&rendered.id));
             server.look_up(&Vec::from_iter(BTreeSet::from_iter(releases.map(Query::Release))), live)?;
         }
     }
     live.locate_all(&namespace);
 
-    let last = if settings.release.is_some() { live.previous_ids().cloned().collect() } else { given };
-    let dropped = dropped(last.into_iter().map(|id| live.locate(id, &namespace)), &objects, live, settings);
+    let last = if run.target.release.is_some() { live.previous_ids().cloned().collect() } else { given };
+    let dropped = dropped(last.into_iter().map(|id| live.locate(id, &namespace)), &objects, live, run);
     if let Some(server) = server {
         let query = |(id, last): &(ObjectId, Value)| Query::related(text(last, "/apiVersion"), id.clone());
         server.look_up(&Vec::from_iter(dropped.iter().filter_map(query)), live)?;
     }
-    let inventory = inventory::take(&Vec::from_iter(objects.iter().chain(&hooks)), live, settings, server)?;
-    if settings.applier.is_none() {
-        objects.retain(|rendered| !helm::is_hook(rendered.manifest) || is_applied_plainly(rendered, live, settings));
+    let inventory = inventory::take(&Vec::from_iter(objects.iter().chain(&hooks)), live, run, server)?;
+    if run.applier.method.is_none() {
+        objects.retain(|rendered| !helm::is_hook(rendered.manifest) || is_applied_plainly(rendered, live, run));
     }
-    let mut covered = objects.iter().filter(|own| is_sought(own, settings)).map(|own| live.covers(&own.id)).peekable();
+    let mut covered = objects.iter().filter(|own| is_sought(own, run)).map(|own| live.covers(&own.id)).peekable();
     if live.origin == Origin::Snapshot && covered.peek().is_some() && !covered.any(|covered| covered) {
         return Err(CheckError::Live(format!(
             "the snapshot covers none of the objects (looked for in namespace {namespace}); take it from these manifests"
         )));
     }
     let dropped = dropped.into_iter().map(|(id, last)| (live.locate(id, &namespace), last)).collect();
-    let mut hooks = hooks::that_run(hooks, live, settings);
+    let mut hooks = hooks::that_run(hooks, live, run);
     let deleted_hooks = hooks.iter().filter(|hook| helm::ever_deletes_hook(hook.manifest)).cloned().collect();
-    if !hooks::can_be_judged(live, settings) {
+    if !hooks::can_be_judged(live, run) {
         hooks.clear();
     }
     Ok(Contents { objects, hooks, earlier, dropped, deleted_hooks, inventory })
 }
 
 /// Lets the policy name the stream's custom kinds as their CRDs do.
-fn learn_kinds(objects: &[Rendered], live: &Live, settings: &Settings) {
-    let names = Vec::from_iter(settings.kinds().filter(|kind| !kind.is_built_in()));
+fn learn_kinds(objects: &[Rendered], live: &Live, run: &Request) {
+    let names = Vec::from_iter(run.policy.kinds().filter(|kind| !kind.is_built_in()));
     if names.is_empty() {
         return;
     }
     let kinds = BTreeSet::from_iter(objects.iter().map(|own| (&own.id.group, &own.id.kind)));
     let known = Vec::from_iter(kinds.into_iter().filter_map(|(group, kind)| live.definition(group, kind)));
     let rendered = objects.iter().filter(|own| own.id.is_definition()).map(|own| own.manifest);
-    for definition in known.iter().chain(rendered).chain(&*settings.definitions) {
+    for definition in known.iter().chain(rendered).chain(&*run.applier.applied_first) {
         names.iter().for_each(|name| name.learn(definition));
     }
 }
 
 /// Whether there is a live object to look for.
-fn is_sought(rendered: &Rendered, settings: &Settings) -> bool {
-    !rendered.skipped && !rendered.id.name.is_empty() && unresolved::in_name(rendered, settings).is_none()
+fn is_sought(rendered: &Rendered, run: &Request) -> bool {
+    !rendered.skipped && !rendered.id.name.is_empty() && unresolved::in_name(rendered, run).is_none()
 }
 
-fn first_queries(objects: &[Rendered], hooks: &[Rendered], settings: &Settings) -> Vec<Query> {
+fn first_queries(objects: &[Rendered], hooks: &[Rendered], run: &Request) -> Vec<Query> {
     let object = |own: &Rendered| Query::Object { api_version: own.api_version.into(), id: own.id.clone() };
-    let objects = objects.iter().filter(|object| is_sought(object, settings));
+    let objects = objects.iter().filter(|object| is_sought(object, run));
     // A skip is no consent to what Helm deletes for a hook.
-    let hooks = hooks.iter().filter(|hook| unresolved::in_name(hook, settings).is_none() && !hook.id.name.is_empty());
+    let hooks = hooks.iter().filter(|hook| unresolved::in_name(hook, run).is_none() && !hook.id.name.is_empty());
     let namespaces = objects.clone().chain(hooks.clone()).filter_map(|rendered| rendered.id.namespace.as_deref());
     let namespaces = BTreeSet::from_iter(namespaces);
     let namespaces =
         namespaces.into_iter().map(|name| Query::related("v1", ObjectId::new("", "Namespace", None, name)));
     // Helm can run a hook that its user may not get. A custom kind's scope and definition take the stricter query.
     let hooks = hooks.map(|own| match Kind::for_id(&own.id).family {
-        Family::Custom if settings.host == Host::Helm && !own.skipped => Some(object(own)),
+        Family::Custom if run.input.is_final && !own.skipped => Some(object(own)),
         _ => Query::related(own.api_version, own.id.clone()),
     });
-    let release = settings.release.clone().map(Query::Release);
+    let release = run.target.release.clone().map(Query::Release);
     objects.map(object).chain(hooks.chain(namespaces).flatten()).chain(release).collect()
 }
 
@@ -141,22 +141,22 @@ fn dropped(
     last: impl Iterator<Item = ObjectId>,
     objects: &[Rendered],
     live: &Live,
-    settings: &Settings,
+    run: &Request,
 ) -> Vec<(ObjectId, Value)> {
     let rendered = HashSet::<_>::from_iter(objects.iter().map(|rendered| &rendered.id));
-    let gone = last.filter(|id| settings.may_prune() && !id.name.is_empty() && !rendered.contains(id));
+    let gone = last.filter(|id| run.may_prune() && !id.name.is_empty() && !rendered.contains(id));
     let was_applied = |last: &Value| {
-        (!helm::is_hook(last) || settings.applied_by.is_some())
-            && (settings.release.is_some() || !rendered::is_local(last))
+        (!helm::is_hook(last) || run.target.kustomization.is_some())
+            && (run.target.release.is_some() || !rendered::is_local(last))
     };
     gone.filter_map(|id| live.previous(&id).filter(was_applied).map(|last| (id, last))).collect()
 }
 
 /// Helm replaces its hooks, but whatever applies the output of `helm template` may update them.
-fn is_applied_plainly(hook: &Rendered, live: &Live, settings: &Settings) -> bool {
+fn is_applied_plainly(hook: &Rendered, live: &Live, run: &Request) -> bool {
     live.get(&hook.id).present().is_some_and(|mut object| {
         annotation(&object, LAST_APPLIED).is_some()
-            || Method::of(&hook.id, Some(&mut object), Shape::Unknown, live, settings).applier == Applier::Server
+            || Method::of(&hook.id, Some(&mut object), Shape::Unknown, live, run).applier == Applier::Server
     })
 }
 

@@ -6,6 +6,7 @@ use super::{ApplyRequest, Category, Judgement, Problem, preconditions, verdict};
 use crate::applier::{FieldConflict, Prediction, Strategy};
 use crate::model::object::{LAST_APPLIED, annotation};
 use crate::model::outcome::Finding;
+use crate::model::remedy::{Goal, Means};
 use crate::model::words::first_few;
 use crate::schema::diff::translate;
 
@@ -13,7 +14,7 @@ pub(super) fn conflicts(request: &ApplyRequest, prediction: &Prediction, found: 
     if request.method.strategy == (Strategy::Apply { force: false }) {
         let problem = |field: &FieldConflict| preconditions::field_conflict(request, &field.path, &field.manager);
         found.problems.extend(prediction.conflicts.iter().map(problem));
-    } else if !prediction.conflicts.is_empty() && request.method.may_not_force(request.upgrade.settings) {
+    } else if !prediction.conflicts.is_empty() && request.method.may_not_force(request.upgrade.run) {
         // The server lets kubectl have a field that is still as its annotation says (`lastAppliedManager`).
         let last_applied = annotation(&request.live, LAST_APPLIED).filter(|_| request.method.is_kubectl());
         let last_applied: Value = last_applied.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
@@ -46,7 +47,7 @@ pub(super) fn second_apply(request: &ApplyRequest, found: &mut Judgement) {
                 second.finding.reason
             );
             let problem = Problem { finding: Finding { reason, ..second.finding.clone() }, ..second }.silent();
-            found.problems.push(problem.with_remedy("keep the live value", "put the field back into the manifest"));
+            found.problems.push(problem.with_remedy(Goal::KeepLiveValue, Means::RestoreField));
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Category, Judgement, Rendered, Upgrade};
 use crate::model::path::FieldPath;
-use crate::policy::options::{Applier, Host};
+use crate::policy::Applier;
 
 /// A manifest with the line break put back.
 pub(crate) struct Restored {
@@ -18,8 +18,7 @@ pub(crate) struct Restored {
 pub(crate) fn restore(upgrade: &Upgrade, rendered: &Rendered, found: &Judgement) -> Option<Restored> {
     let conflicts =
         |found: &Judgement| found.problems.iter().filter(|problem| problem.category == Category::Immutable).count();
-    if upgrade.settings.host != Host::Helm || upgrade.settings.applier != Some(Applier::Helm4) || conflicts(found) == 0
-    {
+    if !upgrade.run.input.is_final || upgrade.run.applier.method != Some(Applier::Helm4) || conflicts(found) == 0 {
         return None;
     }
     let path = last_value(rendered.manifest, FieldPath::default());

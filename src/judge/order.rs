@@ -9,7 +9,7 @@ use crate::live::status::{QuotaExcess, Refusal};
 use crate::model::helm;
 use crate::model::lookup::Lookup;
 use crate::model::object::ObjectId;
-use crate::policy::options::Applier;
+use crate::policy::Applier;
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
@@ -17,7 +17,7 @@ impl<'a> Upgrade<'a> {
     /// Sorts objects as they are applied. Helm goes by kind; other appliers keep the stream's order.
     pub(super) fn position<'b>(&self, rendered: &'b Rendered) -> impl Ord + use<'b> {
         let by_kind =
-            self.settings.applier.is_some_and(Applier::is_helm).then(|| helm::install_order(&rendered.id.kind));
+            self.run.applier.method.is_some_and(Applier::is_helm).then(|| helm::install_order(&rendered.id.kind));
         // Hooks of one weight go by name.
         let name = (rendered.phase != Phase::Main).then_some(rendered.id.name.as_str());
         (rendered.phase, name, by_kind, rendered.index)

@@ -4,13 +4,14 @@ use super::{ApplyRequest, Basis, Category, Judgement, Phase, Problem, prerequisi
 use crate::applier::Strategy;
 use crate::kinds::{Family, Kind, service};
 use crate::live::Release;
+use crate::model::command::ShellCommand;
 use crate::model::helm;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, finalizers, held_by, is_terminating, items, text};
 use crate::model::outcome::Finding;
 use crate::model::path::FieldPath;
-use crate::model::words::{first_few, shell_word};
-use crate::policy::options::Host;
+use crate::model::remedy::{Goal, Means};
+use crate::model::words::first_few;
 
 pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     let ApplyRequest { upgrade, rendered, live, .. } = request;
@@ -45,9 +46,9 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     if is_terminating(live) && rendered.phase == Phase::Main {
         let reason =
             format!("It is being deleted ({}). An update passes, and the object then vanishes.", held_by(live));
-        let means = format!("kubectl wait --for=delete {}", rendered.id.kubectl_arguments());
+        let wait = request.upgrade.run.target.kubectl(&["wait", "--for=delete"], &rendered.id, &[]);
         let problem = Problem::of_object(Category::Dropped, "terminating", reason).silent();
-        found.problems.push(problem.with_remedy("let it go first", means));
+        found.problems.push(problem.with_remedy(Goal::AwaitDeletion, Means::Run(wait)));
     }
     let kind = Kind::for_id(&rendered.id);
     found.warnings.extend((kind.warnings)(live, &request.sent));
@@ -61,11 +62,11 @@ fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
     let ApplyRequest { upgrade, rendered, method, .. } = request;
     let first = upgrade.rendered(&rendered.id).filter(|first| first.index != rendered.index);
     let Some(first) = first.filter(|_| !rendered.id.name.is_empty() && rendered.phase == Phase::Main) else { return };
-    let creates_each = upgrade.settings.host == Host::Helm && !matches!(method.strategy, Strategy::Apply { .. });
+    let creates_each = upgrade.run.applier.creates_each_copy && !matches!(method.strategy, Strategy::Apply { .. });
     if creates_each && !found.exists {
         let reason = "The manifests have this new object twice, and Helm fails at the second copy.".to_owned();
         let problem = Problem::of_object(Category::Invalid, "repeated-object", reason).outlasts_dry_run();
-        found.problems.push(problem.with_remedy("fix the manifests", "keep only one of the copies"));
+        found.problems.push(problem.with_remedy(Goal::FixManifest, Means::KeepOneCopy));
     } else if first.manifest != rendered.manifest {
         found.warnings.push("the stream has this object twice, and the copies differ; the later one wins".to_owned());
     }
@@ -74,13 +75,13 @@ fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
 /// Helm refuses to add an object to a release if another has it, or none does. Flux adopts it.
 fn foreign(request: &ApplyRequest) -> Option<Problem> {
     let ApplyRequest { upgrade, rendered, live, method, .. } = request;
-    let (settings, owner) = (upgrade.settings, helm::release_of(live));
-    let release = settings.release.as_ref().filter(|_| method.applier.is_helm() && live.is_object())?;
+    let (run, owner) = (upgrade.run, helm::release_of(live));
+    let release = run.target.release.as_ref().filter(|_| method.applier.is_helm() && live.is_object())?;
     // Without the record, an object with no owner may be one of the release's that has lost its metadata.
     let is_known = matches!(upgrade.live.releases.get(release), Some(Release::Recorded { .. } | Release::Absent));
     let is_added =
         upgrade.live.previous(&rendered.id).is_none() && (is_known || owner.as_ref().is_some_and(|own| own != release));
-    let adopts = settings.takes_ownership || settings.host == Host::Flux || rendered.phase != Phase::Main;
+    let adopts = run.applier.adopts || rendered.phase != Phase::Main;
     if adopts || !is_added || helm::belongs_to(live, release) {
         return None;
     }
@@ -88,8 +89,10 @@ fn foreign(request: &ApplyRequest) -> Option<Problem> {
         Some(owner) => format!("It belongs to the release {} in namespace {}.", owner.name, owner.namespace),
         None => "It exists, and lacks the label and annotations by which Helm knows the release's objects.".to_owned(),
     };
-    let means = "give it another name, or pass --take-ownership to Helm if this release is to have it";
-    Some(Problem::of_object(Category::Blocked, "ownership", reason).with_remedy("decide who owns it", means))
+    Some(
+        Problem::of_object(Category::Blocked, "ownership", reason)
+            .with_remedy(Goal::DecideOwner, Means::RenameOrTakeOwnership),
+    )
 }
 
 /// A Service's new node ports and addresses.
@@ -121,13 +124,11 @@ pub(super) fn namespace_terminating(request: &ApplyRequest) -> Problem {
     holds.extend((!finalizers(&namespace).is_empty()).then(|| held_by(&namespace)));
     let holds = if holds.is_empty() { String::new() } else { format!(" {}.", holds.join("; ")) };
     let reason = format!("Namespace {name} is terminating and takes no new objects.{holds}");
-    let look = format!(
-        "clear what `kubectl describe namespace {}` lists, wait until it is gone, then create it again",
-        shell_word(name)
-    );
+    let describe =
+        request.upgrade.run.target.cluster.aim(ShellCommand::new(&["kubectl", "describe", "namespace", name]));
     request
         .problem(Category::Blocked, "namespace-terminating", &FieldPath::default(), reason)
-        .with_remedy("let it finish", look)
+        .with_remedy(Goal::AwaitTermination, Means::ClearNamespace(describe))
 }
 
 pub(super) fn definition_terminating(request: &ApplyRequest) -> Problem {
@@ -142,10 +143,9 @@ pub(super) fn definition_terminating(request: &ApplyRequest) -> Problem {
         None => String::new(),
     };
     let reason = format!("The CRD {name} is terminating and takes no new objects.{waits}");
-    let means = "run the operator until it clears those finalizers, or remove them; then install the CRD again";
     request
         .problem(Category::Blocked, "definition-terminating", &FieldPath::default(), reason)
-        .with_remedy("let it finish", means)
+        .with_remedy(Goal::AwaitTermination, Means::ClearFinalizersOfResources)
 }
 
 /// A field of the manifest that server-side apply will not take from its manager unless it is forced.
@@ -153,8 +153,9 @@ pub(super) fn field_conflict(request: &ApplyRequest, path: &FieldPath, manager: 
     let place = crate::schema::diff::translate(path, &request.sent, request.merged(), request.decoder.shape)
         .unwrap_or_else(|| path.clone());
     let reason = format!("The field manager {manager:?} owns this field, and the applier does not force conflicts.");
-    let means = "pass --force-conflicts to Helm, or leave the field out of the chart";
     super::unresolved::unchecked(request, "field-owned", &place).unwrap_or_else(|| {
-        request.problem(Category::FieldConflict, "field-owned", &place, reason).with_remedy("take or yield it", means)
+        request
+            .problem(Category::FieldConflict, "field-owned", &place, reason)
+            .with_remedy(Goal::SettleFieldConflict, Means::ForceOrYieldField)
     })
 }

@@ -6,7 +6,9 @@ use super::{ApplyRequest, Category, Problem};
 use crate::kinds::{self, Family, Kind, service};
 use crate::live::status::{Refusal, Status};
 use crate::model::object::{ObjectId, is_terminating, name};
+use crate::model::remedy::{Goal, Means};
 use crate::model::words::has_name;
+use crate::run::Target;
 
 /// The object that the manifests drop, and that is the reason why the server refuses to create this one.
 pub(super) fn find(request: &ApplyRequest, refusal: &Status) -> Option<ObjectId> {
@@ -39,15 +41,16 @@ pub(crate) fn stands_in_the_way(old: &Value, new: &Value, refusal: &Status) -> b
 }
 
 /// Nothing is there to pin, so it counts as a leftover. A command that may delete data is no remedy.
-pub(super) fn problem(predecessor: &ObjectId) -> Problem {
+pub(super) fn problem(predecessor: &ObjectId, target: &Target) -> Problem {
     let reason = format!(
         "The server refuses it while {predecessor} stands, which this upgrade removes only after it has created this one."
     );
     let problem = Problem::of_object(Category::Leftover, "predecessor-stands", reason);
     if !can_go_first(predecessor) {
-        return problem.with_remedy("keep its name", format!("set the chart's values so that it stays {predecessor}"));
+        return problem.with_remedy(Goal::KeepName, Means::KeepNameByValues(predecessor.clone()));
     }
-    problem.with_remedy("delete the old one first", format!("kubectl delete {}", predecessor.kubectl_arguments()))
+    let delete = target.kubectl(&["delete"], predecessor, &[]);
+    problem.with_remedy(Goal::DeletePredecessorFirst, Means::Run(delete))
 }
 
 /// Whether an object has neither data nor pods of its own.

@@ -4,8 +4,9 @@ use std::fmt;
 
 use super::Directed;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Finding, Remedy, Verdict};
+use crate::model::outcome::{Finding, Verdict};
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means, Remedy};
 
 /// What sort of obstacle a problem is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +106,7 @@ impl Problem {
         self.can_be_pinned() || self.category == Category::Leftover
     }
 
-    pub(crate) fn with_remedy(self, goal: &str, means: impl Into<String>) -> Self {
+    pub(crate) fn with_remedy(self, goal: Goal, means: Means) -> Self {
         Self { remedy: Some(Remedy::new(goal, means)), ..self }
     }
 

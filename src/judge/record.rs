@@ -8,17 +8,17 @@ use crate::live::{Live, Release};
 use crate::model::lookup::ServerError;
 use crate::model::object::{group_and_version, text};
 use crate::model::words::shell_word;
-use crate::policy::Settings;
+use crate::run::Request;
 use crate::schema;
 
 /// A note for each such kind, with its remedy.
 pub(crate) fn unserved_kinds(
     contents: &Contents,
     live: &Live,
-    settings: &Settings,
+    run: &Request,
     server: Option<&dyn Server>,
 ) -> Result<Vec<String>, ServerError> {
-    let Some(release) = settings.release.as_ref().filter(|_| !settings.partial) else { return Ok(Vec::new()) };
+    let Some(release) = run.target.release.as_ref().filter(|_| !run.input.is_partial) else { return Ok(Vec::new()) };
     if !matches!(live.releases.get(release), Some(Release::Recorded { .. })) {
         return Ok(Vec::new());
     }

@@ -8,6 +8,7 @@ use crate::live::server::Reply;
 use crate::live::status::{Refusal, Status};
 use crate::model::object::{group_and_version, owner_references, text};
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means};
 use crate::schema;
 
 pub(super) enum Answer {
@@ -59,7 +60,7 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
             );
         }
         Refusal::Escalation => blocked("escalation", "It grants rights that this user does not hold.")
-            .with_remedy("get the rights", "hold those rights, or the verb bind or escalate on the role"),
+            .with_remedy(Goal::GetRights, Means::HoldRights),
         Refusal::Unauthorized => return Answer::NoRights,
         Refusal::NotFound if Kind::for_id(&request.rendered.id).family == Family::Binding => {
             blocked("role-missing", "Its role does not exist, and this user may not bind a missing role.")
@@ -104,7 +105,7 @@ fn owner_reference(request: &ApplyRequest, refusal: &Refusal) -> Problem {
         let grant = rule(request.rendered.api_version, &request.rendered.id.kind, "", "delete");
         return request
             .problem(Category::Blocked, "owner-reference", &references, reason)
-            .with_remedy("grant this RBAC rule", grant);
+            .with_remedy(Goal::GrantRule, Means::Grant(grant));
     };
     let path = references.index(*index).key("blockOwnerDeletion");
     if *refusal == (Refusal::BlocksOwner { kind_is_known: false }) {
@@ -119,7 +120,9 @@ fn owner_reference(request: &ApplyRequest, refusal: &Refusal) -> Problem {
         |(_, owner): &(usize, &Value)| rule(text(owner, "/apiVersion"), text(owner, "/kind"), "/finalizers", "update");
     let grants = blocking.iter().map(grant).collect::<Vec<String>>().join(", ");
     let reason = "Blocking an owner's deletion takes the right to update its finalizers; grant it, or drop the field.";
-    request.problem(Category::Blocked, "owner-reference", &path, reason).with_remedy("grant this RBAC rule", grants)
+    request
+        .problem(Category::Blocked, "owner-reference", &path, reason)
+        .with_remedy(Goal::GrantRule, Means::Grant(grants))
 }
 
 /// The fields that a refusal names, each with a reason that is safe to show. There is always at least one.

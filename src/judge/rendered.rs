@@ -7,8 +7,9 @@ use crate::manifest::Manifest;
 use crate::model::helm;
 use crate::model::object::{ObjectId, text};
 use crate::model::path::FieldPath;
-use crate::policy::options::Applier;
-use crate::policy::{Settings, annotated};
+use crate::policy::Applier;
+use crate::policy::annotated;
+use crate::run::Request;
 
 /// Annotations that a host adds for its own use and strips before applying.
 const HOSTS_OWN: [&str; 5] = [
@@ -51,12 +52,12 @@ impl<'a> Rendered<'a> {
 }
 
 /// The objects to judge, and the hooks if Helm applies them.
-pub(super) fn read<'a>(manifests: &'a [Manifest], settings: &Settings) -> Result<[Vec<Rendered<'a>>; 2], CheckError> {
-    let by_helm = settings.is_by_helm();
+pub(super) fn read<'a>(manifests: &'a [Manifest], run: &Request) -> Result<[Vec<Rendered<'a>>; 2], CheckError> {
+    let by_helm = run.applier.knows_hooks;
     let (mut objects, mut hooks) = (Vec::new(), Vec::new());
     for (index, Manifest { value, source, line }) in manifests.iter().enumerate() {
         let rendered = Rendered::new(index, value, source.as_deref());
-        if helm::is_hook(value) && (by_helm || settings.applier.is_some_and(Applier::is_helm)) {
+        if helm::is_hook(value) && (by_helm || run.applier.method.is_some_and(Applier::is_helm)) {
             // Helm reads no more of a hook than its annotations until it runs it.
             hooks.extend(identify(value).is_ok().then_some(rendered));
         // Helm knows nothing of local configuration, and applies it.

@@ -13,7 +13,7 @@ use crate::model::object::{LAST_APPLIED, ObjectId, annotation, set_namespace, ui
 use crate::model::outcome::Finding;
 use crate::model::path::FieldPath;
 use crate::model::{gitops, helm};
-use crate::policy::options::Applier;
+use crate::policy::Applier;
 use crate::schema::diff::translate;
 
 pub(crate) struct ApplyRequest<'a> {
@@ -55,12 +55,12 @@ impl<'a> ApplyRequest<'a> {
     ) -> Self {
         let id = &rendered.id;
         let decoder = upgrade.decoder(rendered);
-        let mut method = Method::of(id, found.as_mut(), decoder.shape, upgrade.live, upgrade.settings);
+        let mut method = Method::of(id, found.as_mut(), decoder.shape, upgrade.live, upgrade.run);
         let mut live = found.unwrap_or_default();
         let mut sent = manifest.clone();
         strip_hosts_own(&mut sent);
         FieldPath::of(&["metadata", "managedFields"]).remove(&mut sent);
-        if gitops::is_encrypted(&sent) && !upgrade.settings.is_by_helm() {
+        if gitops::is_encrypted(&sent) && !upgrade.run.applier.knows_hooks {
             FieldPath::of(&["sops"]).remove(&mut sent);
         }
         if upgrade.live.origin == Origin::Snapshot {
@@ -81,9 +81,9 @@ impl<'a> ApplyRequest<'a> {
             FieldPath::of(&["metadata", "annotations"]).put(&mut sent, Some(json!({})));
         }
         if method.applier.is_helm() {
-            helm::stamp(&mut sent, &live, upgrade.settings.release.as_ref());
+            helm::stamp(&mut sent, &live, upgrade.run.target.release.as_ref());
         }
-        if gitops::is_sent_whole(&sent, &live) && method.controllers(upgrade.settings) == [Controller::Argocd] {
+        if gitops::is_sent_whole(&sent, &live) && method.controllers(upgrade.run) == [Controller::Argocd] {
             method.strategy = Strategy::Replace;
         }
         let prediction = live.is_object().then(|| decoder.predict(id, &sent, &live, &method));
@@ -107,7 +107,7 @@ impl<'a> ApplyRequest<'a> {
                 && ApplyRequest::new(upgrade, other, other.manifest).is_ok_and(|request| tells(&request))
         };
         let any_tells = || *upgrade.has_kubectls_objects.get_or_init(|| upgrade.objects.iter().any(other_tells));
-        upgrade.settings.applier.is_some() || tells(self) || (self.prediction.is_none() && any_tells())
+        upgrade.run.applier.method.is_some() || tells(self) || (self.prediction.is_none() && any_tells())
     }
 
     /// The object that the server would validate, as it is spelt.

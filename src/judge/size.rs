@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::{ApplyRequest, Category, Judgement, Problem};
+use crate::model::command::ShellCommand;
 use crate::model::object::LAST_APPLIED;
 use crate::model::path::FieldPath;
-use crate::policy::options::Applier;
+use crate::model::remedy::{Goal, Means};
+use crate::policy::Applier;
 
 /// `TotalAnnotationSizeLimitB`, for all keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
@@ -38,7 +40,8 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
          and the server allows {MAX_ANNOTATION_BYTES}."
     );
     if request.is_surely_kubectl() {
-        found.problems.push(problem(reason).with_remedy("apply server-side", "kubectl apply --server-side"));
+        let apply = ShellCommand::new(&["kubectl", "apply", "--server-side"]);
+        found.problems.push(problem(reason).with_remedy(Goal::ApplyServerSide, Means::Run(apply)));
     } else {
         let reason = format!("It is too large unless it is applied with --server-side. {reason}");
         found.problems.push(Problem { category: Category::Unchecked, ..problem(reason) });

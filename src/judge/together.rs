@@ -12,6 +12,7 @@ use crate::model::object::{ObjectId, name};
 use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::model::quantity::Quantity;
+use crate::model::remedy::{Goal, Means};
 
 /// The objects that can take up more of a quota than they do, in the applier's order, each with its judgement's place.
 fn consumers<'a>(upgrade: &Upgrade<'a>, judgements: &[Judgement]) -> Vec<(usize, &'a Rendered<'a>)> {
@@ -113,7 +114,7 @@ fn fill(upgrade: &Upgrade, live: &Value, consumers: &[(usize, &Rendered)], judge
                     Quantity(*total)
                 );
                 let problem = Problem::of_object(Category::Blocked, "quota", reason).outlasts_dry_run();
-                found.problems.push(problem.with_remedy("make room", "raise the quota, or ask for less"));
+                found.problems.push(problem.with_remedy(Goal::MakeRoom, Means::RaiseQuota));
             }
         }
     }

@@ -12,8 +12,8 @@ use crate::model::gitops;
 use crate::model::object::annotation;
 use crate::model::path::FieldPath;
 use crate::model::redact::{is_secret_value, is_withheld};
-use crate::policy::Settings;
-use crate::policy::options::Host;
+use crate::run::InputTraits;
+use crate::run::Request;
 pub(crate) use renames::with_final_subjects;
 use renames::{NEEDS_HASH, Renames};
 
@@ -29,20 +29,24 @@ const SENTINELS: [&str; 3] =
 
 /// What counts as not final in one run.
 pub(super) struct Placeholders {
-    host: Host,
+    /// Whether nothing substitutes a value any more.
+    is_final: bool,
+    has_kustomize_vars: bool,
     renames: Renames,
 }
 
 impl Placeholders {
-    pub(super) fn new(objects: &[Rendered], settings: &Settings) -> Self {
-        let objects = objects.iter().map(|rendered| rendered.manifest).chain(&settings.unapplied);
-        Self { host: settings.host, renames: Renames::of(objects.filter(|_| settings.host == Host::Kustomize)) }
+    pub(super) fn new(objects: &[Rendered], run: &Request) -> Self {
+        let objects = objects.iter().map(|rendered| rendered.manifest).chain(&run.input.unapplied);
+        let InputTraits { is_final, may_be_renamed, .. } = run.input;
+        let renames = if may_be_renamed { Renames::of(objects) } else { Renames::of(std::iter::empty()) };
+        Self { is_final, has_kustomize_vars: may_be_renamed, renames }
     }
 
     /// Why this text may yet become `live`.
     fn explain(&self, text: &str, live: Option<&Value>) -> Option<&'static str> {
-        let fixed = fixed_parts(text, self.host)?;
-        if text.contains(ENCRYPTED) && self.host != Host::Helm {
+        let fixed = fixed_parts(text, self.has_kustomize_vars)?;
+        if text.contains(ENCRYPTED) && !self.is_final {
             return Some("Its value is encrypted with SOPS, and is decrypted only when it is applied.");
         }
         let live = match live {
@@ -51,7 +55,7 @@ impl Placeholders {
             Some(_) | None => String::new(),
         };
         // A live value that holds a placeholder too shows that nothing substitutes them.
-        let literal = self.host == Host::Helm || fixed_parts(&live, self.host).is_some();
+        let literal = self.is_final || fixed_parts(&live, self.has_kustomize_vars).is_some();
         let fits =
             live.is_empty() || wildmatch::WildMatchPattern::<'\0', '\u{1}'>::new(&fixed.join("\0")).matches(&live);
         (fits && !literal).then_some("Its value is a placeholder that something has yet to substitute.")
@@ -59,11 +63,11 @@ impl Placeholders {
 }
 
 /// The text around the placeholders, if there are any.
-fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
+fn fixed_parts(text: &str, has_kustomize_vars: bool) -> Option<Vec<&str>> {
     if SENTINELS.iter().any(|sentinel| text.contains(sentinel)) || text.contains(ENCRYPTED) {
         return Some(vec!["", ""]);
     }
-    let brackets = BRACKETS.into_iter().chain((host == Host::Kustomize).then_some(KUSTOMIZE_VAR));
+    let brackets = BRACKETS.into_iter().chain(has_kustomize_vars.then_some(KUSTOMIZE_VAR));
     let mut brackets: Vec<_> = brackets.filter(|(open, _)| text.contains(open)).collect();
     let (open, close) = (!brackets.is_empty()).then(|| brackets.swap_remove(0))?;
     let mut parts: Vec<&str> = Vec::new();
@@ -78,8 +82,8 @@ fn fixed_parts(text: &str, host: Host) -> Option<Vec<&str>> {
 }
 
 /// Leaves unchecked an object whose own name or namespace is not final, so that there is nothing to look up.
-pub(super) fn in_name(rendered: &Rendered, settings: &Settings) -> Option<Problem> {
-    if settings.host == Host::Kustomize && annotation(rendered.manifest, NEEDS_HASH).is_some() {
+pub(super) fn in_name(rendered: &Rendered, run: &Request) -> Option<Problem> {
+    if run.input.may_be_renamed && annotation(rendered.manifest, NEEDS_HASH).is_some() {
         let why = "kustomize adds a hash to its name after every function has run.";
         return Some(Problem::unchecked("unresolved-name", why.to_owned()));
     }
@@ -87,7 +91,7 @@ pub(super) fn in_name(rendered: &Rendered, settings: &Settings) -> Option<Proble
         [("name", &rendered.id.name), ("namespace", rendered.id.namespace.as_deref().unwrap_or_default())];
     let (key, _) = parts
         .into_iter()
-        .find(|(_, text)| settings.host != Host::Helm && fixed_parts(text, settings.host).is_some())?;
+        .find(|(_, text)| !run.input.is_final && fixed_parts(text, run.input.may_be_renamed).is_some())?;
     let mut problem =
         Problem::unchecked("unresolved-name", "It is a placeholder, so the live object cannot be found.".to_owned());
     problem.finding.path = FieldPath::of(&["metadata", key]);
@@ -162,7 +166,7 @@ pub(super) fn unchecked_within(request: &ApplyRequest, path: &FieldPath) -> Opti
     match path.get(request.merged())? {
         Value::Object(map) => map.keys().find_map(|key| unchecked_within(request, &path.key(key))),
         Value::Array(list) => (0..list.len()).find_map(|index| unchecked_within(request, &path.index(index))),
-        Value::String(text) if fixed_parts(text, request.upgrade.settings.host).is_some() => {
+        Value::String(text) if fixed_parts(text, request.upgrade.run.input.may_be_renamed).is_some() => {
             let why = request.upgrade.placeholders.explain(text, None)?;
             let literal = !text.contains(ENCRYPTED) && request.values(path).0.is_some_and(|live| live == text);
             (!literal).then(|| not_final(request, path, why))
@@ -190,7 +194,7 @@ pub(super) fn allow_for_placeholders(request: &ApplyRequest, found: &mut Judgeme
 /// The first field of a conflict whose wanted value holds a placeholder that the live value does not.
 /// A recreation would put that placeholder in the cluster.
 pub(crate) fn placeholder_in(request: &ApplyRequest, path: &FieldPath) -> Option<FieldPath> {
-    let holds = |value: &Value| fixed_parts(&value.to_string(), Host::Pipe).is_some();
+    let holds = |value: &Value| fixed_parts(&value.to_string(), false).is_some();
     let (live, wanted) = request.values(path);
     match wanted? {
         Value::Object(map) => map.keys().find_map(|key| placeholder_in(request, &path.key(key))),

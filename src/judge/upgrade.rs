@@ -14,7 +14,7 @@ use crate::model::lookup::Lookup;
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, group_and_version};
 use crate::model::redact::Redactor;
 use crate::model::version::KubeVersion;
-use crate::policy::Settings;
+use crate::run::Request;
 use crate::schema::crd::Schema;
 use crate::schema::{self, Shape};
 
@@ -23,7 +23,7 @@ pub(crate) struct Upgrade<'a> {
     /// The hooks that Helm will run. They are never edited.
     pub(crate) hooks: &'a [Rendered<'a>],
     pub(crate) live: &'a Live,
-    pub(crate) settings: &'a Settings,
+    pub(crate) run: &'a Request,
     pub(crate) version: KubeVersion,
     pub(crate) redactor: Redactor<'a>,
     pub(super) placeholders: Placeholders,
@@ -50,7 +50,7 @@ impl<'a> Upgrade<'a> {
     pub(crate) fn new(
         Contents { objects, hooks, earlier, dropped, .. }: &'a Contents<'a>,
         live: &'a Live,
-        settings: &'a Settings,
+        run: &'a Request,
     ) -> Self {
         let mut definitions: BTreeMap<(&str, &str), Definitions> = BTreeMap::new();
         let mut namespaces: HashMap<&str, Lookup> = HashMap::new();
@@ -79,15 +79,15 @@ impl<'a> Upgrade<'a> {
             freed_ports: OnceLock::new(),
             has_kubectls_objects: OnceLock::new(),
             live,
-            settings,
+            run,
             version: live.version.unwrap_or(KubeVersion::NEWEST),
-            redactor: Redactor::new(settings.show_env, find_secrets)
-                .showing_values(settings.show_values)
+            redactor: Redactor::new(run.policy.show_env, find_secrets)
+                .showing_values(run.policy.show_values)
                 .with_definitions(move || {
                     let rendered = objects.iter().filter(|own| own.id.is_definition()).map(|own| own.manifest.clone());
                     live.known(DEFINITION_GROUP, DEFINITION_KIND, None).chain(rendered).collect()
                 }),
-            placeholders: Placeholders::new(objects, settings),
+            placeholders: Placeholders::new(objects, run),
             namespaces,
             first: objects.iter().rev().map(|rendered| (&rendered.id, rendered)).collect(),
             definitions,

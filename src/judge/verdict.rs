@@ -24,7 +24,7 @@ impl Upgrade<'_> {
     pub(crate) fn judge(&self, rendered: &Rendered, manifest: &Value) -> Judgement {
         let unknown =
             |problem: Problem| Judgement { problems: vec![problem], dry_run_misleads: true, ..Judgement::default() };
-        if let Some(problem) = unresolved::in_name(rendered, self.settings) {
+        if let Some(problem) = unresolved::in_name(rendered, self.run) {
             return unknown(problem);
         }
         let found = match ApplyRequest::new(self, rendered, manifest) {
@@ -78,7 +78,7 @@ fn creation(request: &ApplyRequest, found: &mut Judgement) {
     found.dry_run_misleads = decoded.dry_run_misleads || request.rendered.id.name.is_empty();
     custom::served(request, found);
     let ApplyRequest { upgrade, rendered, .. } = request;
-    let guessed = upgrade.settings.namespace.is_none() && text(rendered.manifest, "/metadata/namespace").is_empty();
+    let guessed = upgrade.run.target.namespace.is_none() && text(rendered.manifest, "/metadata/namespace").is_empty();
     if let Some(other) =
         (guessed && upgrade.live.origin == Origin::List).then(|| upgrade.live.elsewhere(&rendered.id)).flatten()
     {

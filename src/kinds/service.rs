@@ -187,10 +187,9 @@ fn warnings(live: &Value, manifest: &Value) -> Vec<String> {
         && text(manifest, "/spec/clusterIP").is_empty()
         && ["", "ClusterIP"].contains(&text(manifest, "/spec/type"));
     Vec::from_iter(stays_headless.then(|| {
-        format!(
+        String::from(
             "spec.clusterIP: the Service stays headless, although the manifest does not ask for that; to give it an \
-             address, run `kubectl delete {}` and apply again",
-            ObjectId::of(live).kubectl_arguments()
+             address, delete it and apply again",
         )
     }))
 }

@@ -5,59 +5,75 @@ use serde_json::Value;
 use super::Manifest;
 use super::error::{ErrorKind, ReadError};
 use crate::model::helm;
-use crate::model::path::FieldPath;
+use crate::model::path::{FieldPath, Step};
 
 /// What the API server leaves out of the items of a typed list.
 const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
 
 /// The objects of a document, each with its path there. Items of an inner List get the line of that List.
 pub(super) fn unwrap(document: Manifest, item_lines: &[usize]) -> Result<Vec<(FieldPath, Manifest)>, ReadError> {
+    let Manifest { mut value, source, line } = document;
+    let source = template_of(&value).or(source);
+    let items = if item_kind(&value).is_some() { take_items(&mut value) } else { vec![(FieldPath::default(), value)] };
     let mut found = Vec::new();
-    collect(document, FieldPath::default(), item_lines, &mut found)?;
+    for (path, value) in items {
+        let line = match path.steps().get(1) {
+            Some(Step::Index(index)) => item_lines.get(*index).copied().unwrap_or(line),
+            _ => line,
+        };
+        let other = match value {
+            Value::Null => continue,
+            Value::Object(_) => {
+                found.push((path, Manifest { source: template_of(&value).or_else(|| source.clone()), value, line }));
+                continue;
+            }
+            Value::Array(_) => "a list",
+            Value::String(_) => "a string",
+            Value::Number(_) => "a number",
+            Value::Bool(_) => "a boolean",
+        };
+        return Err(ErrorKind::NotAnObject(other).at(line));
+    }
     Ok(found)
 }
 
-fn collect(
-    mut manifest: Manifest,
-    path: FieldPath,
-    item_lines: &[usize],
-    found: &mut Vec<(FieldPath, Manifest)>,
-) -> Result<(), ReadError> {
-    let not_an_object = |found: &'static str| Err(ErrorKind::NotAnObject(found).at(manifest.line));
-    match manifest.value {
-        Value::Object(_) => {}
-        Value::Null => return Ok(()),
-        Value::Array(_) => return not_an_object("a list"),
-        Value::String(_) => return not_an_object("a string"),
-        Value::Number(_) => return not_an_object("a number"),
-        Value::Bool(_) => return not_an_object("a boolean"),
-    }
-    if let Some(source) = manifest.value["metadata"]["annotations"][helm::FILENAME].as_str() {
-        manifest.source = Some(source.to_owned());
-    }
-    let Some(item_kind) = item_kind(&manifest.value).map(str::to_owned) else {
-        found.push((path, manifest));
-        return Ok(());
-    };
-    let Value::Array(items) = manifest.value["items"].take() else { return Ok(()) };
-    let item_type = [manifest.value["apiVersion"].as_str(), Some(&item_kind)];
-    for (index, mut value) in items.into_iter().enumerate() {
-        if let Some(item) = value.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            for (key, implied) in TYPE_KEYS.into_iter().zip(item_type).rev() {
-                if let Some(implied) = implied.filter(|_| !item.contains_key(key)) {
-                    item.shift_insert(0, key.to_owned(), implied.into());
-                }
-            }
-        }
-        let line = item_lines.get(index).copied().unwrap_or(manifest.line);
-        collect(Manifest { value, source: manifest.source.clone(), line }, path.key("items").index(index), &[], found)?;
-    }
-    Ok(())
+fn template_of(object: &Value) -> Option<String> {
+    object["metadata"]["annotations"][helm::FILENAME].as_str().map(str::to_owned)
 }
 
-/// Whether a value stands for its items, and is no object itself.
-pub(crate) fn is_list(value: &Value) -> bool {
-    item_kind(value).is_some()
+/// Moves out the items of a List or a ResourceList, and those of the Lists among them, and leaves null in their place.
+/// Each comes with its path, and need not be an object.
+pub(crate) fn take_items(list: &mut Value) -> Vec<(FieldPath, Value)> {
+    let mut found = Vec::new();
+    collect(list, &FieldPath::default(), &mut found);
+    found
+}
+
+fn collect(list: &mut Value, path: &FieldPath, found: &mut Vec<(FieldPath, Value)>) {
+    let kind = item_kind(list).unwrap_or_default().to_owned();
+    let api_version = list["apiVersion"].as_str().map(str::to_owned);
+    for (index, item) in list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().enumerate() {
+        if !kind.is_empty() {
+            imply_type(item, [api_version.as_deref(), Some(&kind)]);
+        }
+        let path = path.key("items").index(index);
+        if item_kind(item).is_some() {
+            collect(item, &path, found);
+        } else {
+            found.push((path, item.take()));
+        }
+    }
+}
+
+fn imply_type(item: &mut Value, implied: [Option<&str>; 2]) {
+    let Some(item) = item.as_object_mut() else { return };
+    for (key, value) in TYPE_KEYS.into_iter().zip(implied).rev() {
+        if let Some(value) = value
+            && !item.contains_key(key)
+        {
+            item.shift_insert(0, key.to_owned(), value.into());
+        }
+    }
 }
 
 /// `Pod` for a `PodList`, and the empty string for a `List`. A template that loops over nothing leaves `items` null.

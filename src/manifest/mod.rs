@@ -35,7 +35,7 @@ use items::Render;
 pub use kubectl::Unreadable;
 use limits::{Budget, MAX_JUDGED_OBJECTS};
 pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
-pub(crate) use list::{append, is_list};
+pub(crate) use list::{append, take_items};
 pub use render::to_yaml;
 pub(crate) use render::{flow, to_yaml_by_item};
 

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::helm;
 use super::object::{ObjectId, annotation, items, text};
-use super::words::shell_word;
 
 pub(crate) const KUSTOMIZE_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub(crate) const HELM_GROUP: &str = "helm.toolkit.fluxcd.io";
@@ -109,7 +108,7 @@ fn says_for_good(object: &Value, key: &str, value: &str) -> bool {
 pub(crate) fn without_pruning(object: &Value) -> String {
     let options = annotation(object, SYNC_OPTIONS).unwrap_or_default().split(',').map(str::trim);
     let others = options.filter(|option| !option.is_empty() && !option.starts_with("Prune="));
-    shell_word(&format!("{SYNC_OPTIONS}={}", Vec::from_iter(others.chain(["Prune=false"])).join(",")))
+    format!("{SYNC_OPTIONS}={}", Vec::from_iter(others.chain(["Prune=false"])).join(","))
 }
 
 /// Whether Argo CD is told that something else brings the object's CRD during the sync.

@@ -23,11 +23,11 @@ const INSTALL_ORDER: &str = "PriorityClass Namespace NetworkPolicy ResourceQuota
 
 /// A Helm release, by the place of its records.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ReleaseId {
+pub(crate) struct ReleaseId {
     /// The namespace that holds the records.
-    pub namespace: String,
+    pub(crate) namespace: String,
     /// The release's name.
-    pub name: String,
+    pub(crate) name: String,
 }
 
 /// The name of the Secret or ConfigMap that holds a revision.
@@ -72,6 +72,14 @@ pub(crate) fn is_kept_by_uninstall(manifest: &Value) -> bool {
 /// Whether this Helm tells objects apart by their whole `apiVersion` (helm/helm#31656).
 pub(crate) fn deletes_in_new_version(helm: &semver::Version) -> bool {
     matches!((helm.major, helm.minor, helm.patch), (4, 0, _) | (4, 1, 0))
+}
+
+/// One revision of a release.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Revision {
+    pub(crate) release: String,
+    pub(crate) namespace: String,
+    pub(crate) revision: u32,
 }
 
 /// Whether a rollback takes over an object that exists and that the last revision lacks. Others fail on it halfway.

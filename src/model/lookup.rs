@@ -68,7 +68,7 @@ pub(crate) struct User {
 }
 
 /// The server could not be asked. The text names the cause and holds no object's content.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ServerError(pub(crate) String);
 

@@ -1,5 +1,6 @@
 //! Plain data that every layer shares.
 
+pub(crate) mod command;
 pub(crate) mod copies;
 pub(crate) mod free_text;
 pub(crate) mod gitops;
@@ -13,6 +14,7 @@ pub mod path;
 pub(crate) mod pruner;
 pub(crate) mod quantity;
 pub(crate) mod redact;
+pub(crate) mod remedy;
 pub(crate) mod status;
 pub(crate) mod version;
 pub(crate) mod words;

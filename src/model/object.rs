@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::path::FieldPath;
-use super::words::{first_few, shell_word};
+use super::words::first_few;
 
 /// What tells one object from all others. The API version is no part of it: one object is served under several.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,22 +38,20 @@ impl ObjectId {
         self.group == group && self.kind == kind
     }
 
+    /// Whether a manifest that states this id is for the object. `namespace` is that of manifests that name none.
+    pub(crate) fn stands_for(&self, object: &Self, namespace: &str) -> bool {
+        let stated = self.namespace.as_deref().unwrap_or(namespace);
+        object.is(&self.group, &self.kind)
+            && object.name == self.name
+            && object.namespace.as_deref().is_none_or(|actual| actual == stated)
+    }
+
     pub(crate) fn is_secret(&self) -> bool {
         self.is("", "Secret")
     }
 
     pub(crate) fn is_definition(&self) -> bool {
         self.is(DEFINITION_GROUP, DEFINITION_KIND)
-    }
-
-    /// The object as kubectl's arguments, quoted for a shell.
-    pub(crate) fn kubectl_arguments(&self) -> String {
-        let resource = format!("{}.{}", self.kind.to_lowercase(), self.group);
-        let object = shell_word(&format!("{}/{}", resource.trim_end_matches('.'), self.name));
-        match &self.namespace {
-            Some(namespace) => format!("{object} -n {}", shell_word(namespace)),
-            None => object,
-        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::model::helm::ReleaseId;
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 use crate::model::redact::Shown;
+use crate::model::remedy::{Remedy, Way};
 use crate::model::status::Concern;
 
 /// What the server would say to a manifest as it came in.
@@ -82,35 +83,6 @@ pub struct Finding {
     pub reason: String,
 }
 
-/// A way out, such as `keep the live value` by `--on-change pin`.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Remedy {
-    /// What it achieves.
-    pub goal: String,
-    /// How, or why it is not possible.
-    pub means: String,
-    /// The command that takes the flags of `means`, if that is not the one that was run.
-    pub(crate) command: Option<&'static str>,
-    /// Why it is not possible, if it is not.
-    pub(crate) refusal: Option<String>,
-    /// The action whose flags `means` gives, if it is one of holdfast's own.
-    pub(crate) action: Option<Action>,
-    /// What `means` asks for, if holdfast can do that as things stand, and no data is lost by it.
-    pub(crate) way: Option<Way>,
-    /// Whether `--on-change` is known to do that with no object of the run stopping it.
-    pub(crate) resolves_all: bool,
-}
-
-/// What a policy can do about a conflict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
-    Pin,
-    Recreate,
-    /// Recreate, and move the data.
-    Move,
-}
-
 /// What resolves all that stops a run.
 #[derive(Clone, Debug)]
 pub(crate) enum Advice {
@@ -120,48 +92,6 @@ pub(crate) enum Advice {
     Rules(Vec<(ObjectId, Way)>),
     /// Nothing does, because of these objects. If there are none, their ways out do not work together.
     Stuck(Vec<ObjectId>),
-}
-
-impl Way {
-    /// The value of `onChange` that it takes.
-    pub(crate) fn on_change(self) -> &'static str {
-        if self == Self::Pin { "pin" } else { "recreate" }
-    }
-}
-
-impl Remedy {
-    pub(crate) fn new(goal: &str, means: impl Into<String>) -> Self {
-        Self {
-            goal: goal.to_owned(),
-            means: means.into(),
-            command: None,
-            refusal: None,
-            action: None,
-            way: None,
-            resolves_all: false,
-        }
-    }
-
-    /// `means`, with the command that takes it.
-    pub(crate) fn text(&self) -> String {
-        match self.command {
-            Some(command) => format!("by `{command}`: {}", self.means),
-            None => self.means.clone(),
-        }
-    }
-
-    /// The flags that pin or recreate, or why that cannot be done.
-    pub(crate) fn by(action: Action, flags: Result<String, String>) -> Self {
-        let (goal, way) = if action == Action::Pin {
-            ("keep the live value", Way::Pin)
-        } else {
-            ("replace the object", Way::Recreate)
-        };
-        match flags {
-            Ok(flags) => Self { action: Some(action), way: Some(way), ..Self::new(goal, flags) },
-            Err(why) => Self { refusal: Some(why.clone()), ..Self::new(goal, format!("not possible: {why}")) },
-        }
-    }
 }
 
 /// What makes an object's verdict `Immutable`.
@@ -197,7 +127,7 @@ pub struct Judged {
     /// The causes of the verdict. An accepted object whose selector follows another's pin has that field here.
     pub findings: Vec<Finding>,
     /// The ways out.
-    pub remedies: Vec<Remedy>,
+    pub(crate) remedies: Vec<Remedy>,
     /// Costs, and reasons to doubt a success.
     pub warnings: Vec<String>,
     /// Whether a dry run confirmed the verdict.
@@ -266,7 +196,7 @@ pub struct Removed {
     /// `Abort` if it stops the run, `Pin` if it stays in the release, else `None`.
     pub action: Action,
     /// The ways out.
-    pub remedies: Vec<Remedy>,
+    pub(crate) remedies: Vec<Remedy>,
     /// Costs, and what could not be checked.
     pub warnings: Vec<String>,
     /// For a pin, the manifest that keeps it in the release. It can hold Secret values.
@@ -294,6 +224,8 @@ pub struct Outcome {
     pub(crate) predecessors: BTreeMap<ObjectId, ObjectId>,
     /// How many manifests came in.
     pub(crate) manifests: usize,
+    /// Whether nothing was checked, and `--on-error pass` has let the run through. The first note says why.
+    pub(crate) has_failed_open: bool,
     /// For a run that stops, if that was worked out.
     pub(crate) advice: Option<Advice>,
 }

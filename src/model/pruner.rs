@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::command::ShellCommand;
 use super::gitops::{self, Controller};
 use super::helm::{self, ReleaseId};
 use super::object::{ObjectId, annotation, items, text};
@@ -62,7 +63,7 @@ impl Pruner {
     }
 
     /// The command that has it leave this live object behind, and that its next run does not undo.
-    pub(crate) fn keep_command(&self, id: &ObjectId, object: &Value) -> String {
+    pub(crate) fn keep_command(&self, id: &ObjectId, object: &Value) -> ShellCommand {
         let (verb, change) = match self {
             Self::ApplySet(_) => ("label", format!("{APPLY_SET}-")),
             Self::Application(_) => ("annotate", gitops::without_pruning(object)),
@@ -70,13 +71,17 @@ impl Pruner {
                 let key = format!("{}/prune", gitops::KUSTOMIZE_GROUP);
                 // Writing a value that is there already would not make it this manager's.
                 let verb = if annotation(object, &key).is_some() { "label" } else { "annotate" };
-                (verb, format!("{key}=disabled --field-manager={}", gitops::LASTING_MANAGER))
+                (verb, format!("{key}=disabled"))
             }
             Self::Kapp(_) => ("annotate", "kapp.k14s.io/delete-strategy=orphan".to_owned()),
             Self::Kpt(_) => ("annotate", "cli-utils.sigs.k8s.io/on-remove=keep".to_owned()),
             Self::Release(_) => ("annotate", format!("{}=keep", helm::RESOURCE_POLICY)),
         };
-        format!("kubectl {verb} --overwrite {} {change}", id.kubectl_arguments())
+        let command = ShellCommand::new(&["kubectl", verb, "--overwrite"]).with_object(id).with([change]);
+        match self {
+            Self::Kustomization(_) => command.with([format!("--field-manager={}", gitops::LASTING_MANAGER)]),
+            _ => command,
+        }
     }
 }
 

@@ -267,7 +267,7 @@ pub(crate) fn shorten(text: &str) -> String {
 }
 
 /// One line of text with every character that a terminal acts on, or that reorders text, written as a JSON escape.
-pub fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let acts = |c: char| {
         c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };

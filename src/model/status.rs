@@ -12,6 +12,9 @@ pub(crate) const PASSED: u8 = 0;
 pub(crate) const REFUSED: u8 = 1;
 pub(crate) const FAILED: u8 = 2;
 
+/// How many places that kubectl cannot read are named.
+const MAX_UNREADABLE: usize = 20;
+
 /// Something that bears on the status, and is no single object's verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Concern {
@@ -49,6 +52,19 @@ impl Outcome {
         }
         if !self.concerns.iter().any(|(known, text)| *known == concern && *text == note) {
             self.concerns.push((concern, note));
+        }
+    }
+
+    /// Stops the run for a cause that no pin and no recreation resolves.
+    pub(crate) fn refuse(&mut self, note: impl Into<String>) {
+        self.raise(Concern::Refusal, note);
+        self.advice = None;
+    }
+
+    /// Stops a run whose manifests kubectl could not read at these places.
+    pub(crate) fn refuse_unreadable(&mut self, places: &[String]) {
+        for place in places.iter().take(MAX_UNREADABLE) {
+            self.refuse(place);
         }
     }
 

@@ -3,8 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::model::gitops::SYNC_OPTIONS;
-use crate::model::object::{ObjectId, annotation, remove_annotation, set_annotation, text};
-use crate::model::words::shell_word;
+use crate::model::object::{annotation, remove_annotation, set_annotation, text};
 use crate::policy::Marker;
 
 /// holdfast's own mark. Its value is the uid of the live object that was judged, or `true` if that is not known.
@@ -41,7 +40,7 @@ pub(crate) fn names(manifest: &Value, live: &Value) -> bool {
     annotation(manifest, RECREATE).is_some_and(|mark| !mark.is_empty() && mark == text(live, "/metadata/uid"))
 }
 
-/// Marks the manifest. Returns a warning for each annotation of its own that a marker overrides, and for Argo CD.
+/// Marks the manifest. Returns a warning for each annotation of its own that a marker overrides.
 pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) -> Vec<String> {
     remove(manifest);
     set_annotation(manifest, RECREATE, live["metadata"]["uid"].as_str().unwrap_or("true"));
@@ -64,12 +63,6 @@ pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) -> Vec<
         set_annotation(manifest, key, &kept.join(","));
         written.push(name);
         set_annotation(manifest, MARKED_FOR, &written.join(","));
-    }
-    if written.contains(&Marker::Argocd.spelling().0) {
-        let clear = format!("kubectl annotate {} {SYNC_OPTIONS}-", ObjectId::of(live).kubectl_arguments());
-        warnings.push(format!(
-            "Argo CD reads its marker from the replacement too, and would replace that again. After the sync, run `{clear}`"
-        ));
     }
     if !replaced.is_empty() {
         set_annotation(manifest, REPLACED, &Value::from(replaced).to_string());
@@ -103,8 +96,16 @@ pub(crate) fn lingers_for_argocd(live: &Value) -> Option<String> {
     annotation(live, MARKED_FOR)?;
     let mut unmarked = live.clone();
     remove(&mut unmarked);
-    let (own, now) = (annotation(&unmarked, SYNC_OPTIONS), annotation(live, SYNC_OPTIONS));
-    (own != now).then(|| shell_word(&own.map_or(format!("{SYNC_OPTIONS}-"), |own| format!("{SYNC_OPTIONS}={own}"))))
+    let original = annotation(&unmarked, SYNC_OPTIONS);
+    if original == annotation(live, SYNC_OPTIONS) {
+        return None;
+    }
+    Some(original.map_or(format!("{SYNC_OPTIONS}-"), |options| format!("{SYNC_OPTIONS}={options}")))
+}
+
+/// Whether holdfast has written Argo CD's marker into the manifest.
+pub(crate) fn is_for_argocd(manifest: &Value) -> bool {
+    words(manifest, MARKED_FOR).iter().any(|name| name == Marker::Argocd.spelling().0)
 }
 
 fn words(manifest: &Value, key: &str) -> Vec<String> {
@@ -130,8 +131,8 @@ mod tests {
     #[test]
     fn removing_a_mark_puts_back_what_it_replaced_however_often_it_was_made() {
         for (own, warnings) in [
-            (json!({ARGO: "Replace=true", KAPP: "skip"}), 2),
-            (json!({ARGO: "Prune=false, Force=false", "kustomize.toolkit.fluxcd.io/force": "disabled"}), 3),
+            (json!({ARGO: "Replace=true", KAPP: "skip"}), 1),
+            (json!({ARGO: "Prune=false, Force=false", "kustomize.toolkit.fluxcd.io/force": "disabled"}), 2),
             (json!({ARGO: "Force=true,Replace=true", KAPP: ""}), 0),
         ] {
             let mut manifest = annotated(own.clone());

@@ -1,11 +1,9 @@
 //! The operator's policy: what to do about a conflict, and what may be recreated.
 
+mod keys;
 pub(crate) mod kinds;
 pub(crate) mod mark;
-pub(crate) mod options;
 mod read;
-mod renderer;
-mod settings;
 pub(crate) mod spelling;
 
 use std::collections::BTreeMap;
@@ -17,19 +15,18 @@ use serde_json::Value;
 
 use crate::manifest;
 use crate::model::object::ObjectId;
-use crate::model::outcome::Way;
 use crate::model::path::FieldPath;
+use crate::model::remedy::Way;
 use crate::model::words::shell_word;
 
+pub use keys::Policy;
+pub(crate) use keys::annotated;
 use kinds::KindName;
 pub use read::PolicyError;
 pub(crate) use read::REPEATED;
-#[cfg(feature = "cli")]
-pub(crate) use renderer::Renderer;
-pub(crate) use settings::{Settings, annotated};
 
 /// The annotation by which a chart asks for a policy.
-pub const ON_CHANGE: &str = "holdfast/on-change";
+pub(crate) const ON_CHANGE: &str = "holdfast/on-change";
 
 /// What to do when an immutable field would change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,6 +41,12 @@ pub enum OnChange {
     Abort,
 }
 
+impl fmt::Display for OnChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl From<Way> for OnChange {
     fn from(way: Way) -> Self {
         match way {
@@ -53,11 +56,52 @@ impl From<Way> for OnChange {
     }
 }
 
+/// What applies the output, which decides how a manifest is merged with the live object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Applier {
+    /// kubectl apply
+    Client,
+    /// Server-side apply that forces conflicts
+    Server,
+    /// Helm 3
+    Helm3,
+    /// Helm 4
+    Helm4,
+}
+
+impl Applier {
+    pub(crate) fn is_helm(self) -> bool {
+        matches!(self, Self::Helm3 | Self::Helm4)
+    }
+}
+
+impl fmt::Display for Applier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Which objects get a dry run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Probe {
+    /// Conflicts, edited objects, custom resources that change, and what the rules cannot tell
+    #[default]
+    Suspects,
+    /// Every object
+    All,
+    /// None: the rules alone decide
+    None,
+}
+
 /// An applier that recreates objects with a marker of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
-pub enum Marker {
+pub(crate) enum Marker {
     /// Flux's kustomize-controller
     Flux,
     /// Argo CD
@@ -70,7 +114,7 @@ pub enum Marker {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
-pub enum OldVolume {
+pub(crate) enum OldVolume {
     /// Retain it, with its data, where no claim can bind it
     #[default]
     Keep,
@@ -80,11 +124,17 @@ pub enum OldVolume {
     Delete,
 }
 
+impl fmt::Display for OldVolume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// What to do when holdfast cannot read the cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
-pub enum OnError {
+pub(crate) enum OnError {
     /// Exit 2 and write no manifests
     #[default]
     Fail,
@@ -180,25 +230,29 @@ impl TryFrom<String> for Renamed {
     }
 }
 
+impl fmt::Display for Renamed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.old, self.new)
+    }
+}
+
 /// The flag that gives consent for this object.
 pub(crate) fn consent_flag(id: &ObjectId) -> String {
-    format!("--consent {}", flag_value(id))
+    format!("--consent {}", shell_word(&flag_value(id)))
 }
 
 /// The flag that lets this object through unjudged.
 pub(crate) fn skip_flag(id: &ObjectId) -> String {
-    format!("--skip {}", flag_value(id))
+    format!("--skip {}", shell_word(&flag_value(id)))
 }
 
-fn flag_value(id: &ObjectId) -> String {
-    let parts: Vec<_> = [Some(&*id.kind), id.namespace.as_deref(), Some(&*id.name)].into_iter().flatten().collect();
-    shell_word(&parts.join("/"))
+/// An object as `--consent` and `--skip` name it.
+pub(crate) fn flag_value(id: &ObjectId) -> String {
+    match &id.namespace {
+        Some(namespace) => format!("{}/{namespace}/{}", id.kind, id.name),
+        None => format!("{}/{}", id.kind, id.name),
+    }
 }
-
-/// A policy file's `spec`. Apart from `rules` and `immutable`, its keys stand in for the flags of the same name.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Policy(Settings);
 
 /// What to do about the conflicts that `match` selects.
 #[derive(Clone, Debug, Deserialize)]
@@ -241,7 +295,7 @@ impl Rule {
         let namespace = id.namespace.as_deref().map(|own| format!(", namespace: {}", quoted(own))).unwrap_or_default();
         let (kind, name) = (manifest::flow(&id.kind.as_str().into()), quoted(&id.name));
         let moves = if way == Way::Move { ", moveData: true" } else { "" };
-        format!("{{match: {{kind: {kind}{namespace}, name: {name}}}, onChange: {}{moves}}}", way.on_change())
+        format!("{{match: {{kind: {kind}{namespace}, name: {name}}}, onChange: {}{moves}}}", OnChange::from(way))
     }
 
     /// The rule that [`Rule::text`] writes.

@@ -3,7 +3,7 @@
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
-use super::{Policy, Settings};
+use super::Policy;
 use crate::manifest::{ReadError, Stream};
 use crate::model::object::text;
 use crate::model::path::{FieldPath, Step};
@@ -51,8 +51,8 @@ impl Policy {
 
     /// Both policies as one. This one's keys win, and its rules and other lists come first.
     pub(crate) fn over(self, earlier: Self) -> Self {
-        let mut keys = self.0.written;
-        for (key, value) in earlier.0.written {
+        let mut keys = self.written;
+        for (key, value) in earlier.written {
             match (keys.entry(key), value) {
                 (Entry::Occupied(mut own), Value::Array(more)) => {
                     own.get_mut().as_array_mut().into_iter().for_each(|list| list.extend_from_slice(&more));
@@ -64,7 +64,7 @@ impl Policy {
     }
 
     /// Reads a policy from an object, such as a function's configuration.
-    pub fn from_object(object: &Value) -> Result<Self, PolicyError> {
+    pub(crate) fn from_object(object: &Value) -> Result<Self, PolicyError> {
         let word = |key: &str, allowed: &[&str]| {
             wrong(FieldPath::of(&[key]), unknown("value", object[key].as_str().unwrap_or_default(), allowed))
         };
@@ -153,9 +153,9 @@ fn decode(mut spec: Value, spell: fn(&str) -> String) -> Result<Policy, (FieldPa
         };
         (path, problem)
     })?;
-    match policy.0.rules.iter().enumerate().find_map(|(index, rule)| Some((index, rule.defect()?))) {
+    match policy.rules.iter().enumerate().find_map(|(index, rule)| Some((index, rule.defect()?))) {
         Some((index, defect)) => Err((FieldPath::of(&["rules"]).index(index), defect.to_owned())),
-        None => Ok(Policy(Settings { written, ..policy.0 })),
+        None => Ok(Policy { written, ..policy }),
     }
 }
 

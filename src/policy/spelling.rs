@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use strsim::damerau_levenshtein;
 
-use super::Settings;
+use super::Policy;
 use super::kinds::{self, KindName};
 use crate::model::object::{ObjectId, group_and_version};
 use crate::model::path::{FieldPath, Step};
@@ -23,17 +23,16 @@ pub(crate) struct Seen<'a> {
 }
 
 /// The first misspelling, or else the names that nothing here can confirm.
-pub(crate) fn check(settings: &Settings, seen: &[Seen]) -> Result<Vec<String>, String> {
+pub(crate) fn check(policy: &Policy, seen: &[Seen]) -> Result<Vec<String>, String> {
     let present = BTreeSet::from_iter(seen.iter().map(|own| (&own.id.group, &own.id.kind)));
     let present = Vec::from_iter(present.into_iter().map(|(group, kind)| ObjectId::new(group, kind, None, "")));
     let mut doubted = Vec::new();
-    for kind in settings.kinds().filter(|kind| !kind.is_built_in() && !present.iter().any(|id| kind.names(id))) {
+    for kind in policy.kinds().filter(|kind| !kind.is_built_in() && !present.iter().any(|id| kind.names(id))) {
         check_kind(kind, &present)?;
         doubted.extend(kind.qualifiers().1.is_none().then(|| format!("the kind {:?}", kind.text)));
     }
-    let matched =
-        settings.rules.iter().filter_map(|own| Some((own.matcher.kind.as_ref(), own.matcher.field.as_ref()?)));
-    let declared = settings.immutable.iter().flat_map(|own| own.fields.iter().map(|field| (Some(&own.kind), field)));
+    let matched = policy.rules.iter().filter_map(|own| Some((own.matcher.kind.as_ref(), own.matcher.field.as_ref()?)));
+    let declared = policy.immutable.iter().flat_map(|own| own.fields.iter().map(|field| (Some(&own.kind), field)));
     for (kind, field) in matched.chain(declared) {
         if !check_field(kind, field, seen)? {
             doubted.push(format!("the field {field}"));

@@ -14,10 +14,11 @@ use super::replacement::Replacement;
 use super::saved::is_copy_of;
 use super::verify::Growth;
 use crate::kinds::holds_data;
+pub(crate) use crate::model::helm::Revision;
 use crate::model::helm::{ReleaseId, release_of};
 use crate::model::object::{ObjectId, is_terminating, uid};
 use crate::model::words::first_few;
-use crate::policy::{OldVolume, consent_flag};
+use crate::policy::OldVolume;
 
 const API_VERSION: &str = "holdfast/v1";
 const KIND: &str = "Backup";
@@ -64,14 +65,6 @@ pub(super) struct Identity {
     pub(super) uid: Option<String>,
     pub(super) server: String,
     pub(super) context: String,
-}
-
-/// A revision of a Helm release.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Revision {
-    pub(crate) release: String,
-    pub(crate) namespace: String,
-    pub(crate) revision: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -306,11 +299,11 @@ impl Backup {
         if self.recorded { self.home.as_deref() } else { None }
     }
 
-    /// What it takes to remove the replacements that hold data, each flag after a space.
-    pub(crate) fn consent_flags(&self) -> String {
+    /// The replacements that hold data.
+    pub(crate) fn data_holders(&self) -> Vec<ObjectId> {
         let holding = self.entries.iter().map(Entry::id).filter(holds_data);
         let all = BTreeSet::from_iter(holding.chain(self.migration.successors().map(ObjectId::of)));
-        all.iter().map(|id| format!(" {}", consent_flag(id))).collect()
+        all.into_iter().collect()
     }
 }
 

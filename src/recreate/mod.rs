@@ -33,7 +33,7 @@ pub(crate) use api::Api;
 pub(crate) use backup::{Backup, Revision, State};
 pub(crate) use execute::{Progress, finish, note_helms_work, refit, replace};
 pub(crate) use lookups::{Lookups, first_change};
-pub(crate) use plan::{Plan, Request, Started};
+pub(crate) use plan::{Plan, PlanInput, Started};
 pub(crate) use remove::exactly;
 pub(crate) use restore::{Extent, Restoration};
 pub(crate) use scale::{start_again, stop_users};

@@ -20,15 +20,15 @@ use crate::model::object::{ObjectId, namespace, set_namespace, uid};
 use crate::model::outcome::{Judged, Outcome};
 use crate::model::path::FieldPath;
 use crate::model::redact::printable;
-use crate::policy::options::Host;
-use crate::policy::{OldVolume, Settings};
+use crate::policy::OldVolume;
+use crate::run::Request;
 
 /// A run whose every object has had its dry run.
-pub(crate) struct Request<'a> {
+pub(crate) struct PlanInput<'a> {
     pub(crate) manifests: &'a [Manifest],
     pub(crate) outcome: &'a Outcome,
     pub(crate) live: &'a Live,
-    pub(crate) settings: &'a Settings,
+    pub(crate) run: &'a Request,
     /// The positions of the manifests that Helm renders differently each time.
     pub(crate) unstable: &'a BTreeSet<usize>,
     /// What the chart reads as Helm renders it.
@@ -55,7 +55,7 @@ pub(crate) struct Plan {
     unfinished: Vec<Journal>,
 }
 
-impl Request<'_> {
+impl PlanInput<'_> {
     /// The manifests of the outcome's objects, as they will be applied.
     fn stream(&self) -> Vec<Value> {
         let located = |judged: &Judged| {
@@ -68,7 +68,7 @@ impl Request<'_> {
 
     /// Whether any claim's data is to move. A renamed claim has no conflict that would tell.
     pub(crate) fn moves_data(&self, api: &Api) -> Result<bool> {
-        Ok(self.settings.may_move_data() && !migration::candidates(api, self, &self.stream())?.is_empty())
+        Ok(self.run.policy.may_move_data() && !migration::candidates(api, self, &self.stream())?.is_empty())
     }
 }
 
@@ -99,7 +99,7 @@ impl Started {
 
 impl Plan {
     /// `journals` are the unfinished ones that concern these manifests.
-    pub(crate) fn new(api: &Api, request: &Request, journals: Vec<Journal>) -> Result<Self> {
+    pub(crate) fn new(api: &Api, request: &PlanInput, journals: Vec<Journal>) -> Result<Self> {
         let stream = request.stream();
         let moves = migration::Proposal::new(api, request, &stream)?;
         let (steps, proposal) = fresh_steps(api, request, &stream, &moves)?;
@@ -114,11 +114,11 @@ impl Plan {
             unfinished: Vec::new(),
         };
         for mut journal in journals {
-            journal.backup.entries.iter_mut().for_each(|entry| renew_disposal(entry, request.settings));
+            journal.backup.entries.iter_mut().for_each(|entry| renew_disposal(entry, request.run));
             journal
                 .backup
                 .migration
-                .renew_disposal(|own| request.settings.disposal_for(own, &[FieldPath::default()]).0);
+                .renew_disposal(|own| request.run.policy.disposal_for(own, &[FieldPath::default()]).0);
             if request.back_to.is_some() {
                 journal.keep_volumes();
             }
@@ -160,7 +160,7 @@ impl Plan {
     }
 
     /// The copy lies beside Helm's record, or else where it shows no Secret to anyone who could not read it already.
-    fn choose_home(&mut self, api: &Api, request: &Request) -> Result<()> {
+    fn choose_home(&mut self, api: &Api, request: &PlanInput) -> Result<()> {
         let leases = self.leases();
         let Some(home) = leases.first().and_then(|id| id.namespace.clone()) else { return Ok(()) };
         for id in &leases {
@@ -175,7 +175,7 @@ impl Plan {
         }
         let is_exposed = |Step { entry, .. }: &Step| {
             let is_private = entry.id().is_secret() && namespace(&entry.old) != Some(&home);
-            !entry.contents.is_empty() || (is_private && request.settings.host != Host::Helm)
+            !entry.contents.is_empty() || (is_private && !request.run.applier.creates_successors)
         };
         let why = match self.steps.iter().any(is_exposed) {
             true => "the backup holds objects that are not for the readers of one namespace".to_owned(),
@@ -192,7 +192,7 @@ impl Plan {
     }
 
     /// Takes over one entry of an interrupted run. Only a fresh verification lets anything more be deleted.
-    fn resume(&mut self, entry: &Entry, current: &Current, request: &Request) {
+    fn resume(&mut self, entry: &Entry, current: &Current, request: &PlanInput) {
         let fresh = self.steps.iter_mut().find(|step| step.entry.id() == entry.id());
         let note = match (current, fresh) {
             (Current::Old(_) | Current::Terminating, Some(step)) => return inherit(&mut step.entry, entry),
@@ -203,7 +203,8 @@ impl Plan {
             (Current::Other(_), None) => "An interrupted run has replaced it.",
         };
         let mut entry = Entry { deleted: true, ..entry.clone() };
-        entry.replacement.left_to_applier &= request.settings.host == Host::Helm || Family::of(&entry.old).runs_once();
+        entry.replacement.left_to_applier &=
+            request.run.applier.creates_successors || Family::of(&entry.old).runs_once();
         self.steps.push(Step { entry, review: Review { notes: vec![note.to_owned()], ..Review::default() } });
     }
 
@@ -317,8 +318,8 @@ pub(super) fn describe(verb: &str, id: &ObjectId, review: &Review) -> Vec<String
 }
 
 /// A rerun may come long after, so what destroys data holds only if its own policy still says so.
-fn renew_disposal(entry: &mut Entry, settings: &Settings) {
-    let (old_volume, clear_finalizers) = settings.disposal_for(&entry.replacement.body, &[FieldPath::default()]);
+fn renew_disposal(entry: &mut Entry, run: &Request) {
+    let (old_volume, clear_finalizers) = run.policy.disposal_for(&entry.replacement.body, &[FieldPath::default()]);
     entry.clear_finalizers = clear_finalizers;
     if entry.old_volume != old_volume {
         entry.old_volume = OldVolume::Keep;

@@ -13,8 +13,9 @@ use crate::live::server::{Verb, Write};
 use crate::model::helm;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation, remove_annotation, set_annotation, set_namespace};
 use crate::model::path::FieldPath;
-use crate::policy::options::Applier;
-use crate::policy::{Settings, mark};
+use crate::policy::Applier;
+use crate::policy::mark;
+use crate::run::Request;
 use crate::schema::Shape;
 
 /// What the server sets, and refuses or ignores in a create.
@@ -39,19 +40,20 @@ pub(super) struct Replacement {
 }
 
 impl Replacement {
-    pub(super) fn new(manifest: &Value, old: &Value, live: &Live, settings: &Settings) -> Self {
+    pub(super) fn new(manifest: &Value, old: &Value, live: &Live, run: &Request) -> Self {
         let id = ObjectId::of(old);
-        let method = Method::of(&id, Some(&mut old.clone()), Shape::Unknown, live, settings);
+        let method = Method::of(&id, Some(&mut old.clone()), Shape::Unknown, live, run);
         let mut body = manifest.clone();
         mark::remove(&mut body);
         remove_annotation(&mut body, helm::FILENAME);
         strip_servers_own(&mut body);
         set_namespace(&mut body, id.namespace.as_deref());
         if method.applier.is_helm() {
-            helm::stamp(&mut body, old, settings.release.as_ref());
+            helm::stamp(&mut body, old, run.target.release.as_ref());
         }
         // An object from `kubectl create` can be too large for the annotation.
-        if method.applier == Applier::Client && (settings.applier.is_some() || annotation(old, LAST_APPLIED).is_some())
+        if method.applier == Applier::Client
+            && (run.applier.method.is_some() || annotation(old, LAST_APPLIED).is_some())
         {
             remove_annotation(&mut body, LAST_APPLIED);
             let applied = format!("{body}\n");

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::api::Api;
 use super::backup::{Entry, Revision};
 use super::handover::{Move, Proposal};
-use super::plan::Request;
+use super::plan::PlanInput;
 use super::replacement::Replacement;
 use super::verify::{Replace, Review, may_keep_pods, verify};
 use super::{migration, stateful, trial, volume};
@@ -15,8 +15,8 @@ use crate::kinds::{Family, claim, pod, workload};
 use crate::model::object::{ObjectId, annotation, listing, name, uid};
 use crate::model::outcome::{Action, Judged, Verdict};
 use crate::model::path::FieldPath;
-use crate::policy::options::Host;
 use crate::policy::{OldVolume, mark};
+use crate::run::Operation;
 
 pub(super) struct Step {
     pub(super) entry: Entry,
@@ -26,11 +26,11 @@ pub(super) struct Step {
 
 pub(super) fn fresh_steps(
     api: &Api,
-    request: &Request,
+    request: &PlanInput,
     stream: &[Value],
     moving: &migration::Proposal,
 ) -> Result<(Vec<Step>, Proposal)> {
-    let Request { outcome, live, settings, .. } = request;
+    let PlanInput { outcome, live, run, .. } = request;
     let is_replaced = |judged: &Judged| {
         judged.action == Action::Recreate && !(judged.id.is("", claim::KIND) && moving.moves(&judged.id))
     };
@@ -48,15 +48,15 @@ pub(super) fn fresh_steps(
         }
         let old_id = outcome.predecessors.get(id).unwrap_or(id);
         let old = live.get(old_id).present().with_context(|| format!("{old_id} was not read"))?;
-        let mut replacement = Replacement::new(manifest, &old, live, settings);
+        let mut replacement = Replacement::new(manifest, &old, live, run);
         // Helm 3 fails to roll back to an object that exists and that its last revision lacks.
-        replacement.left_to_applier = old_id != id && settings.rolls_back;
+        replacement.left_to_applier = old_id != id && run.applier.operation == Operation::Rollback;
         if !replacement.left_to_applier {
             replacement.keep_allocations(api, &old)?;
         }
         let fields = fields_of(judged);
-        let (old_volume, clear_finalizers) = settings.disposal_for(manifest, &fields);
-        let consent = settings.has_consent(old_id, manifest, &fields);
+        let (old_volume, clear_finalizers) = run.policy.disposal_for(manifest, &fields);
+        let consent = run.has_consent(old_id, manifest, &fields);
         let replicas = workload::unstated_replicas(&old, manifest);
         if let Some(replicas) = replicas {
             replacement.body["spec"]["replicas"] = replicas.into();
@@ -72,7 +72,7 @@ pub(super) fn fresh_steps(
     {
         // After a stand-in, Helm's update must be all that is left.
         let is_fixed = || fields_of(judged).iter().all(|field| workload::is_fixed(&entry.old, field));
-        match settings.host == Host::Helm {
+        match run.applier.creates_successors {
             true if may && is_fixed() => moves.push(Move::to_stand_in(&entry.old, manifest)),
             false if may => moves.push(Move::to_replacement(&entry.old, &entry.replacement)),
             true | false => {}
@@ -84,7 +84,7 @@ pub(super) fn fresh_steps(
         // Helm's create sets no count, and its three-way merge removes one that the last revision stated.
         let is_dropped = !entry.replacement.server_side
             && live.previous(&entry.id()).is_some_and(|last| !last["spec"]["replicas"].is_null());
-        if entry.replicas.is_some() && settings.host == Host::Helm && (!replace.hands_over || is_dropped) {
+        if entry.replicas.is_some() && run.applier.creates_successors && (!replace.hands_over || is_dropped) {
             FieldPath::of(&["spec", "replicas"]).remove(&mut replace.next.body);
         }
     }
@@ -95,7 +95,7 @@ pub(super) fn fresh_steps(
         (entry.growth, entry.contents) = (std::mem::take(&mut review.growth), std::mem::take(&mut review.contents));
         let id = entry.id();
         review.notes.extend(proposal.notes.remove(&id).unwrap_or_default());
-        if settings.host == Host::Helm && proposal.handover.moves(&id) {
+        if run.applier.creates_successors && proposal.handover.moves(&id) {
             entry.replacement.left_to_applier = true;
         } else if !moving.moves(&id) {
             choose_creator(request, stream, judged, entry, review);
@@ -108,7 +108,7 @@ pub(super) fn fresh_steps(
             review.obstacles.push(format!("The chart may read {read} with `lookup`, which would be deleted with it."));
         }
         review.obstacles.extend(stateful::obstacle_to_restart(api, &entry.replacement.body, &entry.old)?);
-        let has_stand_in = settings.host == Host::Helm && proposal.handover.moves(&id);
+        let has_stand_in = run.applier.creates_successors && proposal.handover.moves(&id);
         review.obstacles.extend(stateful::obstacle_of_partition(&entry.replacement.body, &entry.old, has_stand_in));
         if entry.is_renamed() {
             review.notes.insert(0, format!("It goes first, to make way for {}.", judged.id));
@@ -161,7 +161,7 @@ pub(crate) fn awaits_hooks(object: &Value) -> bool {
 }
 
 /// Decides whether holdfast creates the replacement at once, or the applier does in its own order.
-fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &mut Entry, review: &mut Review) {
+fn choose_creator(request: &PlanInput, stream: &[Value], judged: &Judged, entry: &mut Entry, review: &mut Review) {
     let kind = Family::of(&entry.old);
     let unmarked = |manifest: &Value| {
         let mut manifest = manifest.clone();
@@ -172,13 +172,13 @@ fn choose_creator(request: &Request, stream: &[Value], judged: &Judged, entry: &
     let pinned =
         judged.edited.as_ref().is_some_and(|own| unmarked(own) != unmarked(&request.manifests[judged.index].value));
     let left = &mut entry.replacement.left_to_applier;
-    if request.settings.host == Host::Helm {
+    if request.run.applier.creates_successors {
         *left |= !pinned
             && (awaits_hooks(&entry.old) || (request.unstable.contains(&judged.index) && kind != Family::Service));
         let is_early =
             |own: &&Value| annotation(own, "helm.sh/hook").is_some_and(|events| events.contains("pre-upgrade"));
         let hooks = listing(request.manifests.iter().map(|manifest| &manifest.value).filter(is_early));
-        review.notes.extend(left.then(|| match hooks.is_empty() || request.settings.no_hooks {
+        review.notes.extend(left.then(|| match hooks.is_empty() || request.run.applier.skips_hooks {
             true => "Helm creates its successor.".to_owned(),
             false => format!("Helm creates its successor, so it is missing while these hooks run: {hooks}."),
         }));

@@ -13,7 +13,6 @@ use tempfile::NamedTempFile;
 use super::api::Api;
 use super::backup::{Backup, Revision, State};
 use super::record;
-use crate::model::words::shell_word;
 use crate::policy::OldVolume;
 
 const LOCK: &str = "lock";
@@ -188,7 +187,9 @@ impl Journal {
 
     /// The command that puts the old objects back, with consent to remove the replacements that hold data.
     pub(crate) fn restore_command(&self) -> String {
-        format!("holdfast restore {}{}", shell_word(&self.path.to_string_lossy()), self.backup.consent_flags())
+        crate::run::Request::default()
+            .restore_command(vec![self.path.display().to_string()], &self.backup.data_holders())
+            .to_string()
     }
 
     /// Notes the revision that Helm is about to make, and lets Helm inherit the lock: it can outlive this process.

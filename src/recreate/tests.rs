@@ -10,7 +10,7 @@ use crate::kinds::deletion::{Assessment, Hazard, Severity};
 use crate::live::Live;
 use crate::live::server::Verb;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation};
-use crate::policy::Settings;
+use crate::run::Request;
 
 fn object(api_version: &str, kind: &str, rest: Value) -> Value {
     let metadata = json!({"name": "data", "namespace": "shop", "uid": "1"});
@@ -72,7 +72,7 @@ fn a_replacement_is_written_as_its_applier_would_write_it() {
         ),
     ] {
         let old = object("v1", "Secret", json!({"metadata": metadata}));
-        let new = Replacement::new(&manifest, &old, &Live::default(), &Settings::default());
+        let new = Replacement::new(&manifest, &old, &Live::default(), &Request::default());
         assert_eq!((new.manager.as_str(), new.server_side), (manager, server_side));
         assert_eq!((annotation(&new.body, "holdfast/recreate"), &new.body["metadata"]["uid"]), (None, &Value::Null));
         assert!(carries.is_none_or(|key| annotation(&new.body, key).is_some()), "{}", new.body);

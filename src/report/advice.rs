@@ -1,10 +1,12 @@
 //! The last lines of a run that stops: what resolves all of it, in the form that its host takes.
 
 use super::Setting;
+use crate::model::command::ShellCommand;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Advice, Outcome, Way};
-use crate::model::words::{first_few, shell_word, short_digest};
-use crate::policy::Rule;
+use crate::model::outcome::{Advice, Outcome};
+use crate::model::remedy::Way;
+use crate::model::words::{first_few, short_digest};
+use crate::policy::{OnChange, Rule};
 
 /// How a user gives a run another flag.
 #[derive(Clone, Debug, Default)]
@@ -12,8 +14,8 @@ pub(crate) enum Rerun {
     /// By adding it to a command that is not repeated, since Helm's words can hold passwords.
     #[default]
     Flags,
-    /// In holdfast's own command line, which has these arguments.
-    Command(Vec<String>),
+    /// In holdfast's own command line, which is this.
+    Command(ShellCommand),
     /// Through Helm's `--post-renderer-args`.
     PostRenderer,
     /// In a KRM function's config.
@@ -33,7 +35,7 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
 
     let mut lines = Vec::new();
     let (flag, value) = if rules.is_empty() {
-        ("--on-change", ways.first()?.on_change().to_owned())
+        ("--on-change", OnChange::from(*ways.first()?).to_string())
     } else {
         // A name of its own, so that pasting overwrites no other policy.
         let file = format!("holdfast-{:.6}.yaml", short_digest(&rules.concat()));
@@ -42,14 +44,18 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
         lines.extend(rules.iter().map(|rule| format!("    - {rule}")).chain(["EOF".to_owned()]));
         ("--policy", file)
     };
+    // A later `--policy` adds to the earlier ones, and a later `--on-change` takes their place.
+    let with_advice = |command: &ShellCommand| {
+        let command = if rules.is_empty() { command.clone().without(flag) } else { command.clone() };
+        command.with_flag(flag, [&value])
+    };
     let (how, last) = match &setting.rerun {
-        Rerun::Command(arguments) if replaces && setting.filtering && !has(arguments, "--mark-for") => {
-            let filter = with_flag(arguments, flag, &value, rules.is_empty());
+        Rerun::Command(command) if replaces && setting.filtering && !command.has("--mark-for") => {
+            let filter = with_advice(command);
             // A recreation asks the cluster itself.
-            let recreate = without(&without(&filter, "--live"), "--previous");
-            lines.push(command("holdfast recreate", &recreate));
+            lines.push(filter.clone().without("--live").without("--previous").with_subcommand("recreate").to_string());
             if ways.contains(&Way::Pin) {
-                ("give the manifests to `holdfast recreate`, and then to the filter", command("holdfast", &filter))
+                ("give the manifests to `holdfast recreate`, and then to the filter", filter.to_string())
             } else {
                 ("first give the same manifests to", String::new())
             }
@@ -60,9 +66,9 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
             lines.insert(0, "rules:".to_owned());
             ("put these rules first in the function's Policy", String::new())
         }
-        Rerun::Command(arguments) => {
+        Rerun::Command(command) => {
             let how = if setting.filtering { "filter with" } else { "run" };
-            (how, command("holdfast", &with_flag(arguments, flag, &value, rules.is_empty())))
+            (how, with_advice(command).to_string())
         }
         Rerun::PostRenderer if replaces => ("run `helm holdfast upgrade` with", format!("{flag} {value}")),
         Rerun::PostRenderer => ("give Helm", format!("--post-renderer-args={flag}={value}")),
@@ -77,22 +83,6 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
     Some((format!("To resolve the whole run by {}, {how}:", goals.join(" and ")), lines))
 }
 
-/// The arguments with one more flag, which goes before any `--`.
-fn with_flag(arguments: &[String], flag: &str, value: &str, replaces_earlier: bool) -> Vec<String> {
-    let mut arguments = if replaces_earlier { without(arguments, flag) } else { arguments.to_vec() };
-    let end = arguments.iter().position(|word| word == "--").unwrap_or(arguments.len());
-    arguments.splice(end..end, [flag.to_owned(), value.to_owned()]);
-    arguments
-}
-
-fn has(arguments: &[String], flag: &str) -> bool {
-    without(arguments, flag).len() < arguments.len()
-}
-
-fn command(program: &str, arguments: &[String]) -> String {
-    arguments.iter().fold(program.to_owned(), |line, word| format!("{line} {}", shell_word(word)))
-}
-
 fn stuck(ids: &[ObjectId]) -> String {
     match ids {
         [] => "No one command resolves the whole run: the ways out above do not work together.".to_owned(),
@@ -101,12 +91,4 @@ fn stuck(ids: &[ObjectId]) -> String {
             first_few(ids.iter().map(ObjectId::to_string))
         ),
     }
-}
-
-/// The arguments, less each use of a flag that takes a value.
-pub(crate) fn without(arguments: &[String], flag: &str) -> Vec<String> {
-    let is_it = |at: usize| {
-        arguments[at].split('=').next() == Some(flag) || at.checked_sub(1).is_some_and(|at| arguments[at] == flag)
-    };
-    (0..arguments.len()).filter(|at| !is_it(*at)).map(|at| arguments[at].clone()).collect()
 }

@@ -10,7 +10,7 @@ use crate::model::version::KubeVersion;
 const COLUMNS: [&str; 5] = ["CONTEXT", "VERSION", "OBJECT", "VERDICT", "ACTION"];
 
 /// What became of the check in one context.
-pub(crate) struct Member {
+pub(crate) struct FleetMember {
     pub(crate) context: String,
     pub(crate) version: Option<KubeVersion>,
     pub(crate) setting: Setting,
@@ -18,7 +18,7 @@ pub(crate) struct Member {
     pub(crate) result: Result<Outcome, String>,
 }
 
-impl Member {
+impl FleetMember {
     pub(crate) fn status(&self) -> u8 {
         self.result.as_ref().map_or(2, Outcome::exit_code)
     }
@@ -48,15 +48,16 @@ impl Member {
 }
 
 /// What each cluster has to tell, and then the table.
-pub(crate) fn text(members: &[Member]) -> String {
+pub(crate) fn text(members: &[FleetMember], colour: bool) -> String {
     let told = members.iter().filter_map(|member| {
         let told = match &member.result {
-            Ok(outcome) => text::is_eventful(outcome).then(|| text::render(outcome, &member.setting))?,
-            Err(why) => text::error(why, member.setting.colour),
+            Ok(outcome) => text::is_eventful(outcome)
+                .then(|| text::render(outcome, &Setting { colour, ..member.setting.clone() }))?,
+            Err(why) => text::error(why, colour),
         };
         Some(format!("== {} ==\n{told}\n", printable(&member.context)))
     });
-    let rows = [COLUMNS.map(str::to_owned)].into_iter().chain(members.iter().flat_map(Member::rows));
+    let rows = [COLUMNS.map(str::to_owned)].into_iter().chain(members.iter().flat_map(FleetMember::rows));
     let rows = Vec::from_iter(rows.map(|row| row.map(|cell| printable(&cell))));
     let widths = [0, 1, 2, 3, 4].map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; 5]| {
@@ -67,7 +68,7 @@ pub(crate) fn text(members: &[Member]) -> String {
 }
 
 /// The table, and then each cluster's page in its share of the room.
-pub(crate) fn markdown(members: &[Member]) -> String {
+pub(crate) fn markdown(members: &[FleetMember]) -> String {
     let state = if members.iter().all(|member| member.status() == 0) { "passed" } else { "failed" };
     let line = |cells: [String; 5]| format!("| {} |\n", cells.join(" | "));
     let mut page = format!("## holdfast: {state}\n\n");
@@ -97,8 +98,8 @@ pub(crate) fn markdown(members: &[Member]) -> String {
 }
 
 /// Each context's own JSON report, with its name and status.
-pub(crate) fn json(members: &[Member]) -> String {
-    let context = |member: &Member| {
+pub(crate) fn json(members: &[FleetMember]) -> Value {
+    let context = |member: &FleetMember| {
         json!({
             "context": member.context,
             "kubeVersion": member.version.map(|version| version.to_string()),
@@ -107,5 +108,5 @@ pub(crate) fn json(members: &[Member]) -> String {
             "report": member.result.as_ref().ok().map(json::value),
         })
     };
-    json::text(&json!({"version": json::VERSION, "contexts": members.iter().map(context).collect::<Value>()}))
+    json!({"version": json::VERSION, "contexts": members.iter().map(context).collect::<Value>()})
 }

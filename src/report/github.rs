@@ -1,14 +1,36 @@
 //! GitHub Actions' workflow commands, which become annotations. Every line is one, so no manifest can forge another.
 
-use super::{Entry, Setting, advice, entries, summary, text};
+use super::{Entry, Setting, Subject, advice, entries, summary, text};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 
 /// Where an object is written: a file from the top of the repository, and a line in it.
 pub(crate) type Place = (String, Option<usize>);
 
+/// Finds where the objects of an outcome are written.
+pub(crate) type Locate<'a> = &'a dyn Fn(&Entry) -> Option<Place>;
+
+pub(crate) fn of(subject: &Subject, locate: Locate) -> String {
+    match subject {
+        Subject::Run(run) => {
+            let mut lines = render(run.outcome, run.setting, locate);
+            if !run.closing.is_empty() {
+                lines += &message(if run.outcome.exit_code() == 0 { "notice" } else { "error" }, run.closing.clone());
+            }
+            lines
+        }
+        Subject::Fleet(members) => {
+            let annotations = members.iter().map(|member| match &member.result {
+                Ok(outcome) => render(outcome, &member.setting, locate),
+                Err(why) => message("error", [format!("context {}: {why}", member.context)]),
+            });
+            annotations.collect()
+        }
+    }
+}
+
 /// An annotation for each object that has something to tell, refusals first, since GitHub shows only ten of a level.
-pub(crate) fn render(outcome: &Outcome, setting: &Setting, mut locate: impl FnMut(&Entry) -> Option<Place>) -> String {
+fn render(outcome: &Outcome, setting: &Setting, locate: Locate) -> String {
     let mut objects = Vec::from_iter(entries(outcome));
     objects.sort_by_key(|object| object.action != Action::Abort);
     let mut lines = String::new();
@@ -24,9 +46,8 @@ pub(crate) fn render(outcome: &Outcome, setting: &Setting, mut locate: impl FnMu
             [("file", file), ("line", line.flatten().map(|line| line.to_string())), ("title", Some(title))];
         let properties = properties.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", property(&value?))));
         let place = (!setting.place.is_empty()).then(|| format!("  In {}.", setting.place));
-        let told = text::entry(object, false);
-        let told = told.split_once(": ").map_or(told.as_str(), |(_, unlabelled)| unlabelled);
-        lines += &command(level, &Vec::from_iter(properties).join(","), told.lines().map(str::to_owned).chain(place));
+        lines +=
+            &command(level, &Vec::from_iter(properties).join(","), text::unlabelled(object).into_iter().chain(place));
     }
     let advice =
         advice::of(outcome, setting).into_iter().flat_map(|(sentence, lines)| [sentence].into_iter().chain(lines));
@@ -34,7 +55,7 @@ pub(crate) fn render(outcome: &Outcome, setting: &Setting, mut locate: impl FnMu
 }
 
 /// An annotation of the whole run.
-pub(crate) fn message(level: &str, lines: impl IntoIterator<Item = String>) -> String {
+fn message(level: &str, lines: impl IntoIterator<Item = String>) -> String {
     command(level, "title=holdfast", lines)
 }
 

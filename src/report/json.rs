@@ -2,19 +2,34 @@
 
 use serde_json::{Value, json};
 
-use crate::model::outcome::{Finding, Judged, Outcome, Remedy, Removed};
+use super::{Subject, fleet, remedy};
+use crate::model::outcome::{Finding, Judged, Outcome, Removed};
+use crate::model::remedy::Remedy;
 
 /// The version of the report's format.
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// The report as a value.
-pub fn value(outcome: &Outcome) -> Value {
+pub(crate) fn value(outcome: &Outcome) -> Value {
     json!({
         "version": VERSION,
         "objects": outcome.objects.iter().map(object).collect::<Value>(),
         "removed": outcome.removed.iter().map(removed).collect::<Value>(),
         "notes": outcome.notes,
     })
+}
+
+pub(crate) fn of(subject: &Subject) -> Value {
+    match subject {
+        Subject::Run(run) => {
+            let mut report = value(run.outcome);
+            if let Some((key, value)) = &run.host_key {
+                report[key] = value.clone();
+            }
+            report
+        }
+        Subject::Fleet(members) => fleet::json(members),
+    }
 }
 
 /// The report as indented text, with nothing in it that a terminal would act on.
@@ -59,7 +74,8 @@ fn removed(object: &Removed) -> Value {
 }
 
 fn remedies(all: &[Remedy]) -> Value {
-    all.iter().map(|remedy| json!({"goal": remedy.goal, "means": remedy.means, "command": remedy.command})).collect()
+    let worded = |way: &Remedy| json!({"goal": remedy::goal(&way.goal), "means": remedy::means(&way.means), "command": remedy::command(way)});
+    all.iter().map(worded).collect()
 }
 
 fn field(finding: &Finding) -> Value {

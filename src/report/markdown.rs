@@ -1,18 +1,27 @@
 //! A summary fit for a pull request's comment. Text from manifests never becomes markup.
 
-use super::{Entry, Setting, advice, diff, entries, summary};
+use super::{Entry, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 
 /// GitHub refuses a comment over 65,536 characters, so objects past this size are only counted.
 pub(crate) const MAX_BYTES: usize = 60_000;
 
-/// The summary, then each object that has something to tell, refusals first.
-pub fn render(outcome: &Outcome, setting: &Setting) -> String {
-    page("holdfast", outcome.exit_code(), outcome, setting, MAX_BYTES)
+pub(crate) fn of(subject: &Subject) -> String {
+    match subject {
+        Subject::Run(run) => {
+            let mut text = page(run.command, run.outcome.exit_code(), run.outcome, run.setting, MAX_BYTES);
+            if !run.closing.is_empty() {
+                // Nothing in an indented block is markup.
+                text += &format!("\n#### What to do\n{}", run.closing_block("    "));
+            }
+            text
+        }
+        Subject::Fleet(members) => fleet::markdown(members),
+    }
 }
 
-/// The same, under the heading of a command with an exit status of its own.
+/// The summary, then each object that has something to tell, refusals first.
 pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setting, room: usize) -> String {
     let mut state = if status == 0 { "passed" } else { "failed" }.to_owned();
     if outcome.count_unchecked() > 0 {
@@ -63,7 +72,9 @@ fn section(object: Entry) -> String {
         lines.push(format!("{path} ({}): {reason}\n{}", diff::LEGEND, fenced("diff", &diff)));
     }
     lines.extend(object.warnings.iter().map(|warning| format!("- **Warning:** {}", prose(warning))));
-    lines.extend(object.remedies.iter().map(|remedy| format!("- {}: {}", prose(&remedy.goal), code(&remedy.text()))));
+    for way in object.remedies {
+        lines.push(format!("- {}: {}", prose(&remedy::goal(&way.goal)), code(&remedy::text(way))));
+    }
     lines.join("\n").trim_end().to_owned() + "\n"
 }
 

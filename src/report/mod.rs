@@ -5,19 +5,19 @@ mod diff;
 pub(crate) mod fleet;
 pub(crate) mod github;
 pub mod json;
-pub mod markdown;
+pub(crate) mod markdown;
+pub(crate) mod remedy;
 pub(crate) mod rules;
 pub mod text;
 
-/// Keeps Secret values, environment values and control characters out of everything that is shown.
-pub mod redact {
-    pub use crate::model::redact::{Shown, printable};
-}
-
 pub(crate) use advice::Rerun;
 
+use crate::model::remedy::Remedy;
+use serde_json::Value;
+
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, ConflictKind, DeleteCause, Finding, Judged, Outcome, Remedy, Removed, Verdict};
+use crate::model::outcome::{Action, ConflictKind, DeleteCause, Finding, Judged, Outcome, Removed, Verdict};
+use crate::model::redact::printable;
 use crate::model::status::Concern;
 
 /// What a report says of the run around the findings.
@@ -33,6 +33,46 @@ pub struct Setting {
     /// Whether to write terminal colours.
     pub colour: bool,
     pub(crate) rerun: Rerun,
+}
+
+/// The forms in which a command prints its result. Each has a module here, and an arm in `session::publish`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub(crate) enum Format {
+    Text,
+    Json,
+    Markdown,
+    Github,
+}
+
+/// The result of any command that takes `--output`.
+pub(crate) enum Subject<'a> {
+    Run(&'a RunReport<'a>),
+    Fleet(&'a [fleet::FleetMember]),
+}
+
+/// What one run has found.
+pub(crate) struct RunReport<'a> {
+    /// The command's name, for a heading.
+    pub(crate) command: &'static str,
+    pub(crate) outcome: &'a Outcome,
+    pub(crate) setting: &'a Setting,
+    /// What to do next.
+    pub(crate) closing: Vec<String>,
+    /// A key of the JSON report that only this host has.
+    pub(crate) host_key: Option<(&'static str, Value)>,
+}
+
+impl<'a> RunReport<'a> {
+    pub(crate) fn of(outcome: &'a Outcome, setting: &'a Setting) -> Self {
+        Self { command: "holdfast", outcome, setting, closing: Vec::new(), host_key: None }
+    }
+
+    /// The closing lines after an empty one, or nothing.
+    fn closing_block(&self, indent: &str) -> String {
+        let block = String::from_iter(self.closing.iter().map(|line| format!("{indent}{}\n", printable(line))));
+        if block.is_empty() { block } else { format!("\n{block}") }
+    }
 }
 
 /// What there is to tell of one object, whether the stream has it or the upgrade removes it.

@@ -13,14 +13,14 @@ use crate::policy::kinds::{KindName, built_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub(crate) enum Format {
+pub(crate) enum RulesFormat {
     Text,
     Json,
     Markdown,
 }
 
 /// The rules for one kind or for all, in one release or in any.
-pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: Format) -> Result<String, String> {
+pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: RulesFormat) -> Result<String, String> {
     let ids = match kind {
         Some(kind) => find_kind(kind)?,
         None => Vec::new(),
@@ -30,9 +30,9 @@ pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: F
     };
     let rules = RULES.iter().filter(wanted);
     Ok(match format {
-        Format::Text => rules.map(text).collect::<Vec<String>>().join("\n"),
-        Format::Json => format!("{:#}\n", json!({"version": 1, "rules": rules.map(object).collect::<Value>()})),
-        Format::Markdown => {
+        RulesFormat::Text => rules.map(text).collect::<Vec<String>>().join("\n"),
+        RulesFormat::Json => format!("{:#}\n", json!({"version": 1, "rules": rules.map(object).collect::<Value>()})),
+        RulesFormat::Markdown => {
             let head = "| Rule | Kinds | Fields | Holds | Reason |\n| --- | --- | --- | --- | --- |\n";
             rules.map(row).fold(head.to_owned(), |table, row| table + &row)
         }

@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::{Entry, Setting, advice, diff, entries, summary};
+use super::{Entry, Rerun, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
 use crate::model::outcome::{Action, Finding, Outcome};
 use crate::model::redact::printable;
 use crate::model::words::first_few;
 
 /// An object with more findings than this has the rest counted; the JSON report has them all.
 const MAX_FINDINGS: usize = 20;
+const FLAGS_ARE_KEYS: &str =
+    "A flag is a key of the function's config: `onChange: pin` in a Policy's spec, `on-change: pin` in a ConfigMap.";
 
 /// Whether the run has anything to tell. The filter is silent otherwise.
-pub fn is_eventful(outcome: &Outcome) -> bool {
+pub(crate) fn is_eventful(outcome: &Outcome) -> bool {
     !outcome.notes.is_empty() || entries(outcome).next().is_some()
 }
 
@@ -29,12 +31,44 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
         ));
     }
     closing.extend(hint(outcome).map(|hint| (Tone::Plain, hint.to_owned())));
+    let mut remedies = outcome.objects.iter().flat_map(|object| &object.remedies);
+    if matches!(setting.rerun, Rerun::Config) && remedies.any(|remedy| remedy.action.is_some()) {
+        closing.push((Tone::Plain, FLAGS_ARE_KEYS.to_owned()));
+    }
     blocks.push(closing);
     blocks.extend(advice::of(outcome, setting).map(|(sentence, lines)| {
         [(Tone::Plain, sentence)].into_iter().chain(lines.into_iter().map(|line| (Tone::Command, line))).collect()
     }));
     let lines = |block: &Vec<Line>| block.iter().map(|(tone, text)| tone.line(text, setting.colour)).collect();
     blocks.iter().filter(|block| !block.is_empty()).map(lines).collect::<Vec<String>>().join("\n")
+}
+
+pub(crate) fn of(subject: &Subject, colour: bool) -> String {
+    match subject {
+        Subject::Run(run) => render(run.outcome, &Setting { colour, ..run.setting.clone() }) + &run.closing_block(""),
+        Subject::Fleet(members) => fleet::text(members, colour),
+    }
+}
+
+/// What a run whose stdout holds manifests has for stderr. It is empty if there is nothing to tell.
+pub(crate) fn diagnostics(outcome: &Outcome, setting: &Setting) -> String {
+    match failed_open(outcome, setting) {
+        Some(warning) => warning,
+        None if is_eventful(outcome) => render(outcome, setting),
+        None => String::new(),
+    }
+}
+
+/// The warning to give in place of findings, if `--on-error pass` has let the run through.
+pub(crate) fn failed_open(outcome: &Outcome, setting: &Setting) -> Option<String> {
+    outcome.has_failed_open.then(|| warning(&outcome.notes[0], setting.colour))
+}
+
+/// [`entry`] without colour, and without the label that opens it.
+pub(super) fn unlabelled(entry: Entry) -> Vec<String> {
+    let mut lines = block(&[entry]).into_iter();
+    let first = lines.next().map(|(_, text)| text);
+    first.into_iter().chain(lines.map(|(tone, text)| tone.line(&text, false).trim_end().to_owned())).collect()
 }
 
 /// What there is to tell of one object.
@@ -143,15 +177,25 @@ fn block(group: &[Entry]) -> Vec<Line> {
         lines.push(detail(&format!("For these {} objects:", group.len())));
         lines.extend(reasons(&group[0]).into_iter().map(detail));
     }
-    let width = group[0].remedies.iter().map(|remedy| remedy.goal.len() + 1).max().unwrap_or(0);
-    for (at, way) in group[0].remedies.iter().enumerate() {
-        let alike = groups(group, |object| object.remedies[at].text());
+    lines.extend(ways_out(group));
+    lines
+}
+
+/// The objects of a group have the same goals. Means that differ between them say which objects they are for.
+fn ways_out(group: &[Entry]) -> Vec<Line> {
+    let goals = Vec::from_iter(group[0].remedies.iter().map(|way| remedy::goal(&way.goal) + ":"));
+    let width = goals.iter().map(String::len).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for (at, goal) in goals.iter().enumerate() {
+        let alike = groups(group, |object| remedy::text(&object.remedies[at]));
         for objects in &alike {
-            let means = objects[0].remedies[at].text();
-            let is_named = objects.len() == 1 && means.contains(&format!("/{}", objects[0].id.name));
-            let names = || format!("for {}: ", first_few(objects.iter().map(|own| own.id.name.clone())));
-            let names = (alike.len() > 1 && !is_named).then(names);
-            lines.push(detail(&format!("{:width$}  {}{means}", format!("{}:", way.goal), names.unwrap_or_default())));
+            let way = &objects[0].remedies[at];
+            let is_named = objects.len() == 1 && remedy::names(&way.means, objects[0].id);
+            let mut text = remedy::text(way);
+            if alike.len() > 1 && !is_named {
+                text = format!("for {}: {text}", first_few(objects.iter().map(|object| object.id.name.clone())));
+            }
+            lines.push(detail(&format!("{goal:width$}  {text}")));
         }
     }
     lines

@@ -13,6 +13,7 @@ use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Verdict;
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means};
 use crate::policy::{OnChange, consent_flag};
 
 /// Gives the objects that the applier replaces.
@@ -21,14 +22,17 @@ pub(super) fn honour(
     judgements: &mut [Judgement],
     reader: &dyn Reader,
 ) -> Result<Vec<ObjectId>, ServerError> {
-    let settings = upgrade.settings;
+    let run = upgrade.run;
     let mut replaced = Vec::new();
     for (rendered, found) in upgrade.objects.iter().zip(judgements) {
         let Some(directed) = found.directed.filter(|_| found.exists) else { continue };
         let live = upgrade.live_object(&rendered.id).unwrap_or_default();
         if is_replaced(upgrade, rendered, found, directed, &live) {
             replaced.push((rendered, found, directed, live));
-        } else if directed.directive == Directive::Force && kinds::holds_data(&rendered.id) && !settings.force {
+        } else if directed.directive == Directive::Force
+            && kinds::holds_data(&rendered.id)
+            && !run.applier.recreates_refused
+        {
             let name = directed.by.name();
             found.warnings.push(format!("{name} is told to replace it, with its data, once an update is refused"));
         }
@@ -39,7 +43,7 @@ pub(super) fn honour(
     for ((rendered, found, directed, live), assessment) in replaced.into_iter().zip(assessed) {
         let (id, name) = (&rendered.id, directed.by.name());
         let stake = stake::of(upgrade, id, &live, &assessment.hazards, reader)?;
-        if let Some(stake) = stake.filter(|_| !settings.consents_to_loss(id)) {
+        if let Some(stake) = stake.filter(|_| !run.consents_to_loss(id)) {
             refuse(rendered, found, directed, &stake);
             continue;
         }
@@ -64,15 +68,15 @@ pub(super) fn honour(
 
 /// Whether the applier would delete the live object, and holdfast would not have replaced it first.
 fn is_replaced(upgrade: &Upgrade, rendered: &Rendered, found: &Judgement, directed: Directed, live: &Value) -> bool {
-    let settings = upgrade.settings;
+    let run = upgrade.run;
     if found.verdict() != Verdict::Immutable {
         return matches!(directed.directive, Directive::Replace | Directive::Hook);
     }
     // Whoever asks holdfast to recreate gets its precautions. They are lost on an object that each sync replaces.
-    let policy = settings.on_change_for(&rendered.id, rendered.manifest, live, &FieldPath::default());
+    let policy = run.on_change_for(&rendered.id, rendered.manifest, live, &FieldPath::default());
     match directed.directive {
         Directive::Force => policy != OnChange::Recreate,
-        Directive::Replace | Directive::Hook => !(policy == OnChange::Recreate && settings.plans),
+        Directive::Replace | Directive::Hook => !(policy == OnChange::Recreate && run.purpose.plans),
         Directive::Skip => false,
     }
 }
@@ -89,8 +93,5 @@ fn refuse(rendered: &Rendered, found: &mut Judgement, directed: Directed, stake:
     }
     let reason = format!("{name} is told to delete it and create it anew on each sync. {stake}");
     let problem = Problem::of_object(Category::Blocked, "replaced-by-applier", reason);
-    let means = format!(
-        "take its hook or its Force=true,Replace=true off the manifest and the live object, or allow the loss with {consent}"
-    );
-    found.problems.push(problem.with_remedy("keep its data", means));
+    found.problems.push(problem.with_remedy(Goal::KeepData, Means::DropDirectiveOrConsent(rendered.id.clone())));
 }

@@ -20,10 +20,12 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use crate::judge::{ApplyRequest, Basis, Category, DryRunner, Judgement, Rendered, Upgrade};
+use crate::model::gitops::SYNC_OPTIONS;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, ConflictKind, Judged, Verdict};
-use crate::policy::{OnChange, Settings, mark};
+use crate::policy::{OnChange, mark};
+use crate::run::Request;
 use proof::{Draft, Prover};
 use recreation::Recreation;
 use wisdom::Wisdom;
@@ -82,21 +84,21 @@ pub(crate) fn resolve(
 
 /// What the policy makes of each object. A pin that nobody asked for is made only if it is wise.
 fn follow_policy(prover: &Prover, all: &[Resolution], dry_runner: &mut DryRunner) -> Result<Vec<Draft>, ServerError> {
-    let settings = prover.upgrade.settings;
+    let run = prover.upgrade.run;
     let mut unwise = HashSet::new();
     loop {
         let drafts = prover.prove(all, dry_runner, |at, request, field| {
             if unwise.contains(&at) {
                 return OnChange::Abort;
             }
-            settings.on_change_for(&request.rendered.id, request.rendered.manifest, &request.live, field)
+            run.on_change_for(&request.rendered.id, request.rendered.manifest, &request.live, field)
         })?;
-        if !settings.pins_unasked {
+        if !run.purpose.pins_unasked {
             return Ok(drafts);
         }
         let (wisdom, known) = (Wisdom::new(prover.upgrade, prover.reader, all, &drafts), unwise.len());
         for (at, resolution) in all.iter().enumerate() {
-            if !resolution.is_asked_to_pin(settings) && wisdom.objection(at)?.is_some() {
+            if !resolution.is_asked_to_pin(run) && wisdom.objection(at)?.is_some() {
                 unwise.insert(at);
             }
         }
@@ -127,7 +129,7 @@ impl<'a> Resolution<'a> {
         remedies.dedup();
         let is_unchecked = verdict == Verdict::Unchecked && !rendered.skipped;
         let is_unread = is_unchecked && found.problems.iter().any(|problem| problem.basis == Basis::Failure);
-        let stops = found.stops() || is_unread || (is_unchecked && upgrade.settings.strict);
+        let stops = found.stops() || is_unread || (is_unchecked && upgrade.run.policy.strict);
         let judged = Judged {
             index: rendered.index,
             api_version: rendered.api_version.to_owned(),
@@ -156,10 +158,10 @@ impl<'a> Resolution<'a> {
         self.judged.verdict == Verdict::Immutable && self.found.problems.iter().any(|own| own.can_be_pinned())
     }
 
-    fn is_asked_to_pin(&self, settings: &Settings) -> bool {
+    fn is_asked_to_pin(&self, run: &Request) -> bool {
         let Rendered { id, manifest, .. } = self.rendered;
         let mut conflicts = self.found.problems.iter().filter(|problem| problem.can_be_pinned());
-        conflicts.all(|conflict| settings.asks_for(OnChange::Pin, id, manifest, &conflict.finding.path))
+        conflicts.all(|conflict| run.policy.asks_for(OnChange::Pin, id, manifest, &conflict.finding.path))
     }
 
     fn request(&self, upgrade: &'a Upgrade) -> Option<ApplyRequest<'a>> {
@@ -201,10 +203,17 @@ impl<'a> Resolution<'a> {
 
     fn mark(&mut self, upgrade: &'a Upgrade, draft: &Draft, recreation: &Recreation) {
         let mut edited = draft.manifest().unwrap_or(self.rendered.manifest).clone();
-        self.judged.warnings.extend(mark::add(&mut edited, &recreation.live, &upgrade.settings.mark_for));
+        self.judged.warnings.extend(mark::add(&mut edited, &recreation.live, &upgrade.run.policy.mark_for));
+        if mark::is_for_argocd(&edited) {
+            let clear = upgrade.run.target.kubectl(&["annotate"], &self.judged.id, &[&format!("{SYNC_OPTIONS}-")]);
+            self.judged.warnings.push(format!(
+                "Argo CD reads its marker from the replacement too, and would replace that again. After the sync, run \
+                 `{clear}`"
+            ));
+        }
         (self.judged.action, self.judged.edited) = (Action::Recreate, Some(edited));
         self.judged.warnings.extend(recreation.data());
-        if !self.found.probed && !upgrade.settings.mark_for.is_empty() {
+        if !self.found.probed && !upgrade.run.policy.mark_for.is_empty() {
             self.is_doubted = true;
             self.judged
                 .warnings

@@ -11,20 +11,20 @@ use crate::kinds::{Family, claim, stateful_set};
 use crate::live::Live;
 use crate::model::lookup::{List, Reader, ServerError};
 use crate::model::object::{ObjectId, name, namespace};
-use crate::model::outcome::{Remedy, Way};
-use crate::policy::{Settings, consent_flag};
+use crate::model::remedy::{Asking, Goal, Means, Remedy, Way};
+use crate::run::Request;
 
 /// The objects of an upgrade, each with its id.
-pub(crate) struct Stream<'a> {
+pub(crate) struct NextObjects<'a> {
     pub(crate) objects: Vec<(&'a ObjectId, &'a Value)>,
     pub(crate) live: &'a Live,
-    pub(crate) settings: &'a Settings,
+    pub(crate) run: &'a Request,
 }
 
-impl<'a> Stream<'a> {
+impl<'a> NextObjects<'a> {
     pub(super) fn of(upgrade: &'a Upgrade) -> Self {
         let objects = upgrade.objects.iter().map(|own| (&own.id, own.manifest)).collect();
-        Self { objects, live: upgrade.live, settings: upgrade.settings }
+        Self { objects, live: upgrade.live, run: upgrade.run }
     }
 
     /// The claim that takes a dropped one's place: the one that the operator names, or else the only one that
@@ -32,7 +32,7 @@ impl<'a> Stream<'a> {
     pub(crate) fn successor_of(&self, dropped: &ObjectId) -> Option<(&'a ObjectId, &'a Value)> {
         let beside = self.objects.iter().copied().filter(|(id, _)| id.namespace == dropped.namespace);
         let named = |wanted: &str| beside.clone().find(|(id, _)| id.is("", claim::KIND) && id.name == wanted);
-        if let Some(renamed) = self.settings.renamed.iter().find(|own| own.old == dropped.name) {
+        if let Some(renamed) = self.run.policy.renamed.iter().find(|own| own.old == dropped.name) {
             return named(&renamed.new);
         }
         let mut names = BTreeSet::new();
@@ -41,7 +41,10 @@ impl<'a> Stream<'a> {
                 self.live.get(id).present().iter().flat_map(|live| successors_of(&dropped.name, live, manifest)),
             );
         }
-        names.pop_first().filter(|only| names.is_empty() && self.settings.earlier_name(only).is_none()).and_then(named)
+        names
+            .pop_first()
+            .filter(|only| names.is_empty() && self.run.policy.earlier_name(only).is_none())
+            .and_then(named)
     }
 }
 
@@ -51,14 +54,14 @@ pub(super) fn remedy(
     upgrade: &Upgrade,
     live: &Value,
     manifest: &Value,
-    asking: &str,
+    asking: Option<Asking>,
     reader: &dyn Reader,
 ) -> Result<Option<Remedy>, ServerError> {
     let pairs = match Family::of(live) {
         Family::Claim if claim::has_data_for(live, manifest) => vec![(live.clone(), manifest.clone())],
         Family::StatefulSet => match reader.list("v1", claim::KIND, namespace(live))? {
             List::Known(all) => {
-                stateful_set::successions(live, manifest, &all, |new| upgrade.settings.earlier_name(new))
+                stateful_set::successions(live, manifest, &all, |new| upgrade.run.policy.earlier_name(new))
                     .into_iter()
                     .map(|own| (own.claim.clone(), own.manifest))
                     .collect()
@@ -67,25 +70,18 @@ pub(super) fn remedy(
         },
         _ => Vec::new(),
     };
-    if pairs.is_empty() || !upgrade.settings.mark_for.is_empty() {
+    if pairs.is_empty() || !upgrade.run.policy.mark_for.is_empty() {
         return Ok(None);
     }
     let deletions = Vec::from_iter(pairs.iter().map(|(object, successor)| Deletion { object, successor }));
     let moving = Vec::from_iter(pairs.iter().map(|(claim, _)| ObjectId::of(claim)));
     let assessed = Batch::new(&deletions, Deleter::Recreate, &[], reader).moving(&moving).assess()?;
     let obstacle = assessed.iter().flat_map(|own| &own.hazards).find(|hazard| hazard.severity == Severity::Obstacle);
-    let goal = match name(live) == name(manifest) {
-        true => "move its data".to_owned(),
-        false => format!("move its data to {}", name(manifest)),
-    };
-    let means = match obstacle {
-        Some(obstacle) => format!("not possible as it stands: {}", obstacle.text),
-        None if asking.starts_with("--") || asking.is_empty() => {
-            format!("{asking} --move-data {}", consent_flag(&ObjectId::of(live))).trim_start().to_owned()
-        }
-        None => format!("--move-data, and {asking}"),
-    };
-    let way = (obstacle.is_none() && name(live) == name(manifest)).then_some(Way::Move);
-    let refusal = obstacle.map(|obstacle| obstacle.text.clone());
-    Ok(Some(Remedy { way, refusal, ..Remedy::new(&goal, means) }))
+    let keeps_name = name(live) == name(manifest);
+    let goal = Goal::MoveData { to: (!keeps_name).then(|| name(manifest).to_owned()), stop_first: None };
+    if let Some(obstacle) = obstacle {
+        return Ok(Some(Remedy::new(goal, Means::Blocked(obstacle.text.clone()))));
+    }
+    let means = Means::Move { asking, consent: ObjectId::of(live), renamed: None };
+    Ok(Some(Remedy { way: keeps_name.then_some(Way::Move), ..Remedy::new(goal, means) }))
 }

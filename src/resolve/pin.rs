@@ -153,7 +153,7 @@ fn copy(request: &ApplyRequest, path: &FieldPath, source: &Value, edited: &mut V
             ));
         }
         let secret = is_secret_value(&request.rendered.id, path) || request.upgrade.redactor.leaks(path, value);
-        if secret && request.upgrade.settings.host.commits_output() {
+        if secret && request.upgrade.run.output.is_committed {
             return Err(format!("it would write a Secret's value ({target}) into a file that is committed"));
         }
     }

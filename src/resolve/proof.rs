@@ -169,7 +169,7 @@ impl<'a> Prover<'a> {
         for Problem { finding, .. } in again.problems.iter().filter(|problem| problem.category == Category::Unchecked) {
             let what = if finding.path.steps().is_empty() { "the result".to_owned() } else { finding.path.to_string() };
             let doubt = format!("{what} could not be checked, and may still be refused. {}", finding.reason);
-            if self.upgrade.settings.strict {
+            if self.upgrade.run.policy.strict {
                 return draft.refuse(doubt);
             }
             draft.warnings.push(doubt);

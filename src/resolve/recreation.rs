@@ -11,7 +11,8 @@ use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Action;
-use crate::policy::{OnChange, consent_flag, mark};
+use crate::model::remedy::{Asking, Means};
+use crate::policy::{OnChange, mark};
 
 /// A conflict that is not pinned, and what replacing its object would take.
 pub(super) struct Recreation {
@@ -34,7 +35,7 @@ pub(crate) fn assess(
     replaced: &[(Value, &Value)],
     reader: &dyn Reader,
 ) -> Result<Vec<Assessment>, ServerError> {
-    let deleter = if upgrade.settings.mark_for.is_empty() { Deleter::Recreate } else { Deleter::Applier };
+    let deleter = if upgrade.run.policy.mark_for.is_empty() { Deleter::Recreate } else { Deleter::Applier };
     assess_for(deleter, upgrade, replaced, reader)
 }
 
@@ -70,11 +71,11 @@ pub(super) fn work_through(
     };
     let replaced = Vec::from_iter(requests.iter().map(|(at, request)| (request.live.clone(), successor(*at))));
     // A plan assesses the deletions itself, and knows more. An abort has no plan to follow it.
-    let is_planned = upgrade.settings.plans && requests.iter().all(|(at, _)| drafts[*at].action == Action::Recreate);
+    let is_planned = upgrade.run.purpose.plans && requests.iter().all(|(at, _)| drafts[*at].action == Action::Recreate);
     let assessed = if is_planned { Vec::new() } else { assess(upgrade, &replaced, reader)? };
     let mut hazards = assessed.into_iter().map(|assessment| assessment.hazards);
     for (at, request) in &requests {
-        let own = hazards.next().filter(|_| !upgrade.settings.plans || drafts[*at].action != Action::Recreate);
+        let own = hazards.next().filter(|_| !upgrade.run.purpose.plans || drafts[*at].action != Action::Recreate);
         results[*at] = Some(Recreation::new(request, &all[*at].found, own.unwrap_or_default(), reader)?);
     }
     Ok(())
@@ -90,11 +91,11 @@ impl Recreation {
         let ApplyRequest { upgrade, rendered, live, .. } = request;
         let fields = Vec::from_iter(found.problems.iter().map(|problem| problem.finding.path.clone()));
         let data = Kind::for_id(&rendered.id).data.map(|describe| describe(live, reader)).transpose()?;
-        let consent = upgrade.settings.has_consent(&rendered.id, rendered.manifest, &fields);
-        let (settings, id, manifest) = (upgrade.settings, &rendered.id, rendered.manifest);
-        let is_asked = fields.iter().any(|field| settings.asks_for(OnChange::Recreate, id, manifest, field));
-        let is_wanted = is_asked || settings.acts_on_marks() || mark::names(manifest, live);
-        let moves_data = settings.moves_data(id, manifest);
+        let consent = upgrade.run.has_consent(&rendered.id, rendered.manifest, &fields);
+        let (run, id, manifest) = (upgrade.run, &rendered.id, rendered.manifest);
+        let is_asked = fields.iter().any(|field| run.policy.asks_for(OnChange::Recreate, id, manifest, field));
+        let is_wanted = is_asked || run.acts_on_marks() || mark::names(manifest, live);
+        let moves_data = run.policy.moves_data(id, manifest);
         let recreation = Self { data, consent, is_wanted, moves_data, hazards, refusal: None, live: live.clone() };
         Ok(Self { refusal: recreation.find_refusal(request, found), ..recreation })
     }
@@ -119,13 +120,12 @@ impl Recreation {
     }
 
     /// How to recreate the object, given how to ask for that, with what must be done first.
-    pub(super) fn means(&self, upgrade: &Upgrade, id: &ObjectId, asking: &str) -> String {
-        let means = match self.stake() {
-            Some(stake) => format!("needs consent by name ({asking} {}); {stake}", consent_flag(id)),
-            None => asking.to_owned(),
-        };
-        self.obstacles(upgrade)
-            .fold(means, |means, first| format!("{}. First see to this: {first}", means.trim_end_matches('.')))
+    pub(super) fn means(&self, upgrade: &Upgrade, id: &ObjectId, asking: Asking) -> Means {
+        Means::Recreate {
+            asking,
+            consent: self.stake().map(|stake| (id.clone(), stake.to_owned())),
+            first: self.obstacles(upgrade).map(str::to_owned).collect(),
+        }
     }
 
     /// What must be seen to before the object can be replaced.
@@ -159,11 +159,11 @@ impl Recreation {
             return Some(format!("the server could not validate a replacement ({why})"));
         }
         // An applier acts on its marker at once. Before `holdfast recreate` there is time to clear an obstacle.
-        let by_applier = !request.upgrade.settings.mark_for.is_empty();
+        let by_applier = !request.upgrade.run.policy.mark_for.is_empty();
         let has_claims = matches!(Family::of(&request.live), Family::Claim | Family::StatefulSet);
         if by_applier
             && has_claims
-            && request.upgrade.settings.moves_data(&request.rendered.id, request.rendered.manifest)
+            && request.upgrade.run.policy.moves_data(&request.rendered.id, request.rendered.manifest)
         {
             return Some("the applier would move no data; `holdfast recreate` does, without --mark-for".to_owned());
         }

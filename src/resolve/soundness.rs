@@ -13,7 +13,6 @@ use crate::live::Origin;
 use crate::model::helm::{is_kept, release_of};
 use crate::model::lookup::{Lookup, Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::policy::options::Host;
 
 /// The warnings about a pin that works, or why it does not.
 pub(super) type Checked = Result<Vec<String>, String>;
@@ -113,7 +112,7 @@ impl<'a> Soundness<'a> {
         let in_release = previous.is_some() || (release.is_some() && release == release_of(&request.live));
         let stays = live.or(previous.as_ref()).is_some_and(is_kept);
         // A kustomize function does not see final names.
-        in_release && !stays && self.upgrade.settings.host != Host::Kustomize
+        in_release && !stays && !self.upgrade.run.input.may_be_renamed
     }
 
     /// Who would get a right from the live role that neither version of the release gives them.

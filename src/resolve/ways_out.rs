@@ -10,41 +10,42 @@ use super::wisdom::Wisdom;
 use crate::judge::DryRunner;
 use crate::model::lookup::ServerError;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Remedy, Way};
+use crate::model::outcome::Action;
 use crate::model::path::FieldPath;
-use crate::policy::options::Host;
-use crate::policy::{OnChange, Rule, Settings};
+use crate::model::remedy::{Asking, FlagFault, Goal, Means, Remedy, Way};
+use crate::policy::OnChange;
+use crate::run::Request;
 
 /// The run as it would go with one value of `--on-change`.
 struct Flagged {
-    settings: Settings,
+    run: Request,
     way: Way,
     /// An object at which it would stop.
     stops_at: Option<ObjectId>,
 }
 
 impl Flagged {
-    fn new(settings: &Settings, way: Way) -> Self {
-        Self { settings: Settings { on_change: Some(way.into()), ..settings.clone() }, way, stops_at: None }
+    fn new(run: &Request, way: Way) -> Self {
+        Self { run: run.with_on_change(way.into()), way, stops_at: None }
     }
 
     /// Whether the flag decides for this object, rather than a rule or an annotation.
     fn decides(&self, resolution: &Resolution, recreation: &Recreation) -> bool {
         let policy = |field: &FieldPath| {
-            self.settings.on_change_for(&resolution.rendered.id, resolution.rendered.manifest, &recreation.live, field)
+            self.run.on_change_for(&resolution.rendered.id, resolution.rendered.manifest, &recreation.live, field)
         };
         let conflicts = resolution.found.problems.iter().filter(|problem| problem.can_be_pinned());
-        conflicts.map(|problem| policy(&problem.finding.path)).max() == self.settings.on_change
+        conflicts.map(|problem| policy(&problem.finding.path)).max() == self.run.policy.on_change
     }
 
     /// The flag if it works, and else the rule that does the same for this object alone.
-    fn asking(&self, resolution: &Resolution, recreation: &Recreation) -> String {
-        let why = match &self.stops_at {
-            _ if !self.decides(resolution, recreation) => "a rule or an annotation beats the flag".to_owned(),
-            Some(other) => format!("the flag would stop at {other}"),
-            None => return format!("--on-change {}", self.way.on_change()),
+    fn asking(&self, resolution: &Resolution, recreation: &Recreation) -> Asking {
+        let fault = match &self.stops_at {
+            _ if !self.decides(resolution, recreation) => FlagFault::Overruled,
+            Some(other) => FlagFault::StopsAt(other.clone()),
+            None => return Asking::Flag(self.way),
         };
-        format!("as {why}, make this the policy's first rule: {}", Rule::text(&resolution.rendered.id, self.way))
+        Asking::Rule(resolution.rendered.id.clone(), self.way, Some(fault))
     }
 }
 
@@ -65,12 +66,12 @@ pub(super) fn add(
     recreation::work_through(upgrade, all, drafts, pinned, prover.reader, &mut recreations)?;
     let conflicts = || recreations.iter().enumerate().filter_map(|(at, own)| Some((at, own.as_ref()?)));
 
-    let mut pin = Flagged::new(upgrade.settings, Way::Pin);
-    let is_tried = |at: usize| drafts[at].refusal.is_some() && upgrade.settings.on_change == Some(OnChange::Pin);
+    let mut pin = Flagged::new(upgrade.run, Way::Pin);
+    let is_tried = |at: usize| drafts[at].refusal.is_some() && upgrade.run.policy.on_change == Some(OnChange::Pin);
     let trial = (0..all.len()).any(|at| stops[at] && !is_tried(at)).then(|| {
         prover.prove(all, dry_runner, |at, request, field| match request.rendered {
             _ if stops[at] => OnChange::Pin,
-            own => pin.settings.on_change_for(&own.id, own.manifest, &request.live, field),
+            own => pin.run.on_change_for(&own.id, own.manifest, &request.live, field),
         })
     });
     let trial = trial.transpose()?;
@@ -80,7 +81,7 @@ pub(super) fn add(
     let pins_all = trial.iter().all(|draft| draft.refusal.is_none());
 
     // The flag also replaces what is pinned now, and no line would ask for the consent that this takes.
-    let mut recreate = Flagged::new(upgrade.settings, Way::Recreate);
+    let mut recreate = Flagged::new(upgrade.run, Way::Recreate);
     let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.is_possible(upgrade));
     let stuck = conflicts().find(|(at, own)| is_stuck(*at, own) && recreate.decides(&all[*at], own));
     recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());
@@ -93,26 +94,31 @@ pub(super) fn add(
 
     for (at, recreation) in conflicts().filter(|(at, _)| stops[*at]) {
         let resolution = &mut all[at];
-        let by_pin = trial[at].refusal.clone().map_or_else(|| Ok(pin.asking(resolution, recreation)), Err);
-        let means = || recreation.means(upgrade, &resolution.rendered.id, &recreate.asking(resolution, recreation));
-        let by_recreation = recreation.refusal.clone().map_or_else(|| Ok(means()), Err);
-        let by_hand = (by_pin.is_err() && by_recreation.is_err() && resolution.judged.remedies.is_empty()).then(|| {
-            Remedy::new("undo the change", "edit the manifests or the chart's values until these fields are as live")
+        let mut by_pin = Remedy::pin(match &trial[at].refusal {
+            Some(why) => Err(why.clone()),
+            None => Ok(pin.asking(resolution, recreation)),
         });
-        let (asking, manifest) = (recreate.asking(resolution, recreation), resolution.rendered.manifest);
-        let by_move =
-            by_recreation.is_ok().then(|| moves::remedy(upgrade, &recreation.live, manifest, &asking, prover.reader));
-        let (mut by_pin, mut by_recreation) =
-            (Remedy::by(Action::Pin, by_pin), Remedy::by(Action::Recreate, by_recreation));
+        let asking = recreate.asking(resolution, recreation);
+        let mut by_recreation = Remedy::recreation(match &recreation.refusal {
+            Some(why) => Err(why.clone()),
+            None => Ok(recreation.means(upgrade, &resolution.rendered.id, asking.clone())),
+        });
+        let mut by_move = None;
+        let mut by_hand = None;
+        if recreation.refusal.is_none() {
+            let manifest = resolution.rendered.manifest;
+            by_move = moves::remedy(upgrade, &recreation.live, manifest, Some(asking), prover.reader)?;
+        } else if by_pin.refusal().is_some() && resolution.judged.remedies.is_empty() {
+            by_hand = Some(Remedy::new(Goal::UndoChange, Means::RevertFields));
+        }
         by_pin.resolves_all = pins_all && pin.decides(resolution, recreation);
         by_recreation.way.take_if(|_| recreation.stake().is_some() || recreation.obstacles(upgrade).next().is_some());
         if let Some(objection) = objections.remove(&at).flatten() {
             by_pin.way = None;
             resolution.judged.warnings.push(format!("with a pin, {objection}"));
         }
-        let mut by_move = by_move.transpose()?.flatten();
         for remedy in [&mut by_recreation].into_iter().chain(&mut by_move) {
-            name_the_command(remedy, upgrade.settings);
+            name_the_command(remedy, upgrade.run);
         }
         resolution.judged.remedies.extend([by_pin, by_recreation].into_iter().chain(by_move).chain(by_hand));
     }
@@ -120,8 +126,8 @@ pub(super) fn add(
 }
 
 /// In a pipe, the flag alone would hand a mark to an applier that does nothing with it.
-pub(super) fn name_the_command(remedy: &mut Remedy, settings: &Settings) {
-    if remedy.refusal.is_none() && settings.host != Host::Helm && !settings.acts_on_marks() {
-        remedy.command = Some("holdfast recreate");
+pub(super) fn name_the_command(remedy: &mut Remedy, run: &Request) {
+    if remedy.refusal().is_none() && !run.applier.creates_successors && !run.acts_on_marks() {
+        remedy.is_for_recreate = true;
     }
 }

@@ -18,7 +18,6 @@ mod layers;
 mod limits;
 mod policy_files;
 mod reach;
-mod released_api;
 mod selection;
 mod status;
 mod tables;

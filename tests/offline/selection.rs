@@ -271,14 +271,12 @@ fn holds(listed: bool) {
         };
 
         let (aborted, _) = run(live, known, chart, OnChange::Abort);
-        let mut ways = aborted.objects.iter().flat_map(|object| &object.remedies);
-        let is_suggested = ways.any(|way| way.means == "--on-change pin");
+        let is_suggested = means_of_aborted(&aborted).concat().contains(&"--on-change pin".to_owned());
         assert_eq!(is_suggested, aborted.exit_code() == 1 && outcome.exit_code() == 0, "{}", told());
         if outcome.exit_code() != 0 {
-            let mut ways = outcome.with_action(Action::Abort).map(|object| &object.remedies);
             let recreates = |means: &str| means == "--on-change recreate" || means.ends_with("onChange: recreate}");
             assert!(
-                ways.all(|ways| ways.iter().any(|way| recreates(&way.means))),
+                means_of_aborted(&outcome).iter().all(|ways| ways.iter().any(|means| recreates(means))),
                 "{}\n{}",
                 told(),
                 holdfast::report::json::render(&outcome)
@@ -458,4 +456,12 @@ fn a_peer_that_reaches_further_keeps_what_it_selected_there_and_minds_only_the_p
     };
     assert_eq!(peer.after_pin("database", Some(&world("stores")), &[]), Ok(json!(["database", "db"])));
     assert!(peer.after_pin("database", Some(&world("sales")), &[]).unwrap_err().contains("take in Pod till/db"));
+}
+
+/// The means of the remedies of each object that stops the run, as the JSON report words them.
+fn means_of_aborted(outcome: &Outcome) -> Vec<Vec<String>> {
+    let report: Value = serde_json::from_str(&holdfast::report::json::render(outcome)).unwrap();
+    let aborted = report["objects"].as_array().unwrap().iter().filter(|object| object["action"] == "abort");
+    let means = |remedy: &Value| remedy["means"].as_str().unwrap().to_owned();
+    aborted.map(|object| object["remedies"].as_array().unwrap().iter().map(means).collect()).collect()
 }

@@ -26,10 +26,10 @@ pub fn offline(
     holdfast::check(&manifests, &mut live, &options).unwrap().objects.remove(0)
 }
 
-/// An object's findings and remedies on one line, for a failure's message.
+/// An object's findings on one line, for a failure's message.
 pub fn explain(judged: &Judged) -> String {
     let findings = judged.findings.iter().map(|f| format!("[{}] {} {} -> {}", f.rule, f.path, f.live, f.desired));
-    findings.chain(judged.remedies.iter().map(|remedy| remedy.means.clone())).collect::<Vec<_>>().join("; ")
+    findings.collect::<Vec<_>>().join("; ")
 }
 
 /// `holdfast check` on these manifests: its exit status must be `status`, and it gives the report's objects.

@@ -8,9 +8,10 @@ use super::secrecy::Secrecy;
 use super::stamps::Stamps;
 use crate::manifest::Manifest;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, Judged, Outcome, Remedy, Verdict};
+use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
+use crate::model::remedy::Remedy;
 use crate::model::status::Concern;
 
 /// A warning names this many fields.
@@ -65,7 +66,7 @@ impl Plan {
 /// Takes back a pin that no patch can carry.
 pub(crate) fn refuse_pin(object: &mut Judged, why: String) {
     (object.action, object.edited) = (Action::Abort, None);
-    object.remedies.push(Remedy::by(Action::Pin, Err(why)));
+    object.remedies.push(Remedy::pin(Err(why)));
 }
 
 /// What patches are made from.

@@ -149,12 +149,11 @@ impl<'a> HelmRelease<'a> {
 
     /// Whether helm-controller uninstalls the release when this action fails. Mirrors its `actionForState`.
     pub(crate) fn uninstalls_after_failed(&self, action: HelmAction) -> bool {
-        let settings = self.settings_for(action);
-        let is_uninstall = action == HelmAction::Install || text(settings, "/remediation/strategy") == "uninstall";
-        let retries = at(settings, "/remediation/retries");
-        let remediates =
-            (!retries.is_null() && retries != 0) || at(settings, "/remediation/remediateLastFailure") == true;
-        is_uninstall && remediates && text(settings, "/strategy/name") != "RetryOnFailure"
+        let run = self.settings_for(action);
+        let is_uninstall = action == HelmAction::Install || text(run, "/remediation/strategy") == "uninstall";
+        let retries = at(run, "/remediation/retries");
+        let remediates = (!retries.is_null() && retries != 0) || at(run, "/remediation/remediateLastFailure") == true;
+        is_uninstall && remediates && text(run, "/strategy/name") != "RetryOnFailure"
     }
 
     pub(crate) fn runs_hooks(&self, action: HelmAction) -> bool {

@@ -13,6 +13,8 @@ use crate::model::object::ObjectId;
 use crate::model::outcome::Judged;
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
+use crate::model::remedy::Means;
+use crate::report;
 use crate::resolve::record;
 
 /// A shorter value in a name or a key is taken for chance: a database's user is often named like its chart.
@@ -119,10 +121,15 @@ impl Secrecy {
             }
         }
         let reasons = object.findings.iter_mut().map(|finding| &mut finding.reason);
-        let means = object.remedies.iter_mut().map(|remedy| &mut remedy.means);
-        for text in reasons.chain(means).chain(&mut object.warnings) {
+        for text in reasons.chain(&mut object.warnings) {
             if self.origin(&text.as_str().into()).is_some() {
                 *text = redactor.server_text(&ObjectId::default(), text, &[]);
+            }
+        }
+        for remedy in &mut object.remedies {
+            let text = report::remedy::means(&remedy.means);
+            if self.origin(&text.as_str().into()).is_some() {
+                remedy.means = Means::Masked(redactor.server_text(&ObjectId::default(), &text, &[]));
             }
         }
     }

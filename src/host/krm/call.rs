@@ -10,14 +10,14 @@ use crate::judge::CheckError;
 use crate::live::Live;
 use crate::live::file::is_snapshot;
 use crate::live::withheld::SnapshotKey;
-use crate::manifest::{Change, Manifest, Stream, append, is_list, to_yaml_by_item};
+use crate::manifest::{Change, Manifest, Stream, append, take_items, to_yaml_by_item};
 use crate::model::object::{annotation, items, set_annotation, text};
 use crate::model::outcome::{Outcome, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::words::first_few;
-use crate::policy::options::Host;
-use crate::policy::{Policy, REPEATED, Settings};
+use crate::policy::{Policy, REPEATED};
 use crate::report::{Rerun, Setting};
+use crate::run::{InputTraits, OutputTraits, Request};
 
 /// What reports call the live state that an item gave.
 pub(crate) const SNAPSHOT: &str = "the snapshot";
@@ -26,20 +26,27 @@ const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 const KUSTOMIZE_ID: &str = "kustomize.config.k8s.io/id";
 /// kpt sets this on every item that it reads from a file.
 const KPT_INDENT: &str = "internal.config.kubernetes.io/seqindent";
-const FLAGS_ARE_KEYS: &str =
-    "A flag is a key of the function's config: `onChange: pin` in a Policy's spec, `on-change: pin` in a ConfigMap.\n";
+
+/// What has sent the items.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    /// kustomize, which may rename them afterwards.
+    Transformer,
+    /// kustomize, which takes the final objects that holdfast has built.
+    Generator,
+    /// kpt or anything else, which may write the reply over files that users commit.
+    Package,
+}
 
 pub(crate) struct Call<'a> {
     stream: &'a Stream<'a>,
     /// The ResourceList, with null where each item was.
     list: Value,
     is_json: bool,
-    host: Host,
+    caller: Caller,
     items: Vec<Manifest>,
     /// Where each item is in the ResourceList.
     places: Vec<FieldPath>,
-    /// Whether the items came from elsewhere, and take the place of those that were sent.
-    generated: bool,
 }
 
 impl<'a> Call<'a> {
@@ -54,15 +61,19 @@ impl<'a> Call<'a> {
             several if several.iter().any(is_list) => return Err(KrmError::NotAlone),
             _ => return Ok(None),
         };
-        if !(list["results"].is_null() || list["results"].is_array()) {
-            return Err(wrong(FieldPath::of(&["results"]), "this is not a list"));
+        for key in ["results", "items"] {
+            if !list[key].is_null() && !list[key].is_array() {
+                return Err(wrong(FieldPath::of(&[key]), "this is not a list"));
+            }
         }
         // Anything but kustomize may write the reply over files, so it gets kpt's caution.
         let from_kustomize = items(&list, "/items")
             .iter()
             .all(|item| annotation(item, KUSTOMIZE_ID).is_some() && annotation(item, KPT_INDENT).is_none());
-        let mut found = Vec::new();
-        take_items(&mut list, &FieldPath::default(), &mut found)?;
+        let found = take_items(&mut list);
+        if let Some((place, _)) = found.iter().find(|(_, item)| !item.is_object()) {
+            return Err(wrong(place.clone(), "this is not a Kubernetes object"));
+        }
         let manifest = |value: Value| Manifest {
             source: results::file_annotation(&value, "path").filter(|_| !from_kustomize).map(str::to_owned),
             value,
@@ -73,10 +84,9 @@ impl<'a> Call<'a> {
             stream,
             list,
             is_json: input.trim_start_matches('\u{feff}').trim_start().starts_with('{'),
-            host: if from_kustomize { Host::Kustomize } else { Host::Kpt },
+            caller: if from_kustomize { Caller::Transformer } else { Caller::Package },
             items,
             places,
-            generated: false,
         }))
     }
 
@@ -84,11 +94,20 @@ impl<'a> Call<'a> {
         &self.items
     }
 
-    /// `settings`, with what the host decides.
-    pub(crate) fn settings(&self, settings: Settings) -> Settings {
+    /// The request, with what the caller does to the items.
+    pub(crate) fn request(&self, operators: Request) -> Request {
         let local = self.items.iter().map(|item| &item.value).filter(|item| annotation(item, LOCAL_CONFIG).is_some());
-        let unapplied = local.map(|item| json!({"kind": item["kind"], "metadata": item["metadata"]}));
-        Settings { host: self.host, unapplied: unapplied.collect(), advises: true, ..settings }
+        let input = InputTraits {
+            may_be_renamed: self.caller == Caller::Transformer,
+            unapplied: local.map(|item| json!({"kind": item["kind"], "metadata": item["metadata"]})).collect(),
+            ..InputTraits::default()
+        };
+        let output = OutputTraits {
+            is_committed: self.caller == Caller::Package,
+            has_fixed_names: self.caller != Caller::Generator,
+            is_patches: false,
+        };
+        Request { input, output, ..operators }.advising()
     }
 
     /// The policy that `functionConfig` gives; none if there is no config, or it sets nothing.
@@ -106,13 +125,13 @@ impl<'a> Call<'a> {
     }
 
     /// The live state that the Snapshot items give, if there are any.
-    pub(crate) fn snapshot(&self, settings: &Settings, key: Option<SnapshotKey>) -> Result<Option<Live>, KrmError> {
+    pub(crate) fn snapshot(&self, run: &Request, key: Option<SnapshotKey>) -> Result<Option<Live>, KrmError> {
         let snapshots: Vec<_> = self.items.iter().map(|item| &item.value).filter(|v| is_snapshot(v)).collect();
         if snapshots.is_empty() {
             return Ok(None);
         }
         let mut live = Live::from_objects_with(snapshots, key).map_err(KrmError::Snapshot)?;
-        live.version = settings.kube_version.or(live.version);
+        live.version = run.policy.kube_version.or(live.version);
         Ok(Some(live))
     }
 
@@ -130,7 +149,8 @@ impl<'a> Call<'a> {
     pub(crate) fn generate(&mut self, manifests: Vec<Manifest>) {
         self.places = (0..manifests.len()).map(|index| FieldPath::of(&["items"]).index(index)).collect();
         self.list["items"] = vec![Value::Null; manifests.len()].into();
-        (self.items, self.host, self.generated) = (manifests, Host::Pipe, true);
+        self.items = manifests;
+        self.caller = Caller::Generator;
     }
 
     /// The error of a check, in terms of the ResourceList.
@@ -140,7 +160,7 @@ impl<'a> Call<'a> {
                 Some(file) => wrong(self.places[index].clone(), &format!("{problem} ({file})")),
                 None => wrong(self.places[index].clone(), &problem),
             },
-            CheckError::Live(_) if self.host == Host::Kustomize => KrmError::BelowOverlay(error),
+            CheckError::Live(_) if self.caller == Caller::Transformer => KrmError::BelowOverlay(error),
             CheckError::Live(_) | CheckError::Policy(_) | CheckError::Server(_) => KrmError::Check(error),
         }
     }
@@ -148,7 +168,7 @@ impl<'a> Call<'a> {
     /// Nothing tells a transformer of the overlays above it, so it cannot be sure that an object is new.
     pub(crate) fn caveat(&self, outcome: &Outcome) -> Option<String> {
         let new: Vec<_> = outcome.objects.iter().filter(|object| object.verdict == Verdict::New).collect();
-        if self.host != Host::Kustomize || new.is_empty() {
+        if self.caller != Caller::Transformer || new.is_empty() {
             return None;
         }
 
@@ -161,22 +181,11 @@ impl<'a> Call<'a> {
 
     /// `setting`, with what the host decides.
     pub(crate) fn setting(&self, setting: Setting) -> Setting {
-        let command = match self.host {
-            Host::Kpt => "run `holdfast recreate` on the package's folder",
-            _ => "pipe the output of `kustomize build` to `holdfast recreate`",
+        let command = match self.caller {
+            Caller::Package => "run `holdfast recreate` on the package's folder",
+            Caller::Transformer | Caller::Generator => "pipe the output of `kustomize build` to `holdfast recreate`",
         };
         Setting { filtering: true, rerun: Rerun::Config, recreate_command: command.to_owned(), ..setting }
-    }
-
-    /// `diagnostics`, with what a function's user must know to follow them.
-    pub(crate) fn diagnostics(outcome: &Outcome, mut diagnostics: String) -> String {
-        let mut remedies = outcome.objects.iter().flat_map(|object| &object.remedies);
-        if remedies.any(|remedy| remedy.action.is_some()) {
-            // What resolves the run stays the last paragraph.
-            let last = diagnostics.rfind("\n\n").filter(|_| outcome.advice.is_some());
-            diagnostics.insert_str(last.map_or(diagnostics.len(), |at| at + 1), FLAGS_ARE_KEYS);
-        }
-        diagnostics
     }
 
     /// The answer, in pieces. A run that fails edits no item, not even those that it could have pinned.
@@ -185,7 +194,7 @@ impl<'a> Call<'a> {
         let found = results::of(outcome, &self.items);
         let results = (!found.is_empty()).then(|| items(&self.list, "/results").iter().cloned().chain(found).collect());
         // kpt's WASM runtime takes only YAML for success.
-        if self.is_json || self.generated {
+        if self.is_json || self.caller == Caller::Generator {
             return Box::new(to_yaml_by_item(self.into_list(edits, results)).map(Cow::Owned));
         }
         let past_the_end = FieldPath::of(&["items"]).index(usize::MAX);
@@ -220,24 +229,6 @@ impl<'a> Call<'a> {
         }
         edits
     }
-}
-
-/// Moves out the objects of the list at `place`, and those of the Lists among them.
-fn take_items(list: &mut Value, place: &FieldPath, found: &mut Vec<(FieldPath, Value)>) -> Result<(), KrmError> {
-    if !(list["items"].is_null() || list["items"].is_array()) {
-        return Err(wrong(place.key("items"), "this is not a list"));
-    }
-    for (index, item) in list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().enumerate() {
-        let place = place.key("items").index(index);
-        if !item.is_object() {
-            return Err(wrong(place, "this is not a Kubernetes object"));
-        } else if is_list(item) {
-            take_items(item, &place, found)?;
-        } else {
-            found.push((place, item.take()));
-        }
-    }
-    Ok(())
 }
 
 fn wrong(path: FieldPath, problem: &str) -> KrmError {

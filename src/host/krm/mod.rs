@@ -1,6 +1,8 @@
 //! The KRM function: a ResourceList in, and a ResourceList with pins, marks and results out.
 
 mod call;
+#[cfg(feature = "cli")]
+pub(crate) mod native;
 mod results;
 
 use crate::check::check_with;
@@ -9,9 +11,10 @@ use crate::live::file::LiveError;
 use crate::manifest::{ReadError, Stream};
 use crate::model::path::FieldPath;
 use crate::model::redact::printable;
-use crate::policy::options::Probe;
-use crate::policy::{PolicyError, Settings};
+use crate::policy::PolicyError;
+use crate::policy::Probe;
 use crate::report::{Setting, text};
+use crate::run::{GivenFlags, Request};
 
 pub(crate) use call::{Call, SNAPSHOT};
 
@@ -67,30 +70,29 @@ pub fn run(input: &str) -> Reply {
 fn sandboxed(input: &str) -> Result<Reply, KrmError> {
     let mut stream = Stream::read(input).map_err(KrmError::Read)?;
     let call = Call::of(input, &mut stream)?.ok_or(KrmError::NotAResourceList)?;
-    let settings = call.settings(Settings::default().over(call.policy()?.unwrap_or_default()));
-    refuse_native_keys(&settings)?;
-    let mut live = call.snapshot(&settings, None)?.ok_or(KrmError::NoSnapshot)?;
-    let mut outcome = check_with(call.items(), &mut live, &settings, None).map_err(|error| call.explain(error))?;
+    let run = call.request(Request::new(GivenFlags::default(), call.policy()?.unwrap_or_default()));
+    refuse_native_keys(&run)?;
+    let mut live = call.snapshot(&run, None)?.ok_or(KrmError::NoSnapshot)?;
+    let mut outcome = check_with(call.items(), &mut live, &run, None).map_err(|error| call.explain(error))?;
     outcome.notes.extend(call.caveat(&outcome));
     let setting = call.setting(Setting { place: SNAPSHOT.to_owned(), ..Setting::default() });
-    let diagnostics = if text::is_eventful(&outcome) { text::render(&outcome, &setting) } else { String::new() };
-    let stderr = Call::diagnostics(&outcome, diagnostics);
+    let stderr = text::diagnostics(&outcome, &setting);
     Ok(Reply { stdout: call.reply(&outcome).collect(), stderr, status: outcome.exit_code() })
 }
 
 /// Ignoring one of these would check something other than what the user asked for.
-fn refuse_native_keys(settings: &Settings) -> Result<(), KrmError> {
+fn refuse_native_keys(run: &Request) -> Result<(), KrmError> {
     let keys = [
-        ("live", settings.live.is_some()),
-        ("previous", settings.previous.is_some()),
-        ("context", settings.context.is_some()),
-        ("kubeconfig", settings.kubeconfig.is_some()),
-        ("kustomization", settings.kustomization.is_some()),
-        ("verbose", settings.verbose),
-        ("report", settings.report.is_some()),
-        ("timeout", settings.timeout.is_some()),
-        ("onError", settings.on_error.is_some()),
-        ("probe", settings.probe.is_some_and(|probe| probe != Probe::None)),
+        ("live", run.policy.live.is_some()),
+        ("previous", run.policy.previous.is_some()),
+        ("context", run.policy.context.is_some()),
+        ("kubeconfig", run.policy.kubeconfig.is_some()),
+        ("kustomization", run.policy.kustomization.is_some()),
+        ("verbose", run.policy.verbose),
+        ("report", run.policy.report.is_some()),
+        ("timeout", run.policy.timeout.is_some()),
+        ("onError", run.policy.on_error.is_some()),
+        ("probe", run.policy.probe.is_some_and(|probe| probe != Probe::None)),
     ];
     let given: Vec<_> = keys.into_iter().filter_map(|(key, given)| given.then_some(key)).collect();
     if given.is_empty() { Ok(()) } else { Err(KrmError::NativeOnly(given.join(", "))) }

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use crate::manifest::Manifest;
 use crate::model::object::{annotation, text};
-use crate::model::outcome::{Action, Finding, Judged, Outcome, Remedy, Verdict};
+use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
 use crate::model::redact::{Shown, printable};
-use crate::report::{Entry, headline};
+use crate::model::remedy::Remedy;
+use crate::report::{Entry, headline, remedy};
 
 /// One result for each finding, warning and note. Orchestrators print them, so all text is made printable.
 pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
@@ -44,7 +45,7 @@ fn severity(action: Action) -> &'static str {
 }
 
 fn ways(remedies: &[Remedy]) -> String {
-    remedies.iter().map(|way| format!(" To {}: {}.", way.goal, way.text())).collect()
+    remedies.iter().map(|way| format!(" To {}: {}.", remedy::goal(&way.goal), remedy::text(way))).collect()
 }
 
 /// The `path` or `index` by which an orchestrator remembers an item's file.

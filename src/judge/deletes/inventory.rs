@@ -12,8 +12,7 @@ use crate::model::lookup::{List, Query, ServerError};
 use crate::model::object::{DEFINITION_KIND, ObjectId, controller_of, owner_id, owner_references, text};
 use crate::model::parallel;
 use crate::model::pruner::{MARKS, Pruner};
-use crate::policy::Settings;
-use crate::policy::options::Host;
+use crate::run::Request;
 
 /// The kinds that hold data, each with whether it has a namespace. Any other holds data only as an owner of these.
 const HOLDERS: [(&str, &str, bool); 5] = [
@@ -38,13 +37,13 @@ pub(crate) struct Inventory {
 pub(in crate::judge) fn take(
     rendered: &[&Rendered],
     live: &mut Live,
-    settings: &Settings,
+    run: &Request,
     server: Option<&dyn Server>,
 ) -> Result<Inventory, ServerError> {
     let mut inventory = Inventory::default();
-    let is_told = settings.release.is_some() || settings.previous.is_some() || live.origin == Origin::Render;
+    let is_told = run.target.release.is_some() || run.policy.previous.is_some() || live.origin == Origin::Render;
     // A transformer does not see final names, and a recreation deletes only what it replaces.
-    if is_told || !settings.may_prune() || settings.plans || !matches!(settings.host, Host::Pipe | Host::Kpt) {
+    if is_told || !run.may_prune() || run.purpose.plans || run.input.may_be_renamed || run.applier.always_prunes {
         return Ok(inventory);
     }
     let known = &*live;

@@ -17,6 +17,7 @@ use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, is_terminating, set_namespace, text};
 use crate::model::outcome::DeleteCause;
 use crate::model::pruner::Pruner;
+use crate::run::Operation;
 use crate::schema::Shape;
 
 /// One object that the applier will delete.
@@ -86,16 +87,18 @@ impl Delete {
 
 /// An object of the last release that the manifests no longer have.
 fn dropped(upgrade: &Upgrade, id: &ObjectId, last: &Value) -> Option<Delete> {
-    let settings = upgrade.settings;
-    let cause = if settings.uninstalls { DeleteCause::Uninstall } else { DeleteCause::Dropped };
+    let run = upgrade.run;
+    let cause =
+        if run.applier.operation == Operation::Uninstall { DeleteCause::Uninstall } else { DeleteCause::Dropped };
     let mut delete = Delete::of(upgrade, id, last, cause)?;
     delete.pruner = pruner_of(upgrade, &delete);
     delete.last = Some(last.clone());
-    let is_spared = if settings.uninstalls { helm::is_kept_by_uninstall(last) } else { delete.is_kept() };
+    let is_spared =
+        if run.applier.operation == Operation::Uninstall { helm::is_kept_by_uninstall(last) } else { delete.is_kept() };
     // kustomize-controller prunes only what has its labels.
-    let is_disowned = settings.applied_by.is_some()
+    let is_disowned = run.target.kustomization.is_some()
         && delete.unknown.is_none()
-        && gitops::kustomization_of(&delete.object) != settings.applied_by;
+        && gitops::kustomization_of(&delete.object) != run.target.kustomization;
     if is_spared || is_disowned {
         return None;
     }
@@ -114,16 +117,16 @@ fn pruned(upgrade: &Upgrade, id: &ObjectId) -> Option<Delete> {
 
 /// What the run's settings say of the applier beats what the object says.
 fn pruner_of(upgrade: &Upgrade, delete: &Delete) -> Option<Pruner> {
-    let settings = upgrade.settings;
-    if let Some(kustomization) = &settings.applied_by {
+    let run = upgrade.run;
+    if let Some(kustomization) = &run.target.kustomization {
         return Some(Pruner::Kustomization(kustomization.clone()));
     }
-    let method = Method::of(&delete.id, Some(&mut delete.object.clone()), Shape::Unknown, upgrade.live, settings);
-    if method.applier.is_helm() || (settings.applier.is_none() && settings.release.is_some()) {
+    let method = Method::of(&delete.id, Some(&mut delete.object.clone()), Shape::Unknown, upgrade.live, run);
+    if method.applier.is_helm() || (run.applier.method.is_none() && run.target.release.is_some()) {
         let unnamed = || ReleaseId { namespace: String::new(), name: String::new() };
-        return Some(Pruner::Release(settings.release.clone().unwrap_or_else(unnamed)));
+        return Some(Pruner::Release(run.target.release.clone().unwrap_or_else(unnamed)));
     }
-    match method.controllers(settings).as_slice() {
+    match method.controllers(run).as_slice() {
         [Controller::Argocd] => Some(Pruner::Application(String::new())),
         [Controller::Kustomize] => Some(Pruner::Kustomization(ObjectId::default())),
         _ => Pruner::of(&delete.object).filter(|pruner| !matches!(pruner, Pruner::Release(_))),
@@ -132,15 +135,16 @@ fn pruner_of(upgrade: &Upgrade, delete: &Delete) -> Option<Pruner> {
 
 /// The release that has taken the object over. Flux stamps the release's own namespace, not that of its records.
 fn other_release(upgrade: &Upgrade, object: &Value) -> Option<ReleaseId> {
-    let (release, owner) = (upgrade.settings.release.as_ref()?, helm::release_of(object)?);
-    let is_near = owner.namespace == release.namespace || Some(&owner.namespace) == upgrade.settings.namespace.as_ref();
+    let (release, owner) = (upgrade.run.target.release.as_ref()?, helm::release_of(object)?);
+    let is_near =
+        owner.namespace == release.namespace || Some(&owner.namespace) == upgrade.run.target.namespace.as_ref();
     let is_ours = owner.name == release.name && is_near;
     (!is_ours && upgrade.live.origin != Origin::Render).then_some(owner)
 }
 
 /// Some releases of Helm update an object whose `apiVersion` changes, and then delete it under its old one.
 fn in_new_version(upgrade: &Upgrade) -> Vec<Delete> {
-    let Some(ask_version) = upgrade.settings.helm_version else { return Vec::new() };
+    let Some(ask_version) = upgrade.run.applier.ask_version else { return Vec::new() };
     let mut deletes = Vec::new();
     for rendered in upgrade.objects {
         let last = upgrade.live.previous_api_version(&rendered.id);
@@ -158,16 +162,17 @@ fn in_new_version(upgrade: &Upgrade) -> Vec<Delete> {
 
 /// Helm undoes a failure by an uninstall or a rollback, and both delete what the attempt has adopted.
 fn adopted(upgrade: &Upgrade) -> Vec<Delete> {
-    let settings = upgrade.settings;
-    let Some(release) = settings.release.as_ref().filter(|_| settings.undoes_failure) else { return Vec::new() };
-    let is_install = settings.installs || upgrade.live.releases.get(release) == Some(&Release::Absent);
+    let run = upgrade.run;
+    let Some(release) = run.target.release.as_ref().filter(|_| run.applier.undoes_failure) else { return Vec::new() };
+    let is_install =
+        run.applier.operation == Operation::Install || upgrade.live.releases.get(release) == Some(&Release::Absent);
     let mut deletes = Vec::new();
     for rendered in upgrade.objects {
         if !is_install && upgrade.live.previous_api_version(&rendered.id).is_some() {
             continue;
         }
         let Some(live) = upgrade.live.get(&rendered.id).present() else { continue };
-        let is_adopted = settings.takes_ownership || helm::belongs_to(&live, release);
+        let is_adopted = run.applier.adopts || helm::belongs_to(&live, release);
         let is_kept = match is_install {
             true => helm::is_kept_by_uninstall(rendered.manifest),
             false => helm::is_kept(&live) || helm::is_kept(rendered.manifest),

@@ -7,6 +7,7 @@ use crate::kinds::mounts::Container;
 use crate::kinds::{Kind, workload};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::text;
+use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::Concern;
 
 pub(super) fn compare<'a>(
@@ -45,12 +46,15 @@ pub(super) fn compare<'a>(
             rendered: transition.rendered,
             finding: transition.finding(upgrade, "data-format", path, values, reason),
             subjects: vec![id.clone(), transition.old_id.clone()],
-            goal: "go on, once you have seen to the data",
+            goal: Goal::AcceptVersion,
             left: Vec::new(),
             successor: None,
             predecessor: None,
             fixes: Ok(vec![(transition.rendered.index, fix)]),
-            by_hand: ("stay on this version", format!("set the chart's values to an image of {format} {from}")),
+            by_hand: Remedy::new(
+                Goal::StayOnVersion,
+                Means::KeepImageByValues { format: format.to_string(), version: from.to_string() },
+            ),
         });
     }
     Ok(())
@@ -59,7 +63,7 @@ pub(super) fn compare<'a>(
 /// The rows of two containers that keep the same format. The policy's own come first.
 fn rows<'u>(upgrade: &'u Upgrade, old: &Container, new: &Container) -> Option<(&'u DataFormat, &'u DataFormat)> {
     let row = |container: &Container| {
-        upgrade.settings.formats.iter().chain(&*FORMATS).find(|row| row.is_for(container.image()))
+        upgrade.run.policy.formats.iter().chain(&*FORMATS).find(|row| row.is_for(container.image()))
     };
     row(old).zip(row(new)).filter(|(old, new)| old.name == new.name)
 }

@@ -21,6 +21,7 @@ use crate::model::object::{ObjectId, is_terminating};
 use crate::model::outcome::{Action, Finding, Judged, Verdict};
 use crate::model::parallel;
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Remedy};
 use crate::model::status::Concern;
 
 /// A workload that has a claim holds one of these in its text.
@@ -34,7 +35,7 @@ pub(crate) struct Break<'a> {
     /// The objects for which consent allows it. The first is the one to offer.
     pub(crate) subjects: Vec<ObjectId>,
     /// What that consent means.
-    pub(crate) goal: &'static str,
+    pub(crate) goal: Goal,
     /// The claims that are left behind.
     pub(crate) left: Vec<ObjectId>,
     /// The claim that takes their place, if that is a plain one.
@@ -43,8 +44,8 @@ pub(crate) struct Break<'a> {
     pub(crate) predecessor: Option<ObjectId>,
     /// What keeps the data in reach, each with its manifest's position; or why nothing can.
     pub(crate) fixes: Result<Vec<(usize, Fix)>, String>,
-    /// What a person can do, as a goal and its means.
-    pub(crate) by_hand: (&'static str, String),
+    /// What a person can do.
+    pub(crate) by_hand: Remedy,
 }
 
 /// An edit that a pin makes. It names its place, and so fits the manifest with or without other pins.

@@ -8,6 +8,7 @@ use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, name};
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::words::first_few;
 
 pub(super) fn compare<'a>(
@@ -46,12 +47,12 @@ pub(super) fn compare<'a>(
         rendered,
         finding: transition.finding(upgrade, "data-out-of-reach", field, values, reason),
         subjects: vec![old_id.clone()],
-        goal: "start afresh",
+        goal: Goal::StartAfresh,
         left,
         successor: None,
         predecessor: None,
         fixes: Ok(vec![(rendered.index, fix)]),
-        by_hand: ("stay on its data", "set the chart's values so that the ordinals stay".to_owned()),
+        by_hand: Remedy::new(Goal::StayOnData, Means::KeepOrdinalsByValues),
     });
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Finding, Judged};
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::Concern;
 
 /// A shorter value turns up in other objects by chance.
@@ -34,7 +35,7 @@ pub(super) fn compare<'a>(
     reader: &dyn Reader,
     reach: &mut Reach<'a>,
 ) -> Result<(), ServerError> {
-    let Some(renderer) = &upgrade.settings.renderer else { return Ok(()) };
+    let Some(renderer) = &upgrade.run.input.renderer else { return Ok(()) };
     let mut changes = BTreeMap::new();
     for transition in transitions {
         let found = changes_under(upgrade, transition, judged);
@@ -131,26 +132,27 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &Change<'a>) -> Break<'a> {
     let reason = format!(
         "The chart generates this key anew in every render. {reader} reads it, and may have stored the live value with its data."
     );
-    let by_hand = match upgrade.settings.no_lookup {
-        true => ("if the chart keeps it by `lookup`", "--dry-run=server"),
-        false => ("fix it for good", "give the chart the live value, or an existing Secret that holds it"),
+    let by_hand = if upgrade.run.input.lacks_lookup {
+        Remedy::new(Goal::TrustLookup, Means::Flag("--dry-run=server"))
+    } else {
+        Remedy::new(Goal::FixSecret, Means::GiveChartLiveSecret)
     };
     Break {
         rendered: secret,
         finding: Finding { rule: "generated-secret".to_owned(), path, live, desired, reason },
         subjects: vec![secret.id.clone()],
-        goal: "take a new value",
+        goal: Goal::TakeNewSecret,
         left: Vec::new(),
         successor: None,
         predecessor: None,
         fixes: fixes(upgrade, change),
-        by_hand: (by_hand.0, by_hand.1.to_owned()),
+        by_hand,
     }
 }
 
 /// Puts the live value back, in every Secret that has the generated one.
 fn fixes(upgrade: &Upgrade, change: &Change) -> Result<Vec<(usize, Fix)>, String> {
-    if upgrade.settings.host.commits_output() {
+    if upgrade.run.output.is_committed {
         return Err("it would write a Secret's value into a file that is committed".to_owned());
     }
     let mut fixes = Vec::new();

@@ -9,9 +9,9 @@ use crate::kinds::{Family, Kind, claim, volume};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, annotation, items, name, text};
 use crate::model::path::FieldPath;
+use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::Concern;
 use crate::model::words::{first_few, has_word};
-use crate::policy::options::Host;
 
 /// The fields by which an autoscaler names its workload.
 const TARGETS: [&str; 2] = ["scaleTargetRef", "targetRef"];
@@ -76,12 +76,12 @@ pub(super) fn follow<'a>(
             rendered: transition.rendered,
             finding,
             subjects,
-            goal: "start afresh",
+            goal: Goal::StartAfresh,
             left,
             successor,
             predecessor: transition.is_renamed().then(|| transition.old_id.clone()),
             fixes: fixes(upgrade, transition, &lasting),
-            by_hand: ("stay on its data", by_hand(transition, first)),
+            by_hand: Remedy::new(Goal::StayOnData, by_hand(transition, first)),
         });
     }
     Ok(())
@@ -146,8 +146,8 @@ fn is_split(container: &Container, mount: &Mount, successor: &Container) -> bool
 /// Whether the mount moves, and the container's arguments or variables, which named its old path, name the new one.
 fn is_told_where(container: &Container, mount: &Mount, successor: &Container) -> bool {
     let names = |container: &Container, path: &str| {
-        let settings = ["command", "args", "env"].map(|key| container.spec[key].to_string()).concat();
-        has_word(&settings, &format!("/{path}"))
+        let run = ["command", "args", "env"].map(|key| container.spec[key].to_string()).concat();
+        has_word(&run, &format!("/{path}"))
     };
     let mut moved = successor.mounts.iter().filter(|moved| is_same(&moved.view, &mount.view));
     names(container, &mount.path) && moved.any(|moved| names(successor, &moved.path))
@@ -230,11 +230,11 @@ fn reason(transition: &Transition, loss: &Loss, left: &[ObjectId]) -> String {
     )
 }
 
-fn by_hand(transition: &Transition, loss: &Loss) -> String {
+fn by_hand(transition: &Transition, loss: &Loss) -> Means {
     let (path, had) = &loss.had;
     match (&had.storage, transition.is_renamed()) {
-        (Storage::Template(_), true) => format!("set the chart's values so that it stays {}", transition.old_id),
-        _ => format!("set the chart's values so that it has {had} at {path}"),
+        (Storage::Template(_), true) => Means::KeepNameByValues(transition.old_id.clone()),
+        _ => Means::KeepMountByValues { volume: had.to_string(), path: path.to_string() },
     }
 }
 
@@ -266,7 +266,7 @@ fn keep_name(upgrade: &Upgrade, transition: &Transition) -> Result<Vec<(usize, F
     if !old.is(&new.group, &new.kind) || old.namespace != new.namespace {
         return Err(format!("it would start on the volume while {old} still runs"));
     }
-    if !matches!(upgrade.settings.host, Host::Helm | Host::Pipe) {
+    if upgrade.run.output.has_fixed_names {
         return Err(format!("it would have to keep the name {}, which no patch or function can give it", old.name));
     }
     let name = |field: FieldPath| Fix::Field { field, value: Some(old.name.as_str().into()) };

@@ -10,7 +10,6 @@ use crate::kinds::{Family, Kind, binding, pod};
 use crate::model::object::{annotation, items_mut, text};
 use crate::model::path::FieldPath;
 use crate::model::redact::is_withheld;
-use crate::policy::options::Host;
 use crate::schema::Shape;
 
 pub(super) const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
@@ -86,7 +85,7 @@ impl Renames {
     /// Leaves unchecked the references that agree with the live object only until kustomize renames what they name, and keeps
     /// a dry run from judging those that the server looks up.
     pub(super) fn check_pending_renames(&self, request: &ApplyRequest, found: &mut Judgement) {
-        if request.upgrade.settings.host != Host::Kustomize {
+        if !request.upgrade.run.input.may_be_renamed {
             return;
         }
         let mut references = Vec::new();
@@ -151,7 +150,7 @@ fn misleads_a_dry_run(request: &ApplyRequest, has_references: bool) -> bool {
 /// A binding with the names and namespaces that kustomize is about to give the ServiceAccounts among its subjects.
 pub(crate) fn with_final_subjects(upgrade: &Upgrade, binding: &Value) -> Value {
     let mut binding = binding.clone();
-    for subject in items_mut(&mut binding, "/subjects").filter(|_| upgrade.settings.host == Host::Kustomize) {
+    for subject in items_mut(&mut binding, "/subjects").filter(|_| upgrade.run.input.may_be_renamed) {
         let is_named = |Rendered { id, manifest, .. }: &&Rendered| {
             let had = |key, now: &str, wanted| {
                 now == wanted || annotation(manifest, key).is_some_and(|all| all.split(',').any(|own| own == wanted))

@@ -12,6 +12,7 @@ use super::standstill::Standstill;
 use crate::kinds::pod;
 use crate::kinds::writers::COPY_LABEL;
 use crate::live::server::Verb;
+use crate::model::command::ShellCommand;
 use crate::model::lookup::List;
 use crate::model::object::{ObjectId, has_condition, is_terminating, items, name, namespace, text};
 use crate::recreate::api::{Api, write_of};
@@ -168,7 +169,10 @@ fn state(pod: &Value) -> Result<State> {
         _ if has_condition(pod, "Ready") => State::Waiting,
         _ if state["running"].is_object() => State::Copying,
         Some(condition) => State::Starting(format!("no node can mount both volumes: {}", text(condition, "/message"))),
-        None => State::Starting(format!("see `kubectl describe {}`", ObjectId::of(pod).kubectl_arguments())),
+        None => State::Starting(format!(
+            "see `kubectl describe {}`",
+            ShellCommand::new(&[]).with_object(&ObjectId::of(pod))
+        )),
     })
 }
 

@@ -21,12 +21,11 @@ use crate::model::outcome::{Action, Judged};
 use crate::model::path::FieldPath;
 use crate::model::words::short_digest;
 use crate::policy::consent_flag;
-use crate::policy::options::Host;
 use crate::recreate::api::{Api, write_of};
-use crate::recreate::plan::{Request, describe};
+use crate::recreate::plan::{PlanInput, describe};
 use crate::recreate::replacement::Replacement;
 use crate::recreate::verify::{Replace, Review, verify};
-use crate::resolve::moves::Stream;
+use crate::resolve::moves::NextObjects;
 
 /// Annotations by which an applier would take the staging claim for its own, and prune it.
 const APPLIERS_OWN: [&str; 6] =
@@ -55,18 +54,18 @@ impl Candidate {
 }
 
 /// `stream` holds the manifests of the outcome's objects, as they will be applied.
-pub(in crate::recreate) fn candidates(api: &Api, request: &Request, stream: &[Value]) -> Result<Vec<Candidate>> {
-    let Request { outcome, live, settings, .. } = request;
+pub(in crate::recreate) fn candidates(api: &Api, request: &PlanInput, stream: &[Value]) -> Result<Vec<Candidate>> {
+    let PlanInput { outcome, live, run, .. } = request;
     let mut found = Vec::new();
-    if !settings.may_move_data() {
+    if !run.policy.may_move_data() {
         return Ok(found);
     }
-    let has_consent = |object: &Value| settings.has_consent(&ObjectId::of(object), object, &[FieldPath::default()]);
+    let has_consent = |object: &Value| run.has_consent(&ObjectId::of(object), object, &[FieldPath::default()]);
     let mut dropped = BTreeSet::from_iter(outcome.removed.iter().filter(|own| own.moves).map(|own| own.id.clone()));
     for (Judged { id, action, skipped, .. }, manifest) in outcome.objects.iter().zip(stream) {
         // The workloads may be renamed too, so that no live object leads to the old claim.
         if id.is("", claim::KIND)
-            && let Some(old) = settings.earlier_name(&id.name)
+            && let Some(old) = run.policy.earlier_name(&id.name)
         {
             dropped.insert(ObjectId { name: old.to_owned(), ..id.clone() });
         }
@@ -77,13 +76,13 @@ pub(in crate::recreate) fn candidates(api: &Api, request: &Request, stream: &[Va
         dropped.extend(mounted.filter(|own| !own.name.is_empty() && own.namespace.is_some()));
         let is_replaced = *action == Action::Recreate;
         match Family::of(&now) {
-            _ if !settings.moves_data(id, manifest) => {}
+            _ if !run.policy.moves_data(id, manifest) => {}
             Family::Claim if is_replaced && claim::has_data_for(&now, manifest) => {
                 found.push(Candidate { source: now, manifest: manifest.clone(), set: None, templates: None });
             }
             Family::StatefulSet if is_replaced || has_consent(&now) => {
                 let claims = api.all(claim::KIND, namespace(&now))?;
-                for own in stateful_set::successions(&now, manifest, &claims, |new| settings.earlier_name(new)) {
+                for own in stateful_set::successions(&now, manifest, &claims, |new| run.policy.earlier_name(new)) {
                     let set =
                         json!({"apiVersion": now["apiVersion"], "kind": now["kind"], "metadata": now["metadata"]});
                     let (source, templates) = (own.claim.clone(), Some(own.templates));
@@ -94,7 +93,7 @@ pub(in crate::recreate) fn candidates(api: &Api, request: &Request, stream: &[Va
         }
     }
     let objects = outcome.objects.iter().map(|judged| &judged.id).zip(stream).collect();
-    let stream = Stream { objects, live, settings };
+    let stream = NextObjects { objects, live, run };
     for id in dropped.iter().filter(|id| stream.objects.iter().all(|(own, _)| own != id)) {
         let is_removed = outcome.removed.iter().any(|own| own.id == *id && own.moves);
         let is_kept = outcome.removed.iter().any(|own| own.id == *id && own.action == Action::Pin);
@@ -102,7 +101,7 @@ pub(in crate::recreate) fn candidates(api: &Api, request: &Request, stream: &[Va
         if !is_kept
             && (is_removed || successor.is_some())
             && let Some(source) = api.get("v1", id)?
-            && settings.moves_data(id, &source)
+            && run.policy.moves_data(id, &source)
             && claim::has_data_for(&source, successor.unwrap_or(&Value::Null))
         {
             found.push(Candidate {
@@ -117,7 +116,7 @@ pub(in crate::recreate) fn candidates(api: &Api, request: &Request, stream: &[Va
 }
 
 impl Proposal {
-    pub(in crate::recreate) fn new(api: &Api, request: &Request, stream: &[Value]) -> Result<Self> {
+    pub(in crate::recreate) fn new(api: &Api, request: &PlanInput, stream: &[Value]) -> Result<Self> {
         let mut proposal = Self::default();
         let all = candidates(api, request, stream)?;
         let (unread, mut accepted, mut replaces) = (Live::default(), Vec::new(), Vec::new());
@@ -136,7 +135,7 @@ impl Proposal {
                 )
             } else if all.iter().any(shares_target) {
                 format!("Another claim's data would move to {} too.", name(manifest))
-            } else if !request.settings.has_consent(&owner, candidate.owner(), &[FieldPath::default()]) {
+            } else if !request.run.has_consent(&owner, candidate.owner(), &[FieldPath::default()]) {
                 format!("Its writers are stopped for that. To go ahead: {}", consent_flag(&owner))
             } else {
                 let target = target_of(request, candidate);
@@ -197,15 +196,15 @@ impl Proposal {
 }
 
 /// The claim that is to have the data.
-fn target_of(request: &Request, Candidate { source, manifest, set, .. }: &Candidate) -> Replacement {
+fn target_of(request: &PlanInput, Candidate { source, manifest, set, .. }: &Candidate) -> Replacement {
     if set.is_some() {
         return Replacement::own(manifest.clone());
     }
-    let mut target = Replacement::new(manifest, source, request.live, request.settings);
+    let mut target = Replacement::new(manifest, source, request.live, request.run);
     // A client-side Helm would try to take from the new claim what the last revision stated and the server fills in.
     let last = request.live.previous(&ObjectId::of(manifest)).unwrap_or_default();
     let is_dropped = |key: &&str| !last["spec"][key].is_null() && manifest["spec"][key].is_null();
-    target.left_to_applier = request.settings.host == Host::Helm
+    target.left_to_applier = request.run.applier.creates_successors
         && !target.server_side
         && ["storageClassName", "volumeName"].iter().any(is_dropped);
     target
@@ -228,7 +227,7 @@ fn staging_of(source: &Value, target: &Value) -> Value {
 /// Gives the transfer, or what stands in its way. None if it would change nothing.
 fn transfer_of(
     api: &Api,
-    request: &Request,
+    request: &PlanInput,
     candidate: &Candidate,
     target: Replacement,
     writers: &Writers,
@@ -251,14 +250,14 @@ fn transfer_of(
     if set.is_some() && claim::is_alike(source, &stored) {
         return Ok(Ok(None));
     }
-    let (old_volume, clears_finalizers) = request.settings.disposal_for(candidate.owner(), &[FieldPath::default()]);
+    let (old_volume, clears_finalizers) = request.run.policy.disposal_for(candidate.owner(), &[FieldPath::default()]);
     if !clears_finalizers && let Some(why) = obstacle_of_finalizers(source).or(obstacle_of_finalizers(&stored)) {
         return Ok(Err(why));
     }
     if let Some(why) = unbindable(api, &stored)? {
         return Ok(Err(why));
     }
-    let image = request.settings.copy_image.as_deref().unwrap_or(job::DEFAULT_IMAGE);
+    let image = request.run.policy.copy_image.as_deref().unwrap_or(job::DEFAULT_IMAGE);
     let job = match job::admitted(api, source, &staging, writers, image)? {
         Ok(job) => job,
         Err(why) => return Ok(Err(why)),

@@ -10,15 +10,16 @@ use super::pause;
 use crate::kinds::workload::{CRON_JOB, JOB};
 use crate::kinds::writers::{Writers, is_stopped};
 use crate::kinds::{Family, pod, stateful_set};
+use crate::model::command::ShellCommand;
 use crate::model::helm::is_hook;
 use crate::model::object::{ObjectId, name, namespace};
 use crate::recreate::api::Api;
-use crate::recreate::plan::Request;
+use crate::recreate::plan::PlanInput;
 
 /// What stands in the way, if a writer that the manifests do not keep on the claim would run beside one that they add.
 pub(super) fn obstacle(
     api: &Api,
-    request: &Request,
+    request: &PlanInput,
     stream: &[Value],
     target: &Value,
     writers: &Writers,
@@ -52,7 +53,7 @@ pub(super) fn stop_first(workload: &Value, cluster: &str) -> String {
     if stateful_set::deletes_claims(workload) {
         return "First set its persistentVolumeClaimRetentionPolicy to Retain, and then scale it to 0.".to_owned();
     }
-    let object = ObjectId::of(workload).kubectl_arguments();
+    let object = ShellCommand::new(&[]).with_object(&ObjectId::of(workload));
     let command = match workload["kind"] == CRON_JOB {
         true => format!("kubectl patch {object} -p '{{\"spec\":{{\"suspend\":true}}}}'"),
         false => format!("kubectl scale {object} --replicas=0"),
@@ -68,7 +69,7 @@ fn will_run_on(manifest: &Value, claim: &Value) -> bool {
 }
 
 /// An operator may start pods on a claim that its custom resource names.
-fn is_new_resource_for(request: &Request, manifest: &Value, claim: &Value) -> bool {
+fn is_new_resource_for(request: &PlanInput, manifest: &Value, claim: &Value) -> bool {
     Family::of(manifest) == Family::Custom
         && namespace(manifest) == namespace(claim)
         && manifest["spec"].to_string().contains(&format!("\"{}\"", name(claim)))

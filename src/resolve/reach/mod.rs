@@ -13,11 +13,10 @@ use crate::judge::{Judgement, Upgrade};
 use crate::manifest::Manifest;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, ConflictKind, Finding, Judged, Outcome, Remedy, Removed, Verdict, Way};
+use crate::model::outcome::{Action, ConflictKind, Finding, Judged, Outcome, Removed, Verdict};
 use crate::model::path::FieldPath;
-use crate::model::words::shell_word;
-use crate::policy::options::Host;
-use crate::policy::{OnChange, Rule, Settings, consent_flag};
+use crate::model::remedy::{Asking, Goal, Means, Remedy, Way};
+use crate::policy::OnChange;
 
 /// A break, with what the policy makes of it.
 pub(crate) struct Decision {
@@ -29,7 +28,7 @@ pub(crate) struct Decision {
     /// The ways out, apart from the pin.
     remedies: Vec<Remedy>,
     /// How the operator asks for the pin.
-    asking: String,
+    asking: Asking,
     /// The objects that consent names for it.
     subjects: Vec<ObjectId>,
     /// The claims that it leaves behind.
@@ -58,40 +57,38 @@ pub(crate) fn decide(
     removed: &[Removed],
     reader: &dyn Reader,
 ) -> Result<Decision, ServerError> {
-    let (settings, rendered) = (upgrade.settings, found.rendered);
+    let (run, rendered) = (upgrade.run, found.rendered);
     let removal = removed.iter().find(|removed| found.left.contains(&removed.id));
     let mut remedies = Vec::from_iter(by_move(upgrade, &found, reader)?);
     // Across a renamed workload, only the operator's word leads the plan to the new claim.
     let is_led =
-        |new: &ObjectId| found.predecessor.is_none() || settings.earlier_name(&new.name) == Some(&found.left[0].name);
+        |new: &ObjectId| found.predecessor.is_none() || run.policy.earlier_name(&new.name) == Some(&found.left[0].name);
     let can_move = !remedies.is_empty() && found.successor.as_ref().is_some_and(is_led);
     let is_to_move = |id: &&ObjectId| {
         let object = upgrade.live_object(id).unwrap_or_default();
-        settings.moves_data(id, &object) && settings.has_consent(id, &object, &[FieldPath::default()])
+        run.policy.moves_data(id, &object) && run.has_consent(id, &object, &[FieldPath::default()])
     };
-    let consent = consent_flag(&found.subjects[0]);
-    let policy = settings.on_change_for(&rendered.id, rendered.manifest, &Value::Null, &found.finding.path);
+    let subject = found.subjects[0].clone();
+    let policy = run.on_change_for(&rendered.id, rendered.manifest, &Value::Null, &found.finding.path);
     // Consent that was given for a move must not pass for consent to do without the data.
     let choice = if found.subjects.iter().any(|id| is_to_move(&id)) && !rendered.id.is_secret() {
-        remedies.push(Remedy::new(found.goal, format!("{consent}, without --move-data, which moves nothing for this")));
-        if can_move && (settings.plans || settings.host == Host::Flux) { Choice::Move } else { Choice::Abort }
-    } else if found.subjects.iter().any(|id| settings.consents_to_loss(id)) {
+        remedies.push(Remedy::new(found.goal.clone(), Means::ConsentWithoutMove(subject)));
+        if can_move && run.leads_to_plan() { Choice::Move } else { Choice::Abort }
+    } else if found.subjects.iter().any(|id| run.consents_to_loss(id)) {
         Choice::Consented
     } else {
-        remedies.push(Remedy::new(found.goal, consent));
+        remedies.push(Remedy::new(found.goal.clone(), Means::Consent(vec![subject])));
         // A claim stays in the release for the sake of its pods.
         let is_kept = removal.is_some_and(|removal| removal.action == Action::Pin);
         if policy == OnChange::Pin || is_kept { Choice::Pin } else { Choice::Abort }
     };
-    remedies.insert(remedies.len().saturating_sub(1), Remedy::new(found.by_hand.0, found.by_hand.1.clone()));
+    remedies.insert(remedies.len().saturating_sub(1), found.by_hand.clone());
     let judged = super::hook(upgrade, rendered, Judgement { exists: true, ..Judgement::default() });
     let pin = found.fixes.clone().map(|fixes| ReachPin::new(upgrade, &found, fixes));
-    let flagged = Settings { on_change: Some(OnChange::Pin), ..settings.clone() };
+    let flagged = run.with_on_change(OnChange::Pin);
     let asking = match flagged.on_change_for(&rendered.id, rendered.manifest, &Value::Null, &found.finding.path) {
-        OnChange::Pin => "--on-change pin".to_owned(),
-        OnChange::Recreate | OnChange::Abort => {
-            format!("make this the policy's first rule: {}", Rule::text(&rendered.id, Way::Pin))
-        }
+        OnChange::Pin => Asking::Flag(Way::Pin),
+        OnChange::Recreate | OnChange::Abort => Asking::Rule(rendered.id.clone(), Way::Pin, None),
     };
     let Break { finding, subjects, left, .. } = found;
     Ok(Decision { judged, finding, choice, pin, remedies, asking, subjects, left })
@@ -102,15 +99,14 @@ fn by_move(upgrade: &Upgrade, found: &Break, reader: &dyn Reader) -> Result<Opti
     let successor = found.successor.as_ref().and_then(|id| upgrade.rendered(id));
     let ([old_id], Some(new)) = (found.left.as_slice(), successor) else { return Ok(None) };
     let Some(old) = reader.get("v1", old_id)?.present() else { return Ok(None) };
-    let Some(mut remedy) = moves::remedy(upgrade, &old, new.manifest, "", reader)? else { return Ok(None) };
-    if remedy.refusal.is_some() {
-        return Ok(Some(remedy));
+    let Some(mut remedy) = moves::remedy(upgrade, &old, new.manifest, None, reader)? else { return Ok(None) };
+    if let (Goal::MoveData { stop_first, .. }, Means::Move { renamed, .. }) = (&mut remedy.goal, &mut remedy.means)
+        && found.predecessor.is_some()
+    {
+        stop_first.clone_from(&found.predecessor);
+        *renamed = Some((old_id.name.clone(), new.id.name.clone()));
     }
-    if let Some(workload) = &found.predecessor {
-        remedy.goal = format!("scale {workload} to 0, and {}", remedy.goal);
-        remedy.means += &format!(" --renamed {}", shell_word(&format!("{}={}", old_id.name, new.id.name)));
-    }
-    ways_out::name_the_command(&mut remedy, upgrade.settings);
+    ways_out::name_the_command(&mut remedy, upgrade.run);
     Ok(Some(remedy))
 }
 
@@ -147,7 +143,7 @@ impl Decision {
         let pin = self.pin.as_ref().ok()?;
         let is_edited = |index: usize| pin.fixes.iter().any(|(edited, _)| *edited == index);
         if let Some(stopped) = pinned.with_action(Action::Abort).find(|judged| is_edited(judged.index)) {
-            let refusal = stopped.remedies.iter().find_map(|remedy| remedy.refusal.clone());
+            let refusal = stopped.remedies.iter().find_map(|remedy| remedy.refusal().map(str::to_owned));
             let reason = refusal.or_else(|| stopped.findings.first().map(|finding| finding.reason.clone()));
             return Some(format!("{} would then be refused: {}", stopped.id, reason.unwrap_or_default()));
         }
@@ -174,7 +170,7 @@ impl Decision {
             Choice::Move => return,
             Choice::Pin | Choice::Abort => {}
         }
-        let by_pin = Remedy::by(Action::Pin, self.pin.as_ref().map(|_| self.asking.clone()).map_err(Clone::clone));
+        let by_pin = Remedy::pin(self.pin.as_ref().map(|_| self.asking.clone()).map_err(Clone::clone));
         if judged.action != Action::Abort {
             judged.remedies.clear();
         }
@@ -182,7 +178,7 @@ impl Decision {
         for remedy in &mut judged.remedies {
             remedy.resolves_all = false;
         }
-        if by_pin.refusal.is_some() {
+        if by_pin.refusal().is_some() {
             judged.remedies.retain(|remedy| remedy.action != Some(Action::Pin));
         }
         for remedy in [by_pin].iter().chain(&self.remedies) {

@@ -13,12 +13,11 @@ use crate::kinds::{Family, Kind, pod, stateful_set};
 use crate::live::{Origin, withheld};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, DeleteCause, Judged, Remedy, Removed};
+use crate::model::outcome::{Action, DeleteCause, Judged, Removed};
 use crate::model::path::FieldPath;
-use crate::policy::options::Host;
-use crate::policy::{OnChange, Settings};
-
-const KEEP: &str = "keep it in the release";
+use crate::model::remedy::{Asking, Goal, Means, Remedy, Way};
+use crate::policy::OnChange;
+use crate::run::Request;
 
 /// An object that the applier would delete.
 pub(crate) struct Removal {
@@ -90,15 +89,13 @@ impl Removal {
         Ok(Self { removed, delete, pins: false, unchecked })
     }
 
-    fn has_consent(&self, settings: &Settings) -> bool {
+    fn has_consent(&self, run: &Request) -> bool {
         match &self.delete.cause {
             // Nobody means these deletes.
             DeleteCause::OtherRelease(_) | DeleteCause::NewVersion => false,
-            DeleteCause::ScaledDown(set) => {
-                settings.consents_to_loss(set) || settings.consents_to_loss(&self.delete.id)
-            }
+            DeleteCause::ScaledDown(set) => run.consents_to_loss(set) || run.consents_to_loss(&self.delete.id),
             DeleteCause::Dropped | DeleteCause::Uninstall | DeleteCause::Hook | DeleteCause::Adopted => {
-                settings.consents_to_loss(&self.delete.id)
+                run.consents_to_loss(&self.delete.id)
             }
         }
     }
@@ -108,25 +105,25 @@ impl Removal {
         if self.removed.holds.is_none() {
             return Ok(());
         }
-        let (settings, Delete { id, object, .. }) = (upgrade.settings, &self.delete);
+        let (run, Delete { id, object, .. }) = (upgrade.run, &self.delete);
         let is_claim = Kind::for_id(id).family == Family::Claim;
         // Consent that was given for a move must not pass for consent to lose the data.
-        if is_claim && settings.moves_data(id, object) && settings.has_consent(id, object, &[FieldPath::default()]) {
-            self.await_move(settings);
+        if is_claim && run.policy.moves_data(id, object) && run.has_consent(id, object, &[FieldPath::default()]) {
+            self.await_move(run);
             return Ok(());
         }
-        if self.has_consent(settings) {
+        if self.has_consent(run) {
             return Ok(());
         }
         self.removed.action = Action::Abort;
         let (DeleteCause::Dropped, Some(last)) = (&self.delete.cause, self.delete.last.clone()) else { return Ok(()) };
-        self.pins = settings.on_change_for(id, &last, object, &FieldPath::default()) == OnChange::Pin;
+        self.pins = run.on_change_for(id, &last, object, &FieldPath::default()) == OnChange::Pin;
         let mut by_move = None;
         if is_claim
             && !self.pins
-            && let Some((_, successor)) = moves::Stream::of(upgrade).successor_of(id)
+            && let Some((_, successor)) = moves::NextObjects::of(upgrade).successor_of(id)
         {
-            by_move = moves::remedy(upgrade, object, successor, "", reader)?;
+            by_move = moves::remedy(upgrade, object, successor, None, reader)?;
         }
         self.keep(upgrade, &last);
         self.removed.remedies.extend(by_move);
@@ -134,24 +131,23 @@ impl Removal {
     }
 
     /// Only a run that plans moves data, and only out of a claim that the release lets go of.
-    fn await_move(&mut self, settings: &Settings) {
+    fn await_move(&mut self, run: &Request) {
         let is_let_go = matches!(self.delete.cause, DeleteCause::Dropped | DeleteCause::Uninstall);
-        self.removed.moves = is_let_go && (settings.plans || settings.host == Host::Flux);
+        self.removed.moves = is_let_go && run.leads_to_plan();
         if self.removed.moves {
             return;
         }
         self.removed.action = Action::Abort;
         if is_let_go {
-            let means = "only `helm holdfast upgrade` and `holdfast recreate` do that; a filter cannot";
-            self.removed.remedies.push(Remedy::new("move its data", means));
+            self.removed.remedies.push(Remedy::new(Goal::MOVE_DATA, Means::UseRecreatingCommand));
         }
-        self.removed.remedies.push(Remedy::new("delete it", "leave out --move-data"));
+        self.removed.remedies.push(Remedy::new(Goal::Delete, Means::DropMoveFlag));
     }
 
     fn keep(&mut self, upgrade: &Upgrade, last: &Value) {
-        let obstacle = if upgrade.settings.host == Host::Flux {
+        let obstacle = if upgrade.run.output.is_patches {
             Some("no patch can add an object to a release")
-        } else if upgrade.settings.host.commits_output() && self.removed.id.is_secret() {
+        } else if upgrade.run.output.is_committed && self.removed.id.is_secret() {
             Some("it would write a Secret into a file that is committed")
         } else {
             withheld::is_in(last).then_some("its manifest is withheld from the snapshot; pin against the cluster")
@@ -178,8 +174,8 @@ impl Removal {
     }
 }
 
-fn keep_remedy(flags: Result<String, String>) -> Remedy {
-    Remedy { goal: KEEP.to_owned(), ..Remedy::by(Action::Pin, flags) }
+fn keep_remedy(asking: Result<Asking, String>) -> Remedy {
+    Remedy { goal: Goal::KeepInRelease, ..Remedy::pin(asking) }
 }
 
 /// A workload that stays needs what it names.
@@ -210,7 +206,7 @@ fn keep_what_is_named(upgrade: &Upgrade, all: &mut [Removal]) {
 }
 
 /// Decides each removal that would stop the run. `judged` is what became of the manifests that would keep them.
-pub(crate) fn conclude(settings: &Settings, all: &[Removal], judged: Vec<Judged>) -> Vec<Removed> {
+pub(crate) fn conclude(run: &Request, all: &[Removal], judged: Vec<Judged>) -> Vec<Removed> {
     let mut judged = judged.into_iter();
     let conclude = |removal: &Removal| {
         let (mut removed, pins) = (removal.removed.clone(), removal.pins);
@@ -228,13 +224,13 @@ pub(crate) fn conclude(settings: &Settings, all: &[Removal], judged: Vec<Judged>
             };
             let works = passes || (can_be_pinned && !pins);
             removed.remedies.push(match judged.remedies.first().filter(|_| !works && judged.findings.is_empty()) {
-                Some(refused) => Remedy { goal: KEEP.to_owned(), ..refused.clone() },
-                None => keep_remedy(why().filter(|_| !works).map_or(Ok("--on-change pin".into()), Err)),
+                Some(refused) => Remedy { goal: Goal::KeepInRelease, ..refused.clone() },
+                None => keep_remedy(why().filter(|_| !works).map_or(Ok(Asking::Flag(Way::Pin)), Err)),
             });
         }
         if removed.action == Action::Abort {
             let known = Vec::from_iter(removed.remedies.iter().map(|remedy| remedy.goal.clone()));
-            let others = remedies::of(&removal.delete, settings);
+            let others = remedies::of(&removal.delete, run);
             removed.remedies.extend(others.into_iter().filter(|remedy| !known.contains(&remedy.goal)));
         }
         log::debug!("{}: the upgrade removes it, and the action is {}", removed.id, removed.action);

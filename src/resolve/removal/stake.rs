@@ -10,7 +10,6 @@ use crate::live::Origin;
 use crate::model::gitops;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::policy::options::Host;
 
 /// The data that is at stake, in a sentence. None if deleting the object needs no consent.
 pub(in crate::resolve) fn of(
@@ -45,6 +44,6 @@ pub(in crate::resolve) fn of(
 /// Whether an operator may keep data for the object. `holdfast flux` follows Flux's own appliers by itself.
 fn may_manage_data(upgrade: &Upgrade, id: &ObjectId) -> bool {
     let is_applier = gitops::is_helm_release(id) || gitops::is_kustomization(id);
-    let is_followed = is_applier && upgrade.settings.host == Host::Flux;
+    let is_followed = is_applier && upgrade.run.purpose.follows_appliers;
     Kind::for_id(id).family == Family::Custom && !is_harmless(id) && !is_followed
 }

@@ -125,7 +125,7 @@ impl<'a> Outside<'a> {
 
     /// Whether Helm deletes this live object, unless the stream has it.
     fn is_dropped(&self, object: &Value) -> bool {
-        let is_upgraded = |release: &ReleaseId| self.upgrade.settings.release.as_ref() == Some(release);
+        let is_upgraded = |release: &ReleaseId| self.upgrade.run.target.release.as_ref() == Some(release);
         release_of(object).as_ref().is_some_and(is_upgraded)
             && self.upgrade.live.previous(&ObjectId::of(object)).is_some()
             && !is_kept(object)

@@ -29,7 +29,7 @@ fn compare(schema: &Value, path: &FieldPath, policy: &Value) {
     let read_with = |path: &FieldPath, value: Option<Value>| {
         let mut policy = policy.clone();
         path.put(&mut policy, value);
-        Policy::from_object(&policy).map_err(|error| error.to_string())
+        Policy::read(&policy.to_string()).map_err(|error| error.to_string())
     };
     let known = |path: &FieldPath| {
         let message = read_with(path, Some(json!("0"))).unwrap_err();
@@ -59,7 +59,7 @@ fn compare(schema: &Value, path: &FieldPath, policy: &Value) {
 fn the_schema_has_exactly_the_keys_and_choices_that_the_code_reads() {
     let schema = &version()["schema"]["openAPIV3Schema"];
     let policy = sample(schema);
-    Policy::from_object(&policy).unwrap();
+    Policy::read(&policy.to_string()).unwrap();
     compare(schema, &FieldPath::default(), &policy);
 }
 

@@ -97,7 +97,7 @@ impl Row {
         (options.force_conflicts, options.replace) = (self.force_conflicts, self.replace);
         if let Some(spec) = &self.policy {
             let policy = json!({"apiVersion": "holdfast/v1", "kind": "Policy", "spec": spec});
-            options.policy = Policy::from_object(&policy).unwrap();
+            options.policy = Policy::read(&policy.to_string()).unwrap();
         }
         options
     }

@@ -1,0 +1,281 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::host::flux::FluxFlags;
+use crate::host::gate::GateFlags;
+use crate::host::helm::{FlagReader, HelmFlags};
+use crate::model::command::ShellCommand;
+use crate::model::version::KubeVersion;
+use crate::policy::Policy;
+use crate::policy::{Applier, Probe};
+use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError, Renamed};
+use crate::run::GivenFlags;
+
+use crate::report::{Format, rules};
+
+const EXIT_STATUS: &str = "\
+Exit status:
+  0  the change goes through and loses nothing, once what you had marked is recreated
+  1  something would be refused or dropped, or data would or may go without consent
+  2  holdfast failed to look at something that the change touches, or at its input";
+
+/// Catches changes to immutable Kubernetes fields before they are applied.
+///
+/// With no command it is a filter: manifests in on stdin, manifests that the cluster will accept out on stdout.
+#[derive(Debug, Parser)]
+#[command(name = "holdfast", version, after_help = EXIT_STATUS, args_override_self = true)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Option<Command>,
+    #[command(flatten)]
+    pub(super) shared: Shared,
+}
+
+impl Cli {
+    /// Flags may stand before and after a command's name.
+    pub(super) fn read(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        let parse = |words: &[OsString]| Self::try_parse_from([OsString::from("holdfast")].iter().chain(words));
+        let mut cli = parse(arguments)?;
+        // clap would let a list after the name, such as `--policy`, replace the one before it.
+        if cli.command.is_some() && arguments[0].as_encoded_bytes().starts_with(b"-") {
+            let is_name = |at: &usize| {
+                Self::command().find_subcommand(&arguments[*at]).is_some() && parse(&arguments[..*at]).is_ok()
+            };
+            let mut moved = arguments.to_vec();
+            moved[..=(0..arguments.len()).find(is_name).unwrap_or(0)].rotate_right(1);
+            cli = parse(&moved)?;
+        }
+        cli.shared.arguments = arguments.iter().map(|word| word.clone().into_string().ok()).collect();
+        Ok(cli)
+    }
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Command {
+    /// Give each object's verdict, and write no manifests
+    Check {
+        /// Files, folders, or - for stdin [default: stdin]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// The form of the report
+        #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+        output: Format,
+        /// Ask the clusters of several kubeconfig contexts side by side, and give one table
+        #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+        contexts: Vec<String>,
+    },
+    /// Print the live state that manifests need, for --live
+    Snapshot {
+        /// Files, folders, or - for stdin [default: stdin]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Keep the values of Secrets; such a snapshot must not be committed
+        #[arg(long)]
+        include_secrets: bool,
+    },
+    /// Replace the objects that are marked for recreation, after saving a backup
+    Recreate(crate::recreation::Flags),
+    /// Put back what a recreation removed
+    Restore(crate::recreation::restore::Flags),
+    /// List the pins that stand in a namespace or cluster
+    Pins(super::pins::Flags),
+    /// Print what is immutable, and why
+    Rules {
+        /// One kind, such as StatefulSet or pvc [default: every kind]
+        kind: Option<String>,
+        /// The form of the list
+        #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+        output: rules::RulesFormat,
+    },
+    /// Judge a Flux repository or one HelmRelease, and write the pins into it as patches
+    Flux(FluxFlags),
+    /// Serve the admission webhook that stops a bad Helm upgrade before its first write
+    Gate(GateFlags),
+    /// Install holdfast into another tool
+    Install {
+        #[command(subcommand)]
+        integration: Integration,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Integration {
+    /// Install `helm holdfast`, for Helm 3 and Helm 4
+    Helm {
+        /// Install Helm 4's `--post-renderer holdfast` instead; Helm 3 then loads no plugin from the same folder
+        #[arg(long)]
+        helm4_only: bool,
+    },
+}
+
+// What holdfast takes under Helm. It has no commands there: Helm would take their output for the release.
+#[derive(Debug, Parser)]
+#[command(name = "holdfast", no_binary_name = true, disable_help_flag = true, args_override_self = true)]
+struct UnderHelm {
+    #[command(flatten)]
+    shared: Shared,
+    #[command(flatten)]
+    recreating: crate::recreation::deleting::Recreating,
+}
+
+pub(super) const UNDER_HELM: FlagReader = FlagReader {
+    definition: UnderHelm::command,
+    read: |arguments| {
+        let UnderHelm { shared, recreating } = UnderHelm::try_parse_from(arguments)?;
+        Ok(HelmFlags { given: shared.into(), recreating })
+    },
+};
+
+// The flags that every command takes, before or after its name. Each beats the policy's key of the same name.
+// A doc comment here would become the help text of every command that flattens it.
+#[derive(Clone, Debug, Default, Args)]
+pub(super) struct Shared {
+    /// What to do when an immutable field would change [default: abort]
+    #[arg(long, global = true, value_name = "ACTION", help_heading = "Policy")]
+    pub(super) on_change: Option<OnChange>,
+    /// A policy file; several all apply, the later first
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Policy")]
+    pub(super) policy: Vec<PathBuf>,
+    /// Allow recreating or removing one object that holds data
+    #[arg(long, global = true, value_name = "KIND/[NAMESPACE/]NAME", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) consent: Vec<Consent>,
+    /// Let one object through unjudged and untouched
+    #[arg(long, global = true, value_name = "KIND/[NAMESPACE/]NAME", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) skip: Vec<Consent>,
+    /// Also write this applier's own recreate marker
+    #[arg(long, global = true, value_name = "APPLIER", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) mark_for: Vec<Marker>,
+    /// What becomes of a replaced claim's volume [default: keep]
+    #[arg(long, global = true, value_name = "FATE", help_heading = "Policy")]
+    pub(super) old_volume: Option<OldVolume>,
+    /// Copy a replaced claim's data to its new volume
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) move_data: bool,
+    /// The new name of a claim or claim template whose data moves [default: what is mounted in its place]
+    #[arg(long, global = true, value_name = "OLD=NEW", value_delimiter = ',', help_heading = "Policy")]
+    pub(super) renamed: Vec<Renamed>,
+    /// The image that copies data, with rsync and a POSIX shell [default: a pinned instrumentisto/rsync-ssh]
+    #[arg(long, global = true, value_name = "IMAGE", help_heading = "Policy")]
+    pub(super) copy_image: Option<String>,
+    /// Clear the finalizers that hold up a recreation
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) clear_finalizers: bool,
+    /// Fail when an object could not be checked
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) strict: bool,
+    /// What to do when the cluster cannot be read [default: fail]
+    #[arg(long, global = true, value_name = "ACTION", help_heading = "Policy")]
+    pub(super) on_error: Option<OnError>,
+
+    /// The namespace of manifests that name none [default: the context's]
+    #[arg(short, long, global = true, value_name = "NAME", help_heading = "Cluster")]
+    pub(super) namespace: Option<String>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Cluster")]
+    pub(super) context: Option<String>,
+    /// The kubeconfig file
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
+    pub(super) kubeconfig: Option<PathBuf>,
+    /// Which objects get a dry run [default: suspects; under Helm all that change; all for check]
+    #[arg(long, global = true, value_name = "WHICH", help_heading = "Cluster")]
+    pub(super) probe: Option<Probe>,
+    /// The most time to spend on the cluster [default: 30s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = "Cluster")]
+    pub(super) timeout: Option<Duration>,
+
+    /// Read live state from a snapshot, or from objects as `kubectl get -o yaml` writes them
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Without a cluster")]
+    pub(super) live: Option<PathBuf>,
+    /// The manifests last applied; without --live, --context or --kubeconfig, compare with these alone
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Without a cluster")]
+    pub(super) previous: Option<PathBuf>,
+    /// The Kubernetes version whose rules hold, such as 1.37
+    #[arg(long, global = true, value_name = "VERSION", help_heading = "Without a cluster")]
+    pub(super) kube_version: Option<KubeVersion>,
+
+    /// What applies the output [default: what each live object tells]
+    #[arg(long, global = true, help_heading = "Applier")]
+    pub(super) applier: Option<Applier>,
+    /// The applier's field manager
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Applier")]
+    pub(super) field_manager: Option<String>,
+    /// The Helm release that the manifests upgrade
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Applier")]
+    pub(super) release: Option<String>,
+    /// Nothing deletes what the manifests lack: the applier does not prune, or they are only a part
+    #[arg(long, global = true, help_heading = "Applier")]
+    pub(super) no_prune: bool,
+    /// Helm 4 will take fields from other managers
+    #[arg(long, global = true, help_heading = "Applier")]
+    pub(super) force_conflicts: bool,
+
+    /// Write the JSON report to a file
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Report")]
+    pub(super) report: Option<PathBuf>,
+    /// Show the values of containers' environment variables
+    #[arg(long, global = true, help_heading = "Report")]
+    pub(super) show_env: bool,
+    /// Show free text, such as arguments and a ConfigMap's data; never a Secret's
+    #[arg(long, global = true, help_heading = "Report")]
+    pub(super) show_values: bool,
+    /// Show each request and decision on stderr
+    #[arg(long, global = true, help_heading = "Report")]
+    pub(super) verbose: bool,
+
+    /// The whole command line, where it is holdfast's own and is text.
+    #[arg(skip)]
+    pub(super) arguments: Option<Vec<String>>,
+}
+
+impl From<Shared> for GivenFlags {
+    fn from(flags: Shared) -> Self {
+        let keys = Policy {
+            on_change: flags.on_change,
+            consent: flags.consent,
+            mark_for: flags.mark_for,
+            old_volume: flags.old_volume,
+            clear_finalizers: flags.clear_finalizers,
+            move_data: flags.move_data,
+            renamed: flags.renamed,
+            copy_image: flags.copy_image,
+            namespace: flags.namespace,
+            applier: flags.applier,
+            field_manager: flags.field_manager,
+            kube_version: flags.kube_version,
+            strict: flags.strict,
+            no_prune: flags.no_prune,
+            show_env: flags.show_env,
+            show_values: flags.show_values,
+            skip: flags.skip,
+            probe: flags.probe,
+            on_error: flags.on_error,
+            context: flags.context,
+            kubeconfig: flags.kubeconfig,
+            timeout: flags.timeout.map(|timeout| humantime::format_duration(timeout).to_string()),
+            live: flags.live,
+            previous: flags.previous,
+            report: flags.report,
+            verbose: flags.verbose,
+            ..Policy::default()
+        };
+        Self {
+            keys,
+            policy_files: flags.policy,
+            release: flags.release,
+            force_conflicts: flags.force_conflicts,
+            command: flags.arguments.map(|words| ShellCommand::new(&["holdfast"]).with(words)),
+        }
+    }
+}

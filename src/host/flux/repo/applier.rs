@@ -1,0 +1,192 @@
+//! Each HelmRelease and Kustomization of a walk, and the manifests that it would apply.
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::Value;
+
+use super::charts::Charts;
+use super::walk::{Address, Built, Node, Walk};
+use crate::host::flux::chart::{self, Chart, Location};
+use crate::host::flux::installed::{ChartName, Installed, Prior};
+use crate::host::flux::kustomization::Kustomization;
+use crate::host::flux::release::{HelmAction, HelmRelease};
+use crate::host::flux::secrecy::Secrecy;
+use crate::host::flux::template::Capabilities;
+use crate::host::flux::upgrade::{self, ChartInputs, Upgrade, find_live, find_values};
+use crate::host::flux::values::{self, Source};
+use crate::host::flux::{request, uninstall};
+use crate::model::gitops;
+use crate::model::object::ObjectId;
+use crate::session::Session;
+
+/// Why a remote HelmRelease is not followed.
+pub(super) const REMOTE: &str = "it installs into another cluster (spec.kubeConfig); judge it with --release";
+
+/// What applies manifests.
+#[derive(Clone, Copy)]
+pub(super) struct Applier<'a> {
+    pub(super) id: &'a ObjectId,
+    pub(super) walk: &'a Walk<'a>,
+    pub(super) kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    /// With its place among the nodes.
+    Kustomization(usize),
+    HelmRelease(Address),
+}
+
+/// What rendering takes.
+pub(super) struct Renderer {
+    pub(super) charts: Charts,
+    pub(super) capabilities: Capabilities,
+}
+
+/// The Kustomizations in the order that they were found, then the HelmReleases by name.
+pub(super) fn all<'a>(walk: &'a Walk<'a>) -> Vec<Applier<'a>> {
+    let nodes = walk.nodes.iter().enumerate().map(|(at, node)| (&node.kustomization.id, Kind::Kustomization(at)));
+    let releases =
+        walk.objects().filter(|(id, _)| gitops::is_helm_release(id)).map(|(id, at)| (id, Kind::HelmRelease(at)));
+    nodes.chain(releases).map(|(id, kind)| Applier { id, walk, kind }).collect()
+}
+
+impl<'a> Applier<'a> {
+    pub(super) fn object(&self) -> &'a Value {
+        match self.kind {
+            Kind::Kustomization(at) => &self.walk.nodes[at].kustomization.object,
+            Kind::HelmRelease(address) => &self.walk.object(address).manifest.value,
+        }
+    }
+
+    pub(super) fn address(&self) -> Option<Address> {
+        match self.kind {
+            Kind::Kustomization(at) => self.walk.nodes[at].address,
+            Kind::HelmRelease(address) => Some(address),
+        }
+    }
+
+    pub(super) fn release(&self) -> Result<HelmRelease<'a>> {
+        Ok(HelmRelease::new(self.object(), self.id.namespace.as_deref())?)
+    }
+
+    /// The release that a HelmRelease asks for.
+    pub(super) fn installed(&self, renderer: &Renderer, session: &Session) -> Result<Installed> {
+        let release = self.release()?;
+        let mut installed = Installed::from_spec(&release);
+        let chart = self.chart(&release).and_then(|wanted| renderer.charts.get(&wanted, self.walk, &session.live));
+        if let Some(name) = chart.ok().as_ref().and_then(|chart| chart.metadata["name"].as_str()) {
+            installed.chart = ChartName::Known(name.to_owned());
+        }
+        Ok(installed)
+    }
+
+    /// What it would apply, and a session that is aimed at it. `base` is the same applier before the change; where two
+    /// renders are compared, a HelmRelease with none is installed.
+    pub(super) fn render(
+        &self,
+        renderer: &Renderer,
+        base: Option<&Self>,
+        blank: &Session,
+    ) -> Result<(Upgrade, Session)> {
+        match self.kind {
+            Kind::Kustomization(at) => {
+                let Node { kustomization, built, .. } = &self.walk.nodes[at];
+                let request = request::of_kustomization(blank.request(), kustomization, kustomization.prunes());
+                let mut session = blank.fork().serving(request);
+                let built = built.as_ref().map_err(|why| anyhow!("{why}"))?;
+                Ok((of_kustomization(kustomization, built, &mut session), session))
+            }
+            Kind::HelmRelease(address) => self.render_release(address, renderer, base, blank),
+        }
+    }
+
+    fn render_release(
+        &self,
+        address: Address,
+        renderer: &Renderer,
+        base: Option<&Self>,
+        blank: &Session,
+    ) -> Result<(Upgrade, Session)> {
+        let release = self.release()?;
+        ensure!(!release.is_remote(), REMOTE);
+        let session = &mut blank.fork().serving(request::of_upgrade(blank.request(), &release));
+        let sources = self.sources(&release, session)?;
+        let substituted =
+            sources.iter().filter_map(|source| self.walk.get(&source.id)).chain([self.walk.object(address)]);
+        let secrets = Vec::from_iter(substituted.flat_map(|object| &object.secrets).chain(&sources));
+        let mut upgrade = Upgrade::of(&release, secrets.iter().copied(), session);
+        let wanted = self.chart(&release)?;
+        let chart = renderer.charts.get(&wanted, self.walk, &session.live)?;
+        let mut earlier = None;
+        if release.preserves_values() && session.compares_renders() {
+            earlier = base.unwrap_or(self).values(session);
+        }
+        let inputs = ChartInputs {
+            chart: &chart,
+            sources: &sources,
+            earlier: earlier.as_ref(),
+            capabilities: &renderer.capabilities,
+            asks_cluster: session.cluster().is_some(),
+        };
+        // Most releases exist, so the render does not wait for the record that tells.
+        let is_new = session.compares_renders() && base.is_none();
+        let assumed = if is_new { HelmAction::Install } else { upgrade::next_action(&release, session) };
+        let mut with_record = session.fork();
+        let mut prior = Prior::Absent;
+        let mut rendered = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                upgrade::read_record(&release, &mut with_record);
+                prior = uninstall::find_prior(&release, &with_record);
+            });
+            upgrade.render(&release, inputs, assumed, session)
+        });
+        let session = &mut with_record;
+        if assumed == HelmAction::Upgrade && upgrade::next_action(&release, session) == HelmAction::Install {
+            upgrade = Upgrade::of(&release, secrets, session);
+            rendered = upgrade.render(&release, inputs, HelmAction::Install, session);
+        }
+        rendered?;
+        upgrade.prior = prior;
+        if matches!(&wanted.location, Location::Remote(remote) if !remote.is_exact()) {
+            upgrade.notes.push(chart::floating(self.id, chart.version()));
+        }
+        Ok((upgrade, with_record))
+    }
+
+    pub(super) fn sources(&self, release: &HelmRelease, session: &Session) -> Result<Vec<Source>> {
+        let find = |id: &ObjectId| {
+            find_values(self.walk.get(id).map(|own| &own.manifest.value), || find_live("v1", id, session))
+        };
+        values::sources(release, find).map_err(|why| anyhow!(why))
+    }
+
+    fn values(&self, session: &Session) -> Option<Value> {
+        let release = self.release().ok()?;
+        Some(values::compose(&release, &self.sources(&release, session).ok()?, &[]).ok()?.file)
+    }
+
+    pub(super) fn chart(&self, release: &HelmRelease) -> Result<Chart> {
+        Chart::of(release, |id| self.walk.source(id)).map_err(|why| anyhow!(why))
+    }
+}
+
+fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut Session) -> Upgrade {
+    let mut secrets = Vec::from_iter(built.objects.iter().flat_map(|object| &object.secrets));
+    secrets.sort_by_key(|source| &source.id);
+    secrets.dedup_by_key(|source| &source.id);
+    let secrecy = Secrecy::new(secrets);
+    session.live.add(&secrecy.as_secret());
+    // The controller applies CRDs and namespaces first.
+    let mut objects = Vec::from_iter(&built.objects);
+    objects.sort_by_key(|own| !own.stated.is_definition() && !own.stated.is("", "Namespace"));
+    Upgrade {
+        manifests: objects.iter().map(|object| object.manifest.clone()).collect(),
+        stated: objects.iter().map(|object| object.stated.clone()).collect(),
+        stamps: kustomization.stamps(),
+        committed: built.pins.clone(),
+        are_in_place: true,
+        secrecy,
+        doubts: built.doubts.clone(),
+        ..Upgrade::default()
+    }
+}

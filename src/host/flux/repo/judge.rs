@@ -1,0 +1,248 @@
+//! Renders and judges the appliers of a repository, side by side.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::applier::{Applier, Kind, Renderer};
+use super::build::Patches;
+use super::walk::Walk;
+use super::{late, reason, side_by_side};
+use crate::host::flux::change::Change;
+use crate::host::flux::installed::Prior;
+use crate::host::flux::kustomization::Kustomization;
+use crate::host::flux::plan::{Plan, refuse_pin};
+use crate::host::flux::pruned::{self, Past};
+use crate::host::flux::request;
+use crate::host::flux::upgrade::{Patching, Upgrade, Verdicts, request_after_record};
+use crate::judge::CheckError;
+use crate::manifest::Manifest;
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, namespace, text};
+use crate::model::outcome::{Action, Outcome};
+use crate::model::parallel;
+use crate::resolve::record;
+use crate::schema;
+use crate::session::Session;
+
+/// Appliers that are judged at once. Each mostly waits for the server.
+const MAX_JUDGED: usize = 32;
+
+/// What became of one applier.
+pub(super) struct Judged<'a> {
+    pub(super) applier: Applier<'a>,
+    /// The error says why it could not be checked.
+    pub(super) result: Result<Verdicts, String>,
+}
+
+/// A run over one walk.
+pub(super) struct Judge<'a> {
+    pub(super) session: &'a Session,
+    pub(super) renderer: Renderer,
+    /// The appliers before the change, under `--base`.
+    pub(super) base: BTreeMap<&'a ObjectId, Applier<'a>>,
+    pub(super) patching: Patching,
+}
+
+/// An applier's manifests with the session that is aimed at it, or why it has none.
+type Rendered = Result<(Arc<Upgrade>, Session), String>;
+
+impl<'a> Judge<'a> {
+    /// `known` has the CRDs that Kustomizations apply.
+    pub(super) fn all(&self, appliers: &[Applier<'a>], known: &[&Value]) -> Result<Vec<Judged<'a>>> {
+        let judge = |at: usize, rendered: Rendered| {
+            let applier = appliers[at];
+            let result = match rendered {
+                Err(why) => Err(applier.walk.tree.shown(&why)),
+                Ok((upgrade, mut session)) => match self.judge(&applier, &upgrade, &mut session) {
+                    Err(error) if matches!(error.downcast_ref(), Some(CheckError::Server(_))) => {
+                        return Err(error).context(super::name_of(applier.id));
+                    }
+                    Err(error) => Err(reason(error)?),
+                    Ok(verdicts) => Ok(verdicts),
+                },
+            };
+            Ok(Judged { applier, result })
+        };
+        let render = |hand_over: &(dyn Fn(usize, Rendered) + Sync)| self.render_all(appliers, known, hand_over);
+        parallel::map_fed(MAX_JUDGED, appliers.len(), judge, render)?.into_iter().collect()
+    }
+
+    /// Hands each applier over as soon as it can be judged. One with a custom kind waits for all the others, since any
+    /// of them may bring its CRD.
+    fn render_all(
+        &self,
+        appliers: &[Applier<'a>],
+        known: &[&Value],
+        hand_over: &(dyn Fn(usize, Rendered) + Sync),
+    ) -> Result<()> {
+        let render = |&(at, applier): &(usize, &Applier<'a>)| {
+            let (upgrade, session) = match self.render(applier) {
+                Ok((upgrade, session)) => (Arc::new(upgrade), session),
+                Err(error) => return reason(error).map(|why| hand_over(at, Err(why))).map(|()| None),
+            };
+            if upgrade.stated.iter().any(|id| schema::resource(&id.group, &id.kind).is_none()) {
+                return Ok(Some((upgrade, Some((at, session)))));
+            }
+            hand_over(at, Ok((upgrade.clone(), session)));
+            Ok(Some((upgrade, None)))
+        };
+        let rendered = side_by_side(&Vec::from_iter(appliers.iter().enumerate()), render);
+        let (upgrades, waiting): (Vec<_>, Vec<_>) =
+            rendered.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip();
+
+        let of_charts = upgrades.iter().flat_map(|own| own.definitions.iter().chain(&own.manifests));
+        let of_charts = of_charts.map(|own| &own.value).filter(|own| ObjectId::of(own).is_definition());
+        let keyed = |own| ((text(own, "/spec/group"), text(own, "/spec/names/kind")), own);
+        let definitions = BTreeMap::from_iter(known.iter().copied().chain(of_charts).map(keyed));
+        for (upgrade, waiting) in upgrades.iter().zip(waiting) {
+            let Some((at, session)) = waiting else { continue };
+            let kinds = BTreeSet::from_iter(upgrade.stated.iter().map(|id| (id.group.as_str(), id.kind.as_str())));
+            let needed = kinds.iter().filter_map(|kind| definitions.get(kind).copied());
+            let request = request::after(session.request(), needed.cloned());
+            hand_over(at, Ok((upgrade.clone(), session.serving(request))));
+        }
+        Ok(())
+    }
+
+    fn render(&self, applier: &Applier<'a>) -> Result<(Upgrade, Session)> {
+        let base = self.base.get(applier.id);
+        let (mut upgrade, session) = applier.render(&self.renderer, base, self.session)?;
+        upgrade.patching = self.patching;
+        let request = request::after(session.request(), namespaces_for(&upgrade, applier.walk));
+        let mut session = session.serving(request);
+        if let (Some(base), Kind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
+            (base, applier.kind, &upgrade.prior)
+        {
+            upgrade.prior = Prior::Present(base.installed(&self.renderer, &session).context("before the change")?);
+        }
+        if base.is_some() && session.compares_renders() {
+            self.recall(applier.id, &mut session)?;
+            // A pin that the change adds to an object that it leaves alone holds a value that only the cluster knows.
+            upgrade.pin_previous(&mut session, |last, next| last == next && !record::is_on(last));
+        }
+        Ok((upgrade, session))
+    }
+
+    /// Takes what an applier rendered before the change for what was last applied.
+    fn recall(&self, id: &ObjectId, session: &mut Session) -> Result<()> {
+        let base = self.base.get(id).context("no Kustomization applied it before the change")?;
+        let (upgrade, earlier) = base.render(&self.renderer, Some(base), self.session).context("before the change")?;
+        upgrade.as_committed().for_each(|manifest| session.live.add_previous(&manifest, &earlier.namespace()));
+        Ok(())
+    }
+
+    fn judge(&self, applier: &Applier<'a>, upgrade: &Upgrade, session: &mut Session) -> Result<Verdicts> {
+        session.restart_clock();
+        let past = Past { blank: self.session, recall: &|id, session| self.recall(id, session) };
+        match applier.kind {
+            Kind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
+            Kind::HelmRelease(_) if self.patching == Patching::Off => {
+                upgrade.judge_only(&request_after_record(&applier.release()?, session), session)
+            }
+            Kind::HelmRelease(_) => {
+                let release = &applier.release()?;
+                let base = self.base.values().next().map(|applier| applier.walk);
+                let was_applied = &|id: &ObjectId| base.is_some_and(|walk| walk.get(id).is_some());
+                Change { release, upgrade, past, was_applied }.judge(session)
+            }
+        }
+    }
+
+    fn judge_kustomization(
+        &self,
+        applier: &Applier<'a>,
+        at: usize,
+        upgrade: &Upgrade,
+        session: &mut Session,
+        past: &Past,
+    ) -> Result<Verdicts> {
+        let node = &applier.walk.nodes[at];
+        let live = pruned::find_kustomization(applier.id, session);
+        let released = match &live {
+            Lookup::Present(object) => Some(object),
+            Lookup::Absent | Lookup::Unknown(_) => self.base.get(applier.id).map(Applier::object),
+        };
+        let released = released.map(|object| Kustomization { id: applier.id.clone(), object: object.clone() });
+        let stops_pruning = !node.kustomization.prunes() && released.as_ref().is_some_and(Kustomization::prunes);
+        let prunes = node.kustomization.prunes() || stops_pruning;
+        let request = request::of_kustomization(session.request(), &node.kustomization, prunes);
+        let mut inventory = Ok(());
+        if prunes {
+            inventory = pruned::add_inventory(applier.id, &live, &upgrade.manifests, session);
+        }
+        let mut verdicts = upgrade.judge_only(&request, session)?;
+        if verdicts.outcome.has_failed_open {
+            verdicts.plan.patches.clone_from(&upgrade.committed);
+            return Ok(verdicts);
+        }
+        let Verdicts { outcome, plan, manifests } = &mut verdicts;
+        if let Err(why) = inventory {
+            pruned::add_unknown(outcome, applier.id, applier.object(), "prunes", &why, session);
+        }
+        pruned::follow(outcome, session, past)?;
+        if stops_pruning {
+            late::explain_pruning(&node.kustomization, outcome);
+        }
+        *plan = upgrade.plan(outcome, session)?;
+        prove(applier, at, upgrade, manifests, outcome, plan)?;
+        if let Ok(built) = &node.built
+            && self.patching != Patching::Off
+        {
+            let (next, released) = (&node.kustomization, released.as_ref());
+            late::hold_forced_pins(applier.walk, next, built, released, &session.live, &mut verdicts);
+        }
+        Ok(verdicts)
+    }
+}
+
+/// The namespaces that the manifests name and that some Kustomization applies. Flux retries until they are there.
+fn namespaces_for(upgrade: &Upgrade, walk: &Walk) -> Vec<Value> {
+    let names = BTreeSet::from_iter(upgrade.manifests.iter().filter_map(|manifest| namespace(&manifest.value)));
+    let applied = names.into_iter().filter_map(|name| walk.get(&ObjectId::new("", "Namespace", None, name)));
+    applied.map(|object| object.manifest.value.clone()).collect()
+}
+
+/// `spec.patches` run before the kustomization's own labels, images and names, and before substitution. So the
+/// pins are built, and taken back unless the result is what was judged.
+fn prove(
+    applier: &Applier,
+    at: usize,
+    upgrade: &Upgrade,
+    judged: &[Manifest],
+    outcome: &mut Outcome,
+    plan: &mut Plan,
+) -> Result<()> {
+    let node = &applier.walk.nodes[at];
+    let Some(built) = node.built.as_ref().ok().filter(|_| !plan.patches.is_empty()) else { return Ok(()) };
+    let output = built.place.build(&node.kustomization, Patches::Only(&plan.patches));
+    let result = output.and_then(|output| built.place.substitute(&output, &built.variables, &mut BTreeSet::new()));
+    let why = match result {
+        Err(error) => Some(format!(
+            "the Kustomization does not build with its patch: {}",
+            built.place.tree.shown(&reason(error)?)
+        )),
+        Ok(objects) => {
+            let pinned = outcome.with_action(Action::Pin).filter_map(|own| Some((own.index, own.edited.as_ref()?)));
+            let pinned = BTreeMap::from_iter(pinned);
+            let made =
+                BTreeMap::from_iter(objects.iter().map(|own| (&own.stated, upgrade.stamps.on(&own.manifest).value)));
+            let differs = |at: &usize| {
+                let wanted = pinned.get(at).copied().unwrap_or(&judged[*at].value);
+                made.get(&upgrade.stated[*at])
+                    .is_none_or(|own| super::without_patches(own) != super::without_patches(wanted))
+            };
+            (0..judged.len()).find(differs).map(|at| {
+                let id = ObjectId::of(&judged[at].value);
+                format!("with the patches, {id} is not built as it was judged; the kustomization's labels, images and names come after them")
+            })
+        }
+    };
+    if let Some(why) = why {
+        outcome.objects.iter_mut().filter(|own| own.action == Action::Pin).for_each(|own| refuse_pin(own, why.clone()));
+        *plan = Plan::default();
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Which files bear on one Kustomization of one cluster alone.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::build::Place;
+use super::generated;
+use super::tree::{self, Tree, normal};
+use super::walk::Walk;
+use crate::host::flux::kustomization::Kustomization;
+use crate::manifest;
+use crate::model::gitops;
+use crate::model::object::{ObjectId, items};
+use crate::render::kustomize;
+
+pub(super) struct Sharing {
+    tree: Arc<Tree>,
+    /// What each of the cluster's Kustomizations reads.
+    own: Vec<BTreeSet<PathBuf>>,
+    /// What every other `kustomization.yaml` and Kustomization in the repository leads to.
+    others: BTreeSet<PathBuf>,
+}
+
+impl Sharing {
+    pub(super) fn of(walk: &Walk) -> Self {
+        let tree = &walk.tree;
+        let own = read_by_each(walk);
+
+        let all = Vec::from_iter(tree.entries(Path::new("")));
+        let cluster = walk.nodes[0].built.as_ref().ok().map(|built| &built.place.folder);
+        let applied = |path: &Path| {
+            let objects = documents(tree, path).into_iter().filter(|own| gitops::is_kustomization(&ObjectId::of(own)));
+            let kustomizations = objects.map(|object| Kustomization { object, ..Kustomization::default() });
+            let named = kustomizations
+                .flat_map(|own| matching(own.path(), &all).into_iter().flat_map(move |folder| folders(&own, &folder)));
+            // Whatever applies the cluster's own folder is of this cluster.
+            Vec::from_iter(named.filter(|folder| Some(folder) != cluster))
+        };
+        let copied = |path: &Path| {
+            let generators = Vec::from_iter(
+                documents(tree, path).into_iter().filter(|own| generated::is_generator(&ObjectId::of(own))),
+            );
+            Vec::from_iter(
+                generators.iter().flat_map(generated::inputs).flat_map(|own| Vec::from_iter(tree.entries(&own))),
+            )
+        };
+        let strangers =
+            all.iter().filter(|path| tree.locate(path).is_file() && own.iter().all(|own| !own.contains(*path)));
+        let others =
+            reach(strangers.cloned().collect(), |path| [inputs(tree, path), applied(path), copied(path)].concat());
+        Self { tree: tree.clone(), own, others }
+    }
+
+    /// Whether a change in the file reaches only what is built at this place.
+    pub(super) fn is_private(&self, file: &Path, place: &Place) -> bool {
+        Arc::ptr_eq(&place.tree, &self.tree)
+            && file.starts_with(&place.folder)
+            && !self.others.contains(file)
+            && self.own.iter().filter(|own| own.contains(file)).count() == 1
+    }
+}
+
+/// The files and folders of the repository that each Kustomization of a walk reads.
+pub(super) fn read_by_each(walk: &Walk) -> Vec<BTreeSet<PathBuf>> {
+    let mut all = Vec::new();
+    for node in &walk.nodes {
+        if let Ok(built) = &node.built
+            && Arc::ptr_eq(&built.place.tree, &walk.tree)
+        {
+            all.push(read_for(&walk.tree, &folders(&node.kustomization, &built.place.folder)));
+        }
+    }
+    all
+}
+
+/// The files and folders that kustomize reads to build these folders.
+pub(super) fn read_for(tree: &Tree, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
+    reach(folders.to_vec(), |path| inputs(tree, path))
+}
+
+pub(super) fn folders(kustomization: &Kustomization, folder: &Path) -> Vec<PathBuf> {
+    [folder.to_owned()].into_iter().chain(kustomization.components().map(|path| normal(&folder.join(path)))).collect()
+}
+
+/// The paths that one with variables in it may come to be.
+fn matching(path: &str, all: &[PathBuf]) -> Vec<PathBuf> {
+    let Some((start, rest)) = path.split_once("${") else { return vec![normal(Path::new(path))] };
+    let pattern = normal(Path::new(&format!("{start}*{}", rest.rsplit('}').next().unwrap_or_default())));
+    let pattern = WildMatch::new(&pattern.to_string_lossy());
+    all.iter().filter(|own| pattern.matches(&own.to_string_lossy())).cloned().collect()
+}
+
+fn reach(mut next: Vec<PathBuf>, edges: impl Fn(&Path) -> Vec<PathBuf>) -> BTreeSet<PathBuf> {
+    let mut seen = BTreeSet::new();
+    while let Some(path) = next.pop() {
+        if seen.insert(path.clone()) {
+            next.extend(edges(&path));
+        }
+    }
+    seen
+}
+
+/// What kustomize reads for a folder or for a `kustomization.yaml`.
+fn inputs(tree: &Tree, path: &Path) -> Vec<PathBuf> {
+    let (found, folder) = (tree.locate(path), path.parent().unwrap_or(path));
+    if found.is_dir() {
+        let overlay = kustomize::kustomization_file(&found).and_then(|file| Some(vec![file.file_name()?.into()]));
+        let names = overlay.unwrap_or_else(|| tree.scan(path, None).unwrap_or_default());
+        return names.iter().map(|name| path.join(name)).collect();
+    }
+    let is_overlay = kustomize::kustomization_file(&tree.locate(folder)).is_some_and(|file| file == found);
+    let overlay = is_overlay.then(|| parse(&found, "").pop()).flatten().unwrap_or_default();
+    let listed = ["/resources", "/components", "/bases"]
+        .into_iter()
+        .flat_map(|list| items(&overlay, list))
+        .filter_map(Value::as_str);
+    listed.chain(kustomize::patch_files(&overlay)).map(|name| normal(&folder.join(name))).collect()
+}
+
+/// The objects of a file that may hold some of Flux's.
+fn documents(tree: &Tree, path: &Path) -> Vec<Value> {
+    if tree::is_yaml(path) { parse(&tree.locate(path), ".fluxcd.io/") } else { Vec::new() }
+}
+
+/// Nothing for a file that lacks the word, or is no YAML, such as a chart's template.
+fn parse(file: &Path, word: &str) -> Vec<Value> {
+    let text = crate::input::file(file).ok().filter(|text| text.contains(word));
+    text.and_then(|text| manifest::parse(&text).ok()).unwrap_or_default()
+}

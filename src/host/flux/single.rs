@@ -1,0 +1,169 @@
+//! `holdfast flux --release`: one HelmRelease in one file, with a local chart or rendered manifests.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::change::Change;
+use super::pruned::Past;
+use super::recreation::Recreation;
+use super::report::{self, Report};
+use super::upgrade::{self, ChartInputs, Upgrade, Verdicts};
+use super::{FluxFlags, open_session, recreation, replace, request, uninstall};
+use crate::console;
+use crate::host::flux::carrier::Holder;
+use crate::host::flux::chart::{self, Build};
+use crate::host::flux::entry;
+use crate::host::flux::release::HelmRelease;
+use crate::host::flux::template::Capabilities;
+use crate::host::flux::values;
+use crate::input::{self, Inputs};
+use crate::render::chart::LocalChart;
+use crate::render::kustomize;
+use crate::run::GivenFlags;
+use crate::session::{Session, StandIn};
+
+use crate::manifest::{Manifest, Stream};
+use crate::model::lookup::Lookup;
+use crate::model::object::{ObjectId, at, items};
+use crate::model::status::Concern;
+use crate::policy::Probe;
+
+pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u8> {
+    let text = input::file(Path::new(name))?;
+    let file = Stream::read(&text).with_context(|| name.to_owned())?;
+    let mut request = request::of_command(given, flags)?;
+    let release = HelmRelease::find(file.manifests(), flags.name.as_deref(), request.target.namespace.as_deref())
+        .with_context(|| name.to_owned())?;
+    if let Some(overlay) = overlay_that_patches_with(Path::new(name)) {
+        bail!(
+            "{name} is a patch of {}, and not the whole HelmRelease: its values are incomplete, and post-renderers in \
+             it would replace the base's. Use --repo with --path",
+            overlay.display()
+        );
+    }
+    let chart = flags.chart()?;
+    let rendered = if chart.is_some() { Vec::new() } else { Inputs::read(&flags.paths)?.manifests };
+    ensure!(
+        !release.is_remote() || request.is_offline() || request.policy.names_cluster(),
+        "the HelmRelease installs into another cluster (spec.kubeConfig); name it with --context or --kubeconfig"
+    );
+    if flags.check && !request.is_offline() {
+        request.policy.probe.get_or_insert(Probe::All);
+    }
+    request.target.home = Some(release.target_namespace().to_owned());
+    let stand_in = StandIn::of(&request)?;
+    let blank = open_session(request, stand_in, flags)?;
+    let mut session = blank.fork().serving(request::of_upgrade(blank.request(), &release));
+    if session.cluster().is_some() {
+        session.style.place += &format!(", namespace {}", release.target_namespace());
+    }
+    upgrade::read_record(&release, &mut session);
+
+    let sources = values::sources(&release, |id| find(id, file.manifests(), &release, &session))
+        .map_err(anyhow::Error::msg)
+        .with_context(|| name.to_owned())?;
+    let mut upgrade = Upgrade::of(&release, &sources, &mut session);
+    upgrade.patching = flags.patching();
+    // A cluster that has not answered yet gets no second try.
+    let asks_cluster = session.cluster().is_some() && !session.live.releases.is_empty();
+    let is_empty = match chart {
+        Some(path) => {
+            values::compose(&release, &sources, &[]).map_err(anyhow::Error::msg)?;
+            let chart = local_chart(path, &release, &session, &mut upgrade.doubts)?;
+            let capabilities = &Capabilities::of(&session, asks_cluster, &flags.api_versions)?;
+            let inputs = ChartInputs { chart: &chart, sources: &sources, earlier: None, capabilities, asks_cluster };
+            upgrade.render(&release, inputs, upgrade::next_action(&release, &session), &session)?;
+            upgrade.manifests.is_empty()
+        }
+        None if rendered.is_empty() => true,
+        None => upgrade.post_render(&release, rendered, &session).map(|()| false)?,
+    };
+    // A renderer that failed earlier in a pipe must not cost the release its pins.
+    ensure!(!is_empty, "there are no manifests to judge");
+    if session.compares_renders() {
+        upgrade.pin_previous(&mut session, |_, _| true);
+    }
+
+    // Rendering is not time spent on the cluster; but one that has not answered yet gets no second timeout.
+    if asks_cluster {
+        session.restart_clock();
+    }
+    let Verdicts { mut outcome, plan, manifests: judged } = if flags.manifests {
+        upgrade.judge_only(&upgrade::request_after_record(&release, &session), &mut session)?
+    } else {
+        if asks_cluster || session.is_offline() {
+            upgrade.prior = uninstall::find_prior(&release, &session);
+        }
+        let past = Past { blank: &blank, recall: &|_, _| bail!("only --repo renders it") };
+        Change { release: &release, upgrade: &upgrade, past, was_applied: &|_| false }.judge(&mut session)?
+    };
+    outcome.notes.extend(crate::check::idle_flags(&outcome, session.request()));
+    let mut commands = Vec::new();
+    if !flags.manifests {
+        let objects = report::abort_what_stalls(&mut outcome, &plan, flags.check);
+        commands = recreation::commands(&[Recreation::of(&release, objects)], flags, blank.request());
+    }
+    let is_patch = ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null());
+    if is_patch && plan.changes_file() && !flags.check {
+        let note = format!(
+            "{name} has no chart and no interval, so it is a patch, whose postRenderers would replace its base's. Use --repo."
+        );
+        outcome.raise(Concern::Failure, note);
+    }
+    Report::new(&outcome, &plan, commands, flags).tell(&session, flags)?;
+    if outcome.exit_code() != 0 || flags.check {
+        return Ok(outcome.exit_code());
+    } else if flags.manifests {
+        return crate::console::succeed(&upgrade::edited(&outcome, &judged));
+    }
+    let rewrite = || entry::rewrite(&file, release.index, Holder::HelmRelease, &plan.patches);
+    match (flags.in_place, plan.changes_file().then(rewrite).transpose()?) {
+        (true, Some(changed)) => replace(Path::new(name), &changed).with_context(|| format!("cannot write {name}"))?,
+        (true, None) => {}
+        (false, changed) => console::print(changed.as_ref().unwrap_or(&text))?,
+    }
+    Ok(0)
+}
+
+/// The chart with the version that Flux gives it. Adds why it may not be the one that Flux installs.
+fn local_chart(
+    path: &Path,
+    release: &HelmRelease,
+    session: &Session,
+    doubts: &mut Vec<(Concern, String)>,
+) -> Result<LocalChart> {
+    ensure!(
+        items(release.object, "/spec/chart/spec/valuesFiles").is_empty(),
+        "spec.chart.spec.valuesFiles are paths in Flux's source; use --repo, or render the chart and pass the manifests"
+    );
+    let mut chart = LocalChart::open(path)?;
+    doubts.extend(chart::mismatch(release, &chart.metadata));
+    if at(release.object, "/spec/chartRef/kind") == "OCIRepository" {
+        match Build::Digest.version(chart.version(), None, &session.live) {
+            Some(version) => chart.set_version(&version)?,
+            None => log::debug!("no live object tells the digest that Flux adds to the chart's version"),
+        }
+    }
+    Ok(chart)
+}
+
+fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Session) -> Lookup {
+    let is_it = |object: &&Value| session.live.locate(ObjectId::of(object), &release.namespace) == *id;
+    upgrade::find_values(file.iter().map(|manifest| &manifest.value).find(is_it), || match session.cluster() {
+        Some(_) if release.is_remote() => Lookup::Unknown("it is in the cluster that runs Flux".to_owned()),
+        _ => upgrade::find_live("v1", id, session),
+    })
+}
+
+/// The `kustomization.yaml`, beside the file or above it, that lists it as a patch.
+fn overlay_that_patches_with(file: &Path) -> Option<PathBuf> {
+    let file = file.canonicalize().ok()?;
+    file.ancestors().skip(1).find_map(|folder| {
+        let path = kustomize::kustomization_file(folder)?;
+        let overlay = crate::manifest::parse(&input::file(&path).ok()?).ok()?.pop()?;
+        let is_it = |name: &str| folder.join(name).canonicalize().is_ok_and(|own| own == file);
+        kustomize::patch_files(&overlay).any(is_it).then_some(path)
+    })
+}

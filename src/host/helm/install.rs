@@ -1,0 +1,55 @@
+//! `holdfast install helm`: writes the plugin, with a copy of this program, into Helm's folder of plugins.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::plugin::{HELM4_FOLDER, NAME, post_renderer_manifest, wrapper_manifest};
+use crate::model::redact::printable;
+use crate::model::words::shell_word;
+
+pub(crate) fn run(helm4_only: bool) -> Result<u8> {
+    let folders = plugin_folders()?;
+    let plugin = folders.first().context("HELM_PLUGINS names no folder")?.join(NAME);
+    write(&plugin, helm4_only).with_context(|| format!("cannot write the plugin to {}", plugin.display()))?;
+    let mut lines = vec![format!("Installed the plugin in {}.", plugin.display()), String::new()];
+    if helm4_only {
+        lines.push("With Helm 4:  helm upgrade RELEASE CHART --post-renderer holdfast".to_owned());
+        lines.push("Helm 3 now loads no plugin from that folder. `holdfast install helm` undoes that.".to_owned());
+    } else {
+        let own = plugin.join(HELM4_FOLDER);
+        let list = std::env::join_paths(folders.iter().filter(|folder| **folder != own).chain([&own]))?;
+        lines.push("With Helm 3 or 4:  helm holdfast upgrade RELEASE CHART".to_owned());
+        lines.push(String::new());
+        lines.push("For `--post-renderer holdfast`, Helm 3 needs only holdfast on PATH. Helm 4 needs this,".to_owned());
+        lines.push("which Helm 3 must not see, as it would then load no plugin:".to_owned());
+        lines.push(format!("  export HELM_PLUGINS={}", shell_word(&list.to_string_lossy())));
+    }
+    crate::console::succeed(&lines.iter().map(|line| printable(line) + "\n").collect::<String>())
+}
+
+fn plugin_folders() -> Result<Vec<PathBuf>> {
+    let asked = Command::new(super::helm_program())
+        .args(["env", "HELM_PLUGINS"])
+        .output()
+        .context("cannot run helm; put it on PATH, or name it in HELM_BIN")?;
+    ensure!(asked.status.success(), "`helm env` failed: {}", String::from_utf8_lossy(&asked.stderr).trim_end());
+    let list = String::from_utf8(asked.stdout).context("Helm's folder of plugins is not UTF-8")?;
+    let folders = std::env::split_paths(list.trim_end_matches(['\r', '\n']));
+    Ok(folders.filter(|folder| !folder.as_os_str().is_empty()).map(std::path::absolute).collect::<Result<_, _>>()?)
+}
+
+fn write(plugin: &Path, helm4_only: bool) -> Result<()> {
+    let program = format!("{NAME}{}", std::env::consts::EXE_SUFFIX);
+    let inner = plugin.join(HELM4_FOLDER).join(NAME);
+    fs::create_dir_all(&inner)?;
+    // The old copy may be running, and may be this very program, so it is replaced and not written to.
+    let staged = plugin.join(format!(".{program}.{}", std::process::id()));
+    fs::copy(std::env::current_exe()?, &staged)?;
+    fs::rename(&staged, plugin.join(&program))?;
+    fs::write(inner.join("plugin.yaml"), post_renderer_manifest(&format!("../../{program}")))?;
+    let manifest = if helm4_only { post_renderer_manifest(&program) } else { wrapper_manifest(&program) };
+    Ok(fs::write(plugin.join("plugin.yaml"), manifest)?)
+}

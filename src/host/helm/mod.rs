@@ -1,0 +1,75 @@
+//! Helm's two ways to run holdfast: as `helm holdfast`, and as a plain post-renderer.
+
+mod again;
+mod around;
+mod command_line;
+mod crds;
+mod handoff;
+mod history;
+mod hooks;
+pub(crate) mod install;
+mod parent;
+mod pending;
+mod plain;
+mod plugin;
+mod recreate;
+mod render;
+pub(super) mod request;
+mod rollback;
+mod uninstall;
+mod values;
+mod wrapper;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::recreation::deleting::Recreating;
+use crate::run::GivenFlags;
+use parent::Parent;
+use plugin::{POST_RENDERER_ENTRY, WRAPPER_ENTRY};
+
+/// What holdfast's own flags say under Helm.
+pub(crate) struct HelmFlags {
+    pub(crate) given: GivenFlags,
+    pub(crate) recreating: Recreating,
+}
+
+/// The definition of those flags. They come among Helm's, so only this host can pick them out.
+#[derive(Clone, Copy)]
+pub(crate) struct FlagReader {
+    pub(crate) definition: fn() -> clap::Command,
+    pub(crate) read: fn(&[OsString]) -> Result<HelmFlags>,
+}
+
+impl FlagReader {
+    fn read_words(self, words: &[String]) -> Result<HelmFlags> {
+        (self.read)(&Vec::from_iter(words.iter().map(OsString::from)))
+    }
+}
+
+/// Does the whole run if Helm started it, and gives the exit status.
+pub(crate) fn run_if_called_by_helm(arguments: &[OsString], reader: FlagReader) -> Option<Result<u8>> {
+    let entry = arguments.first().and_then(|first| first.to_str());
+    if entry == Some(WRAPPER_ENTRY) {
+        return Some(wrapper::run(&arguments[1..], reader));
+    }
+    let is_plugin = entry == Some(POST_RENDERER_ENTRY);
+    let arguments = &arguments[usize::from(is_plugin)..];
+    if let Some(handed) = std::env::var_os(handoff::VARIABLE) {
+        return Some(handoff::receive(&handed, is_plugin, reader));
+    }
+    let parent = Parent::find();
+    // A script between Helm and holdfast may run any command; only the filter is its post-renderer.
+    let is_post_renderer = parent.as_ref().is_some_and(|parent| parent.is_direct || (reader.read)(arguments).is_ok());
+    if is_plugin || is_post_renderer { Some(plain::run(arguments, parent, is_plugin, reader)) } else { None }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+/// The Helm that runs a plugin, else the one on `PATH`.
+fn helm_program() -> OsString {
+    std::env::var_os("HELM_BIN").unwrap_or_else(|| "helm".into())
+}

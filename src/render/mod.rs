@@ -1,0 +1,6 @@
+//! Runs Helm, kustomize and git, and reads the charts that they work on.
+
+pub(crate) mod chart;
+pub(crate) mod kustomize;
+pub(crate) mod lookup;
+pub(crate) mod program;

@@ -1,0 +1,170 @@
+//! Stops a command at a recreation that has not ended. An apply would give a missing claim an empty volume, and leave
+//! paused workloads as they are.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Session;
+use crate::cluster::Cluster;
+use crate::kinds::{claim, stateful_set};
+use crate::manifest::Manifest;
+use crate::model::lookup::Lookup;
+use crate::model::object::ObjectId;
+use crate::model::outcome::Outcome;
+use crate::model::status::Concern;
+use crate::model::words::first_few;
+use crate::policy::OnError;
+use crate::recreate::{Api, Backup, Store, Unfinished, run_name, trace};
+use crate::run::Request;
+
+/// Names the runs that the Helm above this post-renderer is part of, with commas between them.
+const OWN_RUNS: &str = "HOLDFAST_OWN_RUNS";
+
+/// Where a command looks for unfinished runs, and which of them it passes.
+#[derive(Clone)]
+pub(crate) struct KnownRuns {
+    pub(crate) store: Store,
+    /// The names of those that it is bringing to their end.
+    pub(crate) own: Vec<String>,
+}
+
+impl KnownRuns {
+    pub(super) fn new() -> Self {
+        let named = std::env::var(OWN_RUNS).unwrap_or_default();
+        Self { store: Store::usual(), own: named.split_terminator(',').map(str::to_owned).collect() }
+    }
+
+    /// Lets the post-renderer of this Helm pass these runs.
+    pub(crate) fn hand_to(helm: &mut Command, names: &[String]) {
+        helm.env(OWN_RUNS, names.join(","));
+    }
+}
+
+/// The search for unfinished runs, with all that it needs to go on beside the check.
+pub(super) struct Search {
+    cluster: Cluster,
+    store: Store,
+    namespaces: BTreeSet<String>,
+}
+
+impl Search {
+    pub(super) fn run(&self) -> Result<Unfinished> {
+        let api = Api::new(&self.cluster, Default::default(), Vec::new(), |_| {});
+        self.store.unfinished_if_any(&api, &self.namespaces)
+    }
+}
+
+impl Session {
+    /// None if there is no cluster to search, or nothing that a run could be about.
+    pub(super) fn search_for_runs(&self, request: &Request, manifests: &[Manifest]) -> Option<Search> {
+        if request.purpose.feeds_recreation || (manifests.is_empty() && self.request.target.release.is_none()) {
+            return None;
+        }
+        let cluster = self.cluster()?.fork(self.access.timeout);
+        Some(Search { cluster, store: self.runs.store.clone(), namespaces: self.homes_of_runs(manifests) })
+    }
+
+    /// The namespaces in which a run for these manifests keeps its backup.
+    pub(crate) fn homes_of_runs(&self, manifests: &[Manifest]) -> BTreeSet<String> {
+        let mut homes = BTreeSet::from([self.namespace()]);
+        for manifest in manifests {
+            let id = ObjectId::of(&manifest.value);
+            if let Some(namespace) = id.namespace {
+                homes.insert(namespace);
+            } else if self.request.target.release.is_none() && may_lack_namespace(&id) {
+                homes.insert("default".to_owned());
+            }
+        }
+        homes
+    }
+
+    pub(super) fn stop_at_runs(
+        &self,
+        request: &Request,
+        found: Result<Unfinished>,
+        manifests: &[Manifest],
+        outcome: &mut Outcome,
+    ) {
+        let lets_through = request.policy.on_error == Some(OnError::Pass);
+        let failure = if lets_through { Concern::BlindSpot } else { Concern::Failure };
+        let found = match found {
+            Ok(found) => found,
+            Err(_) if outcome.has_failed_open => return,
+            Err(error) => {
+                return outcome.raise(failure, format!("An unfinished recreation could not be looked for: {error:#}"));
+            }
+        };
+        for why in &found.damaged {
+            outcome.raise(failure, format!("A recreation may not have ended: {why}. To abandon it, remove that."));
+        }
+        let (namespace, release) = (self.namespace(), request.target.release.as_ref());
+        for (path, backup) in &found.runs {
+            let values = manifests.iter().map(|manifest| &manifest.value);
+            if !self.runs.own.contains(&run_name(path)) && backup.bears_on(values, &namespace, release) {
+                outcome.refuse(self.describe_run(path, backup));
+            }
+        }
+        if !found.hidden.is_empty() && self.runs.own.is_empty() {
+            self.read_traces(&found.hidden, outcome);
+        }
+    }
+
+    fn describe_run(&self, path: &Path, backup: &Backup) -> String {
+        let name = run_name(path);
+        let words = match backup.copy_namespace() {
+            Some(namespace) => vec![name.clone(), "--namespace".to_owned(), namespace.to_owned()],
+            None => vec![path.display().to_string()],
+        };
+        let restore = self.request.restore_command(words, &backup.data_holders());
+        let began = if backup.upgrade.is_some() { "helm holdfast" } else { "holdfast recreate" };
+        let loss =
+            if backup.migration.has_moved() { ", and leave behind what was written since its data moved" } else { "" };
+        format!(
+            "The recreation {name}, of {}, has not ended, and nothing may be applied until it has. To finish it, run \
+             the `{began}` command that began it again. To undo it{loss}:  {restore}",
+            backup.topic()
+        )
+    }
+
+    /// In these namespaces the user may not list backups, so the objects themselves have to tell.
+    fn read_traces(&self, hidden: &BTreeSet<String>, outcome: &mut Outcome) {
+        let applied = outcome.objects.iter().map(|object| &object.id);
+        let (mut held, mut doubted) = (Vec::new(), Vec::new());
+        for id in applied.chain(outcome.removed.iter().map(|object| &object.id)) {
+            if !id.namespace.as_ref().is_some_and(|namespace| hidden.contains(namespace)) {
+                continue;
+            }
+            match self.live.get(id) {
+                Lookup::Present(object) if trace::is_held(&object) => held.push(id.to_string()),
+                // A move pauses no set that has no replicas, and its claims are not among the manifests.
+                Lookup::Present(object) if id.is("apps", stateful_set::KIND) && object["spec"]["replicas"] == 0 => {
+                    doubted.push(id.to_string());
+                }
+                Lookup::Absent if id.is("", claim::KIND) => doubted.push(id.to_string()),
+                Lookup::Present(_) | Lookup::Absent | Lookup::Unknown(_) => {}
+            }
+        }
+        if !held.is_empty() {
+            let note = format!(
+                "A recreation has not ended, and still holds {}. To finish it, run the command that began it again. \
+                 With `list` on secrets, this command tells how to undo it.",
+                first_few(held)
+            );
+            outcome.refuse(note);
+        } else if !doubted.is_empty() {
+            let note = format!(
+                "Whether an unfinished recreation has the data of {} is not known without `list` on secrets.",
+                first_few(doubted)
+            );
+            outcome.raise(Concern::BlindSpot, note);
+        }
+    }
+}
+
+/// Only discovery tells the scope of a custom kind.
+fn may_lack_namespace(id: &ObjectId) -> bool {
+    crate::schema::resource(&id.group, &id.kind).is_none_or(|resource| !resource.namespaced)
+}
