@@ -20,6 +20,8 @@ mod run;
 mod schema;
 
 #[cfg(feature = "cli")]
+mod backup;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
@@ -27,9 +29,11 @@ mod cluster;
 #[cfg(feature = "cli")]
 mod console;
 #[cfg(feature = "cli")]
+mod execute;
+#[cfg(feature = "cli")]
 mod input;
 #[cfg(feature = "cli")]
-mod recreate;
+mod plan;
 #[cfg(feature = "cli")]
 mod recreation;
 #[cfg(feature = "cli")]

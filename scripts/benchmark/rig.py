@@ -45,11 +45,11 @@ def server(*command: Word, **variables: str) -> Iterator[str]:
 
 
 class Rig:
-    def __init__(self, stack: contextlib.ExitStack, binary: Path, round_trip: float) -> None:
+    def __init__(self, stack: contextlib.ExitStack, binary: Path, round_trip: float, controllers: bool = False) -> None:
         self.dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="holdfast-bench-")))
         self.binary = binary
-        # Without controllers, which would spend the cores on the release's ReplicaSets and pods.
-        cluster = server(ROOT / "scripts/cluster", "run", self.dir / "cluster", CONTROLLERS="0")
+        # Controllers would spend the cores on the release's ReplicaSets and pods.
+        cluster = server(ROOT / "scripts/cluster", "run", self.dir / "cluster", CONTROLLERS=str(int(controllers)))
         self.direct = Path(stack.enter_context(cluster))
         config = self.direct.read_text()
         self.port, self.authority, self.token = re.search(

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::managed_fields::{FieldSets, ManagedFields, identity};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::schema::{Form, ListType, Shape};
 
 /// A field that the manifest changes and another manager owns.
@@ -31,7 +31,7 @@ pub(super) fn apply(
 /// The items of a manifest that have the identity of an earlier one. Server-side apply cannot decode such a list.
 pub(crate) fn repeated_items(value: &Value, shape: Shape) -> Vec<FieldPath> {
     let mut found = Vec::new();
-    let mut look = |step: &dyn Fn() -> Step, item: &Value, shape: Shape| {
+    let mut look = |step: &dyn Fn() -> PathStep, item: &Value, shape: Shape| {
         found.extend(repeated_items(item, shape).iter().map(|path| FieldPath::from_iter([step()]).join(path)));
     };
     let nests = |value: &Value| value.is_object() || value.is_array();
@@ -39,11 +39,11 @@ pub(crate) fn repeated_items(value: &Value, shape: Shape) -> Vec<FieldPath> {
         _ if shape.form() == Form::Any => {}
         Value::Object(map) => {
             for (key, item) in map.iter().filter(|(_, item)| nests(item)) {
-                look(&|| Step::Key(key.clone()), item, shape.under(key));
+                look(&|| PathStep::Key(key.clone()), item, shape.under(key));
             }
         }
         Value::Array(list) => {
-            list.iter().enumerate().for_each(|(at, item)| look(&|| Step::Index(at), item, shape.item()));
+            list.iter().enumerate().for_each(|(at, item)| look(&|| PathStep::Index(at), item, shape.item()));
             let list_type = if list.len() > 1 { shape.apply_list_type() } else { ListType::Atomic };
             if list_type != ListType::Atomic {
                 let mut seen = HashSet::new();
@@ -102,7 +102,7 @@ impl Place<'_> {
 }
 
 struct Walk<'a> {
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     conflicts: &'a mut Vec<FieldConflict>,
 }
 
@@ -132,7 +132,7 @@ impl Walk<'_> {
         if size(&merged) == Some(0) && size(live) != Some(0) { Value::Null } else { merged }
     }
 
-    fn inside(&mut self, step: Step, manifest: &Value, live: &Value, place: &Place) -> Value {
+    fn inside(&mut self, step: PathStep, manifest: &Value, live: &Value, place: &Place) -> Value {
         self.path.push(step);
         let merged = self.merge(manifest, live, place);
         self.path.pop();
@@ -145,7 +145,7 @@ impl Walk<'_> {
             let kept = match wanted.get(key) {
                 // Most of a manifest is as it is live, and then nobody's ownership matters.
                 Some(value) if value == item => Some(item.clone()),
-                Some(value) => Some(self.inside(Step::Key(key.clone()), value, item, &place.under(key))),
+                Some(value) => Some(self.inside(PathStep::Key(key.clone()), value, item, &place.under(key))),
                 None => place.under(key).prune(item, place.shape.form() == Form::Struct),
             };
             merged.extend(kept.map(|kept| (key.clone(), kept)));
@@ -174,7 +174,7 @@ impl Walk<'_> {
             // Live items that share an identity are replaced together, and not merged.
             let only = |found: &usize| !live_ids[found + 1..].contains(id);
             merged.push(match live_ids.iter().position(|other| other == id).filter(only) {
-                Some(found) => self.inside(Step::Index(index), &wanted[index], &live[found], &place.item(id)),
+                Some(found) => self.inside(PathStep::Index(index), &wanted[index], &live[found], &place.item(id)),
                 None => wanted[index].clone(),
             });
             next_live += usize::from(live_ids.get(next_live) == Some(id));

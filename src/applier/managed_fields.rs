@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::object::{LAST_APPLIED, text};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::schema::{Form, ListType, Shape};
 
 /// One entry of `managedFields`.
@@ -218,9 +218,9 @@ fn member(place: &FieldPath, mut value: &Value, mut shape: Shape) -> Option<Fiel
     for step in place.steps() {
         let name;
         (name, value, shape) = match (step, shape.apply_list_type()) {
-            (Step::Key(key), _) if !shape.is_atomic() => (format!("f:{key}"), &value[key], shape.under(key)),
-            (Step::Index(at), ListType::Set) => (format!("v:{}", value[at]), &value[at], shape.item()),
-            (Step::Index(at), list_type @ ListType::Keyed(_)) => {
+            (PathStep::Key(key), _) if !shape.is_atomic() => (format!("f:{key}"), &value[key], shape.under(key)),
+            (PathStep::Index(at), ListType::Set) => (format!("v:{}", value[at]), &value[at], shape.item()),
+            (PathStep::Index(at), list_type @ ListType::Keyed(_)) => {
                 let mut keys = identity(&value[at], shape, &list_type);
                 keys.sort_all_objects();
                 (format!("k:{keys}"), &value[at], shape.item())

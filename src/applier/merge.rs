@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::repeated::{ListEffect, ListFault, Lists, merge_key};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::schema::{ListType, Shape};
 
 /// The result of `strategicpatch.CreateThreeWayMergePatch`, applied to the live object.
@@ -31,7 +31,7 @@ pub(super) fn strategic(previous: &Value, manifest: &Value, live: &Value, shape:
 
 /// Where [`strategic`] fails or loses an item, since a merge key is used twice or is missing.
 pub(super) fn list_faults(previous: &Value, manifest: &Value, live: &Value, shape: Shape) -> Vec<ListFault> {
-    let inside = |step: Step, faults: Vec<ListFault>| {
+    let inside = |step: PathStep, faults: Vec<ListFault>| {
         let outer = FieldPath::from_iter([step]);
         faults.into_iter().map(move |fault| ListFault { item: outer.join(&fault.item), ..fault })
     };
@@ -41,7 +41,7 @@ pub(super) fn list_faults(previous: &Value, manifest: &Value, live: &Value, shap
             for (key, value) in wanted.iter().filter(|(_, value)| value.is_object() || value.is_array()) {
                 let found = list_faults(&previous[key], value, &live[key], shape.under(key));
                 if !found.is_empty() {
-                    faults.extend(inside(Step::Key(key.clone()), found));
+                    faults.extend(inside(PathStep::Key(key.clone()), found));
                 }
             }
         }
@@ -58,7 +58,7 @@ pub(super) fn list_faults(previous: &Value, manifest: &Value, live: &Value, shap
             for (at, item) in wanted.iter().enumerate().filter(|(_, item)| nests(item)) {
                 let [previous, live] = [lists.previous, live]
                     .map(|list| list.iter().find(|other| other[key] == item[key]).unwrap_or(&Value::Null));
-                faults.extend(inside(Step::Index(at), list_faults(previous, item, live, shape.item())));
+                faults.extend(inside(PathStep::Index(at), list_faults(previous, item, live, shape.item())));
             }
         }
         _ => {}

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::quantity::Quantity;
 use crate::model::redact::is_withheld;
 use crate::model::version::KubeVersion;
@@ -59,7 +59,7 @@ pub(super) fn normalize(
 }
 
 struct Walk<'a> {
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     version: KubeVersion,
     decode_errors: &'a mut Vec<DecodeError>,
 }
@@ -69,7 +69,7 @@ impl Walk<'_> {
         self.path.iter().cloned().collect()
     }
 
-    fn inside(&mut self, step: impl FnOnce() -> Step, value: &mut Value, shape: Shape) {
+    fn inside(&mut self, step: impl FnOnce() -> PathStep, value: &mut Value, shape: Shape) {
         if !matches!((shape.form(), &*value), (Form::String, Value::String(_)) | (Form::Any, _)) {
             self.path.push(step());
             self.value(value, shape);
@@ -92,13 +92,13 @@ impl Walk<'_> {
             (Form::Map, Value::Object(map)) => {
                 return map
                     .iter_mut()
-                    .for_each(|(key, item)| self.inside(|| Step::Key(key.clone()), item, shape.under(key)));
+                    .for_each(|(key, item)| self.inside(|| PathStep::Key(key.clone()), item, shape.under(key)));
             }
             (Form::List, Value::Array(list)) => {
                 return list
                     .iter_mut()
                     .enumerate()
-                    .for_each(|(at, item)| self.inside(|| Step::Index(at), item, shape.item()));
+                    .for_each(|(at, item)| self.inside(|| PathStep::Index(at), item, shape.item()));
             }
             (Form::Bytes, Value::String(text)) => match BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
                 Ok(bytes) => return *text = BASE64_STANDARD.encode(bytes),
@@ -149,14 +149,14 @@ impl Walk<'_> {
             }
             Some(field) if value.is_null() && !is_hollow(field) => false,
             Some(field) => {
-                self.inside(|| Step::Key(key.clone()), value, field);
+                self.inside(|| PathStep::Key(key.clone()), value, field);
                 !is_zero(value, key, field)
             }
         });
         for (key, default) in TABLE.defaults.get(shape.name()).into_iter().flatten() {
             if !map.contains_key(key) {
                 let value = map.entry(key).or_insert_with(|| default.clone());
-                self.inside(|| Step::Key(key.clone()), value, shape.under(key));
+                self.inside(|| PathStep::Key(key.clone()), value, shape.under(key));
             }
         }
         super::defaults::default(shape.name(), map);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::host::flux::FluxFlags;
 use crate::host::gate::GateFlags;
@@ -15,6 +15,7 @@ use crate::model::version::KubeVersion;
 use crate::policy::Policy;
 use crate::policy::{Applier, Probe};
 use crate::policy::{Consent, Marker, OldVolume, OnChange, OnError, Renamed};
+use crate::recreation::operator::{Agreement, Operator};
 use crate::run::GivenFlags;
 
 use crate::report::{Format, rules};
@@ -80,11 +81,57 @@ pub(super) enum Command {
         include_secrets: bool,
     },
     /// Replace the objects that are marked for recreation, after saving a backup
-    Recreate(crate::recreation::Flags),
+    Recreate {
+        /// Files, folders, or - for stdin [default: stdin]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Show the plan and its digest, and change nothing
+        #[arg(long, help_heading = "Recreation")]
+        dry_run: bool,
+        #[command(flatten)]
+        plan: PlanFlags,
+    },
     /// Put back what a recreation removed
-    Restore(crate::recreation::restore::Flags),
+    Restore {
+        /// The file that a recreation saved, or the name of its run
+        backup: PathBuf,
+        /// Show the plan and its digest, and change nothing
+        #[arg(long, help_heading = "Recreation")]
+        dry_run: bool,
+        #[command(flatten)]
+        plan: PlanFlags,
+    },
+    /// List unfinished runs, kept volumes, backups and pins, each with the command that ends it
+    Status {
+        #[command(flatten)]
+        list: ListFlags,
+        /// Where backups are kept [default: holdfast/backups in the user's state folder]
+        #[arg(long, value_name = "FOLDER")]
+        backup_dir: Option<PathBuf>,
+    },
+    /// Remove the backups of runs that have ended; they can hold the values of Secrets
+    PruneBackups {
+        /// The names of runs, as `holdfast status` lists them
+        #[arg(value_name = "NAME", required_unless_present = "older_than")]
+        names: Vec<String>,
+        /// Only those whose run began longer ago than this, such as 30d
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+        /// Name them, and remove nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Where backups are kept [default: holdfast/backups in the user's state folder]
+        #[arg(long, value_name = "FOLDER")]
+        backup_dir: Option<PathBuf>,
+    },
     /// List the pins that stand in a namespace or cluster
-    Pins(super::pins::Flags),
+    Pins {
+        #[command(flatten)]
+        list: ListFlags,
+        /// Exit 1 if a pin stands, and 2 if none was found but a kind could not be read
+        #[arg(long)]
+        fail: bool,
+    },
     /// Print what is immutable, and why
     Rules {
         /// One kind, such as StatefulSet or pvc [default: every kind]
@@ -119,6 +166,55 @@ pub(super) enum Integration {
     },
 }
 
+// What every command that carries a plan out takes.
+#[derive(Debug, Args)]
+pub(super) struct PlanFlags {
+    /// Carry the plan out without asking
+    #[arg(long, help_heading = "Recreation")]
+    yes: bool,
+    /// Carry the plan out without asking, but only if it has this digest
+    #[arg(long, value_name = "DIGEST", value_parser = NonEmptyStringValueParser::new(), help_heading = "Recreation")]
+    approve: Option<String>,
+    /// Also print the whole plan to stdout, in this form
+    #[arg(short, long, value_name = "FORMAT", help_heading = "Recreation")]
+    output: Option<Format>,
+    /// The most time to wait for one thing, such as an object to go or pods to be ready
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = "Recreation")]
+    wait: Duration,
+    /// Where backups are kept [default: holdfast/backups in the user's state folder]
+    #[arg(long, value_name = "FOLDER", help_heading = "Recreation")]
+    backup_dir: Option<PathBuf>,
+}
+
+impl From<PlanFlags> for Operator {
+    fn from(PlanFlags { yes, approve, output, wait, backup_dir }: PlanFlags) -> Self {
+        let agreement = match approve {
+            // With both flags, the stricter counts.
+            Some(digest) => Agreement::Digest(digest),
+            None if yes => Agreement::AnyPlan,
+            None => Agreement::Prompt(super::prompt::agrees),
+        };
+        Self { agreement, wait, backup_dir, output }
+    }
+}
+
+#[derive(Debug, Args)]
+pub(super) struct ListFlags {
+    /// Look in every namespace, and at cluster-scoped objects
+    #[arg(short = 'A', long)]
+    pub(super) all_namespaces: bool,
+    /// The form of the list
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    pub(super) output: ListFormat,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum ListFormat {
+    Text,
+    Json,
+}
+
 // What holdfast takes under Helm. It has no commands there: Helm would take their output for the release.
 #[derive(Debug, Parser)]
 #[command(name = "holdfast", no_binary_name = true, disable_help_flag = true, args_override_self = true)]
@@ -126,14 +222,14 @@ struct UnderHelm {
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
-    recreating: crate::recreation::deleting::Recreating,
+    plan: PlanFlags,
 }
 
 pub(super) const UNDER_HELM: FlagReader = FlagReader {
     definition: UnderHelm::command,
     read: |arguments| {
-        let UnderHelm { shared, recreating } = UnderHelm::try_parse_from(arguments)?;
-        Ok(HelmFlags { given: shared.into(), recreating })
+        let UnderHelm { shared, plan } = UnderHelm::try_parse_from(arguments)?;
+        Ok(HelmFlags { given: shared.into(), operator: plan.into() })
     },
 };
 

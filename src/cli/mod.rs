@@ -1,7 +1,8 @@
 //! The command line: its flags, and the choice of what runs.
 
 mod flags;
-mod pins;
+mod lists;
+mod prompt;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -13,7 +14,8 @@ use crate::console::{self, succeed};
 use crate::host::pipe::{check, filter, fleet};
 use crate::host::{flux, gate, helm};
 use crate::model::status::FAILED;
-use crate::recreation;
+use crate::recreation::prune::{self, Pruning};
+use crate::recreation::{recreate, restore};
 use crate::report::rules;
 use crate::run::GivenFlags;
 use crate::session::{self, StandIn};
@@ -46,9 +48,14 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Check { paths, output, contexts }) if contexts.is_empty() => check::check(given, &paths, output),
         Some(Command::Check { paths, output, contexts }) => fleet::check(given, &paths, output, &contexts),
         Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(given, &paths, include_secrets),
-        Some(Command::Recreate(flags)) => recreation::run(given, &flags),
-        Some(Command::Restore(flags)) => recreation::restore::run(given, &flags),
-        Some(Command::Pins(flags)) => pins::run(given, &flags),
+        Some(Command::Recreate { paths, dry_run, plan }) => recreate::run(given, &plan.into(), &paths, dry_run),
+        Some(Command::Restore { backup, dry_run, plan }) => restore::run(given, &plan.into(), &backup, dry_run),
+        Some(Command::Status { list, backup_dir }) => lists::status(given, &list, backup_dir.as_deref()),
+        Some(Command::PruneBackups { names, older_than, dry_run, backup_dir }) => {
+            let backup_dir = backup_dir.as_deref();
+            prune::run(given, &Pruning { names: &names, older_than, backup_dir, is_dry_run: dry_run })
+        }
+        Some(Command::Pins { list, fail }) => lists::pins(given, &list, fail),
         Some(Command::Rules { kind, output }) => print_rules(given, kind.as_deref(), output),
         Some(Command::Flux(flags)) => flux::run(given, &flags),
         Some(Command::Gate(flags)) => gate::run(given, flags),

@@ -18,10 +18,10 @@ impl Cluster {
         &self,
         api_version: &str,
         kind: &str,
-        namespace: &str,
+        namespace: Option<&str>,
         labels: &str,
     ) -> Result<List, ServerError> {
-        match RUNTIME.block_on(self.list_values(api_version, kind, Some(namespace), Some(labels))) {
+        match RUNTIME.block_on(self.list_values(api_version, kind, namespace, Some(labels))) {
             Ok(all) => Ok(List::Known(all.into())),
             Err(error) => error.missing_right().map(List::Unknown),
         }

@@ -1,5 +1,6 @@
 //! The API server, reached through a kubeconfig: the only async code, behind a synchronous surface.
 
+pub(crate) mod api;
 mod client;
 mod config;
 mod credentials;

@@ -11,7 +11,7 @@ use crate::kinds::rules::{Effect, Hit, RULES, Report, Rule, Update};
 use crate::kinds::{Family, Kind, claim};
 use crate::live::Origin;
 use crate::model::lookup::Lookup;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::remedy::{Goal, Means};
 
 use crate::schema::diff::shape_at;
@@ -138,7 +138,7 @@ fn narrow(request: &ApplyRequest, problem: &mut Problem, differences: &[&FieldPa
     let Some(Prediction { old, new, .. }) = &request.prediction else { return };
     let place = problem.path().clone();
     let steps: HashSet<_> = differences.iter().map(|path| path.steps().get(place.steps().len())).collect();
-    let differs = |key: &str| steps.contains(&None) || steps.contains(&Some(&Step::Key(key.to_owned())));
+    let differs = |key: &str| steps.contains(&None) || steps.contains(&Some(&PathStep::Key(key.to_owned())));
     let narrowed = |object: &Value| match place.get(object)? {
         Value::Object(map) => {
             Some(map.iter().filter(|(key, _)| differs(key)).map(|(k, v)| (k.clone(), v.clone())).collect())

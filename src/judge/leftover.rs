@@ -6,7 +6,7 @@ use super::{ApplyRequest, Category, Problem, verdict};
 use crate::applier::Strategy;
 use crate::kinds::validity;
 use crate::model::command::ShellCommand;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::words::first_few;
 use crate::schema::ListType;
@@ -150,7 +150,7 @@ fn removals(request: &ApplyRequest, kept: &[FieldPath]) -> Vec<Value> {
     for place in kept {
         for item in std::iter::successors(Some(place.clone()), FieldPath::parent) {
             let list = shape_at(request.decoder.shape, &item.parent().unwrap_or_default());
-            if let (Some(Step::Index(_)), ListType::Keyed(keys)) = (item.steps().last(), list.patch_list_type()) {
+            if let (Some(PathStep::Index(_)), ListType::Keyed(keys)) = (item.steps().last(), list.patch_list_type()) {
                 let key = item.key(keys[0]);
                 let test = json!({"op": "test", "path": key.pointer(), "value": key.get(&request.live)});
                 operations.extend((!operations.contains(&test)).then_some(test));

@@ -41,6 +41,8 @@ pub(crate) struct Deletion<'a> {
 pub(crate) enum Severity {
     /// A cost that belongs in a plan.
     Note,
+    /// The same, where the cost is a time in which something does not serve.
+    Downtime,
     /// A risk that the operator can take, by consent.
     Risk,
     /// The delete would hang, or the successor would not work.
@@ -55,13 +57,6 @@ pub(crate) enum Severity {
 pub(crate) struct Hazard {
     pub(crate) severity: Severity,
     pub(crate) text: String,
-}
-
-impl Hazard {
-    /// Whether it rules out replacing the object.
-    pub(crate) fn forbids(&self, consent: bool) -> bool {
-        self.severity > if consent { Severity::Risk } else { Severity::Note }
-    }
 }
 
 /// What one deletion means.
@@ -174,7 +169,11 @@ impl<'a> Assessor<'a> {
     }
 
     pub(super) fn is_moving(&self) -> bool {
-        !self.batch.moving.is_empty() && self.batch.moving.contains(&ObjectId::of(self.object))
+        self.moves(self.object)
+    }
+
+    pub(super) fn moves(&self, object: &Value) -> bool {
+        !self.batch.moving.is_empty() && self.batch.moving.contains(&ObjectId::of(object))
     }
 
     pub(super) fn is_replaced(&self) -> bool {

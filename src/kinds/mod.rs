@@ -11,6 +11,7 @@ pub(crate) mod definition;
 pub(crate) mod deletion;
 pub(crate) mod formats;
 pub(crate) mod harmless;
+pub(crate) mod index;
 pub(crate) mod mounts;
 pub(crate) mod namespace;
 mod other;

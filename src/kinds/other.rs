@@ -2,7 +2,7 @@
 
 use super::Kind;
 use super::definition::CUSTOM;
-use super::selectors::{Form, Scope, Style, Target};
+use super::selectors::{Form, Scope, Selected, Style};
 use crate::model::object::items;
 
 const ISTIO: Kind = Kind {
@@ -31,7 +31,7 @@ const POD_MONITOR: Kind = Kind {
     ..CUSTOM
 };
 const SERVICE_MONITOR: Kind =
-    Kind { selector_style: Style { target: Target::Services, ..POD_MONITOR.selector_style }, ..POD_MONITOR };
+    Kind { selector_style: Style { target: Selected::Services, ..POD_MONITOR.selector_style }, ..POD_MONITOR };
 
 pub(super) const KINDS: &[Kind] = &[
     Kind { group: "policy", name: "PodDisruptionBudget", selectors: &["spec.selector"], ..Kind::PLAIN },

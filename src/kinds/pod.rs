@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::deletion::Propagation;
+use super::deletion::{Propagation, Severity};
 use super::{Family, Kind, claim, workload};
 use crate::model::object::{at, carry_spec, items, items_mut, name, namespace, set_default, text};
 use crate::model::path::FieldPath;
@@ -38,7 +38,7 @@ pub(super) const KINDS: &[Kind] = &[Kind {
     pod_template: Some(""),
     propagation: |_| Propagation::Background,
     hazards: |deletion| {
-        deletion.note("Downtime: it is stopped, and is down until the new pod is ready.");
+        deletion.add(Severity::Downtime, "it is stopped, and is down until the new pod is ready.");
         Ok(())
     },
     restore: |pod| drop(FieldPath::of(&["spec", "ephemeralContainers"]).remove(pod)),

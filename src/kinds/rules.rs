@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::cel::{self, Unevaluated};
 use crate::model::object::ObjectId;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::version::KubeVersion;
 use crate::schema::Shape;
 use crate::schema::diff::differences;
@@ -96,7 +96,7 @@ impl Rule {
         let roots = self.paths.iter().flat_map(|pattern| pattern.expand(&[update.old, update.new]));
         // A list item that comes or goes does not change the fields in it.
         let paired = |root: &FieldPath| {
-            let last_item = root.steps().iter().rposition(|step| matches!(step, Step::Index(_)));
+            let last_item = root.steps().iter().rposition(|step| matches!(step, PathStep::Index(_)));
             let item: FieldPath = root.steps()[..last_item.map_or(0, |at| at + 1)].iter().cloned().collect();
             item.get(update.old).is_some() && item.get(update.new).is_some()
         };

@@ -30,7 +30,7 @@ pub(crate) enum Form {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Target {
+pub(crate) enum Selected {
     Pods,
     Services,
 }
@@ -126,13 +126,13 @@ fn strings(values: &[Value]) -> Vec<String> {
 #[derive(Clone, Copy)]
 pub(crate) struct Style {
     pub(crate) form: Form,
-    pub(crate) target: Target,
+    pub(crate) target: Selected,
     /// Given the map that holds a selector; None for the object's own namespace.
     pub(super) scope: fn(&Value) -> Option<Scope>,
 }
 
 impl Style {
-    pub(super) const USUAL: Self = Self { form: Form::LabelSelector, target: Target::Pods, scope: Scope::of_term };
+    pub(super) const USUAL: Self = Self { form: Form::LabelSelector, target: Selected::Pods, scope: Scope::of_term };
     pub(super) const MAP: Self = Self { form: Form::Map, ..Self::USUAL };
 
     pub(crate) fn read(self, value: &Value) -> Selector {

@@ -66,6 +66,21 @@ pub(crate) fn deletes_claims(set: &Value) -> bool {
     deletes_claims_when(set, "whenDeleted") || deletes_claims_when(set, "whenScaled")
 }
 
+/// The ordinal below which its pods stay at the current revision.
+pub(crate) fn partition(set: &Value) -> u64 {
+    set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0)
+}
+
+/// Whether it is a StatefulSet that leaves some pods at the current revision when it gets another template.
+pub(crate) fn holds_pods_back(set: &Value) -> bool {
+    set["kind"] == KIND && (partition(set) > 0 || set["spec"]["updateStrategy"]["type"] == "OnDelete")
+}
+
+/// Whether its template is not that of its current revision.
+pub(crate) fn is_rolling(set: &Value) -> bool {
+    set["status"]["currentRevision"] != set["status"]["updateRevision"]
+}
+
 /// Whether a pod is the set's, or was orphaned by a set of its name.
 pub(crate) fn has_pod(set: &Value, pod: &Value) -> bool {
     let mut controllers = owner_references(pod).iter().filter(|owner| owner["controller"] == true);
@@ -256,20 +271,20 @@ fn hazards(deletion: &mut Assessor) -> Read {
     if !deletion.is_replaced() {
         return Ok(());
     }
-    if deletion.is_for_plan() && !deletion.is_moving() {
+    if deletion.is_moving() {
+        deletion.note("That follows the move of its claims, once its pods have been started on them.");
+    } else if deletion.is_for_plan() {
         fate_of_pods(deletion)?;
     }
     workload::note_replicas(deletion);
     let Some(claims) = deletion.list(claim::KIND, namespace(set))? else { return Ok(()) };
-    let made_by = |template| Vec::from_iter(claims.iter().filter(|own| claim_ordinal(set, template, own).is_some()));
-    let own = Vec::from_iter(templates(set).iter().flat_map(made_by));
     scale_down(deletion, &claims);
-    if deletion.is_moving() {
-        deletion.note("That follows once its claims have moved, with a plan of its own.");
-        return Ok(());
-    }
-    if !own.is_empty() {
-        deletion.note(format!("Its claims stay: {}.", listing(own)));
+    let claims = Vec::from_iter(claims.iter().filter(|claim| !deletion.moves(claim)));
+    let made_by =
+        |template| Vec::from_iter(claims.iter().copied().filter(|claim| claim_ordinal(set, template, claim).is_some()));
+    let staying = Vec::from_iter(templates(set).iter().flat_map(made_by));
+    if !staying.is_empty() {
+        deletion.note(format!("Its claims stay: {}.", listing(staying)));
     }
     let restores = deletion.by(Deleter::Restore);
     for template in templates(set).iter().filter(|own| template_named(successor, name(own)).is_none()) {
@@ -327,7 +342,7 @@ fn fate_of_pods(deletion: &mut Assessor) -> Read {
     if let Some(&pod) = stopped.first() {
         deletion.result.rights.push(("delete", pod.clone()));
         let why = if goes_first { "use a claim that is replaced" } else { "do not fit its successor" };
-        deletion.note(format!("Downtime: these {why}, and are stopped: {}.", listing(stopped)));
+        deletion.add(Severity::Downtime, format!("these {why}, and are stopped: {}.", listing(stopped)));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::deletion::{Assessor, Deleter, Severity};
 use super::{Family, Kind, Read, claim};
 use crate::model::object::{ObjectId, annotation, is_terminating, name, namespace, text, uid};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 pub(crate) const KIND: &str = "PersistentVolume";
 pub(crate) const RETAIN: &str = "Retain";
@@ -63,7 +63,7 @@ pub(crate) fn claim_uid(volume: &Value) -> &str {
     text(volume, "/spec/claimRef/uid")
 }
 
-fn claim_id(volume: &Value) -> ObjectId {
+pub(crate) fn claim_id(volume: &Value) -> ObjectId {
     ObjectId::new("", claim::KIND, Some(text(volume, "/spec/claimRef/namespace")), text(volume, "/spec/claimRef/name"))
 }
 
@@ -88,7 +88,7 @@ pub(crate) fn can_rebind(volume: &Value, claim: &Value) -> bool {
 /// Mirrors `validatePvNodeAffinity`, which lets a beta label become its stable name.
 fn mask_renamed_labels(new: &mut Value, old: &Value) {
     let terms = FieldPath::of(&["spec", "nodeAffinity", "required", "nodeSelectorTerms"]);
-    let pattern = terms.then(Step::Any).key("matchExpressions").then(Step::Any).key("key");
+    let pattern = terms.then(PathStep::Any).key("matchExpressions").then(PathStep::Any).key("key");
     for path in pattern.expand(&[old]) {
         let key = |object: &Value| path.get(object).and_then(Value::as_str).unwrap_or_default().to_owned();
         if RENAMED_LABELS.contains(&(&key(old), &key(new))) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::deletion::{Assessor, Deleter, Propagation};
+use super::deletion::{Assessor, Deleter, Propagation, Severity};
 use super::{Family, Kind, Read, definition, stateful_set};
 use crate::model::labels::{Labels, labels, labels_at, meets};
 use crate::model::object::{ObjectId, annotation, at, has_condition, items, set_annotation, text};
@@ -11,6 +11,7 @@ use crate::model::path::FieldPath;
 pub(crate) const DEPLOYMENT: &str = "Deployment";
 pub(crate) const DAEMON_SET: &str = "DaemonSet";
 pub(crate) const REPLICA_SET: &str = "ReplicaSet";
+pub(crate) const REVISION: &str = "ControllerRevision";
 pub(crate) const JOB: &str = "Job";
 pub(crate) const CRON_JOB: &str = "CronJob";
 /// Tells a Deployment's ReplicaSets and their pods apart.
@@ -35,13 +36,19 @@ const CONTROLLER: Kind = Kind {
         _ => Propagation::Background,
     },
     hazards: |deletion| {
-        deletion.note(match (takes_pods(deletion.successor), text(deletion.successor, "/spec/strategy/type")) {
-            (true, "Recreate") => {
-                "Downtime: its successor takes its pods over, but its strategy, Recreate, stops them all."
-            }
-            (true, _) => "Its pods keep running, and its successor rolls them by its own strategy.",
-            (false, _) => "Downtime: all its pods are stopped, and it serves nothing until the new ones are ready.",
-        });
+        if !takes_pods(deletion.successor) {
+            deletion.add(
+                Severity::Downtime,
+                "all its pods are stopped, and it serves nothing until the new ones are ready.",
+            );
+        } else if text(deletion.successor, "/spec/strategy/type") == "Recreate" {
+            deletion.add(
+                Severity::Downtime,
+                "its successor takes its pods over, but its strategy, Recreate, stops them all.",
+            );
+        } else {
+            deletion.note("Its pods keep running, and its successor rolls them by its own strategy.");
+        }
         note_replicas(deletion);
         Ok(())
     },
@@ -102,6 +109,20 @@ pub(crate) fn fit_template(manifest: &mut Value, live: &Value) {
 /// Whether it is of a kind that replaces its pods one by one, and can adopt running ones.
 pub(crate) fn rolls(object: &Value) -> bool {
     [DEPLOYMENT, DAEMON_SET, stateful_set::KIND].iter().any(|kind| ObjectId::of(object).is("apps", kind))
+}
+
+/// Whether it is of a kind that keeps pods running, and counts those that are ready.
+pub(crate) fn counts_ready_pods(object: &Value) -> bool {
+    matches!(Family::of(object), Family::Controller | Family::StatefulSet) && object["kind"] != CRON_JOB
+}
+
+pub(crate) fn ready_pods(workload: &Value) -> u64 {
+    let status = &workload["status"];
+    status["readyReplicas"].as_u64().or(status["numberReady"].as_u64()).unwrap_or(0)
+}
+
+pub(crate) fn wanted_pods(workload: &Value) -> u64 {
+    workload["spec"]["replicas"].as_u64().or(workload["status"]["desiredNumberScheduled"].as_u64()).unwrap_or(1)
 }
 
 /// Whether its controller has yet to see its spec.

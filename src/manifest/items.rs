@@ -9,7 +9,7 @@ use super::document::Document;
 use super::layout::Layout;
 use super::split::{OTHER_BREAKS, indent};
 use super::{json, list};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 /// Gives a document's text with its old value changed to the new one.
 pub(super) type Render = fn(&Document, &Value, &Value) -> String;
@@ -25,7 +25,7 @@ pub(crate) struct Change<'a> {
 impl Change<'_> {
     /// The index of the top-level item that it is in.
     fn item(&self) -> Option<usize> {
-        if let [Step::Key(_), Step::Index(index), ..] = self.place.steps() { Some(*index) } else { None }
+        if let [PathStep::Key(_), PathStep::Index(index), ..] = self.place.steps() { Some(*index) } else { None }
     }
 
     /// Makes the change at `place`, and tells whether that held the value that was read.
@@ -73,7 +73,7 @@ fn by_item<'a>(document: &Document<'a>, changes: &[Change], render: Render) -> O
         let old = read_alone(&part)?;
         let mut new = old.clone();
         // With its dash, a YAML item is a list of one.
-        let root = Some(Step::Index(0)).filter(|_| !document.is_json);
+        let root = Some(PathStep::Index(0)).filter(|_| !document.is_json);
         let place = |change: &Change| root.iter().chain(&change.place.steps()[2..]).cloned().collect();
         if !group.iter().all(|change| change.make(&place(change), &mut new)) {
             return None;

@@ -8,7 +8,7 @@ use super::apostrophe;
 use super::events::Events;
 use super::scalar::Scalar;
 use super::split::skip_comments;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 pub(super) struct Layout {
     pub(super) root: Node,
@@ -64,8 +64,10 @@ impl Layout {
         let mut node = &self.root;
         let entries = path.steps().iter().map_while(|step| {
             let entry = match (&node.shape, step) {
-                (Shape::Mapping(map), Step::Key(key)) => map.entries.iter().rfind(|at| at.key.as_ref() == Some(key))?,
-                (Shape::Sequence(list), Step::Index(index)) => list.entries.get(*index)?,
+                (Shape::Mapping(map), PathStep::Key(key)) => {
+                    map.entries.iter().rfind(|at| at.key.as_ref() == Some(key))?
+                }
+                (Shape::Sequence(list), PathStep::Index(index)) => list.entries.get(*index)?,
                 _ => return None,
             };
             node = &entry.value;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Manifest;
 use super::error::{ErrorKind, ReadError};
 use crate::model::helm;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 /// What the API server leaves out of the items of a typed list.
 const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
@@ -18,7 +18,7 @@ pub(super) fn unwrap(document: Manifest, item_lines: &[usize]) -> Result<Vec<(Fi
     let mut found = Vec::new();
     for (path, value) in items {
         let line = match path.steps().get(1) {
-            Some(Step::Index(index)) => item_lines.get(*index).copied().unwrap_or(line),
+            Some(PathStep::Index(index)) => item_lines.get(*index).copied().unwrap_or(line),
             _ => line,
         };
         let other = match value {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::object::{ObjectId, items};
-use super::path::{FieldPath, Step};
+use super::path::{FieldPath, PathStep};
 use super::quantity::Quantity;
 
 /// What a scalar is, by its place in an object.
@@ -115,20 +115,23 @@ pub(crate) fn is_env_value(path: &FieldPath) -> bool {
 }
 
 fn keys(path: &FieldPath) -> Vec<&str> {
-    path.steps().iter().filter_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None }).collect()
+    path.steps()
+        .iter()
+        .filter_map(|step| if let PathStep::Key(key) = step { Some(key.as_str()) } else { None })
+        .collect()
 }
 
 /// What the outermost map or list with a class of its own makes of the path. The keys below it are the user's.
 fn within(path: &FieldPath) -> Option<Class> {
     let mut parent = "";
     for (at, step) in path.steps().iter().enumerate() {
-        let Step::Key(key) = step else { continue };
+        let PathStep::Key(key) = step else { continue };
         match (key.as_str(), &path.steps()[at + 1..]) {
             (_, []) if is_in(MAPS, parent) && !is_in(LABELS, key) => return None,
-            ("annotations", [Step::Key(key)]) if ANNOTATIONS.split(' ').any(|own| key.starts_with(own)) => {
+            ("annotations", [PathStep::Key(key)]) if ANNOTATIONS.split(' ').any(|own| key.starts_with(own)) => {
                 return Some(Class::Name);
             }
-            (key, [Step::Index(_), Step::Key(field), ..])
+            (key, [PathStep::Index(_), PathStep::Key(field), ..])
                 if (is_in(ENV, key) || key == "httpHeaders") && (field == "name" || field == "valueFrom") =>
             {
                 return Some(Class::Name);
@@ -165,7 +168,7 @@ fn built_in(keys: &[&str], text: &str) -> Option<Class> {
 }
 
 /// The class of a string that the CRD spells out itself, or confines. The keys of a list's items are their names.
-fn by_schema(schema: &Value, steps: &[Step], value: &Value) -> Option<Class> {
+fn by_schema(schema: &Value, steps: &[PathStep], value: &Value) -> Option<Class> {
     let text = value.as_str()?;
     let spells = |entry: &Value| {
         entry["rule"].as_str().is_some_and(|rule| ['\'', '"'].iter().any(|q| rule.contains(&format!("{q}{text}{q}"))))
@@ -190,15 +193,15 @@ fn by_schema(schema: &Value, steps: &[Step], value: &Value) -> Option<Class> {
                 && Quantity::parse(text.strip_suffix('%').unwrap_or(text)).is_some();
             (schema["enum"].is_array() || has_format || is_amount).then_some(Class::Plain)
         }
-        [Step::Index(_), Step::Key(key)]
+        [PathStep::Index(_), PathStep::Key(key)]
             if items(schema, "/x-kubernetes-list-map-keys").iter().any(|own| own == key) =>
         {
             Some(Class::Name)
         }
-        [Step::Key(key), rest @ ..] => {
+        [PathStep::Key(key), rest @ ..] => {
             by_schema(schema["properties"].get(key).or_else(|| schema.get("additionalProperties"))?, rest, value)
         }
-        [Step::Index(_) | Step::Any, rest @ ..] => by_schema(schema.get("items")?, rest, value),
+        [PathStep::Index(_) | PathStep::Any, rest @ ..] => by_schema(schema.get("items")?, rest, value),
     }
 }
 

@@ -75,7 +75,7 @@ pub(crate) fn deletes_in_new_version(helm: &semver::Version) -> bool {
 }
 
 /// One revision of a release.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Revision {
     pub(crate) release: String,
     pub(crate) namespace: String,

@@ -106,6 +106,22 @@ impl Selector {
         labels.into_iter().chain((!expressions.is_empty()).then(|| ("matchExpressions", expressions.into()))).collect()
     }
 
+    /// The selector as the `labelSelector` of a list.
+    pub(crate) fn query(&self) -> String {
+        let term = |requirement: &Requirement| {
+            let label = requirement.label();
+            let values =
+                requirement.values.as_ref().map(|values| Vec::from_iter(values.iter().filter_map(Value::as_str)));
+            match (values, requirement.negated) {
+                (Some(values), false) => format!("{label} in ({})", values.join(",")),
+                (Some(values), true) => format!("{label} notin ({})", values.join(",")),
+                (None, false) => label.to_owned(),
+                (None, true) => format!("!{label}"),
+            }
+        };
+        Vec::from_iter(self.0.iter().map(term)).join(",")
+    }
+
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.is_met(labels))
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 /// One step of a [`FieldPath`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Step {
+pub enum PathStep {
     /// A field of an object, or a key of a map.
     Key(String),
     /// A position in a list.
@@ -19,7 +19,7 @@ pub enum Step {
 
 /// Where a field is in an object. The empty path is the object itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<PathStep>);
 
 /// Text that is not a field path.
 #[derive(Debug, thiserror::Error)]
@@ -29,27 +29,27 @@ pub struct PathError(String);
 impl FieldPath {
     /// The path made of these keys.
     pub fn of(keys: &[&str]) -> Self {
-        keys.iter().map(|key| Step::Key((*key).to_owned())).collect()
+        keys.iter().map(|key| PathStep::Key((*key).to_owned())).collect()
     }
 
     /// The steps, outermost first.
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[PathStep] {
         &self.0
     }
 
     /// This path with one more step.
-    pub fn then(&self, step: Step) -> Self {
+    pub fn then(&self, step: PathStep) -> Self {
         self.0.iter().cloned().chain([step]).collect()
     }
 
     /// This path with one more key.
     pub fn key(&self, key: &str) -> Self {
-        self.then(Step::Key(key.to_owned()))
+        self.then(PathStep::Key(key.to_owned()))
     }
 
     /// This path with one more list position.
     pub fn index(&self, index: usize) -> Self {
-        self.then(Step::Index(index))
+        self.then(PathStep::Index(index))
     }
 
     /// This path followed by another.
@@ -65,19 +65,22 @@ impl FieldPath {
     /// The last step, if it is a key.
     pub fn last_key(&self) -> Option<&str> {
         match self.0.last()? {
-            Step::Key(key) => Some(key),
-            Step::Index(_) | Step::Any => None,
+            PathStep::Key(key) => Some(key),
+            PathStep::Index(_) | PathStep::Any => None,
         }
     }
 
     /// This path in every item of the lists on its way.
     pub(crate) fn pattern(&self) -> Self {
-        self.0.iter().map(|step| if matches!(step, Step::Index(_)) { Step::Any } else { step.clone() }).collect()
+        self.0
+            .iter()
+            .map(|step| if matches!(step, PathStep::Index(_)) { PathStep::Any } else { step.clone() })
+            .collect()
     }
 
     /// Whether one of the steps is this key.
     pub fn passes(&self, key: &str) -> bool {
-        self.0.iter().any(|step| matches!(step, Step::Key(own) if own == key))
+        self.0.iter().any(|step| matches!(step, PathStep::Key(own) if own == key))
     }
 
     /// Whether this path is `outer` or lies inside it.
@@ -87,25 +90,25 @@ impl FieldPath {
 
     /// Whether either path lies inside the other.
     pub fn overlaps(&self, other: &FieldPath) -> bool {
-        let alike = |(a, b): (&Step, &Step)| a == b || *a == Step::Any || *b == Step::Any;
+        let alike = |(a, b): (&PathStep, &PathStep)| a == b || *a == PathStep::Any || *b == PathStep::Any;
         self.0.iter().zip(&other.0).all(alike)
     }
 
     /// The value at this path.
     pub fn get<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(root, |value, step| match step {
-            Step::Key(key) => value.get(key),
-            Step::Index(index) => value.get(index),
-            Step::Any => None,
+            PathStep::Key(key) => value.get(key),
+            PathStep::Index(index) => value.get(index),
+            PathStep::Any => None,
         })
     }
 
     /// The value at this path, to change it.
     pub fn get_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
         self.0.iter().try_fold(root, |value, step| match step {
-            Step::Key(key) => value.get_mut(key),
-            Step::Index(index) => value.get_mut(index),
-            Step::Any => None,
+            PathStep::Key(key) => value.get_mut(key),
+            PathStep::Index(index) => value.get_mut(index),
+            PathStep::Any => None,
         })
     }
 
@@ -117,14 +120,14 @@ impl FieldPath {
             return true;
         };
         let slot = self.0.iter().try_fold(root, |at, step| match step {
-            Step::Key(key) => {
+            PathStep::Key(key) => {
                 if at.is_null() {
                     *at = Value::Object(Map::new());
                 }
                 Some(at.as_object_mut()?.entry(key).or_insert(Value::Null))
             }
-            Step::Index(index) => at.get_mut(index),
-            Step::Any => None,
+            PathStep::Index(index) => at.get_mut(index),
+            PathStep::Any => None,
         });
         slot.map(|slot| *slot = value).is_some()
     }
@@ -132,8 +135,8 @@ impl FieldPath {
     /// Takes the value at this path out, keeping the order of its siblings.
     pub fn remove(&self, root: &mut Value) -> Option<Value> {
         match (self.parent()?.get_mut(root)?, self.0.last()?) {
-            (Value::Object(map), Step::Key(key)) => map.shift_remove(key),
-            (Value::Array(list), Step::Index(index)) if *index < list.len() => Some(list.remove(*index)),
+            (Value::Object(map), PathStep::Key(key)) => map.shift_remove(key),
+            (Value::Array(list), PathStep::Index(index)) if *index < list.len() => Some(list.remove(*index)),
             _ => None,
         }
     }
@@ -143,7 +146,7 @@ impl FieldPath {
         self.0.iter().fold(vec![Self::default()], |paths, step| {
             let mut longer = Vec::new();
             for path in paths {
-                if *step != Step::Any {
+                if *step != PathStep::Any {
                     longer.push(path.then(step.clone()));
                     continue;
                 }
@@ -163,17 +166,17 @@ impl FieldPath {
 
     /// The path as an RFC 6901 pointer.
     pub fn pointer(&self) -> String {
-        let token = |step: &Step| match step {
-            Step::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
-            Step::Index(index) => format!("/{index}"),
-            Step::Any => "/*".to_owned(),
+        let token = |step: &PathStep| match step {
+            PathStep::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            PathStep::Index(index) => format!("/{index}"),
+            PathStep::Any => "/*".to_owned(),
         };
         self.0.iter().map(token).collect()
     }
 }
 
-impl FromIterator<Step> for FieldPath {
-    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+impl FromIterator<PathStep> for FieldPath {
+    fn from_iter<I: IntoIterator<Item = PathStep>>(steps: I) -> Self {
         Self(steps.into_iter().collect())
     }
 }
@@ -183,11 +186,11 @@ impl fmt::Display for FieldPath {
         let bare = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         for (position, step) in self.0.iter().enumerate() {
             match step {
-                Step::Key(key) if bare(key) && position == 0 => f.write_str(key)?,
-                Step::Key(key) if bare(key) => write!(f, ".{key}")?,
-                Step::Key(key) => write!(f, "[{}]", Value::from(key.as_str()))?,
-                Step::Index(index) => write!(f, "[{index}]")?,
-                Step::Any => f.write_str("[*]")?,
+                PathStep::Key(key) if bare(key) && position == 0 => f.write_str(key)?,
+                PathStep::Key(key) if bare(key) => write!(f, ".{key}")?,
+                PathStep::Key(key) => write!(f, "[{}]", Value::from(key.as_str()))?,
+                PathStep::Index(index) => write!(f, "[{index}]")?,
+                PathStep::Any => f.write_str("[*]")?,
             }
         }
         Ok(())
@@ -210,25 +213,25 @@ impl FromStr for FieldPath {
     }
 }
 
-fn next_step(text: &str) -> Option<(Step, &str)> {
+fn next_step(text: &str) -> Option<(PathStep, &str)> {
     let Some(inner) = text.strip_prefix('[') else {
         let text = text.strip_prefix('.').unwrap_or(text);
         let (key, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
-        let step = if key == "*" { Step::Any } else { Step::Key(key.to_owned()) };
+        let step = if key == "*" { PathStep::Any } else { PathStep::Key(key.to_owned()) };
         return (!key.is_empty() && !key.contains([']', ' '])).then_some((step, rest));
     };
     if inner.starts_with('"') {
         let mut strings = serde_json::Deserializer::from_str(inner).into_iter::<String>();
         let key = strings.next()?.ok()?;
-        return Some((Step::Key(key), inner[strings.byte_offset()..].strip_prefix(']')?));
+        return Some((PathStep::Key(key), inner[strings.byte_offset()..].strip_prefix(']')?));
     }
     if let Some(quoted) = inner.strip_prefix('\'') {
-        return quoted.split_once("']").map(|(key, rest)| (Step::Key(key.to_owned()), rest));
+        return quoted.split_once("']").map(|(key, rest)| (PathStep::Key(key.to_owned()), rest));
     }
     let (inside, rest) = inner.split_once(']')?;
-    let step: Step = match inside {
-        "*" | "" => Step::Any,
-        _ => inside.parse().map_or_else(|_| Step::Key(inside.to_owned()), Step::Index),
+    let step: PathStep = match inside {
+        "*" | "" => PathStep::Any,
+        _ => inside.parse().map_or_else(|_| PathStep::Key(inside.to_owned()), PathStep::Index),
     };
     Some((step, rest))
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::Policy;
 use crate::manifest::{ReadError, Stream};
 use crate::model::object::text;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::words::closest;
 
 pub(crate) const REPEATED: &str = "this key is given twice, and only one would count";
@@ -117,8 +117,8 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
     let as_flag = |key: &str| heck::AsKebabCase(key).to_string();
     decode(spec.into(), as_flag).map_err(|(path, problem)| {
         let flag = path.steps().first().map_or_else(String::new, |step| match step {
-            Step::Key(key) => as_flag(key),
-            Step::Index(_) | Step::Any => String::new(),
+            PathStep::Key(key) => as_flag(key),
+            PathStep::Index(_) | PathStep::Any => String::new(),
         });
         wrong(FieldPath::of(&["data", &flag]), problem)
     })

@@ -11,7 +11,7 @@ use strsim::damerau_levenshtein;
 use super::Policy;
 use super::kinds::{self, KindName};
 use crate::model::object::{ObjectId, group_and_version};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::words::closest;
 use crate::schema::{self, Form, Shape};
 
@@ -90,7 +90,7 @@ fn check_field(kind: Option<&KindName>, field: &FieldPath, seen: &[Seen]) -> Res
     let is_meant = |id: &ObjectId| kind.is_none_or(|kind| kind.names(id));
     let objects = Vec::from_iter(seen.iter().filter(|own| is_meant(own.id)));
     let has_it = |own: &&Seen| field.expand(&[own.manifest]).iter().any(|path| path.get(own.manifest).is_some());
-    if matches!(field.steps(), [Step::Key(key), ..] if ["apiVersion", "kind", "status"].contains(&key.as_str()))
+    if matches!(field.steps(), [PathStep::Key(key), ..] if ["apiVersion", "kind", "status"].contains(&key.as_str()))
         || objects.iter().any(has_it)
     {
         return Ok(true);
@@ -131,28 +131,28 @@ fn check_field(kind: Option<&KindName>, field: &FieldPath, seen: &[Seen]) -> Res
 /// A path's keys with dots between them, which leaves out how it writes lists and keys that hold dots.
 fn keys(path: &FieldPath) -> String {
     String::from_iter(path.steps().iter().filter_map(|step| match step {
-        Step::Key(key) => Some(format!(".{key}")),
-        Step::Index(_) | Step::Any => None,
+        PathStep::Key(key) => Some(format!(".{key}")),
+        PathStep::Index(_) | PathStep::Any => None,
     }))
 }
 
 /// The path nearest to `steps` that a value of this shape can have. `sample` is one such value.
-fn mend(shape: Shape, sample: &Value, steps: &[Step]) -> Option<FieldPath> {
+fn mend(shape: Shape, sample: &Value, steps: &[PathStep]) -> Option<FieldPath> {
     let unchanged = || Some(FieldPath::from_iter(steps.iter().cloned()));
     let Some((first, rest)) = steps.split_first() else { return unchanged() };
-    let after = |step: Step, inner: Option<FieldPath>| Some(FieldPath::from_iter([step]).join(&inner?));
+    let after = |step: PathStep, inner: Option<FieldPath>| Some(FieldPath::from_iter([step]).join(&inner?));
     let form = match (shape.form(), sample) {
         (Form::Any, Value::Array(_)) => Form::List,
         (Form::Any, Value::Object(_)) => Form::Struct,
         (form, _) => form,
     };
     match (form, first) {
-        (Form::Any, _) | (Form::Struct | Form::Map, Step::Any) => unchanged(),
-        (Form::List, Step::Key(_)) => after(Step::Any, mend(shape.item(), &sample[0], steps)),
+        (Form::Any, _) | (Form::Struct | Form::Map, PathStep::Any) => unchanged(),
+        (Form::List, PathStep::Key(_)) => after(PathStep::Any, mend(shape.item(), &sample[0], steps)),
         (Form::List, _) => after(first.clone(), mend(shape.item(), &sample[0], rest)),
-        (Form::Map, Step::Key(key)) => after(first.clone(), mend(shape.under(key), &sample[key], rest))
+        (Form::Map, PathStep::Key(key)) => after(first.clone(), mend(shape.under(key), &sample[key], rest))
             .or_else(|| Some(FieldPath::of(&[&keys(&unchanged()?)[1..]]))),
-        (Form::Struct, Step::Key(key)) => {
+        (Form::Struct, PathStep::Key(key)) => {
             let listed = shape.keys();
             let written = sample.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str));
             let known = Vec::from_iter(listed.iter().flatten().copied().chain(written));
@@ -163,7 +163,7 @@ fn mend(shape: Shape, sample: &Value, steps: &[Step]) -> Option<FieldPath> {
                     known.into_iter().find(|own| key.len() > 4 && damerau_levenshtein(key, own) == 1).unwrap_or(key)
                 }
             };
-            after(Step::Key(meant.to_owned()), mend(shape.under(meant), &sample[meant], rest))
+            after(PathStep::Key(meant.to_owned()), mend(shape.under(meant), &sample[meant], rest))
         }
         _ => None,
     }

@@ -1,74 +1,72 @@
 //! `holdfast restore`.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Result, bail, ensure};
 
-use super::deleting::{Deleting, Leases, clears_finalizers, has_consent, tell};
-use crate::console;
+use super::operator::{Operator, Proposal, end_dry_run, ends_with};
+use super::runs::Runs;
+use crate::backup::{Homes, OpenRun, Store};
+use crate::execute::interrupt;
+use crate::execute::lease::Leases;
+use crate::model::outcome::Outcome;
 use crate::model::status::REFUSED;
-use crate::recreate::{Extent, Journal, Restoration, Revision, Store, interrupt, run_name};
+use crate::plan::undo::{self, Extent};
 use crate::run::GivenFlags;
-use crate::session::Session;
+use crate::session::{self, Session};
 
-#[derive(Debug, clap::Args)]
-pub(crate) struct Flags {
-    /// The file that a recreation saved, or the name of a run that has not ended
-    backup: PathBuf,
-    /// Show the plan, and change nothing
-    #[arg(long, help_heading = "Recreation")]
-    dry_run: bool,
-    #[command(flatten)]
-    deleting: Deleting,
-}
-
-pub(crate) fn run(given: &GivenFlags, flags: &Flags) -> Result<u8> {
-    let is_name = flags.backup.extension().is_none() && flags.backup.iter().count() == 1 && !flags.backup.exists();
-    let saved = if is_name { None } else { Some(Journal::open(&flags.backup)?) };
-    let session = Session::open(crate::session::read_request(given)?)?;
-    session.required_cluster()?;
-    let mut journal = match saved {
-        Some(journal) => journal,
-        None => find_run(&session, flags)?,
+/// `backup` is a file, or the name of a run.
+pub(crate) fn run(given: &GivenFlags, operator: &Operator, backup: &Path, is_dry_run: bool) -> Result<u8> {
+    let is_name = backup.extension().is_none() && backup.iter().count() == 1 && !backup.exists();
+    let file = if is_name { None } else { Some(OpenRun::open(backup)?) };
+    let session = Session::open(session::read_request(given)?)?;
+    let cluster = session.required_cluster()?;
+    let run = match file {
+        Some(run) => run,
+        None => find_run(&session, operator, &backup.to_string_lossy())?,
     };
-    journal.backup.migration.renew_clearing(|claim| clears_finalizers(&session, claim));
-    let api = flags.deleting.api(&session, journal.backup.secrets());
-    let agreed = |object: &Value| journal.backup.displaces(object) || has_consent(&session, object);
-    let restoration = Restoration::new(&api, &journal.backup, Extent::Backup, &agreed)?;
-    console::tell(&format!("{}\n", restoration.describe(&api.place())));
-    if restoration.is_refused() {
-        return Ok(tell("Nothing was changed.", REFUSED));
+    let api = operator.api(&session, run.journal.secrets())?;
+    let plan = undo::plan(&api, session.request(), &run.journal, Extent::Backup)?;
+    let proposal = Proposal::without_manifests(operator, &session, &api, plan, is_dry_run)?;
+    proposal.show("holdfast restore", &Outcome::default())?;
+    if proposal.plan.is_refused() {
+        return Ok(ends_with("Nothing was changed.", REFUSED));
     }
-    if flags.dry_run {
-        return Ok(tell("This was a dry run. Nothing was changed.", 0));
-    }
-    if let ControlFlow::Break(status) = flags.deleting.confirm()? {
+    if let ControlFlow::Break(status) = proposal.confirm()? {
         return Ok(status);
     }
+    if is_dry_run {
+        return Ok(end_dry_run(0));
+    }
     let mut leases = Leases::default();
-    leases.take(&api, &session, journal.backup.leases())?;
+    leases.take(&api, cluster, &proposal.plan.leases)?;
     interrupt::catch();
-    restoration
-        .carry_out(&api, &mut journal, session.request().policy.clear_finalizers)
-        .context("the restore has not ended; it is safe to run again")?;
+    let rollback = run.journal.rollback.as_ref().map(|to| session.request().rollback_command(to));
     let next =
-        |to: &Revision| format!("\nTo take the rest of the release back:  {}", session.request().rollback_command(to));
-    let next = journal.backup.rollback.as_ref().map(next).unwrap_or_default();
-    Ok(match restoration.is_complete() {
-        true => tell(&format!("The old objects are in place.{next}"), 0),
-        false => tell("The other objects are in place.", REFUSED),
-    })
+        rollback.map(|command| format!("\nTo take the rest of the release back:  {command}")).unwrap_or_default();
+    let mut runs = Runs { open: vec![run], ..Runs::new(Store::usual()) };
+    match runs.execute(&api, 0, &proposal.plan) {
+        Err(error) if runs.open[0].journal.has_ended() => {
+            bail!("the old objects are in place, but holdfast {error:#}{next}")
+        }
+        Err(error) => Err(error.context("the restore has not ended; it is safe to run again")),
+        Ok(()) if proposal.plan.is_complete() => Ok(ends_with(&format!("The old objects are in place.{next}"), 0)),
+        Ok(()) => Ok(ends_with("The other objects are in place.", REFUSED)),
+    }
 }
 
-/// Takes over an unfinished run from its copy in the cluster, so that any machine can undo it.
-fn find_run(session: &Session, flags: &Flags) -> Result<Journal> {
-    let (name, namespace) = (flags.backup.to_string_lossy(), session.namespace());
-    let api = flags.deleting.api(session, Vec::new());
-    let found = Store::new(None)?.unfinished(&api, &[namespace.clone()].into())?;
-    if let Some((path, backup)) = found.runs.into_iter().find(|(path, _)| run_name(path) == name) {
-        return Journal::resume(&path, backup);
+/// Takes over an unfinished run from its copy in the cluster, so that any machine can undo it. Only the machine that
+/// has its file can undo a run that has ended.
+fn find_run(session: &Session, operator: &Operator, name: &str) -> Result<OpenRun> {
+    let (store, namespace) = (operator.store()?, session.namespace());
+    let api = operator.api(session, Vec::new())?;
+    let found = store.unfinished(&api, Homes::Named(&[namespace.clone()].into()))?;
+    if let Some(backup) = found.runs.into_iter().find(|backup| backup.name() == name) {
+        return OpenRun::take_over(backup);
+    }
+    if store.path_of(name).exists() {
+        return OpenRun::open(&store.path_of(name));
     }
     ensure!(!found.hidden.contains(&namespace), "finding a run takes `list` on secrets in namespace {namespace}");
     bail!("there is no file {name}, and no unfinished run of that name in namespace {namespace}")

@@ -19,6 +19,11 @@ pub(crate) fn of(subject: &Subject, locate: Locate) -> String {
             }
             lines
         }
+        #[cfg(feature = "cli")]
+        Subject::Plan(planned) => {
+            let lines = Vec::from_iter(super::plan::with_steps(planned).lines().map(str::to_owned));
+            of(&Subject::Run(planned.run), locate) + &message("notice", lines)
+        }
         Subject::Fleet(members) => {
             let annotations = members.iter().map(|member| match &member.result {
                 Ok(outcome) => render(outcome, &member.setting, locate),

@@ -29,6 +29,12 @@ pub(crate) fn of(subject: &Subject) -> Value {
             report
         }
         Subject::Fleet(members) => fleet::json(members),
+        #[cfg(feature = "cli")]
+        Subject::Plan(planned) => {
+            let mut report = of(&Subject::Run(planned.run));
+            report["plan"] = super::plan::json(planned);
+            report
+        }
     }
 }
 

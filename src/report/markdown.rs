@@ -18,6 +18,8 @@ pub(crate) fn of(subject: &Subject) -> String {
             text
         }
         Subject::Fleet(members) => fleet::markdown(members),
+        #[cfg(feature = "cli")]
+        Subject::Plan(planned) => super::plan::markdown(planned),
     }
 }
 
@@ -91,7 +93,7 @@ fn backticks(text: &str) -> usize {
 
 /// A code span, fenced by more backticks than the text has in a row. Angle brackets are written as JSON escapes,
 /// since a renderer that splits table cells differently would see them outside the span.
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     let text = printable(text).replace('<', "\\u003c");
     let fence = "`".repeat(backticks(&text) + 1);
     let pad = if fence.len() > 1 { " " } else { "" };

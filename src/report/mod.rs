@@ -6,8 +6,13 @@ pub(crate) mod fleet;
 pub(crate) mod github;
 pub mod json;
 pub(crate) mod markdown;
+pub(crate) mod pins;
+#[cfg(feature = "cli")]
+pub(crate) mod plan;
 pub(crate) mod remedy;
 pub(crate) mod rules;
+#[cfg(feature = "cli")]
+pub(crate) mod status;
 pub mod text;
 
 pub(crate) use advice::Rerun;
@@ -49,6 +54,8 @@ pub(crate) enum Format {
 pub(crate) enum Subject<'a> {
     Run(&'a RunReport<'a>),
     Fleet(&'a [fleet::FleetMember]),
+    #[cfg(feature = "cli")]
+    Plan(&'a plan::PlanReport<'a>),
 }
 
 /// What one run has found.

@@ -58,7 +58,7 @@ pub(super) fn honour(
         }
         for hazard in assessment.hazards {
             let is_gap_of_mode = hazard.severity == Severity::Unknown && upgrade.live.origin != Origin::Cluster;
-            if hazard.severity > Severity::Note && !is_gap_of_mode {
+            if hazard.severity > Severity::Downtime && !is_gap_of_mode {
                 found.warnings.push(hazard.text);
             }
         }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
-use crate::policy::{OnChange, Policy, Rule};
+use crate::policy::{OnChange, Policy, Probe, Rule};
 
 pub(crate) use command::GivenFlags;
 pub use options::Options;
@@ -66,6 +66,13 @@ impl Request {
     /// The same request, for a run that ends with what would resolve all that stops it.
     pub(crate) fn advising(self) -> Self {
         Self { purpose: Purpose { advises: true, ..self.purpose }, ..self }
+    }
+
+    /// The same request, for a run that goes on to plan. Every object then needs the server's own verdict.
+    pub(crate) fn planning(&self) -> Self {
+        // The markers' refusal of a cascade is for appliers that take no precautions.
+        let policy = Policy { probe: Some(Probe::All), on_error: None, mark_for: Vec::new(), ..self.policy.clone() };
+        Self { policy, purpose: Purpose { plans: true, ..self.purpose }, ..self.clone() }
     }
 
     /// For a run that can edit nothing: every conflict stops it, and only skips and consent count.

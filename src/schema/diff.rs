@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::schema::{ListType, Shape};
 
 /// The deepest paths at or under `path` where the objects differ, leaving out those within `except`.
@@ -80,8 +80,8 @@ fn keys_of(list: Shape<'_>) -> Vec<&str> {
 /// The shape of the value at `path`.
 pub(crate) fn shape_at<'a>(root: Shape<'a>, path: &FieldPath) -> Shape<'a> {
     path.steps().iter().fold(root, |shape, step| match step {
-        Step::Key(key) => shape.under(key),
-        Step::Index(_) | Step::Any => shape.item(),
+        PathStep::Key(key) => shape.under(key),
+        PathStep::Index(_) | PathStep::Any => shape.item(),
     })
 }
 
@@ -92,11 +92,11 @@ pub(crate) fn translate(path: &FieldPath, from: &Value, to: &Value, root: Shape)
     let mut steps = Vec::new();
     for step in path.steps() {
         steps.push(match step {
-            Step::Key(key) => {
+            PathStep::Key(key) => {
                 (from, to, shape) = (&from[key], &to[key], shape.under(key));
                 step.clone()
             }
-            Step::Index(index) => {
+            PathStep::Index(index) => {
                 let (keys, item) = (keys_of(shape), &from[index]);
                 let same = |other: &Value| {
                     other.is_object() == item.is_object()
@@ -108,9 +108,9 @@ pub(crate) fn translate(path: &FieldPath, from: &Value, to: &Value, root: Shape)
                     _ => to.as_array()?.iter().position(same)?,
                 };
                 (from, to, shape) = (item, &to[found], shape.item());
-                Step::Index(found)
+                PathStep::Index(found)
             }
-            Step::Any => return None,
+            PathStep::Any => return None,
         });
     }
     Some(steps.into_iter().collect())

@@ -1,5 +1,6 @@
 //! A request with its live state and its cluster, and the checks that are made with them.
 
+mod pins;
 mod publish;
 mod unfinished;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use crate::backup::Unfinished;
 use crate::check::check_with;
 use crate::cluster::{Access, Cluster};
 use crate::console::{self, verbose};
@@ -21,7 +23,6 @@ use crate::model::helm::ReleaseId;
 use crate::model::lookup::{Query, ServerError};
 use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::policy::{OnError, Policy};
-use crate::recreate::Unfinished;
 use crate::report::{self, Rerun, Setting};
 use crate::run::{GivenFlags, Request};
 

@@ -28,6 +28,7 @@ pub(crate) fn publish(subject: &Subject, format: Format, folder: &Path) -> Resul
 fn annotations(subject: &Subject, folder: &Path) -> String {
     let outcomes = match subject {
         Subject::Run(run) => vec![run.outcome],
+        Subject::Plan(planned) => vec![planned.run.outcome],
         Subject::Fleet(members) => members.iter().flat_map(|member| &member.result).collect(),
     };
     let mut texts = HashMap::new();

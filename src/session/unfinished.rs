@@ -2,12 +2,12 @@
 //! paused workloads as they are.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 
 use super::Session;
+use crate::backup::{Backup, Store, Unfinished};
 use crate::cluster::Cluster;
 use crate::kinds::{claim, stateful_set};
 use crate::manifest::Manifest;
@@ -16,8 +16,8 @@ use crate::model::object::ObjectId;
 use crate::model::outcome::Outcome;
 use crate::model::status::Concern;
 use crate::model::words::first_few;
+use crate::plan::trace;
 use crate::policy::OnError;
-use crate::recreate::{Api, Backup, Store, Unfinished, run_name, trace};
 use crate::run::Request;
 
 /// Names the runs that the Helm above this post-renderer is part of, with commas between them.
@@ -52,8 +52,7 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) fn run(&self) -> Result<Unfinished> {
-        let api = Api::new(&self.cluster, Default::default(), Vec::new(), |_| {});
-        self.store.unfinished_if_any(&api, &self.namespaces)
+        self.store.unfinished_if_any(&self.cluster, &self.namespaces)
     }
 }
 
@@ -101,10 +100,10 @@ impl Session {
             outcome.raise(failure, format!("A recreation may not have ended: {why}. To abandon it, remove that."));
         }
         let (namespace, release) = (self.namespace(), request.target.release.as_ref());
-        for (path, backup) in &found.runs {
+        for backup in &found.runs {
             let values = manifests.iter().map(|manifest| &manifest.value);
-            if !self.runs.own.contains(&run_name(path)) && backup.bears_on(values, &namespace, release) {
-                outcome.refuse(self.describe_run(path, backup));
+            if !self.runs.own.contains(&backup.name()) && backup.journal.bears_on(values, &namespace, release) {
+                outcome.refuse(self.describe_run(backup));
             }
         }
         if !found.hidden.is_empty() && self.runs.own.is_empty() {
@@ -112,20 +111,16 @@ impl Session {
         }
     }
 
-    fn describe_run(&self, path: &Path, backup: &Backup) -> String {
-        let name = run_name(path);
-        let words = match backup.copy_namespace() {
-            Some(namespace) => vec![name.clone(), "--namespace".to_owned(), namespace.to_owned()],
-            None => vec![path.display().to_string()],
-        };
-        let restore = self.request.restore_command(words, &backup.data_holders());
-        let began = if backup.upgrade.is_some() { "helm holdfast" } else { "holdfast recreate" };
+    fn describe_run(&self, backup: &Backup) -> String {
+        let (name, journal) = (backup.name(), &backup.journal);
+        let restore = self.request.restore_command(backup.words(), &journal.data_holders());
+        let began = if journal.upgrade.is_some() { "helm holdfast" } else { "holdfast recreate" };
         let loss =
-            if backup.migration.has_moved() { ", and leave behind what was written since its data moved" } else { "" };
+            if journal.has_moved_data() { ", and leave behind what was written since its data moved" } else { "" };
         format!(
             "The recreation {name}, of {}, has not ended, and nothing may be applied until it has. To finish it, run \
              the `{began}` command that began it again. To undo it{loss}:  {restore}",
-            backup.topic()
+            journal.topic()
         )
     }
 

@@ -33,7 +33,7 @@ fn one_table_has_every_cluster_and_one_that_is_down_hides_nothing() {
     let check = |words: &str| check(&contexts(&scene), &scene, words);
     let output = check("--contexts edge,prod,fresh,typo").exits(2);
     output.stdout_has("no reply from").stdout_has(r#"no context "typo""#);
-    output.stdout_has("holdfast --context prod check --on-change pin\n");
+    output.stdout_has("holdfast check --context prod --on-change pin\n");
     let table = output.stdout.split_once("CONTEXT").unwrap().1.lines().skip(1);
     let version = crate::support::tools::server_version();
     assert_eq!(

@@ -6,12 +6,12 @@ use std::fs::read_to_string;
 use crate::support::root;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 17] = [
-    "model", "manifest", "cel", "schema", "kinds", "live", "policy", "applier", "judge", "resolve", "check", "report",
-    "host", "cluster", "recreate", "gate", "cli",
+const LAYERS: [&str; 24] = [
+    "model", "manifest", "cel", "schema", "kinds", "live", "policy", "run", "applier", "judge", "resolve", "check", "plan",
+    "report", "console", "input", "cluster", "backup", "execute", "render", "session", "recreation", "host", "cli",
 ];
 /// From here on, a layer may touch a file, a clock, the environment or the network.
-const FIRST_WITH_IO: &str = "cluster";
+const FIRST_WITH_IO: &str = "console";
 
 /// Each source file with its layer's place, its depth below `src`, and its code.
 fn sources() -> Vec<(String, usize, usize, String)> {
@@ -45,8 +45,11 @@ fn a_layer_uses_only_those_before_it() {
         let imports = code.lines().filter(|line| line.starts_with("use ") || line.starts_with("pub"));
         assert!(imports.clone().all(|line| !line.contains(&"super::".repeat(depth))), "{file} climbs to the root");
         for rest in code.split("crate::").skip(1) {
-            let used = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
-            assert!(LAYERS[..=layer].contains(&used), "{file} uses crate::{used}, which is not before it");
+            let listed = rest.strip_prefix('{').map_or(rest.split([',', '\n']).next(), |list| list.split('}').next());
+            for path in listed.unwrap().split(", ") {
+                let used = path.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+                assert!(LAYERS[..=layer].contains(&used), "{file} uses crate::{used}, which is not before it");
+            }
         }
     }
     assert_eq!(seen.len(), LAYERS.len());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast::manifest::Manifest;
 use holdfast::policy::OnChange;
-use holdfast::{Action, Applier, Live, Options, Outcome};
+use holdfast::{Applier, Live, Options, Outcome};
 use serde_json::{Value, json};
 
 const SEEDS: u64 = 200;

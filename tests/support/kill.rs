@@ -50,11 +50,13 @@ pub fn nth(writes: usize) -> impl Fn(&Seen) -> bool + Send + Sync + 'static {
     move |_| count.fetch_add(1, SeqCst) + 1 == writes
 }
 
-/// Runs a round that kills after the first write, then rounds for later writes, until the command ends unkilled.
+/// Runs a round that kills after an early write, then rounds for later writes, until the command ends unkilled.
 /// `HOLDFAST_KILL_STEP` is the distance between them: 1 leaves none out. `round` tells whether it killed.
 pub fn after_each_write(at_least: usize, at_once: usize, round: impl Fn(usize) -> bool + Sync) {
     let step = std::env::var("HOLDFAST_KILL_STEP").map_or(5, |step| step.parse().unwrap());
-    let (next, last) = (AtomicUsize::new(1), AtomicUsize::new(0));
+    let first = 1 + kill_offset() % step;
+    eprintln!("to repeat these kills: HOLDFAST_KILL_OFFSET={} HOLDFAST_KILL_STEP={step}", first - 1);
+    let (next, last) = (AtomicUsize::new(first), AtomicUsize::new(0));
     let rounds = || {
         let numbers = std::iter::repeat_with(|| next.fetch_add(step, SeqCst));
         for writes in numbers.take_while(|writes| round(*writes)) {
@@ -67,6 +69,12 @@ pub fn after_each_write(at_least: usize, at_once: usize, round: impl Fn(usize) -
         }
     });
     let last = last.into_inner();
-    eprintln!("killed after writes 1 to {last}, in steps of {step}");
+    eprintln!("killed after writes {first} to {last}, in steps of {step}");
     assert!(last + step > at_least, "only {last} writes");
+}
+
+/// `HOLDFAST_KILL_OFFSET`, or else one that moves on with every hour, so that successive runs try every write.
+fn kill_offset() -> usize {
+    let hours = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600;
+    std::env::var("HOLDFAST_KILL_OFFSET").map_or(hours as usize, |offset| offset.parse().unwrap())
 }

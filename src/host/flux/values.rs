@@ -8,7 +8,7 @@ use super::release::HelmRelease;
 use crate::manifest;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, at, items};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 use crate::model::redact::is_withheld;
 
 /// Helm's limit on a list index in `--set`.
@@ -159,7 +159,7 @@ fn is_shared(path: &FieldPath, before: &Value, inline: &Value) -> bool {
     (1..path.steps().len()).any(|depth| {
         let outer: FieldPath = path.steps()[..depth].iter().cloned().collect();
         match (outer.get(inline), &path.steps()[depth]) {
-            (Some(Value::Array(list)), Step::Index(index)) => *index < list.len(),
+            (Some(Value::Array(list)), PathStep::Index(index)) => *index < list.len(),
             (Some(Value::Object(_)), _) => !outer.get(before).is_some_and(Value::is_object),
             _ => false,
         }
@@ -168,12 +168,12 @@ fn is_shared(path: &FieldPath, before: &Value, inline: &Value) -> bool {
 
 /// A path as the left side of Helm's `--set`.
 fn set_path(path: &FieldPath) -> String {
-    let step = |step: &Step| match step {
-        Step::Key(key) => key
+    let step = |step: &PathStep| match step {
+        PathStep::Key(key) => key
             .chars()
             .fold(".".to_owned(), |text, c| text + if r"\.,=[".contains(c) { "\\" } else { "" } + &c.to_string()),
-        Step::Index(index) => format!("[{index}]"),
-        Step::Any => String::new(),
+        PathStep::Index(index) => format!("[{index}]"),
+        PathStep::Any => String::new(),
     };
     String::from_iter(path.steps().iter().map(step))[1..].to_owned()
 }
@@ -191,19 +191,19 @@ pub(crate) fn merge(base: &mut Value, over: &Value) {
 
 fn set(root: &mut Value, path: &FieldPath, value: &Value) {
     let slot = path.steps().iter().fold(root, |at, step| match step {
-        Step::Key(key) => {
+        PathStep::Key(key) => {
             if !at.is_object() {
                 *at = json!({});
             }
             &mut at[key]
         }
-        Step::Index(index) => {
+        PathStep::Index(index) => {
             let mut list = at.as_array_mut().map(std::mem::take).unwrap_or_default();
             list.resize(list.len().max(index + 1), Value::Null);
             *at = list.into();
             &mut at[index]
         }
-        Step::Any => at,
+        PathStep::Any => at,
     });
     *slot = value.clone();
 }
@@ -227,9 +227,9 @@ fn target_path(text: &str) -> Option<FieldPath> {
     let mut steps = Vec::new();
     for part in split_escaped(text, '.').iter().filter(|_| !text.is_empty()) {
         let mut pieces = part.split('[');
-        steps.push(Step::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
+        steps.push(PathStep::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
         for piece in pieces {
-            steps.push(Step::Index(piece.strip_suffix(']')?.parse().ok().filter(|index| *index <= MAX_INDEX)?));
+            steps.push(PathStep::Index(piece.strip_suffix(']')?.parse().ok().filter(|index| *index <= MAX_INDEX)?));
         }
     }
     (steps.len() <= manifest::MAX_DEPTH).then(|| steps.into_iter().collect())

@@ -1,4 +1,4 @@
-//! What a recreation does before and after the Helm command that it makes room for.
+//! Runs Helm as a step of a plan, and leaves the release serving if it fails.
 
 use std::ops::ControlFlow;
 use std::process::{Command, ExitStatus};
@@ -8,14 +8,20 @@ use serde_json::Value;
 
 use super::command_line::CommandLine;
 use super::history::{Past, helm, history};
+use crate::cluster::api::Api;
 use crate::console;
+use crate::execute::{RunApplier, interrupt};
 use crate::live::Release;
-use crate::model::object::{ObjectId, name};
-use crate::model::status::FAILED;
+use crate::manifest::Manifest;
+use crate::model::helm::Revision;
+use crate::model::object::name;
+use crate::plan::Plan;
+use crate::plan::failure::{self, Applied};
+use crate::plan::recreate::Revisions;
+use crate::plan::undo::Extent;
 use crate::policy::Applier;
-use crate::recreate::{self, Extent, Plan, Progress, Revision, Started, interrupt};
 use crate::recreation::Recreation;
-use crate::recreation::deleting::{has_consent, tell};
+use crate::recreation::runs::{Ending, Runs};
 use crate::session::Session;
 
 /// With these, a failing Helm rolls back onto the replacements, which the server refuses.
@@ -26,13 +32,13 @@ pub(super) const CLEANS_UP: &str = "cleanup-on-fail";
 const PASSED_TO_ROLLBACK: [&str; 7] =
     ["no-hooks", "force", "force-replace", "force-conflicts", "server-side", "wait-for-jobs", "timeout"];
 
-/// The Helm command that a recreation comes before.
+/// The Helm command that a plan runs.
 pub(super) struct Helm<'a> {
     pub(super) line: &'a CommandLine,
     pub(super) release: &'a str,
 }
 
-pub(super) struct Ended {
+pub(super) struct HelmEnded {
     pub(super) status: u8,
     /// The revision to go back to, where that crosses what an earlier run has replaced.
     pub(super) owes_rollback: Option<u32>,
@@ -40,13 +46,16 @@ pub(super) struct Ended {
 
 /// Helm 4 refuses these only as it updates objects, which its dry run does not reach.
 pub(super) fn refused_flags(session: &Session) -> Option<&'static str> {
-    let (run, live) = (session.request(), &session.live);
-    let was_server_side = match live.releases.get(run.target.release.as_ref()?) {
+    let run = session.request();
+    if run.applier.method != Some(Applier::Helm4) {
+        return None;
+    }
+    let was_server_side = match session.live.releases.get(run.target.release.as_ref()?) {
         Some(Release::Recorded { server_side, .. }) => Some(*server_side),
         Some(Release::Absent) => Some(true),
         Some(Release::Unknown(_)) | None => None,
     };
-    match run.applier.server_side.or(was_server_side).filter(|_| run.applier.method == Some(Applier::Helm4))? {
+    match run.applier.server_side.or(was_server_side)? {
         true if run.applier.sends_whole_objects => {
             Some("Helm refuses --force and --force-replace where it applies server-side. Nothing was changed.")
         }
@@ -67,50 +76,48 @@ pub(super) fn run_to_its_end(mut command: Command) -> Result<ExitStatus> {
 }
 
 impl Helm<'_> {
-    /// Replaces, runs Helm, and then finishes or follows its failure. `helm` gets the names of the runs that it ends.
-    pub(super) fn around(
+    /// The release's deployed revision, and the one that this command will make.
+    pub(super) fn revisions(&self, session: &Session) -> Result<Revisions> {
+        let past = history(self.release, session)?;
+        let numbered =
+            |revision| Revision { release: self.release.to_owned(), namespace: session.namespace(), revision };
+        Ok(Revisions {
+            deployed: past.iter().rfind(|past| past.status == "deployed").map(|past| numbered(past.revision)),
+            next: numbered(past.last().map_or(1, |last| last.revision + 1)),
+        })
+    }
+
+    /// Carries out a plan that was made with [`Helm::revisions`], and follows Helm's failure.
+    pub(super) fn carry_out(
         &self,
         recreation: &mut Recreation,
-        plan: Plan,
-        helm: impl FnOnce(&[String]) -> Result<u8>,
-    ) -> Result<Ended> {
-        let (before, namespace) = (history(self.release, recreation.session())?, recreation.session().namespace());
-        let numbered = |revision| Revision { release: self.release.to_owned(), namespace: namespace.clone(), revision };
-        let deployed = before.iter().rfind(|past| past.status == "deployed").map(|past| numbered(past.revision));
-        let next = numbered(before.last().map_or(1, |last| last.revision + 1));
-        if deployed.is_some() && self.is_atomic() {
-            tell("If Helm fails, holdfast puts the old objects back, and only then has Helm roll back.", 0);
+        plan: &Plan,
+        run_helm: RunApplier,
+    ) -> Result<HelmEnded> {
+        let revisions = recreation.chart.revisions.clone().context("a recreation needs the release's name")?;
+        if revisions.deployed.is_some() && self.is_atomic() {
+            console::say("If Helm fails, holdfast puts the old objects back, and only then has Helm roll back.");
         }
         if self.line.switch(CLEANS_UP) == Some(true) {
-            tell("--cleanup-on-fail is left out: it would delete the replacements with all that they own.", 0);
+            console::say("--cleanup-on-fail is left out: it would delete the replacements with all that they own.");
         }
-        let mut started = match recreation.replace(plan, deployed.clone(), Some(next.clone()))? {
-            ControlFlow::Continue(started) => started,
-            ControlFlow::Break(status) => return Ok(Ended { status, owes_rollback: None }),
+        let ending = match recreation.carry_out(plan, Some(run_helm))? {
+            ControlFlow::Continue(ending) => ending,
+            ControlFlow::Break(status) => return Ok(HelmEnded { status, owes_rollback: None }),
         };
-        let (api, session) = (recreation.api(), recreation.session());
-        let prepared = started.journal.iter_mut().chain(&mut started.unfinished).try_for_each(|journal| {
-            journal.hand_to_helm(&api, next.clone())?;
-            recreate::refit(&api, &journal.backup)
-        });
-        let names = started.names();
-        let status = prepared.and_then(|()| interrupt::check()).and_then(|()| helm(&names)).unwrap_or_else(|error| {
-            console::tell(&console::error_text(&error, session.style.colour));
-            FAILED
-        });
-        if status != 0 {
-            let owes_rollback = self.follow_failure(recreation, &mut started, deployed.as_ref(), &next);
-            recreation.tell_old_volumes(&started);
-            return Ok(Ended { status, owes_rollback });
+        let manifests = recreation.manifests();
+        let (session, api, runs) = recreation.parts()?;
+        let mut aftermath = Aftermath { helm: self, session, api: &api, runs, manifests };
+        let mut ended = HelmEnded { status: 0, owes_rollback: None };
+        if let Ending::ApplierFailed(status) = ending {
+            ended = HelmEnded { status, owes_rollback: aftermath.follow_failure(&revisions) };
+        } else if let Some(to) = aftermath.runs.open.iter().find_map(|run| run.journal.rollback.as_ref()) {
+            let command = aftermath.way_back(to);
+            console::say(&format!("`helm rollback` alone will not cross this revision. To go back:\n  {command}"));
         }
-        recreation.finish(&mut started)?;
-        let first = started.unfinished.iter().chain(&started.journal).next();
-        if let Some(to) = first.and_then(|journal| journal.backup.rollback.as_ref()) {
-            let command = way_back(recreation, &started, to);
-            tell(&format!("`helm rollback` alone will not cross this revision. To go back:\n  {command}"), 0);
-        }
-        recreation.tell_old_volumes(&started);
-        Ok(Ended { status, owes_rollback: None })
+        drop(api);
+        recreation.tell_old_volumes();
+        Ok(ended)
     }
 
     /// The flags of the rollback that Helm's own `--atomic` makes (`failRelease`), which prunes no history.
@@ -130,100 +137,140 @@ impl Helm<'_> {
     pub(super) fn is_atomic(&self) -> bool {
         ROLLS_BACK.iter().any(|name| self.line.switch(name) == Some(true))
     }
+}
 
+/// How far a Helm that failed had got.
+#[derive(Clone, Copy, PartialEq)]
+enum Reached {
+    NoRevision,
+    /// It made a revision, and failed in a hook before it wrote any of the release's objects.
+    PreHook,
+    /// It made a revision, and has not created what the plan left to it.
+    Revision,
+    Objects,
+}
+
+/// What is left of a plan once Helm has ended.
+struct Aftermath<'a> {
+    helm: &'a Helm<'a>,
+    session: &'a Session,
+    api: &'a Api<'a>,
+    runs: &'a mut Runs,
+    manifests: &'a [Manifest],
+}
+
+impl Aftermath<'_> {
     /// Leaves the release as Helm would have: untouched if it wrote no object, else as it stands, or rolled back.
-    /// Gives [`Ended::owes_rollback`].
-    fn follow_failure(
-        &self,
-        recreation: &Recreation,
-        started: &mut Started,
-        deployed: Option<&Revision>,
-        next: &Revision,
-    ) -> Option<u32> {
-        let (api, session) = (recreation.api(), recreation.session());
-        let show = |error: &anyhow::Error| console::tell(&console::error_text(error, session.style.colour));
+    /// Gives [`HelmEnded::owes_rollback`].
+    fn follow_failure(&mut self, revisions: &Revisions) -> Option<u32> {
         if interrupt::is_raised() {
-            tell("The run was interrupted. holdfast first leaves the release in a state that serves.", 0);
+            console::say("The run was interrupted. holdfast first leaves the release in a state that serves.");
         }
-        let made = history(self.release, session)
-            .inspect_err(show)
-            .map(|mut all| all.pop().filter(|last| last.revision >= next.revision));
-        // If that is not known, it is safer to delete nothing.
-        let (wrote, stopped_early) =
-            made.map_or((true, false), |made| (made.is_some(), made.as_ref().is_some_and(Past::failed_in_pre_hook)));
-        let note = |journal: &mut recreate::Journal| {
-            recreate::note_helms_work(&api, &mut journal.backup).inspect_err(show).ok()
-        };
-        let applied = wrote && !stopped_early && started.journal.as_mut().and_then(note) != Some(Progress::Missing);
-        let rolls_back = deployed.filter(|_| wrote && self.is_atomic());
-        let stands = applied && rolls_back.is_none();
-        let has_moved = started.migrations().next().is_some();
+        let reached = self.how_far(&revisions.next);
+        let has_moved = self.has_moved_data();
         if has_moved {
-            started.keep_volumes();
-            let _ =
-                api.to_the_end(|| started.migrations().try_for_each(|own| own.create_missing(&api))).inspect_err(show);
+            self.runs.keep_volumes();
+            let plan = failure::ensure_claims(&self.runs.journals());
+            self.try_plan(0, &plan);
         }
-        let went_back = match rolls_back {
-            Some(to) if started.unfinished.is_empty() && !has_moved => self.roll_back(recreation, started, to, applied),
-            Some(to) => {
-                recreation.undo(started, if applied { Extent::Missing } else { Extent::Run });
+        let is_earlier = |at: &usize| Some(*at) != self.runs.own && !self.runs.open[*at].journal.has_ended();
+        // No undo of this run's objects would reach the deployed revision then.
+        let crosses_more = has_moved || (0..self.runs.open.len()).any(|at| is_earlier(&at));
+        let rolls_back = self.helm.is_atomic() && reached != Reached::NoRevision;
+        let is_back = match &revisions.deployed {
+            Some(to) if rolls_back && crosses_more => {
+                self.undo(if reached == Reached::Objects { Extent::Missing } else { Extent::Run });
                 return Some(to.revision);
             }
-            None if stands => {
-                if recreation.undo(started, Extent::Missing) {
-                    started.keep_volumes();
-                    let _ = recreation.finish(started).inspect_err(show);
+            Some(to) if rolls_back => self.roll_back(to, reached == Reached::Objects),
+            _ if reached == Reached::Objects => {
+                if self.undo(Extent::Missing) {
+                    self.runs.let_stand(self.api).unwrap_or_else(|error| console::tell_error(&error));
                 }
-                tell("The replacements stand, as Helm left them.", 0);
+                console::say("The replacements stand, as Helm left them.");
                 false
             }
-            None => {
-                recreation.undo(started, Extent::Run)
-                    && started.unfinished.is_empty()
-                    && !has_moved
-                    && (stopped_early || !wrote)
-            }
+            _ => self.undo(Extent::Run) && !crosses_more && reached != Reached::Revision,
         };
-        if let Some(to) = deployed.filter(|_| !went_back && (wrote || has_moved || !started.unfinished.is_empty())) {
-            tell(&format!("To take the release back:  {}", way_back(recreation, started, to)), 0);
+        if !is_back
+            && (crosses_more || reached != Reached::NoRevision)
+            && let Some(to) = &revisions.deployed
+        {
+            console::say(&format!("To take the release back:  {}", self.way_back(to)));
         }
         None
     }
 
-    /// Puts the old objects back, and then has Helm take back the rest. Tells whether both went through.
-    fn roll_back(&self, recreation: &Recreation, started: &mut Started, to: &Revision, applied: bool) -> bool {
-        let (api, session) = (recreation.api(), recreation.session());
-        let show = |error: &anyhow::Error| console::tell(&console::error_text(error, session.style.colour));
-        let mut stopped = Vec::new();
-        if let Some(journal) = started.journal.as_ref().filter(|_| applied) {
-            let consent = |claim: &Value| has_consent(session, claim);
-            let _ = api
-                .to_the_end(|| recreate::stop_users(&api, &journal.backup, &consent, &mut stopped))
-                .inspect_err(show);
+    /// Where that is not known, it is safer to delete nothing.
+    fn how_far(&mut self, next: &Revision) -> Reached {
+        match history(self.helm.release, self.session).map(|mut past| past.pop()) {
+            Ok(Some(last)) if last.revision >= next.revision && Past::failed_in_pre_hook(&last) => {
+                return Reached::PreHook;
+            }
+            Ok(Some(last)) if last.revision >= next.revision => {}
+            Ok(Some(_) | None) => return Reached::NoRevision,
+            Err(error) => console::tell_error(&error),
         }
+        let Some(at) = self.runs.own else { return Reached::Objects };
+        match failure::note_successors(self.api, &self.runs.open[at].journal) {
+            Ok((applied, plan)) => {
+                self.try_plan(at, &plan);
+                if applied == Applied::Nothing { Reached::Revision } else { Reached::Objects }
+            }
+            Err(error) => {
+                console::tell_error(&error);
+                Reached::Objects
+            }
+        }
+    }
+
+    /// Puts the old objects back, and then has Helm take back the rest. Tells whether both went through.
+    fn roll_back(&mut self, to: &Revision, is_applied: bool) -> bool {
+        let stopped = if is_applied { self.stop_users() } else { Vec::new() };
         // Where the manifests state a count, the rollback sets it.
-        let is_stated = |workload: &Value| {
-            let mut manifests = recreation.manifests().iter().map(|manifest| &manifest.value);
-            manifests.any(|own| {
-                own["kind"] == workload["kind"] && name(own) == name(workload) && !own["spec"]["replicas"].is_null()
+        let manifests = self.manifests;
+        let has_count = |workload: &Value| {
+            manifests.iter().any(|Manifest { value, .. }| {
+                value["kind"] == workload["kind"]
+                    && name(value) == name(workload)
+                    && !value["spec"]["replicas"].is_null()
             })
         };
-        let mut command = helm(session.request().rollback_command(to).arguments());
+        let mut command = helm(self.session.request().rollback_command(to).arguments());
         // Any other workload stays stopped until the rollback has ended.
-        command.args(self.rollback_flags(stopped.iter().all(is_stated)));
-        let rolled_back = recreation.undo(started, if applied { Extent::RunBeforeRollback } else { Extent::Run })
-            && run_to_its_end(command).inspect_err(show).is_ok_and(|ended| ended.success());
-        for workload in stopped.iter().filter(|workload| !rolled_back || !is_stated(workload)) {
-            let started = recreate::start_again(&api, workload);
-            let _ = started.with_context(|| format!("{} is scaled to 0", ObjectId::of(workload))).inspect_err(show);
-        }
+        command.args(self.helm.rollback_flags(stopped.iter().all(has_count)));
+        let rolled_back = self.undo(if is_applied { Extent::RunBeforeRollback } else { Extent::Run })
+            && run_to_its_end(command).inspect_err(console::tell_error).is_ok_and(|ended| ended.success());
+        self.try_plan(0, &failure::start_users(&stopped, |workload| !rolled_back || !has_count(workload)));
         rolled_back
     }
-}
 
-/// The command that crosses the recreation backwards.
-fn way_back(recreation: &Recreation, started: &Started, to: &Revision) -> String {
-    let journals = started.unfinished.iter().chain(&started.journal);
-    let consents = Vec::from_iter(journals.flat_map(|journal| journal.backup.data_holders()));
-    recreation.session().request().way_back(to, &consents, started.migrations().next().is_some()).to_string()
+    /// Stops the workloads that keep the run's new claims from going, and gives them as they were.
+    fn stop_users(&mut self) -> Vec<Value> {
+        let Some(at) = self.runs.own else { return Vec::new() };
+        let journal = &self.runs.open[at].journal;
+        let found = failure::users_of_new_claims(self.api, self.session.request(), journal);
+        let users = found.inspect_err(console::tell_error).unwrap_or_default();
+        self.try_plan(at, &failure::stop_users(journal, &users));
+        users
+    }
+
+    fn undo(&mut self, extent: Extent) -> bool {
+        self.runs.undo(self.api, self.session.request(), extent)
+    }
+
+    /// Its failure is told, and stops nothing else.
+    fn try_plan(&mut self, first_run: usize, plan: &Plan) {
+        self.runs.execute(self.api, first_run, plan).unwrap_or_else(|error| console::tell_error(&error));
+    }
+
+    fn has_moved_data(&self) -> bool {
+        self.runs.open.iter().any(|run| run.journal.has_moved_data())
+    }
+
+    /// The command that crosses the recreation backwards.
+    fn way_back(&self, to: &Revision) -> String {
+        let consents = Vec::from_iter(self.runs.open.iter().flat_map(|run| run.journal.data_holders()));
+        self.session.request().way_back(to, &consents, self.has_moved_data()).to_string()
+    }
 }

@@ -24,7 +24,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::recreation::deleting::Recreating;
+use crate::recreation::operator::Operator;
 use crate::run::GivenFlags;
 use parent::Parent;
 use plugin::{POST_RENDERER_ENTRY, WRAPPER_ENTRY};
@@ -32,7 +32,7 @@ use plugin::{POST_RENDERER_ENTRY, WRAPPER_ENTRY};
 /// What holdfast's own flags say under Helm.
 pub(crate) struct HelmFlags {
     pub(crate) given: GivenFlags,
-    pub(crate) recreating: Recreating,
+    pub(crate) operator: Operator,
 }
 
 /// The definition of those flags. They come among Helm's, so only this host can pick them out.

@@ -62,7 +62,7 @@ impl Parent {
     }
 
     /// Writes to the stderr that the user sees where the system allows that, else to the terminal.
-    pub(super) fn tell(&self, text: &str) {
+    pub(super) fn ends_with(&self, text: &str) {
         if text.is_empty() {
             return;
         }

@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
     }
     match &parent {
         // Helm 3 quotes the stderr of a post-renderer that fails. In every other case Helm drops it.
-        Some(parent) if manifests.is_some() || helm == Applier::Helm4 => parent.tell(&diagnostics),
+        Some(parent) if manifests.is_some() || helm == Applier::Helm4 => parent.ends_with(&diagnostics),
         _ => console::tell(&diagnostics),
     }
     console::print(&manifests.unwrap_or_default())?;

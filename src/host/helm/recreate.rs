@@ -1,30 +1,31 @@
 //! A Helm upgrade that recreates: plan by a dry run, replace, upgrade, and follow Helm if it fails.
 
-use std::collections::BTreeSet;
 use std::io::{Read, Seek};
 use std::ops::ControlFlow;
 use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-use super::around::{CLEANS_UP, Ended, Helm, ROLLS_BACK, refused_flags};
+use super::around::{CLEANS_UP, Helm, HelmEnded, ROLLS_BACK, refused_flags};
 use super::command_line::{CommandLine, HelmVerb, Invocation};
 use super::handoff::Answer;
 use super::history::history;
 use super::wrapper::{self, HelmCall, helm_version};
 use super::{HelmFlags, pending, request, rollback};
 use crate::console;
+use crate::execute::interrupt;
 use crate::manifest::{Manifest, Stream};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::status::REFUSED;
-use crate::recreate::{Lookups, awaits_hooks, first_change, interrupt};
-use crate::recreation::Recreation;
-use crate::recreation::deleting::tell;
+use crate::plan::lookups::{Lookups, first_change};
+use crate::plan::{Plan, awaits_hooks};
+use crate::recreation::operator::{end_dry_run, ends_with};
+use crate::recreation::{ChartFacts, Recreation};
 use crate::session::{self, KnownRuns, Session};
 
 /// A Helm command that can be run several times.
-struct Upgrade<'a> {
+struct RecreatingUpgrade<'a> {
     run: &'a HelmCall,
     line: CommandLine,
 }
@@ -56,7 +57,11 @@ pub(super) fn run_if_asked(run: &HelmCall, flags: &HelmFlags) -> Result<Option<u
         return Ok(None);
     }
     let operators = session::read_request(&flags.given)?;
-    if operators.is_offline() || !(flags.recreating.deleting.yes || operators.policy.may_recreate()) {
+    let operator = &flags.operator;
+    ensure!(!operators.is_offline() || operator.approved_digest().is_none(), "--approve needs the cluster itself");
+    if operators.is_offline()
+        || !(operator.is_unattended() || operator.output.is_some() || operators.policy.may_recreate())
+    {
         return Ok(None);
     }
     let session = request::open(request::of(operators, helm_version()?, &run.invocation), &run.invocation)?;
@@ -67,15 +72,15 @@ pub(super) fn run_if_asked(run: &HelmCall, flags: &HelmFlags) -> Result<Option<u
     request.input.lacks_lookup = false;
     request.input.renderer = Some(run.again()?.into_renderer());
     let session = session.serving(request);
-    Upgrade { run, line: CommandLine::read(&run.words, &|_| false) }.carry_out(session, flags).map(Some)
+    RecreatingUpgrade { run, line: CommandLine::read(&run.words, &|_| false) }.carry_out(session, flags).map(Some)
 }
 
-impl Upgrade<'_> {
+impl RecreatingUpgrade<'_> {
     fn carry_out(&self, session: Session, flags: &HelmFlags) -> Result<u8> {
         let (writes, release) = (self.run.invocation.writes, self.run.invocation.release.as_deref());
         let mut dry_run = self.dry_run()?;
         if let (None, Some(release), true) = (&dry_run.answer.rendered, release, writes) {
-            match pending::clear(&session, &flags.recreating, release)? {
+            match pending::clear(&session, &flags.operator, release)? {
                 ControlFlow::Continue(true) => dry_run = self.dry_run()?,
                 ControlFlow::Continue(false) => {}
                 ControlFlow::Break(status) => return Ok(status),
@@ -83,85 +88,102 @@ impl Upgrade<'_> {
         }
         // A dry run lacks the chart's own CRDs, so it can fail where the upgrade would not. That stops at any mark.
         let Some(rendered) = &dry_run.answer.rendered else {
+            ensure!(
+                flags.operator.approved_digest().is_none(),
+                "{}Helm's dry run failed, so there is no plan",
+                dry_run.stderr
+            );
             // This names the backup of any run that has not ended.
-            Recreation::new(session, &flags.recreating, &[], !writes)?;
+            Recreation::open(session, &flags.operator, &[], !writes)?;
             return wrapper::carry_out(self.run);
         };
         let manifests = Stream::read(rendered).context("what Helm rendered")?.into_manifests();
-        let mut recreation = Recreation::new(session, &flags.recreating, &manifests, !writes)?;
-        if let ControlFlow::Break(status) = recreation.complete_interrupted(!writes)? {
+        let mut recreation = Recreation::open(session, &flags.operator, &manifests, !writes)?;
+        if let ControlFlow::Break(status) = recreation.recover()? {
             return Ok(status);
         }
         let outcome = recreation.judge()?;
         let helm = release.map(|release| Helm { line: &self.line, release });
-        if outcome.exit_code() == 0 && !recreation.has_work(&outcome)? {
-            let Some(helm) = helm.filter(|helm| writes && helm.is_atomic()) else {
-                return wrapper::carry_out(self.run);
-            };
-            // A failed revision may have recreated something, which Helm's own rollback would not cross.
-            let before = history(helm.release, recreation.session())?;
-            let (last, deployed) = (before.last(), before.iter().rfind(|past| past.status == "deployed"));
-            let Some((last, deployed)) = last.zip(deployed).filter(|(last, _)| last.status == "failed") else {
-                return wrapper::carry_out(self.run);
-            };
-            let status = wrapper::carry_out(&self.without_rollback(true))?;
-            let wrote = || {
-                Ok::<_, anyhow::Error>(
-                    history(helm.release, recreation.session())?.pop().is_some_and(|now| now.revision > last.revision),
-                )
-            };
-            let owes_rollback = (status != 0 && wrote()?).then_some(deployed.revision);
-            return self.end(Ended { status, owes_rollback }, &helm, flags);
+        let has_work = outcome.exit_code() != 0 || recreation.has_work(&outcome)?;
+        let has_report = recreation.session().request().policy.report.is_some();
+        let wants_plan =
+            flags.operator.approved_digest().is_some() || flags.operator.output.is_some() || (has_report && !writes);
+        if !has_work && !wants_plan {
+            return self.without_plan(helm, recreation.session(), flags);
         }
         recreation.tell(&outcome);
         if outcome.exit_code() == 0 && dry_run.answer.status != 0 {
             let text = format!("{}Helm's dry run failed. Nothing was changed.", dry_run.stderr);
-            return Ok(tell(&text, dry_run.answer.status));
+            return Ok(ends_with(&text, dry_run.answer.status));
         }
         if let Some(why) = refused_flags(recreation.session()) {
-            return Ok(tell(why, REFUSED));
+            return Ok(ends_with(why, REFUSED));
         }
-        let mut second = None;
         if outcome.exit_code() == 0 {
-            recreation.lookups = self.lookups()?;
-            recreation.unstable = self.unstable(&manifests, &outcome, &mut second)?;
+            let wants_digest = flags.operator.wants_digest(recreation.session(), !writes);
+            recreation.chart = self.chart_facts(&manifests, &outcome, wants_digest)?;
+            recreation.chart.revisions = helm.as_ref().map(|helm| helm.revisions(recreation.session())).transpose()?;
         }
-        let plan = match recreation.plan(&outcome)? {
+        let plan = match recreation.plan("helm holdfast", &outcome)? {
             ControlFlow::Continue(plan) => plan,
             ControlFlow::Break(status) => return Ok(status),
         };
         if !writes {
-            let status = self.quietly(self.run.clone(), &plan.names())?;
-            return Ok(tell("This was a dry run. Nothing was changed.", status));
+            return Ok(end_dry_run(self.quietly(self.run.clone(), &recreation.run_names())?));
+        }
+        if plan.is_empty() {
+            return self.without_plan(helm, recreation.session(), flags);
         }
         let helm = helm.context("a recreation needs the release's name")?;
-        let mut to_compare = None;
-        if plan.replaces_any_of(&recreation.lookups) {
-            to_compare = Some(second.map_or_else(|| self.render(), Ok)?);
-        }
-        let upgrade = |runs: &[String]| {
-            if let Some(second) = &to_compare
-                && let Some(id) = first_change(&manifests, second, &self.render()?)
-            {
-                let why = format!("The chart reads a replaced object with `lookup`, and now renders {id} otherwise.");
-                return Ok(tell(&format!("{why} That was not judged, so Helm is not run."), REFUSED));
-            }
-            self.quietly(self.without_rollback(helm.is_atomic()), runs)
-        };
-        let ended = helm.around(&mut recreation, plan, upgrade)?;
+        let ended = self.with_plan(&helm, &mut recreation, &plan)?;
         drop(recreation);
         self.end(ended, &helm, flags)
     }
 
+    /// An upgrade that replaces nothing.
+    fn without_plan(&self, helm: Option<Helm>, session: &Session, flags: &HelmFlags) -> Result<u8> {
+        let Some(helm) = helm.filter(|helm| self.run.invocation.writes && helm.is_atomic()) else {
+            return wrapper::carry_out(self.run);
+        };
+        // A failed revision may have recreated something, which Helm's own rollback would not cross.
+        let before = history(helm.release, session)?;
+        let failed = before.last().filter(|last| last.status == "failed");
+        let (Some(failed), Some(deployed)) = (failed, before.iter().rfind(|past| past.status == "deployed")) else {
+            return wrapper::carry_out(self.run);
+        };
+        let status = wrapper::carry_out(&self.without_rollback(true))?;
+        if status == 0 || history(helm.release, session)?.pop().is_none_or(|last| last.revision <= failed.revision) {
+            return Ok(status);
+        }
+        self.end(HelmEnded { status, owes_rollback: Some(deployed.revision) }, &helm, flags)
+    }
+
+    fn with_plan(&self, helm: &Helm, recreation: &mut Recreation, plan: &Plan) -> Result<HelmEnded> {
+        let judged = recreation.manifests();
+        let mut to_compare = None;
+        if plan.replaced().any(|id| recreation.chart.lookups.may_read(id)) {
+            to_compare = Some(recreation.chart.second_render.take().map_or_else(|| self.render(), Ok)?);
+        }
+        helm.carry_out(recreation, plan, &|runs| {
+            if let Some(second) = &to_compare
+                && let Some(id) = first_change(judged, second, &self.render()?)
+            {
+                let why = format!("The chart reads a replaced object with `lookup`, and now renders {id} otherwise.");
+                return Ok(ends_with(&format!("{why} That was not judged, so Helm is not run."), REFUSED));
+            }
+            self.quietly(self.without_rollback(helm.is_atomic()), runs)
+        })
+    }
+
     /// Rolls back across what an earlier run has recreated, if that is left to do.
-    fn end(&self, Ended { status, owes_rollback }: Ended, helm: &Helm, flags: &HelmFlags) -> Result<u8> {
+    fn end(&self, HelmEnded { status, owes_rollback }: HelmEnded, helm: &Helm, flags: &HelmFlags) -> Result<u8> {
         let Some(revision) = owes_rollback else { return Ok(status) };
         let words = ["rollback", helm.release, &revision.to_string()].map(str::to_owned);
         let words = [words.to_vec(), helm.rollback_flags(true)].concat();
         interrupt::clear();
         let invocation = Invocation { verb: HelmVerb::Rollback, undoes_failure: false, ..self.run.invocation.clone() };
         let run = HelmCall { words, invocation, ..self.run.clone() };
-        tell(&format!("Rolling back to revision {revision}."), 0);
+        ends_with(&format!("Rolling back to revision {revision}."), 0);
         rollback::run(&run, flags).map(|_| status)
     }
 
@@ -193,20 +215,18 @@ impl Upgrade<'_> {
         Ok(if has_rendered { Lookups::from_log(&stderr) } else { Lookups::Unknown })
     }
 
-    /// The manifests that a second render gives differently, as with a random password. If holdfast created one of
-    /// them, the upgrade itself would conflict with it. `second` gets that render, if one is needed.
-    fn unstable(
-        &self,
-        manifests: &[Manifest],
-        outcome: &Outcome,
-        second: &mut Option<Vec<Manifest>>,
-    ) -> Result<BTreeSet<usize>> {
-        let marked: Vec<_> = outcome.with_action(Action::Recreate).map(|judged| judged.index).collect();
-        if marked.iter().all(|at| awaits_hooks(&manifests[*at].value)) {
-            return Ok(BTreeSet::new());
+    /// A second render tells which manifests differ each time, as with a random password. If holdfast created one of
+    /// those, the upgrade itself would conflict with it.
+    fn chart_facts(&self, manifests: &[Manifest], outcome: &Outcome, wants_digest: bool) -> Result<ChartFacts> {
+        let mut facts = ChartFacts { lookups: self.lookups()?, ..ChartFacts::default() };
+        let marked = Vec::from_iter(outcome.with_action(Action::Recreate).map(|judged| judged.index));
+        if wants_digest || marked.iter().any(|at| !awaits_hooks(&manifests[*at].value)) {
+            let again = self.render()?;
+            let is_unstable = |at: &usize| again.iter().all(|other| other.value != manifests[*at].value);
+            facts.unstable = marked.into_iter().filter(is_unstable).collect();
+            facts.second_render = Some(again);
         }
-        let again = second.insert(self.render()?);
-        Ok(marked.into_iter().filter(|at| again.iter().all(|other| other.value != manifests[*at].value)).collect())
+        Ok(facts)
     }
 
     /// Runs Helm after the plan was shown. Its post-renderer judges once more, and stops Helm if a conflict is left.

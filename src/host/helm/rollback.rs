@@ -11,7 +11,7 @@ use super::wrapper::{HelmCall, helm_version};
 use super::{HelmFlags, parent, pending, request};
 use crate::kinds::claim;
 use crate::manifest::Manifest;
-use crate::model::helm::adopts_in_rollback;
+use crate::model::helm::{Revision, adopts_in_rollback};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Outcome, Verdict};
 use crate::model::status::Concern;
@@ -19,9 +19,8 @@ use crate::model::status::FAILED;
 use crate::model::status::REFUSED;
 use crate::model::words::first_few;
 use crate::policy::Applier;
-use crate::recreate::Revision;
 use crate::recreation::Recreation;
-use crate::recreation::deleting::tell;
+use crate::recreation::operator::ends_with;
 use crate::session;
 
 pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
@@ -35,7 +34,7 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
     let line = CommandLine::read(&run.words, &|_| false);
     let writes = run.invocation.writes;
     // With no revision given, a killed rollback's own record must not count as the last.
-    if writes && let ControlFlow::Break(status) = pending::clear(&session, &flags.recreating, release)? {
+    if writes && let ControlFlow::Break(status) = pending::clear(&session, &flags.operator, release)? {
         return Ok(status);
     }
     let last = history(release, &session)?.pop().with_context(|| format!("there is no release {release}"))?;
@@ -57,25 +56,30 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
     }
     let wanted = [manifests(release, revision, &session)?, hooks(release, revision, &session)?].concat();
 
-    let mut recreation = Recreation::new(session, &flags.recreating, &wanted, !writes)?;
-    if let ControlFlow::Break(status) = recreation.complete_interrupted(!writes)? {
+    let mut recreation = Recreation::open(session, &flags.operator, &wanted, !writes)?;
+    if let ControlFlow::Break(status) = recreation.recover()? {
         return Ok(status);
     }
     let mut outcome = recreation.judge()?;
     refuse_kept_objects(&mut outcome, &current, &to, flags.given.keys.move_data);
     recreation.tell(&outcome);
-    if outcome.with_action(Action::Pin).next().is_some() || outcome.removed.iter().any(|own| own.action == Action::Pin)
+    if outcome.with_action(Action::Pin).next().is_some()
+        || outcome.removed.iter().any(|removed| removed.action == Action::Pin)
     {
         let text = "A rollback applies a revision as it was recorded, so nothing can be pinned. Nothing was changed.";
-        return Ok(tell(text, REFUSED));
+        return Ok(ends_with(text, REFUSED));
     }
-    recreation.back_to = Some(to);
-    let plan = match recreation.plan(&outcome)? {
+    let helm_command = Helm { line: &line, release };
+    recreation.chart.back_to = Some(to);
+    recreation.chart.revisions = Some(helm_command.revisions(recreation.session())?);
+    let plan = match recreation.plan("helm holdfast rollback", &outcome)? {
         ControlFlow::Continue(plan) => plan,
         ControlFlow::Break(status) => return Ok(status),
     };
-    if let Some(why) = refused_flags(recreation.session()).filter(|_| !plan.is_empty()) {
-        return Ok(tell(why, REFUSED));
+    if !plan.is_empty()
+        && let Some(why) = refused_flags(recreation.session())
+    {
+        return Ok(ends_with(why, REFUSED));
     }
     let roll_back = |removed: &[&str]| {
         let mut command = helm(&line.edit(&run.words, &[], removed));
@@ -86,7 +90,7 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
     if plan.is_empty() || !writes {
         return roll_back(&[]);
     }
-    Ok(Helm { line: &line, release }.around(&mut recreation, plan, |_| roll_back(&[CLEANS_UP]))?.status)
+    Ok(helm_command.carry_out(&mut recreation, &plan, &|_| roll_back(&[CLEANS_UP]))?.status)
 }
 
 /// Stops a rollback to an object that a later revision has left behind, if this Helm would fail on it. `current` are
@@ -97,7 +101,7 @@ fn refuse_kept_objects(outcome: &mut Outcome, current: &[Manifest], to: &Revisio
             let namespace = stated.namespace.as_ref().unwrap_or(&to.namespace);
             id.is(&stated.group, &stated.kind)
                 && id.name == stated.name
-                && id.namespace.iter().all(|own| own == namespace)
+                && id.namespace.iter().all(|actual| actual == namespace)
         })
     };
     let existing = outcome.objects.iter().filter(|judged| judged.verdict == Verdict::Accepted && !judged.skipped);

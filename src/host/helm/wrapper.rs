@@ -13,9 +13,9 @@ use super::handoff::{Answer, Handoff, Job};
 use super::plugin::{HELM4_FOLDER, NAME};
 use super::{FlagReader, helm_program, hooks, parent, values, variable};
 use crate::console;
+use crate::execute::interrupt;
 use crate::model::status::FAILED;
 use crate::policy::Applier;
-use crate::recreate::interrupt;
 use crate::session::Session;
 
 /// Gives holdfast a flag whose name Helm has too.
@@ -202,6 +202,7 @@ fn spell(own: &clap::Arg, given: &Flag) -> Option<String> {
 fn help(own: clap::Command) -> String {
     let mut shown = own.help_template("{all-args}").mut_args(|flag| match flag.get_long() {
         Some("timeout") => flag.long("holdfast-timeout"),
+        Some("output") => flag.long("holdfast-output").short(None),
         Some("wait") => flag.long("holdfast-wait"),
         Some("kube-version") => flag.long("holdfast-kube-version"),
         Some("namespace" | "context" | "kubeconfig" | "release" | "applier" | "force-conflicts") => flag.hide(true),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::model::object::{ObjectId, controller_of, text};
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 /// The length of an MD5 sum, the shortest checksum in use.
 const MIN_CHECKSUM_DIGITS: usize = 32;
@@ -52,8 +52,8 @@ pub(super) fn is_hash(path: &FieldPath, text: &str) -> bool {
 
 fn names_config(path: &FieldPath) -> bool {
     path.steps().iter().any(|step| match step {
-        Step::Key(key) => ["secret", "Secret", "configMap", "ConfigMap"].iter().any(|word| key.contains(word)),
-        Step::Index(_) | Step::Any => false,
+        PathStep::Key(key) => ["secret", "Secret", "configMap", "ConfigMap"].iter().any(|word| key.contains(word)),
+        PathStep::Index(_) | PathStep::Any => false,
     })
 }
 

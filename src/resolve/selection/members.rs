@@ -1,17 +1,16 @@
 //! The pods and Services of the release, with the labels that they have, were to have, and will have.
 
-use std::collections::{HashMap, HashSet};
-
 use serde_json::Value;
 
 use super::namespaces::Reach;
 use super::{Edit, State};
 use crate::judge::Upgrade;
-use crate::kinds::selectors::{self, Field, Target};
+use crate::kinds::index::LabelIndex;
+use crate::kinds::selectors::{self, Field, Selected};
 use crate::kinds::workload::{has_ended, pod_labels};
 use crate::kinds::{Family, Kind};
 use crate::live::withheld;
-use crate::model::labels::{Labels, Requirement, Selector, labels};
+use crate::model::labels::{Labels, Selector, labels};
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 
@@ -20,7 +19,7 @@ pub(super) struct Member<'a> {
     /// Its position among the states.
     pub(super) at: usize,
     pub(super) id: &'a ObjectId,
-    pub(super) target: Target,
+    pub(super) target: Selected,
     /// The labels that the chart gives it.
     pub(super) wanted: Labels,
     /// The labels that it will get.
@@ -48,18 +47,18 @@ impl Member<'_> {
 
 pub(super) struct Members<'a> {
     pub(super) all: Vec<Member<'a>>,
-    pub(super) index: Index,
+    pub(super) index: LabelIndex,
     /// The same without the running pods, so that it is alike before the upgrade and after it.
-    pub(super) templates: Index,
+    pub(super) templates: LabelIndex,
 }
 
 type LabelsOf = fn(&Value) -> Labels;
 
 /// How the labels that selectors see are read from an object of this kind.
-pub(super) fn labelled(id: &ObjectId) -> Option<(Target, LabelsOf)> {
+pub(super) fn labelled(id: &ObjectId) -> Option<(Selected, LabelsOf)> {
     match Kind::for_id(id) {
-        kind if kind.pod_template.is_some() => Some((Target::Pods, pod_labels)),
-        kind if kind.family == Family::Service => Some((Target::Services, labels)),
+        kind if kind.pod_template.is_some() => Some((Selected::Pods, pod_labels)),
+        kind if kind.family == Family::Service => Some((Selected::Services, labels)),
         _ => None,
     }
 }
@@ -68,7 +67,7 @@ fn has_pinned_labels(state: State) -> bool {
     let (rendered, manifest) = (state.rendered.manifest, state.manifest());
     labelled(&state.rendered.id).is_some_and(|(target, read)| {
         read(rendered) != read(manifest)
-            || (target == Target::Pods && rendered["spec"]["selector"] != manifest["spec"]["selector"])
+            || (target == Selected::Pods && rendered["spec"]["selector"] != manifest["spec"]["selector"])
     })
 }
 
@@ -80,11 +79,11 @@ pub(super) fn bears_on_selection(state: State) -> bool {
 
 impl<'a> Members<'a> {
     pub(super) fn new(upgrade: &Upgrade, states: &[State<'a>]) -> Self {
-        let mut members = Self { all: Vec::new(), index: Index::default(), templates: Index::default() };
+        let mut members = Self { all: Vec::new(), index: LabelIndex::default(), templates: LabelIndex::default() };
         for (at, state) in states.iter().enumerate() {
             let id = &state.rendered.id;
             let Some((target, read)) = labelled(id) else { continue };
-            let live = (state.stays && target == Target::Pods).then(|| upgrade.live_object(id).ok());
+            let live = (state.stays && target == Selected::Pods).then(|| upgrade.live_object(id).ok());
             let live = live.flatten().unwrap_or_default();
             if has_ended(&live) {
                 continue;
@@ -136,50 +135,5 @@ impl<'a> Members<'a> {
             pins: vec![*at],
         };
         labels.into_iter().map(|label| (*at, edit(label))).collect()
-    }
-}
-
-/// Finds the entries of a list by their labels, so that no selector is tried on them all.
-#[derive(Default)]
-pub(super) struct Index {
-    by_label: HashMap<String, HashMap<Value, Vec<usize>>>,
-    len: usize,
-}
-
-impl Index {
-    /// Adds the next entry, with each version of its labels.
-    pub(super) fn push<'a>(&mut self, versions: impl IntoIterator<Item = &'a Labels>) {
-        for (key, value) in HashSet::<(&String, &Value)>::from_iter(versions.into_iter().flatten()) {
-            self.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default().push(self.len);
-        }
-        self.len += 1;
-    }
-
-    /// The entries that have a label which the requirement names.
-    fn named_by(&self, requirement: &Requirement) -> Vec<&[usize]> {
-        let Some(by_value) = self.by_label.get(requirement.label()) else { return Vec::new() };
-        match &requirement.values {
-            Some(values) => values.iter().filter_map(|value| by_value.get(value)).map(Vec::as_slice).collect(),
-            None => by_value.values().map(Vec::as_slice).collect(),
-        }
-    }
-
-    /// Whether any entry has a label which the requirement names.
-    pub(super) fn has(&self, requirement: &Requirement) -> bool {
-        match requirement.values {
-            Some(_) => !self.named_by(requirement).is_empty(),
-            None => self.by_label.contains_key(requirement.label()),
-        }
-    }
-
-    /// The entries that a selector picks, in order, and maybe more.
-    pub(super) fn find(&self, selector: &Selector) -> Vec<usize> {
-        let narrowing = selector.0.iter().filter(|own| !own.negated && own.values.is_some());
-        let fewest =
-            narrowing.map(|own| self.named_by(own)).min_by_key(|all| all.iter().map(|own| own.len()).sum::<usize>());
-        let mut found = fewest.map_or_else(|| Vec::from_iter(0..self.len), |all| all.concat());
-        found.sort_unstable();
-        found.dedup();
-        found
     }
 }

@@ -7,10 +7,11 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::Repairs;
-use super::members::{Index, Member, Members, labelled};
+use super::members::{Member, Members, labelled};
 use super::namespaces::Reach;
 use crate::judge::Upgrade;
-use crate::kinds::selectors::{self, Field, Scope, Target};
+use crate::kinds::index::{LabelIndex, SELECTING};
+use crate::kinds::selectors::{self, Field, Scope, Selected};
 use crate::kinds::workload::has_ended;
 use crate::live::Origin;
 use crate::model::helm::{ReleaseId, is_kept, release_of};
@@ -28,14 +29,12 @@ const PODS: [(&str, &str); 6] = [
     ("batch/v1", "Job"),
 ];
 const SERVICES: [(&str, &str); 1] = [("v1", "Service")];
-const SELECTING: [(&str, &str); 3] =
-    [("v1", "Service"), ("networking.k8s.io/v1", "NetworkPolicy"), ("policy/v1", "PodDisruptionBudget")];
 
 /// The pods, or the Services, of a namespace that are not the release's.
 #[derive(Default)]
 pub(super) struct Strangers {
     all: Vec<(ObjectId, Labels)>,
-    index: Index,
+    index: LabelIndex,
     /// Why there may be more.
     pub(super) unknown: Option<String>,
 }
@@ -48,7 +47,7 @@ impl Strangers {
 }
 
 /// What is listed, and in which namespace.
-type Listed = (Target, Option<String>);
+type Listed = (Selected, Option<String>);
 
 pub(in crate::resolve) struct Outside<'a> {
     upgrade: &'a Upgrade<'a>,
@@ -98,10 +97,11 @@ impl<'a> Outside<'a> {
         namespaces.into_iter().map(of).collect()
     }
 
-    fn list(&self, target: Target, namespace: Option<&str>) -> Result<Strangers, ServerError> {
+    fn list(&self, target: Selected, namespace: Option<&str>) -> Result<Strangers, ServerError> {
         let mut strangers = Strangers::default();
         let mut lists = Vec::new();
-        for (nth, (api_version, kind)) in if target == Target::Pods { &PODS[..] } else { &SERVICES }.iter().enumerate()
+        for (nth, (api_version, kind)) in
+            if target == Selected::Pods { &PODS[..] } else { &SERVICES }.iter().enumerate()
         {
             match self.reader.list(api_version, kind, namespace)? {
                 List::Known(objects) => lists.push(objects),
@@ -134,7 +134,7 @@ impl<'a> Outside<'a> {
     /// Finds the selectors of other objects that pick pinned pods only for their mix of live and rendered labels.
     pub(super) fn check_selectors(&self, members: &Members, repairs: &mut Repairs) -> Result<(), ServerError> {
         let is_mixed = |own: &Member| own.pinned && own.next != own.wanted && own.running.as_ref() != Some(&own.next);
-        let mixed = members.all.iter().filter(|own| own.target == Target::Pods && is_mixed(own));
+        let mixed = members.all.iter().filter(|own| own.target == Selected::Pods && is_mixed(own));
         let mut unknown = HashMap::new();
         for namespace in BTreeSet::from_iter(mixed.clone().map(|own| own.id.namespace.as_deref())) {
             for (api_version, kind) in SELECTING {

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::members::{Index, Member, Members};
+use super::members::{Member, Members};
 use super::namespaces::Reach;
 use super::outside::{Outside, Strangers};
 use super::{Edit, State, fit};
 use crate::kinds::Kind;
-use crate::kinds::selectors::{self, Field, Form, Target};
+use crate::kinds::index::LabelIndex;
+use crate::kinds::selectors::{self, Field, Form, Selected};
 use crate::kinds::workload::has_ended;
 use crate::live::withheld;
 use crate::model::labels::{Labels, Requirement, Selector};
@@ -338,7 +339,7 @@ impl<'a> Site<'a> {
         let pins = self.culprits();
         let member = self.pinned.iter().find(|member| member.at == pins[0])?;
         let whom =
-            if member.target == Target::Pods { format!("the pods of {}", member.id) } else { member.id.to_string() };
+            if member.target == Selected::Pods { format!("the pods of {}", member.id) } else { member.id.to_string() };
         let aim = if self.is_meant(member) { "go on selecting" } else { "leave out" };
         let reason = format!("It is set to {value}, to {aim} {whom}, whose labels are pinned.");
         Some(Solution::Write(Edit { path: self.field.path.clone(), value, reason, pins }))
@@ -355,7 +356,7 @@ impl<'a> Site<'a> {
     }
 
     fn why(&self, flaw: Flaw) -> String {
-        let what = if self.field.style.target == Target::Pods { "pods" } else { "Services" };
+        let what = if self.field.style.target == Selected::Pods { "pods" } else { "Services" };
         let place = format!("{} of {}", self.field.path, self.id);
         let none = format!("with these labels pinned, no {place} selects just the {what} that it is meant for");
         match flaw {
@@ -374,7 +375,7 @@ impl<'a> Site<'a> {
 }
 
 /// The requirements on labels that no member has. A selector that asks for nothing else is meant for strangers.
-fn at_run_time(selector: &Selector, members: &Index) -> Selector {
+fn at_run_time(selector: &Selector, members: &LabelIndex) -> Selector {
     let (known, unknown): (Vec<_>, Vec<_>) = selector.0.iter().cloned().partition(|own| members.has(own));
     let is_for_members = known.iter().any(|own| !own.negated);
     let is_unset = |own: &Requirement| !members.has(&Requirement { values: None, ..own.clone() });

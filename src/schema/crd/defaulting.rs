@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::cel::Typed;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
@@ -18,7 +18,7 @@ pub(super) fn normalize(object: &mut Value, schema: &Value) -> Vec<FieldPath> {
 }
 
 struct Pruner {
-    at: Vec<Step>,
+    at: Vec<PathStep>,
     pruned: Vec<FieldPath>,
 }
 
@@ -30,7 +30,7 @@ impl Pruner {
             Value::Object(fields) => self.prune_fields(fields, schema, preserves),
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.at.push(Step::Index(index));
+                    self.at.push(PathStep::Index(index));
                     self.prune(item, &schema["items"], preserves);
                     self.at.pop();
                 }
@@ -46,7 +46,7 @@ impl Pruner {
             if is_resource && RESOURCE_FIELDS.contains(&key.as_str()) || own.is_null() && preserves {
                 return true;
             }
-            self.at.push(Step::Key(key.clone()));
+            self.at.push(PathStep::Key(key.clone()));
             if own.is_null() {
                 self.pruned.push(self.at.iter().cloned().collect());
             } else {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Violation, ViolationKind};
 use crate::cel::Typed;
-use crate::model::path::{FieldPath, Step};
+use crate::model::path::{FieldPath, PathStep};
 
 /// A value of the new object. It borrows its parent, so a path is only built when there is something to report.
 #[derive(Clone, Copy)]
@@ -66,8 +66,8 @@ impl<'a> Node<'a> {
     fn path(&self, in_old: bool) -> FieldPath {
         self.parent.map_or_else(FieldPath::default, |(parent, place)| {
             parent.path(in_old).then(match place {
-                Place::Key(key) => Step::Key(key.to_owned()),
-                Place::Index { new, old } => Step::Index(if in_old { old } else { new }),
+                Place::Key(key) => PathStep::Key(key.to_owned()),
+                Place::Index { new, old } => PathStep::Index(if in_old { old } else { new }),
             })
         })
     }

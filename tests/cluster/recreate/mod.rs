@@ -1,5 +1,6 @@
 //! Recreation on a real control plane with its controllers.
 
+mod approval;
 mod cases;
 mod claims;
 mod foreseen;
@@ -16,6 +17,7 @@ mod restore;
 mod rollback;
 mod shop;
 mod stateful;
+mod status;
 mod target;
 mod undo;
 mod unfinished;

@@ -96,12 +96,20 @@ fn pods_that_a_partition_holds_back_get_no_new_version_by_a_replacement() {
     };
     shop.apply(&(disks(true) + &set("1Gi", "example/app:1")));
     settled(&shop);
-    let refused = || shop.refuses(shop.recreate("", &set("2Gi", "example/app:2")), 1, "statefulset/db");
-    refused().stderr_has("partition 1 holds pods back");
-    shop.apply(&set("1Gi", "example/app:2"));
-    eventually("the set has two revisions", || {
-        let status = shop.get("statefulset/db")["status"].take();
-        status["currentRevision"] != status["updateRevision"]
-    });
-    refused().stderr_has("partition 1 holds pods back");
+    let current = || shop.get("statefulset/db")["status"]["currentRevision"].take();
+    let first = current();
+    // First with a new image of its own, and then in the middle of that rollout.
+    for size in ["2Gi", "3Gi"] {
+        shop.recreate("", &set(size, "example/app:2")).ok().stderr_has("keeps the current revision");
+        assert_eq!(current(), first);
+        assert_eq!(shop.get("statefulset/db")["spec"]["updateStrategy"]["rollingUpdate"]["partition"], 1);
+    }
+    let relabelled = set("3Gi", "example/app:2").replace("app: a", "app: b");
+    shop.recreate("", &relabelled).ok();
+    let held_back = shop.get("pod/db-0");
+    assert_eq!(held_back["metadata"]["labels"]["controller-revision-hash"], current());
+    shop.kubectl("delete pod db-0").ok();
+    eventually("the pod is back", || shop.find("pod/db-0").is_some());
+    assert_eq!(shop.get("pod/db-0")["spec"]["containers"][0]["image"], "example/app:1");
+    assert_eq!(shop.get("statefulset/db")["spec"]["template"]["spec"]["containers"][0]["image"], "example/app:2");
 }

@@ -142,7 +142,7 @@ fn the_printed_commands_recreate_a_kustomizations_object() {
         .ok();
     repo.base(&job("two"));
     let report = repo.report("--on-change recreate", 1);
-    assert_eq!(report["flux"]["commands"][0], "flux suspend kustomization apps -n flux-system");
+    assert_eq!(report["flux"]["commands"][0], "flux suspend kustomization apps -n flux-system --context local");
     repo.run("bash").args(["-o", "pipefail", "-c", report["flux"]["commands"][1].as_str().unwrap()]).ok();
     assert_eq!(
         plane.get(&namespace, "job/migrate")["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"],

@@ -1,0 +1,79 @@
+//! The copy of an unfinished backup in the cluster, from which any machine can go on. It is a Secret, like Helm's record.
+
+use std::io::{Read, Write as _};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use super::{Backup, SUFFIX, format};
+use crate::cluster::api::{Api, exactly};
+use crate::kinds::deletion::Propagation;
+use crate::live::server::Verb;
+use crate::model::lookup::List;
+use crate::model::object::{ObjectId, annotation, text};
+use crate::plan::locks::copy_id;
+use crate::plan::{Facts, write_of};
+
+/// Picks the copies.
+pub(super) const SELECTOR: &str = "owner=holdfast";
+const TYPE: &str = "holdfast/backup.v1";
+/// The annotation with the name of the run.
+const RUN: &str = "holdfast/backup";
+const MAX_BYTES: u64 = 256 << 20;
+
+pub(super) fn write(api: &Api, namespace: &str, backup: &Backup) -> Result<()> {
+    let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packed.write_all(&format::write(backup))?;
+    let run = backup.name();
+    let secret = json!({
+        "apiVersion": "v1", "kind": "Secret", "type": TYPE,
+        "metadata": {
+            "name": copy_id(namespace, &run).name, "namespace": namespace,
+            "labels": {"owner": "holdfast"}, "annotations": {RUN: run},
+        },
+        "data": {"backup": BASE64_STANDARD.encode(packed.finish()?)},
+    });
+    api.send("write", &write_of(&secret, Verb::Apply { force: true }, secret.clone())).map(drop)
+}
+
+pub(super) fn remove(api: &Api, namespace: &str, run: &str) -> Result<()> {
+    let id = copy_id(namespace, run);
+    let Some(secret) = api.read("v1", &id)? else { return Ok(()) };
+    match api.server().delete("v1", &id, &exactly(&secret, Propagation::Background))? {
+        Err(status) if status.code != 404 => bail!("cannot delete {id}: {}", api.refusal(&secret, &status)),
+        Ok(_) | Err(_) => Ok(()),
+    }
+}
+
+/// The copies in a namespace, or with none in the whole cluster, as files of `folder`. None if this user may not list
+/// them. `damaged` gets why any cannot be opened.
+pub(super) fn all(
+    facts: &Facts,
+    namespace: Option<&str>,
+    folder: &Path,
+    damaged: &mut Vec<String>,
+) -> Result<Option<Vec<Backup>>> {
+    let List::Known(secrets) = facts.labelled("v1", "Secret", namespace, SELECTOR)? else { return Ok(None) };
+    let mut found = Vec::new();
+    for secret in secrets.iter().filter(|secret| secret["type"] == TYPE) {
+        match unpack(secret, folder) {
+            Ok(backup) => found.push(backup),
+            Err(error) => damaged.push(format!("cannot open {}: {error:#}", ObjectId::of(secret))),
+        }
+    }
+    Ok(Some(found))
+}
+
+fn unpack(secret: &Value, folder: &Path) -> Result<Backup> {
+    // It becomes a file's name.
+    let is_plain = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let name = annotation(secret, RUN).filter(is_plain).context("it names no backup")?;
+    let packed = BASE64_STANDARD.decode(text(secret, "/data/backup")).ok().context("it is damaged")?;
+    let mut bytes = Vec::new();
+    GzDecoder::new(packed.as_slice()).take(MAX_BYTES).read_to_end(&mut bytes)?;
+    format::read(&folder.join(format!("{name}{SUFFIX}")), &bytes)
+}

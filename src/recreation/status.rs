@@ -1,0 +1,185 @@
+//! `holdfast status`: finds all that holdfast has left standing in a namespace or a cluster.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::backup::{Backup, Homes, Store};
+use crate::cluster::api::Api;
+use crate::console;
+use crate::kinds::{self, volume};
+use crate::model::command::ShellCommand;
+use crate::model::lookup::{List, Reader};
+use crate::model::object::{ObjectId, name, namespace, text};
+use crate::model::status::{FAILED, PASSED, REFUSED};
+use crate::plan;
+use crate::plan::journal::Journal;
+use crate::policy::flag_value;
+use crate::report::pins::PinnedObject;
+use crate::report::status::{KeptVolume, Listed, ListedBackup, ListedRun, Standing};
+use crate::session::Session;
+
+struct Survey<'a> {
+    session: &'a Session,
+    api: Api<'a>,
+    store: Store,
+    /// Set if it is not the usual one.
+    backup_dir: Option<&'a Path>,
+    /// None for the whole cluster.
+    namespace: Option<&'a str>,
+    found: Standing,
+}
+
+/// What stands, and the exit status: 1 if a run is unfinished, else 2 if one could have been overlooked.
+pub(crate) fn survey(session: &Session, namespace: Option<&str>, backup_dir: Option<&Path>) -> Result<(Standing, u8)> {
+    let api = Api::new(session.required_cluster()?, Duration::ZERO, Vec::new(), console::tell);
+    let store = if backup_dir.is_some() { Store::new(backup_dir)? } else { Store::usual() };
+    let mut survey = Survey { session, api, store, backup_dir, namespace, found: Standing::default() };
+    let unfinished = survey.find_runs()?;
+    let status = match (survey.found.runs.is_empty(), survey.found.unreadable.is_empty()) {
+        (false, _) => REFUSED,
+        (true, false) => FAILED,
+        (true, true) => PASSED,
+    };
+    survey.find_volumes()?;
+    survey.find_backups(&unfinished)?;
+    survey.find_pins()?;
+    Ok((survey.found, status))
+}
+
+impl Survey<'_> {
+    /// Gives the names of all unfinished runs that it has seen, also of those in other namespaces.
+    fn find_runs(&mut self) -> Result<Vec<String>> {
+        let named = BTreeSet::from_iter(self.namespace.map(str::to_owned));
+        let found =
+            self.store.unfinished(&self.api, if named.is_empty() { Homes::All } else { Homes::Named(&named) })?;
+        if found.hidden.contains(self.namespace.unwrap_or_default()) {
+            self.found.unreadable.push("the runs of other machines, which takes `list` on secrets".to_owned());
+        }
+        self.found.unreadable.extend(found.damaged);
+        for backup in &found.runs {
+            let journal = &backup.journal;
+            if !self.is_in_scope(journal) {
+                continue;
+            }
+            let item = ListedRun {
+                name: backup.name(),
+                topic: journal.topic(),
+                progress: journal.progress,
+                is_helms: journal.upgrade.is_some(),
+                paused: journal.data_move.paused.iter().map(ObjectId::of).collect(),
+                volumes: journal.volumes(),
+            };
+            let command = self.session.request().restore_command(backup.words(), &journal.data_holders());
+            self.found.runs.push(Listed { item, age: age(backup.began()), command });
+        }
+        Ok(found.runs.iter().map(Backup::name).collect())
+    }
+
+    fn is_in_scope(&self, journal: &Journal) -> bool {
+        self.namespace.is_none()
+            || journal.home.as_deref() == self.namespace
+            || journal.objects().any(|object| namespace(object) == self.namespace)
+    }
+
+    fn find_volumes(&mut self) -> Result<()> {
+        let volumes = match self.api.list("v1", volume::KIND, None)? {
+            List::Known(volumes) => volumes,
+            List::Unknown(why) => {
+                self.found.unreadable.push(format!("kept volumes: {why}"));
+                return Ok(());
+            }
+        };
+        for kept in volumes.iter().filter(|volume| plan::volume::is_kept(volume)) {
+            let claim = volume::claim_id(kept);
+            if self.namespace.is_some() && claim.namespace.as_deref() != self.namespace {
+                continue;
+            }
+            // An unfinished run may have no other copy of the data, so it has to end first.
+            if self.found.runs.iter().flat_map(|run| &run.item.volumes).any(|needed| needed == name(kept)) {
+                continue;
+            }
+            let removal = plan::volume::removal(kept, &self.session.request().target);
+            let item = KeptVolume {
+                name: name(kept).to_owned(),
+                claim,
+                capacity: volume::capacity(kept).to_owned(),
+                run: plan::volume::kept_by(kept).map(str::to_owned),
+                is_erasable: removal.erases_storage,
+            };
+            self.found.volumes.push(Listed { item, age: age(released_at(kept)), command: removal.command });
+        }
+        Ok(())
+    }
+
+    fn find_backups(&mut self, unfinished: &[String]) -> Result<()> {
+        let here = self.api.identity()?;
+        for path in self.store.paths()? {
+            // The search for runs has told of a file that does not open.
+            let Ok(backup) = Backup::read(&path) else { continue };
+            let journal = &backup.journal;
+            if !journal.cluster.is(&here) || !self.is_in_scope(journal) || unfinished.contains(&backup.name()) {
+                continue;
+            }
+            let prune = ShellCommand::new(&["holdfast", "prune-backups", &backup.name()]);
+            let prune = prune.with_flag("--backup-dir", self.backup_dir.map(Path::display));
+            let item = ListedBackup {
+                name: backup.name(),
+                path: path.display().to_string(),
+                topic: journal.topic(),
+                has_secrets: !journal.secrets().is_empty(),
+            };
+            let command = self.session.request().target.cluster.aim(prune);
+            self.found.backups.push(Listed { item, age: age(backup.began()), command });
+        }
+        Ok(())
+    }
+
+    fn find_pins(&mut self) -> Result<()> {
+        self.session.restart_clock();
+        let pins = self.session.pins(self.namespace)?;
+        if !pins.unreadable.is_empty() {
+            self.found.unreadable.push(format!("pins on these kinds: {}", pins.unreadable.join(", ")));
+        }
+        for item in pins.objects {
+            let written = item.written.as_deref().and_then(|time| humantime::parse_rfc3339(time).ok());
+            let command = self.session.request().target.cluster.aim(ending_command(&item));
+            self.found.pins.push(Listed { item, age: age(written), command });
+        }
+        Ok(())
+    }
+}
+
+/// The command that gives a pinned object what its manifest wants. Only its user knows the chart or the manifests.
+fn ending_command(pinned: &PinnedObject) -> ShellCommand {
+    let id = &pinned.id;
+    let command = match &pinned.release {
+        Some(release) => ShellCommand::new(&[
+            "helm",
+            "holdfast",
+            "upgrade",
+            &release.name,
+            "CHART",
+            "--namespace",
+            &release.namespace,
+        ])
+        .with(["--reset-then-reuse-values"]),
+        None => ShellCommand::new(&["holdfast", "recreate", "MANIFESTS"]).with_flag("--namespace", &id.namespace),
+    };
+    let has_data = id.is("", kinds::claim::KIND) || id.is("apps", kinds::stateful_set::KIND);
+    let moves_data = has_data && !pinned.is_dropped();
+    let command = command.with(["--on-change", "recreate"]).with_switch("--move-data", moves_data);
+    if has_data || kinds::holds_data(id) { command.with_flag("--consent", [flag_value(id)]) } else { command }
+}
+
+fn released_at(volume: &Value) -> Option<SystemTime> {
+    humantime::parse_rfc3339(text(volume, "/status/lastPhaseTransitionTime")).ok()
+}
+
+/// Another machine's clock may be ahead.
+pub(super) fn age(since: Option<SystemTime>) -> Option<Duration> {
+    since.map(|since| since.elapsed().unwrap_or_default())
+}
