@@ -121,9 +121,11 @@ impl Walk<'_> {
             (Value::Null, Value::Array(list)) if list_type != ListType::Atomic => self.merge_lists(&[], list, place),
             _ => {
                 let path = || self.path.iter().cloned().collect();
-                let rivals = place.others.holders().filter(|_| manifest != live && !live.is_null());
-                self.conflicts
-                    .extend(rivals.map(|manager| FieldConflict { path: path(), manager: manager.to_owned() }));
+                if manifest != live && !live.is_null() {
+                    let rivals = place.others.holders();
+                    self.conflicts
+                        .extend(rivals.map(|manager| FieldConflict { path: path(), manager: manager.to_owned() }));
+                }
                 return manifest.clone();
             }
         };

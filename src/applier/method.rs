@@ -97,7 +97,10 @@ impl Method {
             Applier::Server | Applier::Client => live.previous(id).or_else(last_applied),
         };
         let last_applied_unknown = previous.is_none() && managed_fields.is_empty() && !recorded;
-        if let Some(previous) = previous.as_ref().filter(|_| server_side && managed_fields.is_empty()) {
+        if let Some(previous) = previous.as_ref()
+            && server_side
+            && managed_fields.is_empty()
+        {
             managed_fields.assume(previous, shape);
         }
 
@@ -119,9 +122,9 @@ impl Method {
 
     /// The controllers that may be the applier: the one that is named or has applied the object, else both.
     pub(crate) fn controllers(&self, run: &Request) -> Vec<Controller> {
-        let has_applied = |own: &Controller| {
-            self.manager == own.manager()
-                || (run.applier.field_manager.is_none() && self.managed_fields.updates(own.manager()))
+        let has_applied = |controller: &Controller| {
+            self.manager == controller.manager()
+                || (run.applier.field_manager.is_none() && self.managed_fields.updates(controller.manager()))
         };
         match Controller::ALL.into_iter().find(has_applied) {
             _ if self.applier.is_helm() => Vec::new(),

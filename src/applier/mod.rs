@@ -103,12 +103,14 @@ impl Decoder<'_> {
         is_wanted: impl Fn(&FieldPath) -> bool,
     ) -> Vec<FieldPath> {
         let mut kept = Vec::new();
-        for decode_error in decode_errors.iter().filter(|_| self.schema.is_none()) {
-            if let DecodeError::Undeclared(path) = decode_error
-                && let Some(value) = path.get(spelt).filter(|value| !value.is_null() && is_wanted(path))
-            {
-                path.put(normalized, Some(value.clone()));
-                kept.push(path.clone());
+        if self.schema.is_none() {
+            for decode_error in decode_errors.iter() {
+                if let DecodeError::Undeclared(path) = decode_error
+                    && let Some(value) = path.get(spelt).filter(|value| !value.is_null() && is_wanted(path))
+                {
+                    path.put(normalized, Some(value.clone()));
+                    kept.push(path.clone());
+                }
             }
         }
         kept
@@ -132,8 +134,9 @@ impl Decoder<'_> {
         let (mut old, in_live) = self.normalize(live);
         let (mut new, decode_errors) = self.normalize(&merged);
         let mut unknown_fields = self.keep_unknown(&mut old, live, &in_live, |_| true);
-        let may_be_stored =
-            |path: &FieldPath| !self.knows_fields || unknown_fields.iter().any(|own| own.pattern() == path.pattern());
+        let may_be_stored = |path: &FieldPath| {
+            !self.knows_fields || unknown_fields.iter().any(|unknown| unknown.pattern() == path.pattern())
+        };
         let sent = self.keep_unknown(&mut new, &merged, &decode_errors, may_be_stored);
         unknown_fields.extend(sent);
         let kind = Kind::for_id(id);

@@ -157,10 +157,10 @@ impl<'a> Lists<'a> {
         };
         let (mut old, mut pairs) = (sorted(old), Vec::new());
         for (key, wanted) in sorted(self.wanted) {
-            while let Some((_, item)) = old.next_if(|(own, _)| *own < key) {
+            while let Some((_, item)) = old.next_if(|(old_key, _)| *old_key < key) {
                 pairs.push((Some(item), None));
             }
-            pairs.push((old.next_if(|(own, _)| *own == key).map(|(_, item)| item), Some(wanted)));
+            pairs.push((old.next_if(|(old_key, _)| *old_key == key).map(|(_, item)| item), Some(wanted)));
         }
         pairs.extend(old.map(|(_, item)| (Some(item), None)));
         pairs
@@ -212,7 +212,7 @@ fn additions(live: &Value, wanted: &Value) -> Option<Value> {
         return (live != wanted).then(|| wanted.clone());
     };
     let changed = |(key, value): (&String, &Value)| {
-        Some((key.clone(), live.get(key).map_or_else(|| Some(value.clone()), |own| additions(own, value))?))
+        Some((key.clone(), live.get(key).map_or_else(|| Some(value.clone()), |present| additions(present, value))?))
     };
     Some(Map::from_iter(wanted.iter().filter_map(changed))).filter(|patch| !patch.is_empty()).map(Value::from)
 }
@@ -221,7 +221,7 @@ fn additions(live: &Value, wanted: &Value) -> Option<Value> {
 fn deletions(previous: &Value, wanted: &Value) -> Option<Value> {
     let (previous, wanted) = (previous.as_object()?, wanted.as_object()?);
     let dropped = |(key, value): (&String, &Value)| {
-        Some((key.clone(), wanted.get(key).map_or(Some(Value::Null), |own| deletions(value, own))?))
+        Some((key.clone(), wanted.get(key).map_or(Some(Value::Null), |kept| deletions(value, kept))?))
     };
     Some(Map::from_iter(previous.iter().filter_map(dropped))).filter(|patch| !patch.is_empty()).map(Value::from)
 }

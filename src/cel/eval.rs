@@ -70,7 +70,7 @@ impl<'a> Scope<'a> {
     }
 
     fn slot(&mut self, name: &str) -> Option<&mut Outcome<'a>> {
-        self.variables.iter_mut().rev().find(|(own, _)| *own == name).map(|(_, value)| value)
+        self.variables.iter_mut().rev().find(|(variable, _)| *variable == name).map(|(_, value)| value)
     }
 
     fn variable(&mut self, name: &str) -> Outcome<'a> {

@@ -106,7 +106,10 @@ impl Rule {
     /// Runs the rule on one node. `optional` is the rule's `optionalOldSelf`.
     pub(crate) fn check(&self, new: Typed, old: Option<Typed>, optional: bool, budget: &Budget) -> Result<bool, Fault> {
         budget.start_rule();
-        if let Some(old) = old.filter(|_| self.is_freeze && !optional) {
+        if let Some(old) = old
+            && self.is_freeze
+            && !optional
+        {
             return compare::equal_nodes(new, old, budget);
         }
         let mut scope = Scope::new(budget);

@@ -89,7 +89,7 @@ fn concatenate<'a>(a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Outcome<'a> {
                 let list = Typed { json: &Value::Null, schema };
                 let identity = list.identity(object.json);
                 budget.spend_items(items.len().saturating_mul(1 + identity.len() / 32))?;
-                items.iter().position(|own| matches!(own, Val::Object(own) if list.identity(own.json) == identity))
+                items.iter().position(|item| matches!(item, Val::Object(item) if list.identity(item.json) == identity))
             }
             (Some(_), _) => position(items, item, budget)?,
         };

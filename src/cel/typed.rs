@@ -151,7 +151,7 @@ impl<'a> Typed<'a> {
             },
             Value::String(text) => {
                 budget.spend_bytes(text.len())?;
-                let format = self.schema["format"].as_str().filter(|_| self.schema["type"] == "string");
+                let format = if self.schema["type"] == "string" { self.schema["format"].as_str() } else { None };
                 formatted(text, format).ok_or(Fault::Runtime("a value breaks its format"))?
             }
         })

@@ -22,13 +22,16 @@ pub(super) fn unknown_release(upgrade: &Upgrade) -> Option<String> {
 
 /// Names the objects whose change makes Flux apply others, which this run does not see.
 pub(super) fn unrendered(upgrade: &Upgrade) -> Option<String> {
-    let changes = |own: &&Rendered| {
-        (gitops::is_helm_release(&own.id) || gitops::is_kustomization(&own.id))
-            && !own.skipped
-            && upgrade.changes_spec(own)
+    let changes = |rendered: &&Rendered| {
+        (gitops::is_helm_release(&rendered.id) || gitops::is_kustomization(&rendered.id))
+            && !rendered.skipped
+            && upgrade.changes_spec(rendered)
     };
-    let changed = upgrade.objects.iter().filter(|_| upgrade.run.target.kustomization.is_none()).filter(changes);
-    let names = first_few(changed.map(|own| own.id.to_string()));
+    if upgrade.run.target.kustomization.is_some() {
+        return None;
+    }
+    let changed = upgrade.objects.iter().filter(changes);
+    let names = first_few(changed.map(|rendered| rendered.id.to_string()));
     (!names.is_empty())
         .then(|| format!("What Flux renders for {names} was not looked at. `holdfast flux` judges that."))
 }

@@ -61,7 +61,8 @@ pub(super) fn run(
     let (upgrade, reader) = (Upgrade::new(&contents, live, run), Cached::new(live, cluster));
     outdated.into_iter().for_each(|at| judgements[at] = upgrade.judge_object(&upgrade.objects[at]));
 
-    let mut dry_runner = DryRunner::new(&upgrade, server.filter(|_| run.policy.probe != Some(Probe::None)));
+    let probed_server = if run.policy.probe == Some(Probe::None) { None } else { server };
+    let mut dry_runner = DryRunner::new(&upgrade, probed_server);
     dry_runner.probe_chosen(&mut judgements)?;
     let hooks = hooks::judge(&upgrade, &mut dry_runner)?;
     let unknown = together::judge(&upgrade, &mut judgements, &quotas, &reader)?;
@@ -91,7 +92,7 @@ pub(super) fn run(
     objects.extend(hooks.into_iter().map(|(hook, found)| resolve::hook(&upgrade, hook, found)));
     objects.sort_by_key(|object| object.index);
     notes.extend(unknown.into_iter().chain(dry_runner.note()));
-    if !doubted.is_empty() && objects.iter().any(|own| own.verdict == Verdict::Immutable) {
+    if !doubted.is_empty() && objects.iter().any(|judged| judged.verdict == Verdict::Immutable) {
         notes.push(format!("Nothing here has {}, which the policy or a flag names.", first_few(doubted)));
     }
     let mut outcome = Outcome {
@@ -135,7 +136,8 @@ fn check_spelling(upgrade: &Upgrade, contents: &Contents) -> Result<Vec<String>,
         return Ok(Vec::new());
     }
     let rendered = upgrade.objects.iter().chain(upgrade.hooks);
-    let rendered = rendered.map(|own| Seen { id: &own.id, manifest: own.manifest, shape: upgrade.decoder(own).shape });
+    let rendered =
+        rendered.map(|object| Seen { id: &object.id, manifest: object.manifest, shape: upgrade.decoder(object).shape });
     let dropped = contents.dropped.iter().map(|(id, manifest)| Seen { id, manifest, shape: Shape::Unknown });
     spelling::check(&upgrade.run.policy, &Vec::from_iter(rendered.chain(dropped))).map_err(CheckError::Policy)
 }

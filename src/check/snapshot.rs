@@ -47,8 +47,9 @@ fn record_deletions(
 ) -> Result<(), CheckError> {
     let (upgrade, reader) = (Upgrade::new(contents, live, run), Cached::new(live, Some(server)));
     removal::assess(&upgrade, contents, &reader)?;
-    let marked = contents.objects.iter().filter(|_| !run.policy.mark_for.is_empty());
-    let existing = Vec::from_iter(marked.filter_map(|own| Some((live.get(&own.id).present()?, own.manifest))));
+    let marked = if run.policy.mark_for.is_empty() { [].iter() } else { contents.objects.iter() };
+    let existing =
+        Vec::from_iter(marked.filter_map(|rendered| Some((live.get(&rendered.id).present()?, rendered.manifest))));
     resolve::recreation::assess(&upgrade, &existing, &reader)?;
     resolve::read_for_pins(&upgrade, &reader)?;
     drop(upgrade);

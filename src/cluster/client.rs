@@ -48,7 +48,11 @@ pub(super) fn build(config: &Config, proxy: Option<&Intercept>, credential: &Cre
     if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
         let socks = SocksV5::new(proxy.uri().clone(), tcp);
         let logged_in = proxy.raw_auth().into_iter();
-        return over(logged_in.fold(socks, |own, (user, word)| own.with_auth(user.into(), word.into())), tls, &config);
+        return over(
+            logged_in.fold(socks, |proxy, (user, word)| proxy.with_auth(user.into(), word.into())),
+            tls,
+            &config,
+        );
     }
     let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
     let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.wrap_connector(tcp));

@@ -102,7 +102,7 @@ fn from_kubeconfig(file: Kubeconfig, access: &Access) -> Result<Target, String> 
     let mut config = Config::new(address.ok_or("the server's address must start with https://")?);
     let data = cluster.certificate_authority_data.as_deref();
     if let Some(bundle) = credentials::pem("certificate-authority", data, &cluster.certificate_authority)? {
-        let certificates = CertificateDer::pem_slice_iter(&bundle).map(|own| Some(own.ok()?.to_vec()));
+        let certificates = CertificateDer::pem_slice_iter(&bundle).map(|certificate| Some(certificate.ok()?.to_vec()));
         let certificates = certificates.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
         config.root_cert = Some(certificates.ok_or("the certificate-authority is not a PEM certificate")?);
     }

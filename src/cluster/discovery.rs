@@ -35,9 +35,9 @@ impl Cluster {
     pub(crate) fn capabilities(&self) -> Result<(Option<KubeVersion>, Vec<String>), ServerError> {
         let ask = async {
             let (version, mut all) = futures_util::try_join!(self.version(), self.api_versions())?;
-            for served in join_all(all.iter().map(|own| self.resources(own, &[]))).await {
+            for served in join_all(all.iter().map(|api_version| self.resources(api_version, &[]))).await {
                 let served = served.or_else(|error| if error.is_local() { Ok(Vec::new()) } else { Err(error) })?;
-                all.extend(served.iter().map(|own| format!("{}/{}", own.api_version, own.kind)));
+                all.extend(served.iter().map(|resource| format!("{}/{}", resource.api_version, resource.kind)));
             }
             Ok::<_, Error>((version, all))
         };

@@ -8,7 +8,10 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 /// The kubeconfig's own proxy, to which `NO_PROXY` does not apply, or else the environment's.
 pub(super) fn find(server: &Uri, own: Option<&str>) -> Result<Option<Intercept>, String> {
     let variable = |name: &str| {
-        [name, &name.to_lowercase()].into_iter().filter_map(|name| std::env::var(name).ok()).find(|own| !own.is_empty())
+        [name, &name.to_lowercase()]
+            .into_iter()
+            .filter_map(|name| std::env::var(name).ok())
+            .find(|value| !value.is_empty())
     };
     let is_plain = server.scheme_str() == Some("http");
     match (own, variable(if is_plain { "HTTP_PROXY" } else { "HTTPS_PROXY" })) {

@@ -223,7 +223,7 @@ impl Transport {
         let Link { origin, url, .. } = &*self.link;
         let mut response = self.send_once(client, request, format!("{url}{}", request.path)).await?;
         for _ in 0..MAX_REDIRECTS {
-            let location = response.headers.get(LOCATION).and_then(|own| own.to_str().ok()).unwrap_or_default();
+            let location = response.headers.get(LOCATION).and_then(|header| header.to_str().ok()).unwrap_or_default();
             let path = location.strip_prefix(origin).unwrap_or(location);
             let is_get = request.method == Method::GET;
             let follows = matches!((response.code.as_u16(), is_get), (307 | 308, _) | (301..=303, true));

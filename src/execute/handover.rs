@@ -19,33 +19,51 @@ use crate::plan::{MANAGER, patch_of, saved, write_of};
 
 const NOT_CAUGHT_UP: &str = "its controller has not caught up";
 
-/// Takes in what the old owner is now, and pauses a Deployment, so that its ReplicaSets can go before it does. As
+/// Stops the old owner's rollout. A Deployment is always paused, so that its ReplicaSets can go before it does. As
 /// orphans, another Deployment with a wider selector would adopt them and scale them down.
 pub(super) fn freeze(api: &Api, run: &mut OpenRun, at: usize) -> Result<()> {
-    let Some(now) = api.reread(&run.journal.handover.workloads[at].from)? else { return Ok(()) };
-    let mut has_news = follow_scaling(&mut run.journal, at, &now);
-    let handed = &mut run.journal.handover.workloads[at];
-    let mut idle = Vec::new();
-    if handed.is_deployment() && !is_terminating(&now) {
-        handed.assessed().unchanged(api)?;
-        if now["spec"]["paused"] != true {
-            api.patch(&now, json!({"spec": {"paused": true}}))?;
-        }
-        api.wait(&format!("{} to pause", handed.id()), || {
-            Ok(api.reread(&now)?.filter(workload::is_behind).map(|_| NOT_CAUGHT_UP.to_owned()))
-        })?;
-        let selector = &now["spec"]["selector"];
-        let sets = api.selected("apps/v1", workload::REPLICA_SET, namespace(&now), selector)?;
-        let known = uids(&handed.replica_sets);
-        idle = handed.sort_replica_sets(&sets, &pods_by_selectors(api, handed)?);
-        has_news |= known != uids(&handed.replica_sets);
+    let Some(now) = old_owner(api, run, at)?.filter(|now| !is_terminating(now)) else { return Ok(()) };
+    let handed = &run.journal.handover.workloads[at];
+    if handed.is_deployment() && now["spec"]["paused"] != true {
+        api.patch(&now, json!({"spec": {"paused": true}}))?;
+    } else if !handed.is_deployment() && handed.relabels() && workload::is_replacing_pods(&now) {
+        api.patch(&now, json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}}))?;
     }
-    if has_news && run.journal.handover.goes_back {
+    Ok(())
+}
+
+/// The old owner, unless it has gone. It is an error if more than its count of replicas has changed.
+fn old_owner(api: &Api, run: &mut OpenRun, at: usize) -> Result<Option<Value>> {
+    let Some(now) = api.reread(&run.journal.handover.workloads[at].from)? else { return Ok(None) };
+    if follow_scaling(&mut run.journal, at, &now) {
+        save_news(api, run)?;
+    }
+    run.journal.handover.workloads[at].assessed().unchanged(api)
+}
+
+/// The way back must not need room to write.
+fn save_news(api: &Api, run: &mut OpenRun) -> Result<()> {
+    if run.journal.handover.goes_back {
         run.record(api);
-    } else if has_news {
-        run.save(api)?;
+        return Ok(());
     }
-    // A paused Deployment that has no ReplicaSet with pods would scale one of these up.
+    run.save(api)
+}
+
+/// Notes which ReplicaSets of a paused Deployment have pods, and deletes the others. It would scale one of those up
+/// once the others had gone.
+fn settle_replica_sets(api: &Api, run: &mut OpenRun, at: usize, deployment: &Value) -> Result<()> {
+    let handed = &mut run.journal.handover.workloads[at];
+    api.wait(&format!("{} to pause", handed.id()), || {
+        Ok(api.reread(deployment)?.filter(workload::is_behind).map(|_| NOT_CAUGHT_UP.to_owned()))
+    })?;
+    let sets =
+        api.selected("apps/v1", workload::REPLICA_SET, namespace(deployment), &deployment["spec"]["selector"])?;
+    let known = uids(&handed.replica_sets);
+    let idle = handed.sort_replica_sets(&sets, &pods_by_selectors(api, handed)?);
+    if known != uids(&handed.replica_sets) {
+        save_news(api, run)?;
+    }
     idle.iter().try_for_each(|set| remove::delete_leftover(api, set, |again| again["spec"]["replicas"] == 0))
 }
 
@@ -90,7 +108,14 @@ fn pods_by_selectors(api: &Api, handed: &HandedWorkload) -> Result<Vec<Value>> {
 }
 
 /// Deletes the old owner, and leaves its pods running.
-pub(super) fn orphan(api: &Api, journal: &mut Journal, at: usize) -> Result<()> {
+pub(super) fn orphan(api: &Api, run: &mut OpenRun, at: usize) -> Result<()> {
+    if let Some(now) = old_owner(api, run, at)?
+        && now["kind"] == workload::DEPLOYMENT
+        && !is_terminating(&now)
+    {
+        settle_replica_sets(api, run, at, &now)?;
+    }
+    let journal = &mut run.journal;
     let handed = &journal.handover.workloads[at].clone();
     for set in &handed.replica_sets {
         // A reversed hand-over can find the set that it would create.
@@ -103,7 +128,6 @@ pub(super) fn orphan(api: &Api, journal: &mut Journal, at: usize) -> Result<()> 
     }
     let mut history = Vec::new();
     if api.reread(&handed.from)?.is_some() {
-        handed.assessed().unchanged(api)?;
         note_deleted(journal, handed);
         history = outdated_revisions(api, handed)?;
         remove::orphan(api, &handed.assessed())?;

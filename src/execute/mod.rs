@@ -144,7 +144,7 @@ impl<'a> Executor<'a> {
                 bridge::await_watchers(api, &journal.handover, &mut self.pods_run)
             }
             Act::Freeze(at) => handover::freeze(api, self.run(step), *at),
-            Act::Orphan(at) => handover::orphan(api, self.journal(step), *at),
+            Act::Orphan(at) => handover::orphan(api, self.run(step), *at),
             Act::Relabel(at) => handover::relabel(api, &self.journal(step).handover, *at),
             Act::Adopt(at) => handover::adopt(api, self.journal(step), *at),
             Act::KeepRevisions(at) => handover::keep_revisions(api, &self.journal(step).handover.workloads[*at]),

@@ -54,7 +54,7 @@ pub(super) fn confirm(api: &Api, journal: &Journal) -> Result<()> {
     }
     let found = writers_of(api, &intact, Writers::with_pods)?;
     for paused in &data_move.paused {
-        ensure_still_paused(api, paused)?;
+        ensure_still_paused(api, paused, goes_back)?;
     }
     ensure_no_pod(&found.pods)?;
     if !goes_back && let Some(standstill) = &data_move.standstill {
@@ -65,13 +65,14 @@ pub(super) fn confirm(api: &Api, journal: &Journal) -> Result<()> {
     found.ended.iter().try_for_each(|pod| remove::delete_leftover(api, pod, |_| true))
 }
 
-fn ensure_still_paused(api: &Api, before: &Value) -> Result<()> {
+/// Nothing is copied on the way back, so there it does not matter whether a writer has run in between.
+fn ensure_still_paused(api: &Api, before: &Value, goes_back: bool) -> Result<()> {
     let Some(now) = api.reread(before)? else { return Ok(()) };
     // The pause itself is one change of its spec. An autoscaler has no generation.
     let generation = |object: &Value| object["metadata"]["generation"].as_u64().unwrap_or(0);
     let expected = generation(before) + u64::from(!is_paused(before));
     ensure!(
-        is_paused(&now) && generation(&now) <= expected,
+        is_paused(&now) && (goes_back || generation(&now) <= expected),
         "something has changed {} while it was paused; suspend what manages it first",
         ObjectId::of(before)
     );

@@ -106,7 +106,7 @@ fn nulls(request: &ApplyRequest, value: &Value, shape: Shape, path: &FieldPath) 
             request
                 .own_path(path)
                 .get(&request.sent)
-                .filter(|own| own.is_null())
+                .filter(|value| value.is_null())
                 .map(|_| path.clone())
                 .into_iter()
                 .collect()

@@ -80,7 +80,9 @@ pub(super) fn honour(request: &ApplyRequest, found: &mut Judgement) {
         }
     }
     let is_resolved = found.problems.iter().all(|problem| !problem.is_conflict());
-    if let Some(change) = mark::lingers_for_argocd(&request.live).filter(|_| is_resolved) {
+    if let Some(change) = mark::lingers_for_argocd(&request.live)
+        && is_resolved
+    {
         let why =
             "still has holdfast's marker for Argo CD, which reads it there too and would replace the object again";
         let clear = request.upgrade.run.target.kubectl(&["annotate", "--overwrite"], &request.rendered.id, &[&change]);

@@ -191,20 +191,24 @@ impl Probe<'_> {
 
     fn invalid(&mut self, reply: &Status) {
         let mut problems = self.of_categories(&[Category::Invalid]);
-        if let Some(old) = predecessor::find(&self.request, reply).filter(|_| problems.is_empty()) {
+        if let Some(old) = predecessor::find(&self.request, reply)
+            && problems.is_empty()
+        {
             let problem = predecessor::problem(&old, &self.request.upgrade.run.target);
             self.found.predecessor = Some(old);
             return self.conclude(vec![problem]);
         }
         let undecodable =
             problems.iter().any(|problem| matches!(problem.basis, Basis::Type | Basis::UnknownField | Basis::Apply));
-        for (path, reason) in refusal::reasons(&self.request, reply).into_iter().filter(|_| !undecodable) {
-            let unchecked =
-                if path.steps().is_empty() { None } else { unresolved::unchecked_within(&self.request, &path) };
-            if !problems.iter().any(|known| known.basis != Basis::Server && known.path().overlaps(&path)) {
-                problems.push(unchecked.unwrap_or_else(|| {
-                    self.request.problem(Category::Invalid, "server", &path, reason).by(Basis::Server)
-                }));
+        if !undecodable {
+            for (path, reason) in refusal::reasons(&self.request, reply).into_iter() {
+                let unchecked =
+                    if path.steps().is_empty() { None } else { unresolved::unchecked_within(&self.request, &path) };
+                if !problems.iter().any(|known| known.basis != Basis::Server && known.path().overlaps(&path)) {
+                    problems.push(unchecked.unwrap_or_else(|| {
+                        self.request.problem(Category::Invalid, "server", &path, reason).by(Basis::Server)
+                    }));
+                }
             }
         }
         if problems.iter().all(|problem| problem.category == Category::Unchecked) {
@@ -231,7 +235,11 @@ impl Probe<'_> {
         let request = &self.request;
         // A create shows nothing of what only the applier's own kind of write is refused for.
         let is_invalid = reply.refusal() == Refusal::Undecodable
-            || self.found.problems.iter().any(|own| own.category == Category::Invalid && own.outlasts_dry_run);
+            || self
+                .found
+                .problems
+                .iter()
+                .any(|problem| problem.category == Category::Invalid && problem.outlasts_dry_run);
         let Some(prediction) = request.prediction.as_ref().filter(|_| !is_invalid) else {
             self.invalid(reply);
             return Ok(());
@@ -248,7 +256,11 @@ impl Probe<'_> {
             let mut suspects = changed(&field);
             if suspects.is_empty() && by_rules {
                 continue;
-            } else if let Some(node) = field.parent().filter(|_| suspects.is_empty() && unsent && reply.code == 422) {
+            } else if let Some(node) = field.parent()
+                && suspects.is_empty()
+                && unsent
+                && reply.code == 422
+            {
                 let siblings = changed(&node);
                 let keys = field.last_key().into_iter().chain(
                     siblings

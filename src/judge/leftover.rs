@@ -95,7 +95,10 @@ fn hand_over(request: &ApplyRequest, kept: &[FieldPath]) -> Option<Clearing> {
 /// Under server-side apply, a default that the server puts straight back would be a leftover again.
 fn remove(request: &ApplyRequest, kept: &[FieldPath]) -> Option<Clearing> {
     let applies = matches!(request.method.strategy, Strategy::Apply { .. });
-    let command = worked_through(request, removals(request, kept)).filter(|_| !applies)?;
+    let command = worked_through(request, removals(request, kept))?;
+    if applies {
+        return None;
+    }
     Some((command, format!("removes {} from the live object at once{}", names(kept), rollout(kept))))
 }
 
@@ -178,7 +181,7 @@ fn in_live(request: &ApplyRequest, place: &FieldPath) -> Option<FieldPath> {
 fn unsent(request: &ApplyRequest, place: FieldPath, kept: &mut Vec<FieldPath>) {
     let Some(merged) = place.get(request.merged()) else { return };
     let own = translate(&place, request.merged(), &request.sent, request.decoder.shape);
-    match (own.and_then(|own| own.get(&request.sent)).filter(|own| !own.is_null()), merged) {
+    match (own.and_then(|found| found.get(&request.sent)).filter(|found| !found.is_null()), merged) {
         (None, _) => kept.extend(in_live(request, &place).and_then(|at| at.get(&request.live)).map(|_| place)),
         (Some(_), Value::Object(map)) => map.keys().for_each(|key| unsent(request, place.key(key), kept)),
         (Some(_), Value::Array(list)) => (0..list.len()).for_each(|at| unsent(request, place.index(at), kept)),

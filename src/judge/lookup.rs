@@ -85,7 +85,8 @@ pub(crate) fn contents<'a>(
     if run.applier.method.is_none() {
         objects.retain(|rendered| !helm::is_hook(rendered.manifest) || is_applied_plainly(rendered, live, run));
     }
-    let mut covered = objects.iter().filter(|own| is_sought(own, run)).map(|own| live.covers(&own.id)).peekable();
+    let mut covered =
+        objects.iter().filter(|object| is_sought(object, run)).map(|object| live.covers(&object.id)).peekable();
     if live.origin == Origin::Snapshot && covered.peek().is_some() && !covered.any(|covered| covered) {
         return Err(CheckError::Live(format!(
             "the snapshot covers none of the objects (looked for in namespace {namespace}); take it from these manifests"
@@ -106,9 +107,9 @@ fn learn_kinds(objects: &[Rendered], live: &Live, run: &Request) {
     if names.is_empty() {
         return;
     }
-    let kinds = BTreeSet::from_iter(objects.iter().map(|own| (&own.id.group, &own.id.kind)));
+    let kinds = BTreeSet::from_iter(objects.iter().map(|object| (&object.id.group, &object.id.kind)));
     let known = Vec::from_iter(kinds.into_iter().filter_map(|(group, kind)| live.definition(group, kind)));
-    let rendered = objects.iter().filter(|own| own.id.is_definition()).map(|own| own.manifest);
+    let rendered = objects.iter().filter(|object| object.id.is_definition()).map(|object| object.manifest);
     for definition in known.iter().chain(rendered).chain(&*run.applier.applied_first) {
         names.iter().for_each(|name| name.learn(definition));
     }
@@ -120,7 +121,8 @@ fn is_sought(rendered: &Rendered, run: &Request) -> bool {
 }
 
 fn first_queries(objects: &[Rendered], hooks: &[Rendered], run: &Request) -> Vec<Query> {
-    let object = |own: &Rendered| Query::Object { api_version: own.api_version.into(), id: own.id.clone() };
+    let object =
+        |rendered: &Rendered| Query::Object { api_version: rendered.api_version.into(), id: rendered.id.clone() };
     let objects = objects.iter().filter(|object| is_sought(object, run));
     // A skip is no consent to what Helm deletes for a hook.
     let hooks = hooks.iter().filter(|hook| unresolved::in_name(hook, run).is_none() && !hook.id.name.is_empty());
@@ -129,9 +131,9 @@ fn first_queries(objects: &[Rendered], hooks: &[Rendered], run: &Request) -> Vec
     let namespaces =
         namespaces.into_iter().map(|name| Query::related("v1", ObjectId::new("", "Namespace", None, name)));
     // Helm can run a hook that its user may not get. A custom kind's scope and definition take the stricter query.
-    let hooks = hooks.map(|own| match Kind::for_id(&own.id).family {
-        Family::Custom if run.input.is_final && !own.skipped => Some(object(own)),
-        _ => Query::related(own.api_version, own.id.clone()),
+    let hooks = hooks.map(|hook| match Kind::for_id(&hook.id).family {
+        Family::Custom if run.input.is_final && !hook.skipped => Some(object(hook)),
+        _ => Query::related(hook.api_version, hook.id.clone()),
     });
     let release = run.target.release.clone().map(Query::Release);
     objects.map(object).chain(hooks.chain(namespaces).flatten()).chain(release).collect()

@@ -16,7 +16,7 @@ pub(super) fn conflicts(request: &ApplyRequest, prediction: &Prediction, found: 
         found.problems.extend(prediction.conflicts.iter().map(problem));
     } else if !prediction.conflicts.is_empty() && request.method.may_not_force(request.upgrade.run) {
         // The server lets kubectl have a field that is still as its annotation says (`lastAppliedManager`).
-        let last_applied = annotation(&request.live, LAST_APPLIED).filter(|_| request.method.is_kubectl());
+        let last_applied = if request.method.is_kubectl() { annotation(&request.live, LAST_APPLIED) } else { None };
         let last_applied: Value = last_applied.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let is_contested = |field: &&FieldConflict| {
             let [last, live] = [&last_applied, &request.live]
@@ -40,7 +40,7 @@ pub(super) fn second_apply(request: &ApplyRequest, found: &mut Judgement) {
     let Some(method) = request.method.after_migration() else { return };
     for second in verdict::by_rules(&request.retried(method, request.live.clone())).problems {
         if second.category == Category::Immutable
-            && !found.problems.iter().any(|own| own.path().overlaps(second.path()))
+            && !found.problems.iter().any(|problem| problem.path().overlaps(second.path()))
         {
             let reason = format!(
                 "kubectl's first server-side apply passes and leaves this as it is, and every later one is refused. {}",

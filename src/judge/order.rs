@@ -42,23 +42,25 @@ impl<'a> Upgrade<'a> {
 
     /// Takes the node ports that an earlier Service gives up out of what is sent for this one.
     pub(super) fn leave_out_freed_ports(&self, rendered: &Rendered, body: &mut Value) {
-        let is_service = |own: &Rendered| Kind::for_id(&own.id).family == Family::Service;
+        let is_service = |object: &Rendered| Kind::for_id(&object.id).family == Family::Service;
         let find = || {
-            let services = self.objects.iter().enumerate().filter(|(_, own)| is_service(own));
-            let freed = services.filter_map(|(at, own)| {
-                let ports = service::freed_node_ports(own.manifest, &self.live.get(&own.id).present()?);
+            let services = self.objects.iter().enumerate().filter(|(_, object)| is_service(object));
+            let freed = services.filter_map(|(at, object)| {
+                let ports = service::freed_node_ports(object.manifest, &self.live.get(&object.id).present()?);
                 Some(ports.into_iter().map(move |port| (port, at)))
             });
             freed.flatten().collect()
         };
-        for (path, port) in service::node_ports(body).into_iter().filter(|_| is_service(rendered)) {
-            if self
-                .freed_ports
-                .get_or_init(find)
-                .get(&port)
-                .is_some_and(|at| self.comes_first(&self.objects[*at], rendered))
-            {
-                path.remove(body);
+        if is_service(rendered) {
+            for (path, port) in service::node_ports(body).into_iter() {
+                if self
+                    .freed_ports
+                    .get_or_init(find)
+                    .get(&port)
+                    .is_some_and(|at| self.comes_first(&self.objects[*at], rendered))
+                {
+                    path.remove(body);
+                }
             }
         }
     }
@@ -86,7 +88,8 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
             let is_raised = |QuotaExcess { quota, resource, requested, used, .. }: &QuotaExcess| {
                 upgrade.updated_first(&ObjectId::new("", quota::KIND, home, quota), rendered).is_some_and(
                     |(_, next)| {
-                        quota::limits(next).all(|(own, limit)| own != resource || used.0 + requested.0 <= limit.0)
+                        quota::limits(next)
+                            .all(|(limited, limit)| limited != resource || used.0 + requested.0 <= limit.0)
                     },
                 )
             };

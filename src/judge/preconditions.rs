@@ -61,7 +61,10 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
 fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
     let ApplyRequest { upgrade, rendered, method, .. } = request;
     let first = upgrade.rendered(&rendered.id).filter(|first| first.index != rendered.index);
-    let Some(first) = first.filter(|_| !rendered.id.name.is_empty() && rendered.phase == Phase::Main) else { return };
+    let Some(first) = first else { return };
+    if rendered.id.name.is_empty() || rendered.phase != Phase::Main {
+        return;
+    }
     let creates_each = upgrade.run.applier.creates_each_copy && !matches!(method.strategy, Strategy::Apply { .. });
     if creates_each && !found.exists {
         let reason = "The manifests have this new object twice, and Helm fails at the second copy.".to_owned();
@@ -76,11 +79,14 @@ fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
 fn foreign(request: &ApplyRequest) -> Option<Problem> {
     let ApplyRequest { upgrade, rendered, live, method, .. } = request;
     let (run, owner) = (upgrade.run, helm::release_of(live));
-    let release = run.target.release.as_ref().filter(|_| method.applier.is_helm() && live.is_object())?;
+    let release = run.target.release.as_ref()?;
+    if !method.applier.is_helm() || !live.is_object() {
+        return None;
+    }
     // Without the record, an object with no owner may be one of the release's that has lost its metadata.
     let is_known = matches!(upgrade.live.releases.get(release), Some(Release::Recorded { .. } | Release::Absent));
-    let is_added =
-        upgrade.live.previous(&rendered.id).is_none() && (is_known || owner.as_ref().is_some_and(|own| own != release));
+    let is_added = upgrade.live.previous(&rendered.id).is_none()
+        && (is_known || owner.as_ref().is_some_and(|holder| holder != release));
     let adopts = run.applier.adopts || rendered.phase != Phase::Main;
     if adopts || !is_added || helm::belongs_to(live, release) {
         return None;

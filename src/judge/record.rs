@@ -18,7 +18,10 @@ pub(crate) fn unserved_kinds(
     run: &Request,
     server: Option<&dyn Server>,
 ) -> Result<Vec<String>, ServerError> {
-    let Some(release) = run.target.release.as_ref().filter(|_| !run.input.is_partial) else { return Ok(Vec::new()) };
+    let Some(release) = run.target.release.as_ref() else { return Ok(Vec::new()) };
+    if run.input.is_partial {
+        return Ok(Vec::new());
+    }
     if !matches!(live.releases.get(release), Some(Release::Recorded { .. })) {
         return Ok(Vec::new());
     }

@@ -105,7 +105,7 @@ pub(super) fn strip_hosts_own(manifest: &mut Value) {
         return;
     };
     let before = annotations.len();
-    annotations.retain(|key, _| key != helm::FILENAME && !HOSTS_OWN.iter().any(|own| key.starts_with(own)));
+    annotations.retain(|key, _| key != helm::FILENAME && !HOSTS_OWN.iter().any(|prefix| key.starts_with(prefix)));
     if annotations.is_empty() && before > 0 {
         FieldPath::of(&["metadata", "annotations"]).remove(manifest);
     }

@@ -16,29 +16,29 @@ use crate::model::remedy::{Goal, Means};
 
 /// The objects that can take up more of a quota than they do, in the applier's order, each with its judgement's place.
 fn consumers<'a>(upgrade: &Upgrade<'a>, judgements: &[Judgement]) -> Vec<(usize, &'a Rendered<'a>)> {
-    let can_grow = |own: &Rendered| matches!(Kind::for_id(&own.id).family, Family::Claim | Family::Service);
+    let can_grow = |object: &Rendered| matches!(Kind::for_id(&object.id).family, Family::Claim | Family::Service);
     let consumes = |(at, own): &(usize, &Rendered)| {
         let is_first = upgrade.rendered(&own.id).is_some_and(|first| first.index == own.index);
         is_first && own.id.namespace.is_some() && !own.skipped && (!judgements[*at].exists || can_grow(own))
     };
     let mut all = Vec::from_iter(upgrade.objects.iter().enumerate().filter(consumes));
-    all.sort_by_key(|(_, own)| upgrade.position(own));
+    all.sort_by_key(|(_, object)| upgrade.position(object));
     all
 }
 
 /// The quotas of each namespace where more than one object is created or grows, or the stream has a quota.
 pub(crate) fn queries(upgrade: &Upgrade, judgements: &[Judgement]) -> BTreeSet<Query> {
-    let grows = |own: &Rendered| {
-        let Some(live) = upgrade.live.get(&own.id).present() else { return true };
+    let grows = |object: &Rendered| {
+        let Some(live) = upgrade.live.get(&object.id).present() else { return true };
         let resources = ["requests.storage", "services.loadbalancers", "services.nodeports"];
-        resources.iter().any(|resource| quota::usage(own.manifest, resource) > quota::usage(&live, resource))
+        resources.iter().any(|resource| quota::usage(object.manifest, resource) > quota::usage(&live, resource))
     };
-    let quotas = upgrade.objects.iter().filter(|own| own.id.is("", quota::KIND));
-    let mut seen = BTreeSet::from_iter(quotas.map(|own| &own.id.namespace));
+    let quotas = upgrade.objects.iter().filter(|object| object.id.is("", quota::KIND));
+    let mut seen = BTreeSet::from_iter(quotas.map(|quota| &quota.id.namespace));
     let consumers = consumers(upgrade, judgements);
-    let growing = parallel::map(&consumers, |(_, own)| grows(own).then_some(*own));
-    let crowded = growing.into_iter().flatten().filter(|own| !seen.insert(&own.id.namespace));
-    crowded.map(|own| Query::all("v1", quota::KIND, own.id.namespace.as_deref())).collect()
+    let growing = parallel::map(&consumers, |(_, consumer)| grows(consumer).then_some(*consumer));
+    let crowded = growing.into_iter().flatten().filter(|consumer| !seen.insert(&consumer.id.namespace));
+    crowded.map(|consumer| Query::all("v1", quota::KIND, consumer.id.namespace.as_deref())).collect()
 }
 
 /// Adds a problem to each object that an earlier one leaves no room for. `quotas` are those of [`queries`]. Returns a
@@ -54,7 +54,8 @@ pub(crate) fn judge(
     let mut notes = Vec::new();
     for query in quotas {
         let Query::All { api_version, kind, namespace } = query else { continue };
-        let near = Vec::from_iter(consumers.iter().filter(|(_, own)| own.id.namespace == *namespace).copied());
+        let near =
+            Vec::from_iter(consumers.iter().filter(|(_, consumer)| consumer.id.namespace == *namespace).copied());
         match reader.list(api_version, kind, namespace.as_deref())? {
             List::Known(all) => all.iter().for_each(|quota| fill(upgrade, quota, &near, judgements)),
             // No other source claims to know what admission would say.
@@ -70,12 +71,13 @@ pub(crate) fn judge(
 /// Two Services that ask for one node port, or one address.
 fn share_allocations(upgrade: &Upgrade, consumers: &[(usize, &Rendered)], judgements: &mut [Judgement]) {
     let mut holders = HashMap::new();
-    for (at, own) in consumers.iter().filter(|(_, own)| Kind::for_id(&own.id).family == Family::Service) {
+    for (at, own) in consumers.iter().filter(|(_, consumer)| Kind::for_id(&consumer.id).family == Family::Service) {
         let Ok(live) = upgrade.live_object(&own.id) else { continue };
         let ports = service::new_node_ports(own.manifest, &live).into_iter();
         let ports = ports.map(|(path, port)| ("node-port-taken", path, port.to_string()));
         let addresses = service::new_addresses(own.manifest, &live).into_iter();
-        let addresses = addresses.map(|own| ("address-taken", FieldPath::of(&["spec", "clusterIP"]), own.to_owned()));
+        let addresses =
+            addresses.map(|address| ("address-taken", FieldPath::of(&["spec", "clusterIP"]), address.to_owned()));
         for (rule, path, value) in ports.chain(addresses) {
             let holder = *holders.entry(value).or_insert(&own.id);
             if *holder != own.id
@@ -91,7 +93,7 @@ fn share_allocations(upgrade: &Upgrade, consumers: &[(usize, &Rendered)], judgem
 
 /// Counts the objects against a quota, as it will be when each is applied. What they free comes back only later.
 fn fill(upgrade: &Upgrade, live: &Value, consumers: &[(usize, &Rendered)], judgements: &mut [Judgement]) {
-    let home = consumers.first().and_then(|(_, own)| own.id.namespace.as_deref());
+    let home = consumers.first().and_then(|(_, consumer)| consumer.id.namespace.as_deref());
     let next = upgrade.rendered(&ObjectId::new("", quota::KIND, home, name(live)));
     let mut taken = HashMap::new();
     for (at, own) in consumers {
@@ -103,7 +105,10 @@ fn fill(upgrade: &Upgrade, live: &Value, consumers: &[(usize, &Rendered)], judge
         }
         for (resource, limit) in quota::limits(quota) {
             let more = quota::usage(own.manifest, resource).0 - quota::usage(&old, resource).0;
-            let Some(used) = quota::used(live, resource).filter(|_| more > 0) else { continue };
+            let Some(used) = quota::used(live, resource) else { continue };
+            if more <= 0 {
+                continue;
+            }
             let total = taken.entry(resource).or_insert(used.0);
             *total = total.saturating_add(more);
             if *total > limit.0 {

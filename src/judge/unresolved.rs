@@ -127,7 +127,10 @@ pub(super) fn unchecked(request: &ApplyRequest, rule: &str, path: &FieldPath) ->
         (Some(Value::Array(live)), Value::Array(wanted)) if live.iter().all(|item| wanted.contains(item)) => {
             let mut added = (0..wanted.len()).filter(|at| !live.contains(&wanted[*at]));
             let merges = |at: usize| request.upgrade.placeholders.renames.may_merge_with(&wanted[at], live);
-            let first = added.clone().next().filter(|_| added.all(merges))?;
+            let first = added.clone().next()?;
+            if !added.all(merges) {
+                return None;
+            }
             return Some(renames::unchecked(request, &path.index(first).key("name")));
         }
         _ => return None,

@@ -84,7 +84,8 @@ impl<'a> Upgrade<'a> {
             redactor: Redactor::new(run.policy.show_env, find_secrets)
                 .showing_values(run.policy.show_values)
                 .with_definitions(move || {
-                    let rendered = objects.iter().filter(|own| own.id.is_definition()).map(|own| own.manifest.clone());
+                    let rendered =
+                        objects.iter().filter(|object| object.id.is_definition()).map(|object| object.manifest.clone());
                     live.known(DEFINITION_GROUP, DEFINITION_KIND, None).chain(rendered).collect()
                 }),
             placeholders: Placeholders::new(objects, run),
@@ -124,7 +125,9 @@ impl<'a> Upgrade<'a> {
 
     /// Whether the object is new, or gets another spec.
     pub(crate) fn changes_spec(&self, rendered: &Rendered) -> bool {
-        let differs = |request: ApplyRequest| request.prediction.is_none_or(|own| own.old["spec"] != own.new["spec"]);
+        let differs = |request: ApplyRequest| {
+            request.prediction.is_none_or(|predicted| predicted.old["spec"] != predicted.new["spec"])
+        };
         ApplyRequest::new(self, rendered, rendered.manifest).map_or(true, differs)
     }
 

@@ -62,11 +62,13 @@ fn is_given(rule: &Value, lists: &[&str], given: &[&Value]) -> bool {
     let allows = |other: &Value, wanted: Option<&Value>| match (items(&other[list], ""), *list) {
         ([], "resourceNames") => true,
         (names, "resourceNames") => wanted.is_some_and(|wanted| names.contains(wanted)),
-        (values, _) => wanted.is_none_or(|wanted| values.iter().any(|own| own == wanted || own == "*")),
+        (values, _) => wanted.is_none_or(|wanted| values.iter().any(|value| value == wanted || value == "*")),
     };
     let values = items(&rule[list], "");
     let mut wanted = values.iter().map(Some).chain(values.is_empty().then_some(None));
-    wanted.all(|wanted| is_given(rule, rest, &Vec::from_iter(given.iter().copied().filter(|own| allows(own, wanted)))))
+    wanted.all(|wanted| {
+        is_given(rule, rest, &Vec::from_iter(given.iter().copied().filter(|granted| allows(granted, wanted))))
+    })
 }
 
 fn binds(binding: &Value, user: &User) -> bool {

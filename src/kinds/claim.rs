@@ -214,7 +214,7 @@ fn hazards_of_move(deletion: &mut Assessor) -> Read {
     let (claim, successor) = (deletion.object, deletion.successor);
     let obstacles = [
         (
-            [claim, successor].iter().any(|own| own["spec"]["volumeMode"] == "Block"),
+            [claim, successor].iter().any(|version| version["spec"]["volumeMode"] == "Block"),
             "Only files can be moved, and a volume with volumeMode: Block has none.",
         ),
         (is_terminating(claim), "It is being deleted, so no pod can mount it to copy its data."),
@@ -233,7 +233,7 @@ fn hazards_of_move(deletion: &mut Assessor) -> Read {
     let find = if deletion.is_for_plan() { Writers::all } else { Writers::with_pods };
     let Writers { pausable, ended, hazards, .. } = find(claim, deletion.reader())?;
     hazards.into_iter().for_each(|hazard| deletion.add(hazard.severity, hazard.text));
-    deletion.result.rights.extend(pausable.into_iter().map(|own| ("patch", own)));
+    deletion.result.rights.extend(pausable.into_iter().map(|writer| ("patch", writer)));
     if let Some(pod) = ended.first() {
         deletion.result.rights.push(("delete", pod.clone()));
         deletion.note(format!("These have ended but hold it, and are deleted with their logs: {}.", listing(&ended)));
@@ -274,7 +274,10 @@ fn fate_of_volume(deletion: &mut Assessor) -> Read {
         deletion.add(Severity::Risk, format!("{holds}, has the reclaim policy {policy}, and is set to Retain first."));
     }
     let is_copied = deletion.is_moving() && !deletion.by(Deleter::Restore);
-    if let Some(source) = annotation(&found, volume::MOVED_FROM).filter(|_| deletion.is_replaced() && !is_copied) {
+    if let Some(source) = annotation(&found, volume::MOVED_FROM)
+        && deletion.is_replaced()
+        && !is_copied
+    {
         let text = format!("All that was written since its data moved from volume {source} stays behind on {named}.");
         deletion.add(Severity::Risk, text);
     }

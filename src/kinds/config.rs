@@ -39,7 +39,7 @@ fn hazards(deletion: &mut Assessor) -> Read {
     let (mut users, mut unread) = (Vec::new(), Vec::new());
     for (api_version, kind) in WORKLOADS {
         match deletion.reader().list(api_version, kind, namespace(deletion.object))? {
-            List::Known(all) => users.extend(all.iter().filter(|own| pod::uses(own, deletion.object)).cloned()),
+            List::Known(all) => users.extend(all.iter().filter(|user| pod::uses(user, deletion.object)).cloned()),
             List::Unknown(_) => unread.push(kind),
         }
     }

@@ -117,7 +117,8 @@ pub(super) fn below(
 ) -> Read<Vec<(Value, Vec<Value>)>> {
     let dependents = deletion.owners().dependents(api_version, kind, namespace)?;
     dependents.unread.iter().for_each(|why| deletion.unread(why));
-    let is_below = |ancestry: &Ancestry| owners.iter().any(|owner| ancestry.uids.iter().any(|own| own == uid(owner)));
+    let is_below =
+        |ancestry: &Ancestry| owners.iter().any(|owner| ancestry.uids.iter().any(|ancestor| ancestor == uid(owner)));
     if let Some((why, _)) = dependents.unknown.iter().find(|(_, ancestry)| !is_below(ancestry)) {
         deletion.unknown(why);
     }

@@ -52,7 +52,8 @@ pub(super) fn is_scheduled(pod: &Value) -> bool {
 /// Whether a claim is the one that Kubernetes made for an ephemeral volume of this pod.
 pub(super) fn has_ephemeral_volume(pod: &Value, claim: &Value) -> bool {
     let makes = |volume: &Value| name(claim) == format!("{}-{}", name(pod), text(volume, "/name"));
-    pod["kind"] == KIND && items(pod, "/spec/volumes").iter().any(|own| own["ephemeral"].is_object() && makes(own))
+    pod["kind"] == KIND
+        && items(pod, "/spec/volumes").iter().any(|volume| volume["ephemeral"].is_object() && makes(volume))
 }
 
 /// The containers of a pod spec, init containers included.
@@ -68,7 +69,7 @@ pub(crate) fn uses(workload: &Value, other: &Value) -> bool {
 
 /// Whether a pod's spec, or that of a workload's pods, names an object of this kind and name.
 pub(crate) fn names(workload: &Value, kind: &str, name: &str) -> bool {
-    let fields = REFERENCES.iter().find(|(own, _)| *own == kind);
+    let fields = REFERENCES.iter().find(|(referred, _)| *referred == kind);
     fields.is_some_and(|(_, fields)| refers("spec", &workload::pod_template(workload)["spec"], fields, name))
 }
 
@@ -87,8 +88,10 @@ fn decode(pod: &mut Value) {
                     FieldPath::of(&["resources", "requests", &resource]).put(container, Some(limit));
                 }
             }
-            for port in items_mut(container, "/ports").filter(|_| on_host) {
-                set_default(port, "", "hostPort", port["containerPort"].clone());
+            if on_host {
+                for port in items_mut(container, "/ports") {
+                    set_default(port, "", "hostPort", port["containerPort"].clone());
+                }
             }
         }
     }
@@ -118,8 +121,12 @@ fn quota_usage(pod: &Value, resource: &str) -> Option<Quantity> {
         _ => ("requests", resource),
     };
     // A limit stands in for a request that is not given.
-    let amount = |own: &Value| [side, "limits"].iter().find_map(|side| Quantity::of(&own["resources"][side][name]));
-    let running: Option<i128> =
-        items(pod, "/spec/containers").iter().filter_map(amount).map(|own| own.0).reduce(i128::saturating_add);
+    let amount =
+        |container: &Value| [side, "limits"].iter().find_map(|side| Quantity::of(&container["resources"][side][name]));
+    let running: Option<i128> = items(pod, "/spec/containers")
+        .iter()
+        .filter_map(amount)
+        .map(|quantity| quantity.0)
+        .reduce(i128::saturating_add);
     items(pod, "/spec/initContainers").iter().filter_map(amount).chain(running.map(Quantity)).max()
 }

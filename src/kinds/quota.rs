@@ -51,7 +51,7 @@ pub(crate) fn is_within(object: &Value, range: &Value) -> bool {
         match (Family::of(object), limited) {
             (Family::Claim, claim::KIND) => Vec::from_iter(Quantity::of(claim::size(object))),
             (Family::Pod, "Container") => pod::containers(&object["spec"])
-                .flat_map(|own| sides.map(|side| Quantity::of(&own["resources"][side][resource])))
+                .flat_map(|container| sides.map(|side| Quantity::of(&container["resources"][side][resource])))
                 .flatten()
                 .collect(),
             (Family::Pod, "Pod") => sides.map(|side| usage(object, &format!("{side}.{resource}"))).into(),

@@ -29,7 +29,7 @@ pub(crate) fn of(id: &ObjectId, object: &Value) -> Vec<Reference> {
     in_pod_spec("spec", &workload::pod_template(object)["spec"], &mut found);
     found.retain(|reference| !reference.id.name.is_empty());
     for Reference { id: named, .. } in &mut found {
-        let namespaced = crate::schema::resource(&named.group, &named.kind).is_some_and(|own| own.namespaced);
+        let namespaced = crate::schema::resource(&named.group, &named.kind).is_some_and(|resource| resource.namespaced);
         named.namespace = id.namespace.clone().filter(|_| namespaced);
     }
     found
@@ -44,7 +44,7 @@ fn in_pod_spec(parent: &str, value: &Value, found: &mut Vec<Reference>) {
         for name in fields.iter().filter(|(outer, _)| *outer == parent).filter_map(|(_, key)| value[key].as_str()) {
             let (api_version, group) =
                 if kind == "PriorityClass" { ("scheduling.k8s.io/v1", "scheduling.k8s.io") } else { ("v1", "") };
-            let keys = items(value, "/items").iter().chain([value]).map(|own| text(own, "/key"));
+            let keys = items(value, "/items").iter().chain([value]).map(|item| text(item, "/key"));
             let keys = keys.filter(|key| !key.is_empty()).map(Into::into).collect();
             found.push(Reference { api_version, id: ObjectId::new(group, kind, None, name), keys });
         }
@@ -56,7 +56,7 @@ fn in_pod_spec(parent: &str, value: &Value, found: &mut Vec<Reference>) {
 /// The name and the path of each volume that a workload's containers mount.
 pub(crate) fn mounts(workload: &Value) -> Vec<(&str, &str)> {
     let containers = pod::containers(&workload::pod_template(workload)["spec"]);
-    let mounts = containers.flat_map(|own| items(own, "/volumeMounts"));
+    let mounts = containers.flat_map(|container| items(container, "/volumeMounts"));
     mounts.map(|mount| (text(mount, "/name"), text(mount, "/mountPath").trim_end_matches('/'))).collect()
 }
 
@@ -72,10 +72,10 @@ pub(crate) fn displaced_claims<'a>(live: &'a Value, manifest: &Value, volume: &V
     let volumes = items(workload::pod_template(manifest), "/spec/volumes");
     let gives_way = |earlier: &&Value| {
         let had = text(earlier, "/name");
-        let is_succeeded = had == name || new.iter().any(|(own, at)| *own == name && old.contains(&(had, at)));
+        let is_succeeded = had == name || new.iter().any(|(mounted, at)| *mounted == name && old.contains(&(had, at)));
         is_succeeded
             && !claim_name(earlier).is_empty()
-            && volumes.iter().all(|own| claim_name(own) != claim_name(earlier))
+            && volumes.iter().all(|current| claim_name(current) != claim_name(earlier))
     };
     items(workload::pod_template(live), "/spec/volumes").iter().filter(gives_way).collect()
 }
@@ -83,14 +83,15 @@ pub(crate) fn displaced_claims<'a>(live: &'a Value, manifest: &Value, volume: &V
 /// The claims that a workload's manifest mounts in the place of this one.
 pub(crate) fn successors_of<'a>(claim: &str, live: &Value, manifest: &'a Value) -> Vec<&'a str> {
     let volumes = items(workload::pod_template(manifest), "/spec/volumes").iter();
-    let succeeds = |own: &&Value| displaced_claims(live, manifest, own).iter().any(|old| claim_name(old) == claim);
+    let succeeds =
+        |volume: &&Value| displaced_claims(live, manifest, volume).iter().any(|old| claim_name(old) == claim);
     volumes.filter(succeeds).map(claim_name).filter(|name| !name.is_empty()).collect()
 }
 
 /// Has a workload's pods mount another claim.
 pub(crate) fn rename_claim(workload: &mut Value, from: &str, to: &str) {
     let Some(template) = Kind::of(workload).pod_template else { return };
-    for volume in items_mut(workload, &format!("{template}/spec/volumes")).filter(|own| claim_name(own) == from) {
+    for volume in items_mut(workload, &format!("{template}/spec/volumes")).filter(|volume| claim_name(volume) == from) {
         volume["persistentVolumeClaim"]["claimName"] = to.into();
     }
 }
@@ -99,10 +100,10 @@ pub(crate) fn rename_claim(workload: &mut Value, from: &str, to: &str) {
 pub(crate) fn displaced_volume(live: &Value, rendered: &Value, pinned: &Value) -> Option<String> {
     let templates = |set| items(set, "/spec/volumeClaimTemplates").iter().map(name);
     let (old, new) = (mounts(live), mounts(pinned));
-    templates(pinned).filter(|own| templates(rendered).all(|other| other != *own)).find_map(|template| {
+    templates(pinned).filter(|template| templates(rendered).all(|other| other != *template)).find_map(|template| {
         // The set's controller puts a template's claim in the place of the volume of that name.
         let volumes = items(workload::pod_template(pinned), "/spec/volumes").iter();
-        let mut claims = volumes.filter(|own| own["name"] == template).map(claim_name);
+        let mut claims = volumes.filter(|volume| volume["name"] == template).map(claim_name);
         if let Some(claim) = claims.find(|claim| !claim.is_empty() && *claim != format!("{template}-{}-0", name(live)))
         {
             return Some(format!("the live claim template {template:?} would take the place of the claim {claim}"));

@@ -51,7 +51,7 @@ impl Scope {
     /// Whether it may reach the object, as far as names tell.
     pub(crate) fn reaches(&self, id: &ObjectId) -> bool {
         match self {
-            Self::Named(names) => id.namespace.as_ref().is_some_and(|own| names.contains(own)),
+            Self::Named(names) => id.namespace.as_ref().is_some_and(|namespace| names.contains(namespace)),
             Self::Labelled { .. } | Self::Any => true,
         }
     }
@@ -88,7 +88,7 @@ impl Scope {
     /// The scope of a network policy's peer or of an affinity term.
     fn of_term(term: &Value) -> Option<Self> {
         let listed = items(term, "/namespaces");
-        let Some(selector) = term.get("namespaceSelector").filter(|own| own.is_object()) else {
+        let Some(selector) = term.get("namespaceSelector").filter(|stated| stated.is_object()) else {
             return Self::named(listed);
         };
         Some(Self::labelled(Selector::read(selector), strings(listed)))
@@ -177,7 +177,8 @@ pub(crate) fn fields(id: &ObjectId, object: &Value) -> Vec<Field> {
     let mut fields = Vec::new();
     for pattern in patterns.iter().filter_map(|pattern| Some(root.join(&pattern.parse().ok()?))) {
         for path in pattern.expand(&[object]) {
-            let Some(selector) = path.get(object).filter(|own| own.is_object()).map(|own| style.read(own)) else {
+            let Some(selector) = path.get(object).filter(|stated| stated.is_object()).map(|stated| style.read(stated))
+            else {
                 continue;
             };
             let scope = path.parent().and_then(|holder| (style.scope)(holder.get(object)?));

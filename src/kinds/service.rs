@@ -137,7 +137,7 @@ pub(crate) fn keep_node_ports(service: &mut Value, old: &Value) {
 
     let chosen = node_ports(service);
     let keep = |service: &mut Value, place: FieldPath, port: &Value| {
-        let free = |port: u64| chosen.iter().all(|(at, own)| *at != place && *own != port);
+        let free = |port: u64| chosen.iter().all(|(at, taken)| *at != place && *taken != port);
         if port.as_u64().is_some_and(free) {
             place.put(service, Some(port.clone()));
         }
@@ -174,7 +174,8 @@ fn update(new: &mut Value, old: &Value) {
     let Some(spec) = new.get_mut("spec").and_then(Value::as_object_mut) else { return };
     spec.retain(|key, value| !(void.contains(&key.as_str()) && old["spec"][key] == *value));
     if kind == "ClusterIP" || kind == "ExternalName" {
-        let allocated = |port: &Value| items(old, "/spec/ports").iter().any(|own| own["nodePort"] == port["nodePort"]);
+        let allocated =
+            |port: &Value| items(old, "/spec/ports").iter().any(|old_port| old_port["nodePort"] == port["nodePort"]);
         if items(new, "/spec/ports").iter().all(|port| port["nodePort"].is_null() || allocated(port)) {
             items_mut(new, "/spec/ports").for_each(|port| drop(FieldPath::of(&["nodePort"]).remove(port)));
         }

@@ -106,7 +106,7 @@ pub(crate) fn has_volumes(set: &Value, pod: &Value) -> bool {
 
 pub(crate) fn has_same_volumes(set: &Value, other: &Value) -> bool {
     templates(set).len() == templates(other).len()
-        && templates(set).iter().all(|own| template_named(other, name(own)).is_some())
+        && templates(set).iter().all(|template| template_named(other, name(template)).is_some())
 }
 
 /// The ordinals of the pods that the set runs.
@@ -158,7 +158,8 @@ pub(crate) fn add_claim_volumes(set: &Value, pod: &mut Value) {
 
 /// Where the pods mount a volume, or with no name any volume.
 fn mount_paths<'a>(set: &'a Value, volume: Option<&'a str>) -> impl Iterator<Item = &'a str> {
-    let mounts = pod::containers(&workload::pod_template(set)["spec"]).flat_map(|own| items(own, "/volumeMounts"));
+    let mounts =
+        pod::containers(&workload::pod_template(set)["spec"]).flat_map(|container| items(container, "/volumeMounts"));
     mounts.filter(move |mount| volume.is_none_or(|name| mount["name"] == name)).map(|mount| text(mount, "/mountPath"))
 }
 
@@ -166,11 +167,11 @@ fn mount_paths<'a>(set: &'a Value, volume: Option<&'a str>) -> impl Iterator<Ite
 fn is_left_behind(set: &Value, template: &Value, successor: &Value) -> bool {
     let prefix = format!("{}-{}-", name(template), name(set));
     let volumes = items(workload::pod_template(successor), "/spec/volumes");
-    let has_new = templates(successor).iter().any(|own| template_named(set, name(own)).is_none());
+    let has_new = templates(successor).iter().any(|new| template_named(set, name(new)).is_none());
     let is_covered =
-        mount_paths(set, Some(name(template))).any(|path| mount_paths(successor, None).any(|own| own == path));
+        mount_paths(set, Some(name(template))).any(|path| mount_paths(successor, None).any(|mounted| mounted == path));
     (has_new || is_covered)
-        && !volumes.iter().any(|own| text(own, "/persistentVolumeClaim/claimName").starts_with(&prefix))
+        && !volumes.iter().any(|volume| text(volume, "/persistentVolumeClaim/claimName").starts_with(&prefix))
 }
 
 /// A claim that a template has made, and what the successor's template would have made of it.
@@ -191,11 +192,11 @@ pub(crate) fn successions<'a, 'b>(
 ) -> Vec<Succession<'a>> {
     let mut found = Vec::new();
     for template in templates(successor) {
-        let mut dropped = templates(set).iter().filter(|own| template_named(successor, name(own)).is_none());
-        let is_followed = |own: &&Value| match renamed(name(template)) {
-            Some(earlier) => name(own) == earlier,
-            None => mount_paths(set, Some(name(own)))
-                .any(|path| mount_paths(successor, Some(name(template))).any(|own| own == path)),
+        let mut dropped = templates(set).iter().filter(|old| template_named(successor, name(old)).is_none());
+        let is_followed = |old: &&Value| match renamed(name(template)) {
+            Some(earlier) => name(old) == earlier,
+            None => mount_paths(set, Some(name(old)))
+                .any(|path| mount_paths(successor, Some(name(template))).any(|old| old == path)),
         };
         let Some(earlier) = template_named(set, name(template)).or_else(|| dropped.find(is_followed)) else { continue };
         for claim in claims {
@@ -212,7 +213,7 @@ pub(crate) fn successions<'a, 'b>(
                 json_patch::merge(&mut manifest, &claim::resize(claim::size(claim)));
             }
             let mut stored = manifest.clone();
-            if [earlier, template].iter().all(|own| claim::storage_class(own).is_empty()) {
+            if [earlier, template].iter().all(|version| claim::storage_class(version).is_empty()) {
                 stored["spec"]["storageClassName"] = claim::storage_class(claim).into();
             }
             if claim::has_data_for(claim, &manifest) && !claim::is_alike(claim, &stored) {
@@ -229,11 +230,11 @@ pub(crate) fn rename_template(set: &mut Value, from: &str, to: &str) {
     if template_named(set, from).is_none() {
         return;
     }
-    for template in items_mut(set, "/spec/volumeClaimTemplates").filter(|own| name(own) == from) {
+    for template in items_mut(set, "/spec/volumeClaimTemplates").filter(|template| name(template) == from) {
         template["metadata"]["name"] = to.into();
     }
     for list in ["/spec/template/spec/containers", "/spec/template/spec/initContainers"] {
-        for mount in items_mut(set, list).flat_map(|own| items_mut(own, "/volumeMounts")) {
+        for mount in items_mut(set, list).flat_map(|container| items_mut(container, "/volumeMounts")) {
             if mount["name"] == from {
                 mount["name"] = to.into();
             }
@@ -244,7 +245,8 @@ pub(crate) fn rename_template(set: &mut Value, from: &str, to: &str) {
 /// A volume that the pods mount, and for which `rendered` has a claim template but `pinned` has none.
 pub(crate) fn mount_without_template<'a>(rendered: &Value, pinned: &'a Value) -> Option<&'a str> {
     let containers = pod::containers(&workload::pod_template(pinned)["spec"]);
-    let mounts = containers.flat_map(|own| items(own, "/volumeMounts").iter().chain(items(own, "/volumeDevices")));
+    let mounts = containers
+        .flat_map(|container| items(container, "/volumeMounts").iter().chain(items(container, "/volumeDevices")));
     let mut names = mounts.map(|mount| text(mount, "/name"));
     names.find(|name| template_named(rendered, name).is_some() && template_named(pinned, name).is_none())
 }
@@ -261,7 +263,7 @@ fn hazards(deletion: &mut Assessor) -> Read {
     let (set, successor) = (deletion.object, deletion.successor);
     if deletion.by(Deleter::Applier) && deletes_claims_when(set, "whenDeleted") {
         let has_none = match deletion.reader().list("v1", claim::KIND, namespace(set))? {
-            List::Known(claims) => !deletion.reader().is_export() && !claims.iter().any(|own| has_claim(set, own)),
+            List::Known(claims) => !deletion.reader().is_export() && !claims.iter().any(|claim| has_claim(set, claim)),
             List::Unknown(_) => false,
         };
         if !has_none {
@@ -287,7 +289,7 @@ fn hazards(deletion: &mut Assessor) -> Read {
         deletion.note(format!("Its claims stay: {}.", listing(staying)));
     }
     let restores = deletion.by(Deleter::Restore);
-    for template in templates(set).iter().filter(|own| template_named(successor, name(own)).is_none()) {
+    for template in templates(set).iter().filter(|template| template_named(successor, name(template)).is_none()) {
         let text = format!("The claims of the template {} are no longer mounted", name(template));
         if made_by(template).is_empty() {
             continue;
@@ -298,19 +300,23 @@ fn hazards(deletion: &mut Assessor) -> Read {
             deletion.note(format!("{text}."));
         }
     }
-    for template in templates(successor).iter().filter(|_| !restores) {
-        let (earlier, size) = (template_named(set, name(template)).unwrap_or(&Value::Null), claim::size(template));
-        claim::check_class(deletion, template, earlier)?;
-        if claim::storage_class(template) != claim::storage_class(earlier) && !made_by(template).is_empty() {
-            deletion.note(format!("The existing claims of the template {} keep their storage class.", name(template)));
+    if !restores {
+        for template in templates(successor).iter() {
+            let (earlier, size) = (template_named(set, name(template)).unwrap_or(&Value::Null), claim::size(template));
+            claim::check_class(deletion, template, earlier)?;
+            if claim::storage_class(template) != claim::storage_class(earlier) && !made_by(template).is_empty() {
+                deletion
+                    .note(format!("The existing claims of the template {} keep their storage class.", name(template)));
+            }
+            let larger =
+                listing(made_by(template).into_iter().filter(|claim| claim::is_smaller(template, claim::size(claim))));
+            if claim::is_smaller(template, claim::size(earlier)) && !larger.is_empty() {
+                deletion.note(format!("No claim can shrink, so these keep their size: {larger}."));
+            }
+            let growing = made_by(template).into_iter().filter(|claim| claim::is_smaller(claim, size));
+            let growing = growing.filter(|_| claim::is_smaller(earlier, size));
+            deletion.result.growth.extend(growing.map(|claim| (claim.clone(), size.clone())));
         }
-        let larger = listing(made_by(template).into_iter().filter(|own| claim::is_smaller(template, claim::size(own))));
-        if claim::is_smaller(template, claim::size(earlier)) && !larger.is_empty() {
-            deletion.note(format!("No claim can shrink, so these keep their size: {larger}."));
-        }
-        let growing = made_by(template).into_iter().filter(|own| claim::is_smaller(own, size));
-        let growing = growing.filter(|_| claim::is_smaller(earlier, size));
-        deletion.result.growth.extend(growing.map(|own| (own.clone(), size.clone())));
     }
     Ok(())
 }

@@ -143,7 +143,8 @@ fn only_an_appliers_cascade_reaches_what_holdfast_orphans() {
 
 #[test]
 fn an_ephemeral_claim_is_one_that_its_pod_declares() {
-    for (api_version, kind, expected) in [("apps/v1", "DaemonSet", Severity::Downtime), ("batch/v1", "Job", Severity::Risk)]
+    for (api_version, kind, expected) in
+        [("apps/v1", "DaemonSet", Severity::Downtime), ("batch/v1", "Job", Severity::Risk)]
     {
         let top = object(api_version, kind, "web", json!({}));
         let mut pod = below(&top, "v1", "Pod", "web-a");

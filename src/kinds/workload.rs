@@ -31,7 +31,7 @@ const CONTROLLER: Kind = Kind {
     family: Family::Controller,
     pod_template: Some("/spec/template"),
     // With this strategy, its pods must not run beside their successors.
-    propagation: |own| match text(own, "/spec/strategy/type") {
+    propagation: |workload| match text(workload, "/spec/strategy/type") {
         "Recreate" => Propagation::Foreground,
         _ => Propagation::Background,
     },
@@ -125,6 +125,16 @@ pub(crate) fn wanted_pods(workload: &Value) -> u64 {
     workload["spec"]["replicas"].as_u64().or(workload["status"]["desiredNumberScheduled"].as_u64()).unwrap_or(1)
 }
 
+/// Whether a StatefulSet or a DaemonSet may be replacing its pods, and would not stop by itself before the last.
+pub(crate) fn is_replacing_pods(workload: &Value) -> bool {
+    if workload["spec"]["updateStrategy"]["type"] == "OnDelete" || stateful_set::holds_pods_back(workload) {
+        return false;
+    }
+    let status = &workload["status"];
+    let updated = status["updatedReplicas"].as_u64().or(status["updatedNumberScheduled"].as_u64()).unwrap_or(0);
+    is_behind(workload) || updated < wanted_pods(workload)
+}
+
 /// Whether its controller has yet to see its spec.
 pub(crate) fn is_behind(workload: &Value) -> bool {
     workload["status"]["observedGeneration"] != workload["metadata"]["generation"]
@@ -144,11 +154,12 @@ pub(super) fn takes_pods(successor: &Value) -> bool {
 }
 
 pub(crate) fn has_same_selector(a: &Value, b: &Value) -> bool {
-    let requirements = |own: &Value| {
-        let expressions = items(own, "/spec/selector/matchExpressions").iter();
-        let expressions =
-            expressions.map(|own| (own["key"].clone(), own["operator"].clone(), items(own, "/values").to_vec()));
-        (labels_at(own, "/spec/selector/matchLabels"), Vec::from_iter(expressions))
+    let requirements = |workload: &Value| {
+        let expressions = items(workload, "/spec/selector/matchExpressions").iter();
+        let expressions = expressions.map(|workload| {
+            (workload["key"].clone(), workload["operator"].clone(), items(workload, "/values").to_vec())
+        });
+        (labels_at(workload, "/spec/selector/matchLabels"), Vec::from_iter(expressions))
     };
     requirements(a) == requirements(b)
 }

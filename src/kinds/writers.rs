@@ -81,14 +81,14 @@ impl Writers {
     pub(crate) fn all(claim: &Value, reader: &dyn Reader) -> Read<Self> {
         let (mut writers, owners) = (Self::with_pods(claim, reader)?, Owners::new(reader));
         for kind in PAUSABLE {
-            let is_user = |own: &Value| pod::uses(own, claim) || stateful_set::has_claim(own, claim);
+            let is_user = |workload: &Value| pod::uses(workload, claim) || stateful_set::has_claim(workload, claim);
             for workload in writers.list(reader, kind, claim, is_user)? {
                 writers.add(&workload, &owners)?;
             }
         }
         let workloads = writers.pausable.clone();
-        let scales = |own: &Value| {
-            let target = &own["spec"]["scaleTargetRef"];
+        let scales = |autoscaler: &Value| {
+            let target = &autoscaler["spec"]["scaleTargetRef"];
             workloads.iter().any(|workload| target["kind"] == workload["kind"] && target["name"] == name(workload))
         };
         for autoscaler in writers.list(reader, ("autoscaling/v2", AUTOSCALER), claim, scales)? {
@@ -105,7 +105,7 @@ impl Writers {
         wanted: impl Fn(&Value) -> bool,
     ) -> Read<Vec<Value>> {
         match reader.list(api_version, kind, namespace(beside))? {
-            List::Known(all) => return Ok(all.iter().filter(|own| wanted(own)).cloned().collect()),
+            List::Known(all) => return Ok(all.iter().filter(|object| wanted(object)).cloned().collect()),
             List::Unknown(why) => self.unknown(&why),
         }
         Ok(Vec::new())

@@ -78,7 +78,7 @@ pub struct Live {
 impl Live {
     /// The id with the namespace that the object will have: none if its kind is cluster-scoped, else
     /// its own, else `namespace`.
-    pub fn locate(&self, mut id: ObjectId, namespace: &str) -> ObjectId {
+    pub(crate) fn locate(&self, mut id: ObjectId, namespace: &str) -> ObjectId {
         let namespaced = match schema::resource(&id.group, &id.kind) {
             Some(resource) => resource.namespaced,
             None => !self.cluster_scoped.iter().any(|(group, kind)| id.is(group, kind)),
@@ -88,7 +88,7 @@ impl Live {
     }
 
     /// What is known of the object with this located id.
-    pub fn get(&self, id: &ObjectId) -> Lookup {
+    pub(crate) fn get(&self, id: &ObjectId) -> Lookup {
         match self.objects.get(id) {
             Some(Entry::Present(json)) => decode(id, json),
             Some(Entry::Absent) => Lookup::Absent,
@@ -253,7 +253,7 @@ impl Live {
     }
 
     /// Records an object as the server stores it.
-    pub fn add(&mut self, object: &Value) {
+    pub(crate) fn add(&mut self, object: &Value) {
         let mut id = ObjectId::of(object);
         if id.is_definition() {
             self.add_scope(object);

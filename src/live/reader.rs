@@ -79,9 +79,9 @@ impl Reader for Cached<'_> {
     fn contents(&self, namespace: &str) -> Result<List, ServerError> {
         Ok(match (self.cluster, self.live.origin) {
             (Some(cluster), _) => cluster.contents(namespace)?,
-            (None, Origin::List) => {
-                List::Known(self.live.everything().filter(|own| own["metadata"]["namespace"] == namespace).collect())
-            }
+            (None, Origin::List) => List::Known(
+                self.live.everything().filter(|object| object["metadata"]["namespace"] == namespace).collect(),
+            ),
             (None, _) => List::Unknown(format!("only a cluster can tell what is in namespace {namespace}")),
         })
     }

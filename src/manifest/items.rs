@@ -73,7 +73,7 @@ fn by_item<'a>(document: &Document<'a>, changes: &[Change], render: Render) -> O
         let old = read_alone(&part)?;
         let mut new = old.clone();
         // With its dash, a YAML item is a list of one.
-        let root = Some(PathStep::Index(0)).filter(|_| !document.is_json);
+        let root = if !document.is_json { Some(PathStep::Index(0)) } else { None };
         let place = |change: &Change| root.iter().chain(&change.place.steps()[2..]).cloned().collect();
         if !group.iter().all(|change| change.make(&place(change), &mut new)) {
             return None;

@@ -3,11 +3,11 @@
 use super::error::ErrorKind;
 
 /// The longest input.
-pub const MAX_INPUT_BYTES: usize = 128 << 20;
+pub(crate) const MAX_INPUT_BYTES: usize = 128 << 20;
 /// The most mappings and lists inside one another, aliases expanded.
 pub const MAX_DEPTH: usize = 120;
 /// The most keys and values in one input, aliases expanded.
-pub const MAX_NODES: usize = 8_000_000;
+pub(crate) const MAX_NODES: usize = 8_000_000;
 /// The most keys and values in the manifests of one input, which take far more memory to judge than live state does.
 pub(super) const MAX_JUDGED_NODES: usize = 2_000_000;
 /// So many bytes of those manifests count as one more node, so that no input reaches both limits.
@@ -17,9 +17,9 @@ pub(super) const MAX_JUDGED_OBJECTS: usize = 50_000;
 /// The most keys and values in one document, or in one of a list's `items`. The server stores no object near this.
 pub const MAX_OBJECT_NODES: usize = 1_000_000;
 /// The most keys and values that anchors and aliases may copy in one document.
-pub const MAX_ALIAS_NODES: usize = 500_000;
+pub(crate) const MAX_ALIAS_NODES: usize = 500_000;
 /// The most text that anchors and aliases may copy in one input.
-pub const MAX_ALIAS_BYTES: usize = 64 << 20;
+pub(crate) const MAX_ALIAS_BYTES: usize = 64 << 20;
 
 /// What one input has used of its limits.
 #[derive(Clone, Copy, Default)]

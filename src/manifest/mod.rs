@@ -33,8 +33,9 @@ pub use error::ReadError;
 pub(crate) use items::Change;
 use items::Render;
 pub use kubectl::Unreadable;
+pub(crate) use limits::MAX_INPUT_BYTES;
 use limits::{Budget, MAX_JUDGED_OBJECTS};
-pub use limits::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_NODES, MAX_OBJECT_NODES};
+pub use limits::{MAX_DEPTH, MAX_OBJECT_NODES};
 pub(crate) use list::{append, take_items};
 pub use render::to_yaml;
 pub(crate) use render::{flow, to_yaml_by_item};
@@ -76,7 +77,9 @@ impl<'a> Stream<'a> {
     fn read_within(text: &'a str, budget: Budget, objects: usize) -> Result<Self, ReadError> {
         let mut stream = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
         document::read_each(text, budget, |document, value, item_lines| {
-            if let Some(line) = item_lines.get(objects).filter(|_| value["kind"] == "ResourceList") {
+            if let Some(line) = item_lines.get(objects)
+                && value["kind"] == "ResourceList"
+            {
                 return Err(ErrorKind::TooManyJudgedObjects.at(*line));
             }
             let whole = Manifest { value, source: document.source.map(str::to_owned), line: document.line };
@@ -109,7 +112,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Those of [`Stream::unreadable`] that [`Stream::write`] leaves, with the lines that they have in the input.
-    pub fn unreadable_after(&self, changed: &BTreeMap<usize, Value>) -> Vec<Unreadable> {
+    pub(crate) fn unreadable_after(&self, changed: &BTreeMap<usize, Value>) -> Vec<Unreadable> {
         let mut found = self.unreadable();
         if found.is_empty() || changed.is_empty() {
             return found;
@@ -156,7 +159,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Like [`Stream::write`], but edits only the nodes that differ, for files that people keep.
-    pub fn splice(&self, changed: &BTreeMap<usize, Value>) -> String {
+    pub(crate) fn splice(&self, changed: &BTreeMap<usize, Value>) -> String {
         self.replace(changed, splice_or_rewrite).concat()
     }
 
@@ -177,7 +180,7 @@ impl<'a> Stream<'a> {
     }
 
     /// The line, counted from 1, of the deepest part of `path` that is written in the manifest at `index`.
-    pub fn line_of(&self, index: usize, path: &FieldPath) -> usize {
+    pub(crate) fn line_of(&self, index: usize, path: &FieldPath) -> usize {
         let (Some(manifest), Some((document, place))) = (self.manifests.get(index), self.places.get(index)) else {
             return 1;
         };

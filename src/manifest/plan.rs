@@ -214,7 +214,7 @@ impl<'a> Planner<'a> {
         }
         let text = self.restyle(entry, in_flow, new);
         // A mapping's anchor goes with it, since a merge key could not use whatever replaces it.
-        let anchor = node.anchor.as_ref().filter(|_| matches!(node.shape, Shape::Scalar(_)));
+        let anchor = if matches!(node.shape, Shape::Scalar(_)) { node.anchor.as_ref() } else { None };
         let anchored = anchor.map(|name| format!("&{name} "));
         match anchored.filter(|anchor| self.text[node.start..node.end].starts_with(anchor)) {
             _ if was_block || node.start == entry.lead && entry.lead > entry.start && !self.is_json => {

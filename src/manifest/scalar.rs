@@ -143,7 +143,7 @@ fn integer(text: &str) -> Option<Scalar> {
     }
     let magnitude = i128::from_str_radix(digits, radix).ok()?;
     let value = if text.starts_with('-') { -magnitude } else { magnitude };
-    let large = u64::try_from(value).ok().filter(|_| !text.starts_with('+'));
+    let large = if !text.starts_with('+') { u64::try_from(value).ok() } else { None };
     i64::try_from(value).ok().map(Scalar::Int).or(large.map(Scalar::Unsigned))
 }
 

@@ -21,11 +21,11 @@ impl Copies {
     pub(super) fn of_secrets<'a>(secrets: impl Iterator<Item = &'a Value>) -> Self {
         let mut copies = Self::default();
         let maps = secrets.flat_map(|secret| [&secret["data"], &secret["stringData"]]);
-        for value in maps.filter_map(Value::as_object).flat_map(|map| map.values()).filter(|own| !own.is_null()) {
+        for value in maps.filter_map(Value::as_object).flat_map(|map| map.values()).filter(|value| !value.is_null()) {
             let value = spelling(value);
             for text in decoded(&value).into_iter().chain([value]) {
                 copies.add(&text);
-                copies.0.extend(Some(skeleton(&text)).filter(|own| own.len() >= MIN_SUBSTRING));
+                copies.0.extend(Some(skeleton(&text)).filter(|skeleton| skeleton.len() >= MIN_SUBSTRING));
                 // A registry's credentials are JSON.
                 scalars(&FieldPath::default(), &serde_json::from_str(&text).unwrap_or_default(), &mut |path, inner| {
                     if matches!(path.last_key(), Some("password" | "auth" | "identitytoken")) {

@@ -65,14 +65,15 @@ const FORMATS: &str = "date date-time datetime duration ipv4 ipv6 cidr mac hostn
 const PARSERS: &str = "quantity int double duration timestamp ip cidr semver";
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|own| own == word)
+    list.split(' ').any(|listed| listed == word)
 }
 
 /// The class of the scalar at `path`. `definition` is the CRD of the object's kind, or null.
 pub(crate) fn classify(id: &ObjectId, definition: &Value, path: &FieldPath, value: &Value) -> Class {
     let keys = keys(path);
     let by_schema = || {
-        let mut schemas = items(definition, "/spec/versions").iter().map(|own| &own["schema"]["openAPIV3Schema"]);
+        let mut schemas =
+            items(definition, "/spec/versions").iter().map(|version| &version["schema"]["openAPIV3Schema"]);
         schemas.find_map(|schema| by_schema(schema, path.steps(), value))
     };
     let is_kubernetes = !id.group.contains('.') || id.group.ends_with(".k8s.io");
@@ -128,7 +129,7 @@ fn within(path: &FieldPath) -> Option<Class> {
         let PathStep::Key(key) = step else { continue };
         match (key.as_str(), &path.steps()[at + 1..]) {
             (_, []) if is_in(MAPS, parent) && !is_in(LABELS, key) => return None,
-            ("annotations", [PathStep::Key(key)]) if ANNOTATIONS.split(' ').any(|own| key.starts_with(own)) => {
+            ("annotations", [PathStep::Key(key)]) if ANNOTATIONS.split(' ').any(|prefix| key.starts_with(prefix)) => {
                 return Some(Class::Name);
             }
             (key, [PathStep::Index(_), PathStep::Key(field), ..])
@@ -194,7 +195,7 @@ fn by_schema(schema: &Value, steps: &[PathStep], value: &Value) -> Option<Class>
             (schema["enum"].is_array() || has_format || is_amount).then_some(Class::Plain)
         }
         [PathStep::Index(_), PathStep::Key(key)]
-            if items(schema, "/x-kubernetes-list-map-keys").iter().any(|own| own == key) =>
+            if items(schema, "/x-kubernetes-list-map-keys").iter().any(|list_key| list_key == key) =>
         {
             Some(Class::Name)
         }

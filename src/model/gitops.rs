@@ -168,5 +168,5 @@ fn is_replaced_hook(manifest: &Value) -> bool {
 }
 
 fn lists(object: &Value, key: &str, word: &str) -> bool {
-    annotation(object, key).is_some_and(|list| list.split(',').any(|own| own.trim() == word))
+    annotation(object, key).is_some_and(|list| list.split(',').any(|listed| listed.trim() == word))
 }

@@ -111,7 +111,7 @@ pub(crate) fn hook_weight(hook: &Value) -> i64 {
 }
 
 fn lists(list: &str, word: &str) -> bool {
-    list.split(',').any(|own| own.trim().eq_ignore_ascii_case(word))
+    list.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(word))
 }
 
 /// Where a kind comes in Helm's order. Kinds that it does not know come last, by name.

@@ -128,7 +128,7 @@ impl Selector {
 
     /// What both select.
     pub(crate) fn and(&self, other: &Self) -> Self {
-        Self(self.0.iter().chain(other.0.iter().filter(|own| !self.0.contains(own))).cloned().collect())
+        Self(self.0.iter().chain(other.0.iter().filter(|requirement| !self.0.contains(requirement))).cloned().collect())
     }
 
     /// Whether any labels that it selects are also selected by one of `others`.
@@ -145,8 +145,10 @@ impl Selector {
     fn can_select(&self) -> bool {
         self.0.iter().all(|first| {
             let alike = self.0.iter().filter(|other| other.label() == first.label());
-            let named = alike.clone().flat_map(|own| own.values.iter().flatten()).map(Some);
-            named.chain([None, Some(&Value::Null)]).any(|value| alike.clone().all(|own| own.admits(value)))
+            let named = alike.clone().flat_map(|requirement| requirement.values.iter().flatten()).map(Some);
+            named
+                .chain([None, Some(&Value::Null)])
+                .any(|value| alike.clone().all(|requirement| requirement.admits(value)))
         })
     }
 }

@@ -9,7 +9,7 @@ use super::object::ObjectId;
 
 /// What is known of one object. A missing answer never reads as absent.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Lookup {
+pub(crate) enum Lookup {
     /// The object, as the server stores it.
     Present(Value),
     /// There is no such object.
@@ -20,7 +20,7 @@ pub enum Lookup {
 
 impl Lookup {
     /// The object, if it is known to exist.
-    pub fn present(self) -> Option<Value> {
+    pub(crate) fn present(self) -> Option<Value> {
         match self {
             Self::Present(object) => Some(object),
             Self::Absent | Self::Unknown(_) => None,

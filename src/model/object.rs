@@ -34,7 +34,7 @@ impl ObjectId {
     }
 
     /// Whether the object is of this group and kind.
-    pub fn is(&self, group: &str, kind: &str) -> bool {
+    pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
         self.group == group && self.kind == kind
     }
 
@@ -153,7 +153,9 @@ pub(crate) fn held_by(object: &Value) -> String {
 }
 
 pub(crate) fn has_condition(object: &Value, wanted: &str) -> bool {
-    items(object, "/status/conditions").iter().any(|own| own["type"] == wanted && own["status"] == "True")
+    items(object, "/status/conditions")
+        .iter()
+        .any(|condition| condition["type"] == wanted && condition["status"] == "True")
 }
 
 /// The first few objects by kind and name.

@@ -33,7 +33,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// Whether applying the manifest as it is would fail.
-    pub fn is_refused(self) -> bool {
+    pub(crate) fn is_refused(self) -> bool {
         match self {
             Self::Immutable | Self::Invalid | Self::Blocked => true,
             Self::New | Self::Accepted | Self::Unchecked => false,

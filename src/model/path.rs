@@ -79,7 +79,7 @@ impl FieldPath {
     }
 
     /// Whether one of the steps is this key.
-    pub fn passes(&self, key: &str) -> bool {
+    pub(crate) fn passes(&self, key: &str) -> bool {
         self.0.iter().any(|step| matches!(step, PathStep::Key(own) if own == key))
     }
 
@@ -89,7 +89,7 @@ impl FieldPath {
     }
 
     /// Whether either path lies inside the other.
-    pub fn overlaps(&self, other: &FieldPath) -> bool {
+    pub(crate) fn overlaps(&self, other: &FieldPath) -> bool {
         let alike = |(a, b): (&PathStep, &PathStep)| a == b || *a == PathStep::Any || *b == PathStep::Any;
         self.0.iter().zip(&other.0).all(alike)
     }
@@ -142,7 +142,7 @@ impl FieldPath {
     }
 
     /// The paths that this pattern stands for in any of `roots`. A path without `[*]` stands for itself.
-    pub fn expand(&self, roots: &[&Value]) -> Vec<FieldPath> {
+    pub(crate) fn expand(&self, roots: &[&Value]) -> Vec<FieldPath> {
         self.0.iter().fold(vec![Self::default()], |paths, step| {
             let mut longer = Vec::new();
             for path in paths {

@@ -38,7 +38,7 @@ impl Shown {
     }
 
     /// Whether the field is not set.
-    pub fn is_absent(&self) -> bool {
+    pub(crate) fn is_absent(&self) -> bool {
         self.value.is_null()
     }
 
@@ -163,7 +163,8 @@ impl<'a> Redactor<'a> {
 
     /// The class of a scalar. One that holds a copy of a Secret's value is that Secret's.
     pub(crate) fn class(&self, id: &ObjectId, path: &FieldPath, scalar: &Value) -> Class {
-        let defines = |own: &&Value| id.is(text(own, "/spec/group"), text(own, "/spec/names/kind"));
+        let defines =
+            |definition: &&Value| id.is(text(definition, "/spec/group"), text(definition, "/spec/names/kind"));
         let definitions = id.group.contains('.').then(|| self.definitions.get_or_init(&self.find_definitions));
         let definition = definitions.into_iter().flatten().find(defines).unwrap_or(&Value::Null);
         match classify(id, definition, path, scalar) {
@@ -231,7 +232,8 @@ fn mask(path: &FieldPath, value: &Value, other: Option<&Value>, shows: &dyn Fn(&
     match value {
         Value::Null => Value::Null,
         Value::Object(map) => {
-            let inner = |key: &String, item| mask(&path.key(key), item, other.and_then(|own| own.get(key)), shows);
+            let inner =
+                |key: &String, item| mask(&path.key(key), item, other.and_then(|fields| fields.get(key)), shows);
             map.iter().map(|(key, item)| (key.clone(), inner(key, item))).collect::<Map<_, _>>().into()
         }
         Value::Array(list) => {

@@ -133,6 +133,11 @@ impl Planner<'_> {
             self.standing.push((run, journal));
             return Ok(());
         }
+        // A StatefulSet can have got another claim since its others moved. A new run then begins with that move.
+        if !self.moves.is_empty() && journal.has_moved_data() && currents.iter().all(Current::is_in_place) {
+            self.standing.push((run, Journal { entries: Vec::new(), ..journal }));
+            return Ok(());
+        }
         let restore = self.input.run.restore_command(vec![place.clone()], &journal.data_holders());
         if !self.moves.is_empty() && !currents.is_empty() {
             bail!("no data moves until an interrupted run has ended; finish or undo it: {restore}");

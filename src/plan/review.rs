@@ -18,7 +18,7 @@ use crate::model::object::{ObjectId, is_terminating, name, text, uid};
 use crate::model::path::FieldPath;
 
 /// The fields that holdfast itself sets before a delete.
-pub(super) const PRECAUTIONS: [&str; 3] = [volume::RECLAIM_POLICY, stateful_set::RETENTION, "paused"];
+pub(super) const PRECAUTIONS: [&str; 4] = [volume::RECLAIM_POLICY, stateful_set::RETENTION, "paused", "updateStrategy"];
 
 /// An object, and what is to take its place.
 pub(super) struct Exchange {

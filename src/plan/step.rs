@@ -83,7 +83,7 @@ pub(crate) enum Act {
     OpenBridge(usize),
     /// Gives controllers and network plugins time to see the last change.
     AwaitWatchers,
-    /// Takes in a workload's count of replicas, and pauses a Deployment.
+    /// Stops a workload's rollout.
     Freeze(usize),
     Orphan(usize),
     Relabel(usize),

@@ -95,9 +95,9 @@ impl Policy {
 
     /// Every kind that a flag or the policy names.
     pub(crate) fn kinds(&self) -> impl Iterator<Item = &KindName> {
-        let named = self.consent.iter().chain(&self.skip).map(|own| &own.kind);
+        let named = self.consent.iter().chain(&self.skip).map(|named| &named.kind);
         let matched = self.rules.iter().filter_map(|rule| rule.matcher.kind.as_ref());
-        matched.chain(self.immutable.iter().map(|own| &own.kind)).chain(named)
+        matched.chain(self.immutable.iter().map(|declared| &declared.kind)).chain(named)
     }
 
     /// Whether a flag or the policy names any kind or field.
@@ -190,7 +190,7 @@ impl Policy {
 
     /// The name that the operator says a claim or a claim template had.
     pub(crate) fn earlier_name(&self, new: &str) -> Option<&str> {
-        self.renamed.iter().find(|own| own.new == new).map(|own| own.old.as_str())
+        self.renamed.iter().find(|renamed| renamed.new == new).map(|renamed| renamed.old.as_str())
     }
 
     /// What becomes of a replaced object's volume, and whether its finalizers are cleared.

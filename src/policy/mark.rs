@@ -48,15 +48,15 @@ pub(crate) fn add(manifest: &mut Value, live: &Value, others: &[Marker]) -> Vec<
     for marker in others {
         let (name, key, needed) = marker.spelling();
         let own = words(manifest, key);
-        if needed.iter().all(|word| own.iter().any(|own| own == word)) {
+        if needed.iter().all(|word| own.iter().any(|present| present == word)) {
             continue;
         }
         replaced.extend(annotation(manifest, key).map(|value| (key.to_owned(), value.into())));
         // Only Argo CD's value is a list, whose other options stay.
-        let (mut kept, lost): (Vec<_>, Vec<_>) = own.iter().map(String::as_str).partition(|own| {
-            *marker == Marker::Argocd && needed.iter().all(|word| word.split('=').next() != own.split('=').next())
+        let (mut kept, lost): (Vec<_>, Vec<_>) = own.iter().map(String::as_str).partition(|present| {
+            *marker == Marker::Argocd && needed.iter().all(|word| word.split('=').next() != present.split('=').next())
         });
-        if lost.iter().any(|own| !needed.contains(own)) {
+        if lost.iter().any(|word| !needed.contains(word)) {
             warnings.push(format!("the mark for {name} overrides its own annotation {key}, until the mark is removed"));
         }
         kept.extend(needed);
@@ -76,9 +76,9 @@ pub(crate) fn remove(manifest: &mut Value) {
     let replaced =
         serde_json::from_str::<Value>(annotation(manifest, REPLACED).unwrap_or_default()).unwrap_or_default();
     let markers = Marker::ALL.map(Marker::spelling).into_iter();
-    for (_, key, needed) in markers.filter(|(name, ..)| written.iter().any(|own| own == name)) {
+    for (_, key, needed) in markers.filter(|(name, ..)| written.iter().any(|marker| marker == name)) {
         let (mut rest, before) = (words(manifest, key), replaced[key].as_str());
-        rest.retain(|own| !needed.contains(&own.as_str()));
+        rest.retain(|word| !needed.contains(&word.as_str()));
         // What was added beside the marker since then stays.
         let added = rest.iter().filter(|word| !split(before.unwrap_or_default()).contains(word));
         match Vec::from_iter(before.into_iter().chain(added.map(String::as_str))).as_slice() {

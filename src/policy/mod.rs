@@ -292,7 +292,8 @@ impl Rule {
     /// The rule for one object, as a policy file has it.
     pub(crate) fn text(id: &ObjectId, way: Way) -> String {
         let quoted = |name: &str| Value::from(name).to_string();
-        let namespace = id.namespace.as_deref().map(|own| format!(", namespace: {}", quoted(own))).unwrap_or_default();
+        let namespace =
+            id.namespace.as_deref().map(|name| format!(", namespace: {}", quoted(name))).unwrap_or_default();
         let (kind, name) = (manifest::flow(&id.kind.as_str().into()), quoted(&id.name));
         let moves = if way == Way::Move { ", moveData: true" } else { "" };
         format!("{{match: {{kind: {kind}{namespace}, name: {name}}}, onChange: {}{moves}}}", OnChange::from(way))

@@ -24,15 +24,17 @@ pub(crate) struct Seen<'a> {
 
 /// The first misspelling, or else the names that nothing here can confirm.
 pub(crate) fn check(policy: &Policy, seen: &[Seen]) -> Result<Vec<String>, String> {
-    let present = BTreeSet::from_iter(seen.iter().map(|own| (&own.id.group, &own.id.kind)));
+    let present = BTreeSet::from_iter(seen.iter().map(|object| (&object.id.group, &object.id.kind)));
     let present = Vec::from_iter(present.into_iter().map(|(group, kind)| ObjectId::new(group, kind, None, "")));
     let mut doubted = Vec::new();
     for kind in policy.kinds().filter(|kind| !kind.is_built_in() && !present.iter().any(|id| kind.names(id))) {
         check_kind(kind, &present)?;
         doubted.extend(kind.qualifiers().1.is_none().then(|| format!("the kind {:?}", kind.text)));
     }
-    let matched = policy.rules.iter().filter_map(|own| Some((own.matcher.kind.as_ref(), own.matcher.field.as_ref()?)));
-    let declared = policy.immutable.iter().flat_map(|own| own.fields.iter().map(|field| (Some(&own.kind), field)));
+    let matched =
+        policy.rules.iter().filter_map(|rule| Some((rule.matcher.kind.as_ref(), rule.matcher.field.as_ref()?)));
+    let declared =
+        policy.immutable.iter().flat_map(|declared| declared.fields.iter().map(|field| (Some(&declared.kind), field)));
     for (kind, field) in matched.chain(declared) {
         if !check_field(kind, field, seen)? {
             doubted.push(format!("the field {field}"));
@@ -49,7 +51,7 @@ fn check_kind(kind: &KindName, present: &[ObjectId]) -> Result<(), String> {
     }
     let (version, group) = kind.qualifiers();
     let is_foreign =
-        |id: &ObjectId| group.is_some_and(|own| own.contains('.') && damerau_levenshtein(own, &id.group) > 2);
+        |id: &ObjectId| group.is_some_and(|stated| stated.contains('.') && damerau_levenshtein(stated, &id.group) > 2);
     let slips = |id: &ObjectId, is_present: bool| {
         let distance = |spelling: &String| {
             let spelling = spelling.to_lowercase();
@@ -69,7 +71,10 @@ fn check_kind(kind: &KindName, present: &[ObjectId]) -> Result<(), String> {
     let near = known.filter(|(id, _)| kind.allows_group(&id.group) || !is_foreign(id));
     let near = near.filter_map(|(id, is_present)| Some((slips(&id, is_present)?, id))).min_by_key(|(slips, _)| *slips);
     let is_whole = version.is_some() && group.is_some_and(|group| group.contains('.'));
-    let Some((_, id)) = near.filter(|_| !is_whole) else { return Ok(()) };
+    let Some((_, id)) = near else { return Ok(()) };
+    if is_whole {
+        return Ok(());
+    }
     let meant = if group.is_none() || id.group.is_empty() { id.kind } else { format!("{}.{}", id.kind, id.group) };
     Err(format!(
         "unknown kind {text:?}; did you mean {meant:?}? If it is a custom kind, write it as KIND.VERSION.GROUP"
@@ -88,29 +93,32 @@ fn is_anagram(a: &str, b: &str) -> bool {
 /// Whether some object can have the field. It is an error where it is certain that none can.
 fn check_field(kind: Option<&KindName>, field: &FieldPath, seen: &[Seen]) -> Result<bool, String> {
     let is_meant = |id: &ObjectId| kind.is_none_or(|kind| kind.names(id));
-    let objects = Vec::from_iter(seen.iter().filter(|own| is_meant(own.id)));
-    let has_it = |own: &&Seen| field.expand(&[own.manifest]).iter().any(|path| path.get(own.manifest).is_some());
+    let objects = Vec::from_iter(seen.iter().filter(|object| is_meant(object.id)));
+    let has_it =
+        |object: &&Seen| field.expand(&[object.manifest]).iter().any(|path| path.get(object.manifest).is_some());
     if matches!(field.steps(), [PathStep::Key(key), ..] if ["apiVersion", "kind", "status"].contains(&key.as_str()))
         || objects.iter().any(has_it)
     {
         return Ok(true);
     }
     let built_in = schema::resources()
-        .filter(|own| is_meant(&ObjectId::new(group_and_version(own.api_version).0, own.kind, None, "")))
-        .filter_map(|own| Some((Shape::of(own.api_version, own.kind)?, &Value::Null)));
+        .filter(|resource| is_meant(&ObjectId::new(group_and_version(resource.api_version).0, resource.kind, None, "")))
+        .filter_map(|resource| Some((Shape::of(resource.api_version, resource.kind)?, &Value::Null)));
     let mended = |(shape, manifest): (Shape, &Value)| {
         let under_spec = || FieldPath::of(&["spec"]).join(field);
         let is_under_spec = mend(shape, manifest, under_spec().steps()).is_some_and(|path| path == under_spec());
         mend(shape, manifest, field.steps()).or_else(|| is_under_spec.then(under_spec))
     };
     // The table has all there is to know of a built-in kind.
-    let custom = Vec::from_iter(objects.iter().filter(|own| schema::resource(&own.id.group, &own.id.kind).is_none()));
-    let all = custom.iter().map(|own| (own.shape, own.manifest)).chain(built_in).filter_map(|(shape, manifest)| {
-        // That some kind takes any field says nothing for a rule that is for every kind.
-        let spec = shape.under("spec");
-        let takes_any = kind.is_none() && field.is_within(&FieldPath::of(&["spec"])) && spec.keys().is_none();
-        mended((shape, manifest)).filter(|path| !takes_any || path != field)
-    });
+    let custom =
+        Vec::from_iter(objects.iter().filter(|object| schema::resource(&object.id.group, &object.id.kind).is_none()));
+    let all =
+        custom.iter().map(|object| (object.shape, object.manifest)).chain(built_in).filter_map(|(shape, manifest)| {
+            // That some kind takes any field says nothing for a rule that is for every kind.
+            let spec = shape.under("spec");
+            let takes_any = kind.is_none() && field.is_within(&FieldPath::of(&["spec"])) && spec.keys().is_none();
+            mended((shape, manifest)).filter(|path| !takes_any || path != field)
+        });
     let written = field.to_string();
     let nearest = all.map(|path| (damerau_levenshtein(&written, &path.to_string()), path)).min();
     // A CRD may have more fields in another cluster.
@@ -159,9 +167,10 @@ fn mend(shape: Shape, sample: &Value, steps: &[PathStep]) -> Option<FieldPath> {
             let meant = match listed {
                 _ if known.contains(&key.as_str()) => key,
                 Some(_) => closest(key, known.into_iter())?,
-                None => {
-                    known.into_iter().find(|own| key.len() > 4 && damerau_levenshtein(key, own) == 1).unwrap_or(key)
-                }
+                None => known
+                    .into_iter()
+                    .find(|candidate| key.len() > 4 && damerau_levenshtein(key, candidate) == 1)
+                    .unwrap_or(key),
             };
             after(PathStep::Key(meant.to_owned()), mend(shape.under(meant), &sample[meant], rest))
         }

@@ -156,7 +156,7 @@ fn unpack(packed: impl Read, folder: &Path, room: &mut u64) -> Result<Vec<ChartF
 fn packed_metadata(path: &Path) -> Result<String> {
     for entry in archive(path)?.entries()? {
         let entry = entry?;
-        if entry.path().is_ok_and(|own| own.ends_with(METADATA) && own.iter().count() == 2) {
+        if entry.path().is_ok_and(|path| path.ends_with(METADATA) && path.iter().count() == 2) {
             return input::text(entry);
         }
     }
@@ -165,8 +165,10 @@ fn packed_metadata(path: &Path) -> Result<String> {
 
 /// Copies the files and folders for which `keeps` says so.
 pub(crate) fn copy_folder(from: &Path, to: &Path, keeps: impl Fn(&Path) -> bool) -> Result<()> {
-    for entry in
-        WalkDir::new(from).follow_links(true).into_iter().filter_entry(|own| own.depth() == 0 || keeps(own.path()))
+    for entry in WalkDir::new(from)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || keeps(entry.path()))
     {
         let entry = entry?;
         let target = to.join(entry.path().strip_prefix(from)?);

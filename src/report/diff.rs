@@ -46,10 +46,10 @@ pub(super) fn of(finding: &Finding) -> Option<Vec<String>> {
     }
     let sides = [live, desired].map(|side| {
         let mut lines = Vec::new();
-        match (side.value(), path.last_key().filter(|_| is_plain)) {
+        match (side.value(), path.last_key()) {
             (Value::Null, _) => {}
-            (value, Some(key)) => write_entry(key, value, 0, &mut lines),
-            (value, None) => write(value, 0, &mut lines),
+            (value, Some(key)) if is_plain => write_entry(key, value, 0, &mut lines),
+            (value, _) => write(value, 0, &mut lines),
         }
         lines
     });
@@ -86,9 +86,9 @@ pub(super) fn of(finding: &Finding) -> Option<Vec<String>> {
 
 /// The shortest diff. The search is quadratic in the lines that differ, so it leaves out those that only one side has.
 fn compare<T: Ord + Hash + Clone>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    let [(old_places, old_shared), (new_places, new_shared)] = [(old, new), (new, old)].map(|(own, other)| {
+    let [(old_places, old_shared), (new_places, new_shared)] = [(old, new), (new, old)].map(|(side, other)| {
         let other = BTreeSet::from_iter(other);
-        own.iter().enumerate().filter(|(_, line)| other.contains(line)).unzip::<_, _, Vec<_>, Vec<_>>()
+        side.iter().enumerate().filter(|(_, line)| other.contains(line)).unzip::<_, _, Vec<_>, Vec<_>>()
     });
     let found = capture_diff_slices(Algorithm::Myers, &old_shared, &new_shared);
     let changes = found.iter().flat_map(|operation| operation.iter_changes(&old_shared, &new_shared));

@@ -33,11 +33,13 @@ impl FleetMember {
         let Ok(outcome) = &self.result else {
             return vec![row("-".to_owned(), "unreachable".to_owned(), Action::None)];
         };
-        let (told, passed): (Vec<_>, Vec<_>) = outcome.objects.iter().partition(|own| headline(own).is_some());
-        let mut rows =
-            Vec::from_iter(told.iter().map(|own| row(own.id.to_string(), own.verdict.to_string(), own.action)));
-        let removed = outcome.removed.iter().filter(|own| own.action != Action::None || own.holds.is_some());
-        rows.extend(removed.map(|own| row(own.id.to_string(), "removed".to_owned(), own.action)));
+        let (told, passed): (Vec<_>, Vec<_>) = outcome.objects.iter().partition(|judged| headline(judged).is_some());
+        let mut rows = Vec::from_iter(
+            told.iter().map(|judged| row(judged.id.to_string(), judged.verdict.to_string(), judged.action)),
+        );
+        let removed =
+            outcome.removed.iter().filter(|removed| removed.action != Action::None || removed.holds.is_some());
+        rows.extend(removed.map(|removed| row(removed.id.to_string(), "removed".to_owned(), removed.action)));
         if !passed.is_empty() || rows.is_empty() {
             let count = super::objects(passed.len());
             let objects = if told.is_empty() { count } else { count.replace(' ', " other ") };

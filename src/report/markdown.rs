@@ -56,9 +56,8 @@ fn section(object: Entry) -> String {
     let mut lines = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
     lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));
     lines.extend(object.holds.map(|holds| prose(holds) + "\n"));
-    let diffs = Vec::from_iter(
-        object.findings.iter().map(|finding| (finding, diff::of(finding).filter(|_| diff::is_in_workload(finding)))),
-    );
+    let diff_of = |finding| if diff::is_in_workload(finding) { diff::of(finding) } else { None };
+    let diffs = Vec::from_iter(object.findings.iter().map(|finding| (finding, diff_of(finding))));
     if diffs.iter().any(|(_, diff)| diff.is_none()) {
         lines.push("| Field | Live | Rendered | Why |\n| --- | --- | --- | --- |".to_owned());
         lines.extend(diffs.iter().filter(|(_, diff)| diff.is_none()).map(|(finding, _)| {

@@ -133,7 +133,7 @@ impl<'a> Entry<'a> {
             Action::Pin => Some("is no longer in the manifests, and stays in the release"),
             Action::None | Action::Recreate => (holds.is_some() || !warnings.is_empty()).then_some(allowed),
         };
-        let holds = holds.as_deref().filter(|_| *action != Action::Pin);
+        let holds = if *action != Action::Pin { holds.as_deref() } else { None };
         Self { id, source: None, file: None, action: *action, headline, findings: &[], holds, warnings, remedies }
     }
 

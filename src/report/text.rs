@@ -154,7 +154,7 @@ fn shown<'a>(object: &Entry<'a>) -> &'a [Finding] {
 }
 
 fn reasons<'a>(object: &Entry<'a>) -> Vec<&'a str> {
-    groups(shown(object), |own| &own.reason).iter().map(|group| group[0].reason.as_str()).collect()
+    groups(shown(object), |finding| &finding.reason).iter().map(|group| group[0].reason.as_str()).collect()
 }
 
 /// Each object's headline, with what they have in common said once.
@@ -162,7 +162,9 @@ fn block(group: &[Entry]) -> Vec<Line> {
     let source = |object: &Entry| object.source.map(|source| format!(" ({source})")).unwrap_or_default();
     let Some(headline) = group[0].headline else {
         let warnings = group.iter().flat_map(|object| object.warnings.iter().map(move |text| (object, text)));
-        return warnings.map(|(own, text)| (Tone::Warning, format!("{}{}: {text}", own.id, source(own)))).collect();
+        return warnings
+            .map(|(object, text)| (Tone::Warning, format!("{}{}: {text}", object.id, source(object))))
+            .collect();
     };
     let tone = match group[0].action {
         Action::Abort => Tone::Error,
@@ -172,7 +174,7 @@ fn block(group: &[Entry]) -> Vec<Line> {
     let same = groups(group.iter().map(|object| (object, details(object, false))), |(_, details)| details.clone());
     let mut lines = Vec::new();
     for objects in &same {
-        lines.extend(objects.iter().map(|(own, _)| (tone, format!("{} {headline}{}", own.id, source(own)))));
+        lines.extend(objects.iter().map(|(object, _)| (tone, format!("{} {headline}{}", object.id, source(object)))));
         lines.extend(if same.len() == 1 { details(objects[0].0, true) } else { objects[0].1.clone() });
     }
     if same.len() > 1 {

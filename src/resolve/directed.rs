@@ -25,7 +25,10 @@ pub(super) fn honour(
     let run = upgrade.run;
     let mut replaced = Vec::new();
     for (rendered, found) in upgrade.objects.iter().zip(judgements) {
-        let Some(directed) = found.directed.filter(|_| found.exists) else { continue };
+        let Some(directed) = found.directed else { continue };
+        if !found.exists {
+            continue;
+        }
         let live = upgrade.live_object(&rendered.id).unwrap_or_default();
         if is_replaced(upgrade, rendered, found, directed, &live) {
             replaced.push((rendered, found, directed, live));
@@ -43,7 +46,9 @@ pub(super) fn honour(
     for ((rendered, found, directed, live), assessment) in replaced.into_iter().zip(assessed) {
         let (id, name) = (&rendered.id, directed.by.name());
         let stake = stake::of(upgrade, id, &live, &assessment.hazards, reader)?;
-        if let Some(stake) = stake.filter(|_| !run.consents_to_loss(id)) {
+        if let Some(stake) = stake
+            && !run.consents_to_loss(id)
+        {
             refuse(rendered, found, directed, &stake);
             continue;
         }

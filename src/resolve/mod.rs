@@ -155,7 +155,7 @@ impl<'a> Resolution<'a> {
     }
 
     fn is_conflict(&self) -> bool {
-        self.judged.verdict == Verdict::Immutable && self.found.problems.iter().any(|own| own.can_be_pinned())
+        self.judged.verdict == Verdict::Immutable && self.found.problems.iter().any(|problem| problem.can_be_pinned())
     }
 
     fn is_asked_to_pin(&self, run: &Request) -> bool {
@@ -197,7 +197,11 @@ impl<'a> Resolution<'a> {
         (self.judged.action, self.judged.edited) = (Action::Pin, draft.manifest().cloned());
         // What could not be checked, and is not pinned, does not keep its live value.
         let Some(pin) = &draft.pin else { return };
-        let unpinned = self.found.problems.iter().filter(|own| own.category == Category::Unchecked && !pin.covers(own));
+        let unpinned = self
+            .found
+            .problems
+            .iter()
+            .filter(|problem| problem.category == Category::Unchecked && !pin.covers(problem));
         unpinned.for_each(|problem| self.judged.findings.retain(|finding| *finding != problem.finding));
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct NextObjects<'a> {
 
 impl<'a> NextObjects<'a> {
     pub(super) fn of(upgrade: &'a Upgrade) -> Self {
-        let objects = upgrade.objects.iter().map(|own| (&own.id, own.manifest)).collect();
+        let objects = upgrade.objects.iter().map(|rendered| (&rendered.id, rendered.manifest)).collect();
         Self { objects, live: upgrade.live, run: upgrade.run }
     }
 
@@ -32,7 +32,7 @@ impl<'a> NextObjects<'a> {
     pub(crate) fn successor_of(&self, dropped: &ObjectId) -> Option<(&'a ObjectId, &'a Value)> {
         let beside = self.objects.iter().copied().filter(|(id, _)| id.namespace == dropped.namespace);
         let named = |wanted: &str| beside.clone().find(|(id, _)| id.is("", claim::KIND) && id.name == wanted);
-        if let Some(renamed) = self.run.policy.renamed.iter().find(|own| own.old == dropped.name) {
+        if let Some(renamed) = self.run.policy.renamed.iter().find(|renamed| renamed.old == dropped.name) {
             return named(&renamed.new);
         }
         let mut names = BTreeSet::new();
@@ -63,7 +63,7 @@ pub(super) fn remedy(
             List::Known(all) => {
                 stateful_set::successions(live, manifest, &all, |new| upgrade.run.policy.earlier_name(new))
                     .into_iter()
-                    .map(|own| (own.claim.clone(), own.manifest))
+                    .map(|succession| (succession.claim.clone(), succession.manifest))
                     .collect()
             }
             List::Unknown(_) => Vec::new(),
@@ -76,7 +76,8 @@ pub(super) fn remedy(
     let deletions = Vec::from_iter(pairs.iter().map(|(object, successor)| Deletion { object, successor }));
     let moving = Vec::from_iter(pairs.iter().map(|(claim, _)| ObjectId::of(claim)));
     let assessed = Batch::new(&deletions, Deleter::Recreate, &[], reader).moving(&moving).assess()?;
-    let obstacle = assessed.iter().flat_map(|own| &own.hazards).find(|hazard| hazard.severity == Severity::Obstacle);
+    let obstacle =
+        assessed.iter().flat_map(|assessment| &assessment.hazards).find(|hazard| hazard.severity == Severity::Obstacle);
     let keeps_name = name(live) == name(manifest);
     let goal = Goal::MoveData { to: (!keeps_name).then(|| name(manifest).to_owned()), stop_first: None };
     if let Some(obstacle) = obstacle {

@@ -89,7 +89,7 @@ impl Pin {
         let last_sent = request.method.last_sent(&request.live, request.decoder.shape);
         for PinnedField { problem, step } in &self.fields {
             let place = &problem.paths[step / 2];
-            let sent = last_sent.as_ref().filter(|_| step % 2 == 0);
+            let sent = if step % 2 == 0 { last_sent.as_ref() } else { None };
             // Server-side apply records a Secret's stringData, which the live object does not have.
             let sent =
                 sent.filter(|sent| !place.passes("data") || sent.get("data").or(sent.get("stringData")).is_some());

@@ -112,10 +112,11 @@ impl<'a> Prover<'a> {
         policy: Policy,
     ) -> Result<Draft, ServerError> {
         let policy = |problem: &Problem| policy(at, request, &problem.finding.path);
-        let conflicts =
-            Vec::from_iter(found.problems.iter().filter(|own| own.can_be_pinned()).map(|own| (own, policy(own))));
-        let kept = conflicts.iter().filter(|(_, own)| *own == OnChange::Pin).map(|(problem, _)| *problem);
-        let (mut draft, edited) = match conflicts.iter().map(|(_, own)| *own).max() {
+        let conflicts = Vec::from_iter(
+            found.problems.iter().filter(|problem| problem.can_be_pinned()).map(|problem| (problem, policy(problem))),
+        );
+        let kept = conflicts.iter().filter(|(_, action)| *action == OnChange::Pin).map(|(problem, _)| *problem);
+        let (mut draft, edited) = match conflicts.iter().map(|(_, action)| *action).max() {
             Some(OnChange::Pin) => {
                 let doubts = found.problems.iter().filter_map(|problem| unresolved::as_conflict(request, problem));
                 let all = kept.cloned().chain(doubts.filter(|problem| policy(problem) == OnChange::Pin));
@@ -156,7 +157,8 @@ impl<'a> Prover<'a> {
     ) -> Result<Vec<Judgement>, ServerError> {
         let is_replaced = edited.iter().map(|(at, _)| all[*at].found.is_replaced);
         let edited = edited.iter().map(|(at, manifest)| (all[*at].rendered, *manifest));
-        let mut verdicts = Vec::from_iter(edited.clone().map(|(own, manifest)| self.upgrade.judge(own, manifest)));
+        let mut verdicts =
+            Vec::from_iter(edited.clone().map(|(rendered, manifest)| self.upgrade.judge(rendered, manifest)));
         dry_runner.probe(edited.zip(&mut verdicts))?;
         for (again, _) in verdicts.iter_mut().zip(is_replaced).filter(|(_, is_replaced)| *is_replaced) {
             again.problems.retain(|problem| !problem.is_conflict());
@@ -190,9 +192,11 @@ impl<'a> Prover<'a> {
         let Some(request) = resolution.request(self.upgrade) else { return Ok(false) };
         let mut conflicts = again.problems.iter().filter(|problem| problem.can_be_pinned());
         let allowed = conflicts.all(|problem| policy(at, &request, &problem.finding.path) == OnChange::Pin);
-        let pin = draft.pin.as_mut().filter(|_| may_retry && allowed);
+        let pin = if may_retry && allowed { draft.pin.as_mut() } else { None };
         let edited = pin.and_then(|pin| pin.widen(&again.problems).then(|| pin.solve(&request).ok()).flatten());
-        let is_told = |own: &&Problem| own.can_be_pinned() || (edited.is_none() && own.category != Category::Unchecked);
+        let is_told = |problem: &&Problem| {
+            problem.can_be_pinned() || (edited.is_none() && problem.category != Category::Unchecked)
+        };
         draft.later.extend(again.problems.iter().filter(is_told).cloned());
         self.accept_if_sound(&request, draft, edited.ok_or_else(|| pin::obstacle(&again.problems)))?;
         Ok(draft.action == Action::Pin)
@@ -212,8 +216,10 @@ impl<'a> Prover<'a> {
         }));
         let selection::Repairs { edits, mut impossible } = selection::repair(self.upgrade, &states, &self.outside)?;
         let mut followers = Vec::new();
-        for (at, edits) in edits.iter().filter(|_| impossible.is_empty()) {
-            followers.push((*at, edits, self.follow(&all[*at], &drafts[*at], edits)));
+        if impossible.is_empty() {
+            for (at, edits) in edits.iter() {
+                followers.push((*at, edits, self.follow(&all[*at], &drafts[*at], edits)));
+            }
         }
         let edited = Vec::from_iter(followers.iter().map(|(at, _, (manifest, _))| (*at, manifest)));
         let verdicts = self.verify(all, &edited, dry_runner)?;

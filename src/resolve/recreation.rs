@@ -75,7 +75,8 @@ pub(super) fn work_through(
     let assessed = if is_planned { Vec::new() } else { assess(upgrade, &replaced, reader)? };
     let mut hazards = assessed.into_iter().map(|assessment| assessment.hazards);
     for (at, request) in &requests {
-        let own = hazards.next().filter(|_| !upgrade.run.purpose.plans || drafts[*at].action != Action::Recreate);
+        let own =
+            if !upgrade.run.purpose.plans || drafts[*at].action != Action::Recreate { hazards.next() } else { None };
         results[*at] = Some(Recreation::new(request, &all[*at].found, own.unwrap_or_default(), reader)?);
     }
     Ok(())
@@ -130,8 +131,11 @@ impl Recreation {
 
     /// What must be seen to before the object can be replaced.
     pub(super) fn obstacles(&self, upgrade: &Upgrade) -> impl Iterator<Item = &str> {
-        let unread = self.of(Severity::Unknown).filter(|_| upgrade.live.origin == Origin::Cluster);
-        self.of(Severity::Obstacle).chain(unread)
+        let mut obstacles = Vec::from_iter(self.of(Severity::Obstacle));
+        if upgrade.live.origin == Origin::Cluster {
+            obstacles.extend(self.of(Severity::Unknown));
+        }
+        obstacles.into_iter()
     }
 
     /// What the object holds, if it is of a kind that holds data.

@@ -60,13 +60,16 @@ impl<'a> Soundness<'a> {
             return Ok(Ok(warnings));
         }
         let (wanted, kept) = (references::of(id, request.rendered.manifest), references::of(id, pinned));
-        let is_only_in = |own: &Reference, other: &[Reference]| other.iter().all(|other| other.id != own.id);
+        let is_only_in =
+            |reference: &Reference, other: &[Reference]| other.iter().all(|other| other.id != reference.id);
         // Two renders do not tell whether a Job has ended, as most have by the next upgrade.
         let may_have_ended = upgrade.live.origin == Origin::Render
             && Kind::for_id(id).family == Family::Job
             && !(replaced || pinned["spec"]["suspend"] == true);
-        for Reference { id: named, keys, .. } in kept.iter().filter(|own| !wanted.contains(own) && !may_have_ended) {
-            let Some(next) = upgrade.rendered(named).map(|own| own.manifest) else { continue };
+        for Reference { id: named, keys, .. } in
+            kept.iter().filter(|reference| !wanted.contains(reference) && !may_have_ended)
+        {
+            let Some(next) = upgrade.rendered(named).map(|rendered| rendered.manifest) else { continue };
             let before = upgrade.live_object(named).unwrap_or_default();
             if let Some(key) = keys.iter().find(|key| has(&before, key) && !has(next, key)) {
                 return Ok(Err(format!(
@@ -74,12 +77,16 @@ impl<'a> Soundness<'a> {
                 )));
             }
         }
-        for reference in kept.iter().filter(|own| is_only_in(own, &wanted) && upgrade.rendered(&own.id).is_none()) {
+        for reference in
+            kept.iter().filter(|reference| is_only_in(reference, &wanted) && upgrade.rendered(&reference.id).is_none())
+        {
             let named = &reference.id;
             let goes_on = if *named == binding::role_id(&request.live) { "stay bound to" } else { "go on naming" };
             // A reference that dangles already is the pin's fault only if the chart was about to repair it.
-            let repairs = |own: &Reference| {
-                own.id.kind == named.kind && is_only_in(own, &kept) && upgrade.rendered(&own.id).is_some()
+            let repairs = |reference: &Reference| {
+                reference.id.kind == named.kind
+                    && is_only_in(reference, &kept)
+                    && upgrade.rendered(&reference.id).is_some()
             };
             let found = self.reader.get(reference.api_version, named)?;
             let warning = match found {
@@ -124,7 +131,7 @@ impl<'a> Soundness<'a> {
         }
         let pinned = unresolved::with_final_subjects(self.upgrade, pinned);
         let newcomer = binding::subject_beyond(&pinned, live, id.namespace.as_deref());
-        let rendered = |role: &ObjectId| self.upgrade.rendered(role).map(|own| own.manifest.clone());
+        let rendered = |role: &ObjectId| self.upgrade.rendered(role).map(|rendered| rendered.manifest.clone());
         if newcomer.is_none() && rendered(&old).is_none() {
             return Ok(None);
         }

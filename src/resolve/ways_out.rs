@@ -58,13 +58,13 @@ pub(super) fn add(
     dry_runner: &mut DryRunner,
 ) -> Result<(), ServerError> {
     let upgrade = prover.upgrade;
-    let stops = Vec::from_iter(all.iter().map(|own| own.is_conflict() && own.judged.action == Action::Abort));
+    let stops = Vec::from_iter(all.iter().map(|object| object.is_conflict() && object.judged.action == Action::Abort));
     if !stops.contains(&true) {
         return Ok(());
     }
     let pinned = (0..all.len()).filter(|at| all[*at].is_conflict() && drafts[*at].action == Action::Pin);
     recreation::work_through(upgrade, all, drafts, pinned, prover.reader, &mut recreations)?;
-    let conflicts = || recreations.iter().enumerate().filter_map(|(at, own)| Some((at, own.as_ref()?)));
+    let conflicts = || recreations.iter().enumerate().filter_map(|(at, recreation)| Some((at, recreation.as_ref()?)));
 
     let mut pin = Flagged::new(upgrade.run, Way::Pin);
     let is_tried = |at: usize| drafts[at].refusal.is_some() && upgrade.run.policy.on_change == Some(OnChange::Pin);
@@ -83,7 +83,8 @@ pub(super) fn add(
     // The flag also replaces what is pinned now, and no line would ask for the consent that this takes.
     let mut recreate = Flagged::new(upgrade.run, Way::Recreate);
     let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.is_possible(upgrade));
-    let stuck = conflicts().find(|(at, own)| is_stuck(*at, own) && recreate.decides(&all[*at], own));
+    let stuck =
+        conflicts().find(|(at, recreation)| is_stuck(*at, recreation) && recreate.decides(&all[*at], recreation));
     recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());
 
     let wisdom = Wisdom::new(upgrade, prover.reader, all, trial);

@@ -12,9 +12,11 @@ pub(crate) fn advise<E>(
     run: &Request,
     mut passes: impl FnMut(&Request) -> Result<bool, E>,
 ) -> Result<Advice, E> {
-    let refused = outcome.with_action(Action::Abort).filter(|own| own.verdict != Verdict::Unchecked);
-    let removed = outcome.removed.iter().filter(|own| own.action == Action::Abort);
-    let stops = refused.map(|own| (&own.id, &own.remedies)).chain(removed.map(|own| (&own.id, &own.remedies)));
+    let refused = outcome.with_action(Action::Abort).filter(|judged| judged.verdict != Verdict::Unchecked);
+    let removed = outcome.removed.iter().filter(|removed| removed.action == Action::Abort);
+    let stops = refused
+        .map(|object| (&object.id, &object.remedies))
+        .chain(removed.map(|object| (&object.id, &object.remedies)));
     let preferred = match run.policy.on_change {
         // What could be recreated and still stops the run has a rule that protects it.
         Some(OnChange::Recreate) => [Way::Move, Way::Pin, Way::Recreate],
@@ -22,7 +24,10 @@ pub(crate) fn advise<E>(
     };
     let (mut chosen, mut stuck) = (Vec::<(&ObjectId, Way, &Remedy)>::new(), Vec::new());
     for (id, remedies) in stops {
-        match preferred.iter().find_map(|way| Some((id, *way, remedies.iter().find(|own| own.way == Some(*way))?))) {
+        match preferred
+            .iter()
+            .find_map(|way| Some((id, *way, remedies.iter().find(|remedy| remedy.way == Some(*way))?)))
+        {
             Some(choice) => chosen.push(choice),
             None => stuck.push(id.clone()),
         }
@@ -33,8 +38,8 @@ pub(crate) fn advise<E>(
 
     // The flag must not turn round what the run already does for another object.
     for (way, opposite) in [(Way::Pin, Action::Recreate), (Way::Recreate, Action::Pin)] {
-        let is_taken =
-            outcome.with_action(opposite).next().is_some() || outcome.removed.iter().any(|own| own.action == opposite);
+        let is_taken = outcome.with_action(opposite).next().is_some()
+            || outcome.removed.iter().any(|removed| removed.action == opposite);
         if !is_taken && run.policy.on_change != Some(way.into()) && chosen.iter().all(|(_, own, _)| *own == way) {
             let is_proved = outcome.removed.is_empty() && chosen.iter().all(|(.., remedy)| remedy.resolves_all);
             if is_proved || passes(&run.with_on_change(way.into()))? {

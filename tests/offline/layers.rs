@@ -7,8 +7,30 @@ use crate::support::root;
 
 /// Each may use only those before it.
 const LAYERS: [&str; 24] = [
-    "model", "manifest", "cel", "schema", "kinds", "live", "policy", "run", "applier", "judge", "resolve", "check", "plan",
-    "report", "console", "input", "cluster", "backup", "execute", "render", "session", "recreation", "host", "cli",
+    "model",
+    "manifest",
+    "cel",
+    "schema",
+    "kinds",
+    "live",
+    "policy",
+    "run",
+    "applier",
+    "judge",
+    "resolve",
+    "check",
+    "plan",
+    "report",
+    "console",
+    "input",
+    "cluster",
+    "backup",
+    "execute",
+    "render",
+    "session",
+    "recreation",
+    "host",
+    "cli",
 ];
 /// From here on, a layer may touch a file, a clock, the environment or the network.
 const FIRST_WITH_IO: &str = "console";

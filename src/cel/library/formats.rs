@@ -55,7 +55,7 @@ pub(crate) fn fits_format(format: &str, text: &str) -> bool {
 }
 
 fn named(name: &str) -> Option<(&'static str, Test)> {
-    NAMED.into_iter().find(|(own, _)| *own == name)
+    NAMED.into_iter().find(|(known, _)| *known == name)
 }
 
 fn is_base64(text: &str) -> bool {

@@ -68,14 +68,14 @@ impl Holder {
         patches: &[Patch],
     ) -> Result<Patch, String> {
         let pointer = self.path().pointer();
-        let written = patches.iter().map(|own| {
-            format!("target: {}\npatch: |\n{}", patch::inline(&own.target), indented(&own.text, "  ", "  "))
+        let written = patches.iter().map(|patch| {
+            format!("target: {}\npatch: |\n{}", patch::inline(&patch.target), indented(&patch.text, "  ", "  "))
         });
         let values = match self {
             Self::HelmRelease => {
                 vec![format!(
                     "kustomize:\n  patches:\n{}",
-                    String::from_iter(written.map(|own| indented(&own, "  - ", "    ")))
+                    String::from_iter(written.map(|text| indented(&text, "  - ", "    ")))
                 )]
             }
             Self::Kustomization | Self::Overlay => written.collect(),
@@ -100,8 +100,11 @@ impl Holder {
     /// Adds what a carrier carries. Returns false if kustomize would fail on it, since the base has changed.
     pub(crate) fn unload(self, carrier: &Patch, object: &mut Value) -> bool {
         let (operations, end) = (carrier.operations(), format!("{}/-", self.path().pointer()));
-        let fits = items(&operations, "").iter().any(|own| own["op"] == "test") != self.has_list(object);
-        let carried = items(&operations, "").iter().filter(|own| own["path"] == *end).map(|own| own["value"].clone());
+        let fits = items(&operations, "").iter().any(|operation| operation["op"] == "test") != self.has_list(object);
+        let carried = items(&operations, "")
+            .iter()
+            .filter(|operation| operation["path"] == *end)
+            .map(|operation| operation["value"].clone());
         let list = self.list(object).iter().cloned().chain(carried).collect();
         self.path().put(object, Some(list));
         fits

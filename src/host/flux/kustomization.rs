@@ -92,7 +92,7 @@ impl Kustomization {
         }
         let mut images = items(&file, "/images").to_vec();
         for image in items(object, "/spec/images") {
-            match images.iter_mut().find(|own| own["name"] == image["name"]) {
+            match images.iter_mut().find(|listed| listed["name"] == image["name"]) {
                 None => images.push(image.clone()),
                 Some(own) => {
                     let sets_version = ["newTag", "digest"].iter().any(|key| image.get(key).is_some());

@@ -43,7 +43,7 @@ impl Patch {
         let own = self.object();
         own.is(&stated.group, &stated.kind)
             && own.name == stated.name
-            && own.namespace.is_none_or(|own| own == stated.namespace.as_deref().unwrap_or("default"))
+            && own.namespace.is_none_or(|namespace| namespace == stated.namespace.as_deref().unwrap_or("default"))
     }
 
     /// Pins a manifest that has no pins yet, if the patch is for it and fits it.

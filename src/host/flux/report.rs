@@ -156,7 +156,7 @@ pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &Plan, checking: bo
         object.action = Action::Abort;
         object.remedies.push(remedy);
     }
-    for claim in outcome.removed.iter_mut().filter(|own| own.moves) {
+    for claim in outcome.removed.iter_mut().filter(|removed| removed.moves) {
         claim.action = Action::Abort;
         claim.remedies.push(Remedy::new(Goal::MOVE_DATA, Means::RunPrintedSteps));
         recreated.push(claim.id.clone());

@@ -78,7 +78,9 @@ impl Secrecy {
             }
             let untraced =
                 has_dropped_text(&ObjectId::of(pinned), path, value, rendered.as_ref().unwrap_or(&Value::Null));
-            if let Some((_, id)) = self.values.first().filter(|_| untraced) {
+            if let Some((_, id)) = self.values.first()
+                && untraced
+            {
                 return Some(format!("the live {path} may have come from {id}, and the patch is committed"));
             }
         }
@@ -149,6 +151,8 @@ fn has_dropped_text(id: &ObjectId, path: &FieldPath, live: &Value, rendered: &Va
 /// Every string and number in a value, as text, with its path.
 fn leaves(path: &FieldPath, value: &Value) -> Vec<(FieldPath, String)> {
     let mut found = Vec::new();
-    scalars(path, value, &mut |path, own| found.extend((!own.is_boolean()).then(|| (path.clone(), spelling(own)))));
+    scalars(path, value, &mut |path, scalar| {
+        found.extend((!scalar.is_boolean()).then(|| (path.clone(), spelling(scalar))))
+    });
     found
 }

@@ -163,7 +163,7 @@ fn overlay_that_patches_with(file: &Path) -> Option<PathBuf> {
     file.ancestors().skip(1).find_map(|folder| {
         let path = kustomize::kustomization_file(folder)?;
         let overlay = crate::manifest::parse(&input::file(&path).ok()?).ok()?.pop()?;
-        let is_it = |name: &str| folder.join(name).canonicalize().is_ok_and(|own| own == file);
+        let is_it = |name: &str| folder.join(name).canonicalize().is_ok_and(|found| found == file);
         kustomize::patch_files(&overlay).any(is_it).then_some(path)
     })
 }

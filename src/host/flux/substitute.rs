@@ -43,7 +43,7 @@ fn expression<'a>(text: &'a str, find: &mut dyn FnMut(&str, bool) -> Variable, d
     const MALFORMED: &str = "a `${` opens no variable; write `$${` to keep it";
     let (is_length, text) = text.strip_prefix('#').map_or((false, text), |rest| (true, rest));
     let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').ok_or(MALFORMED)?);
-    let operator = OPERATORS.into_iter().find(|own| rest.starts_with(own)).unwrap_or_default();
+    let operator = OPERATORS.into_iter().find(|operator| rest.starts_with(operator)).unwrap_or_default();
     if name.is_empty() || depth > MAX_DEPTH || (operator.is_empty() && !rest.starts_with('}')) {
         return Err(MALFORMED);
     }

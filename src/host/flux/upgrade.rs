@@ -233,11 +233,13 @@ impl Upgrade {
     /// into the earlier manifest of each object for which `takes` says so.
     pub(super) fn pin_previous(&self, session: &mut Session, takes: impl Fn(&Value, &Value) -> bool) {
         let namespace = session.namespace();
-        for (manifest, stated) in self.manifests.iter().zip(&self.stated).filter(|_| !self.committed.is_empty()) {
-            let last = session.live.previous(&session.live.locate(ObjectId::of(&manifest.value), &namespace));
-            if let Some(mut last) = last.filter(|last| takes(last, &self.stamps.on(manifest).value)) {
-                self.committed.iter().for_each(|patch| patch.apply(stated, &mut last));
-                session.live.add_previous(&last, &namespace);
+        if !self.committed.is_empty() {
+            for (manifest, stated) in self.manifests.iter().zip(&self.stated) {
+                let last = session.live.previous(&session.live.locate(ObjectId::of(&manifest.value), &namespace));
+                if let Some(mut last) = last.filter(|last| takes(last, &self.stamps.on(manifest).value)) {
+                    self.committed.iter().for_each(|patch| patch.apply(stated, &mut last));
+                    session.live.add_previous(&last, &namespace);
+                }
             }
         }
     }
@@ -349,7 +351,9 @@ impl Upgrade {
 
 /// The manifests with their pins and marks.
 pub(super) fn edited(outcome: &Outcome, judged: &[Manifest]) -> String {
-    kustomize::stream(outcome.objects.iter().map(|own| own.edited.as_ref().unwrap_or(&judged[own.index].value)))
+    kustomize::stream(
+        outcome.objects.iter().map(|object| object.edited.as_ref().unwrap_or(&judged[object.index].value)),
+    )
 }
 
 /// The Secrets of a namespace without Helm's records, if there is a cluster and the user may list them.

@@ -139,7 +139,8 @@ pub(crate) fn compose(release: &HelmRelease, sources: &[Source], preserved: &[Va
     preserved.iter().chain([&values]).for_each(|layer| merge(&mut file, layer));
     let mut integers = Vec::new();
     for Source { id, path, content, .. } in sources.iter().filter(|source| !source.path.steps().is_empty()) {
-        let Some(number) = content.iter().flatten().find(|own| path.get(&file) == Some(own)).and_then(Value::as_i64)
+        let Some(number) =
+            content.iter().flatten().find(|value| path.get(&file) == Some(value)).and_then(Value::as_i64)
         else {
             continue;
         };
@@ -225,11 +226,13 @@ fn split_escaped(text: &str, separator: char) -> Vec<String> {
 /// The left side of Helm's `--set`.
 fn target_path(text: &str) -> Option<FieldPath> {
     let mut steps = Vec::new();
-    for part in split_escaped(text, '.').iter().filter(|_| !text.is_empty()) {
-        let mut pieces = part.split('[');
-        steps.push(PathStep::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
-        for piece in pieces {
-            steps.push(PathStep::Index(piece.strip_suffix(']')?.parse().ok().filter(|index| *index <= MAX_INDEX)?));
+    if !text.is_empty() {
+        for part in split_escaped(text, '.').iter() {
+            let mut pieces = part.split('[');
+            steps.push(PathStep::Key(pieces.next().filter(|key| !key.is_empty())?.to_owned()));
+            for piece in pieces {
+                steps.push(PathStep::Index(piece.strip_suffix(']')?.parse().ok().filter(|index| *index <= MAX_INDEX)?));
+            }
         }
     }
     (steps.len() <= manifest::MAX_DEPTH).then(|| steps.into_iter().collect())

@@ -74,7 +74,7 @@ impl Pending {
     /// and Flux's are told from the live objects.
     fn field_manager(&self) -> Option<String> {
         let manager = text(items(&self.stored, "/metadata/managedFields").first()?, "/manager");
-        let is_known = ["helm", "kubectl"].iter().any(|own| manager.to_lowercase().starts_with(own));
+        let is_known = ["helm", "kubectl"].iter().any(|known| manager.to_lowercase().starts_with(known));
         (!is_known).then(|| manager.to_owned())
     }
 }
@@ -89,7 +89,9 @@ impl Gate {
         let cluster = self.cluster.on_behalf_of(Requester::new(user, pending.kind, MAX_RECORD_BYTES), timeout);
         let mut live = Live::default();
         // An upgrade starts from the deployed revision, but a rollback from the last, and removes what that added.
-        if let Some(last) = pending.predecessor().filter(|_| pending.is_rollback) {
+        if let Some(last) = pending.predecessor()
+            && pending.is_rollback
+        {
             cluster.look_up(&[Query::Release(pending.release.clone())], &mut live).map_err(|why| why.to_string())?;
             if let Some(stored) = cluster.get("v1", &last).map_err(|why| why.to_string())?.present() {
                 Record::unpack(&stored, MAX_RECORD_BYTES)?.add_manifests(&pending.release, &mut live);
@@ -136,7 +138,9 @@ fn manifests(record: &Record) -> Result<Vec<Manifest>, String> {
     for (text, path) in texts {
         let read = Stream::read(text).map_err(|error| format!("its manifests cannot be read: {error}"))?;
         all.extend(
-            read.into_manifests().into_iter().map(|own| Manifest { source: path.cloned().or(own.source), ..own }),
+            read.into_manifests()
+                .into_iter()
+                .map(|manifest| Manifest { source: path.cloned().or(manifest.source), ..manifest }),
         );
     }
     Ok(all)

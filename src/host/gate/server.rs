@@ -194,7 +194,7 @@ async fn review(
     deadline: Instant,
 ) -> (Decision, AdmissionResponse) {
     let response = AdmissionResponse::from(&request);
-    let created = request.object.filter(|_| request.operation == Operation::Create);
+    let created = if request.operation == Operation::Create { request.object } else { None };
     let namespace = request.namespace.unwrap_or_default();
     let Some(pending) = created.and_then(|object| Pending::of(serde_json::to_value(object).ok()?, &namespace)) else {
         return (Decision::Ignored, response);

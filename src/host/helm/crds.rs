@@ -40,7 +40,10 @@ pub(super) fn beside(run: &HelmCall, flags: &HelmFlags, upgrade: impl FnOnce() -
     let line = CommandLine::read(&run.words, &|_| false);
     let chart = line.operands.last().map(|(_, chart)| chart.as_str()).filter(|chart| may_have_crds(Path::new(chart)));
     let is_wanted = run.invocation.verb != HelmVerb::Template && line.switch("skip-crds") != Some(true);
-    let Some(chart) = chart.filter(|_| is_wanted && line.operands.len() > 1) else { return upgrade() };
+    let Some(chart) = chart else { return upgrade() };
+    if !is_wanted || line.operands.len() <= 1 {
+        return upgrade();
+    }
     let show = [vec!["show".to_owned(), "crds".to_owned(), chart.to_owned()], spelt(&line, &SOURCE)].concat();
     let (shown, status) = parallel::beside(|| read(&[show.clone(), spelt(&line, &ACCESS)].concat()), upgrade);
     let warning = match shown.and_then(|definitions| compare(&definitions, &show, run, flags)) {

@@ -75,7 +75,7 @@ impl<'a> Call<'a> {
             return Err(wrong(place.clone(), "this is not a Kubernetes object"));
         }
         let manifest = |value: Value| Manifest {
-            source: results::file_annotation(&value, "path").filter(|_| !from_kustomize).map(str::to_owned),
+            source: if from_kustomize { None } else { results::file_annotation(&value, "path").map(str::to_owned) },
             value,
             line: 1,
         };
@@ -205,7 +205,9 @@ impl<'a> Call<'a> {
         });
         let (place, read) = (&FieldPath::of(&["results"]), &self.list["results"]);
         let changes = edited.chain(results.iter().map(|new| Change { place, read, new }));
-        Box::new(self.stream.splice_list(&Vec::from_iter(changes.filter(|own| own.read != own.new))).into_iter())
+        Box::new(
+            self.stream.splice_list(&Vec::from_iter(changes.filter(|change| change.read != change.new))).into_iter(),
+        )
     }
 
     fn into_list(mut self, mut edits: BTreeMap<usize, Value>, results: Option<Value>) -> Value {

@@ -87,10 +87,9 @@ fn with_finding(mut result: Value, object: &Judged, finding: &Finding) -> Value 
     }
     result["field"] = json!({"path": printable(&finding.path.to_string())});
     // A tool may write the proposed value into the manifest, so it is given only where that resolves the conflict.
-    let proposed = scalar(&finding.live).filter(|_| {
-        object.verdict == Verdict::Immutable
-            && (object.action == Action::Pin || object.remedies.iter().any(|way| way.action == Some(Action::Pin)))
-    });
+    let can_be_pinned =
+        object.action == Action::Pin || object.remedies.iter().any(|way| way.action == Some(Action::Pin));
+    let proposed = if object.verdict == Verdict::Immutable && can_be_pinned { scalar(&finding.live) } else { None };
     for (key, value) in [("currentValue", scalar(&finding.desired)), ("proposedValue", proposed)] {
         if let Some(value) = value {
             result["field"][key] = value.clone();

@@ -163,7 +163,10 @@ fn in_new_version(upgrade: &Upgrade) -> Vec<Delete> {
 /// Helm undoes a failure by an uninstall or a rollback, and both delete what the attempt has adopted.
 fn adopted(upgrade: &Upgrade) -> Vec<Delete> {
     let run = upgrade.run;
-    let Some(release) = run.target.release.as_ref().filter(|_| run.applier.undoes_failure) else { return Vec::new() };
+    let Some(release) = run.target.release.as_ref() else { return Vec::new() };
+    if !run.applier.undoes_failure {
+        return Vec::new();
+    }
     let is_install =
         run.applier.operation == Operation::Install || upgrade.live.releases.get(release) == Some(&Release::Absent);
     let mut deletes = Vec::new();

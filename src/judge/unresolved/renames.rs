@@ -77,7 +77,7 @@ impl Renames {
 
     /// Whether an item that is only a reference by name may yet become one of `live`.
     pub(super) fn may_merge_with(&self, item: &Value, live: &[Value]) -> bool {
-        let is_live = |target: &Target| live.iter().any(|own| target.may_be_called(text(own, "/name")));
+        let is_live = |target: &Target| live.iter().any(|object| target.may_be_called(text(object, "/name")));
         item.as_object().is_some_and(|fields| fields.len() == 1)
             && self.0.get(text(item, "/name")).is_some_and(|targets| targets.iter().any(is_live))
     }
@@ -150,19 +150,22 @@ fn misleads_a_dry_run(request: &ApplyRequest, has_references: bool) -> bool {
 /// A binding with the names and namespaces that kustomize is about to give the ServiceAccounts among its subjects.
 pub(crate) fn with_final_subjects(upgrade: &Upgrade, binding: &Value) -> Value {
     let mut binding = binding.clone();
-    for subject in items_mut(&mut binding, "/subjects").filter(|_| upgrade.run.input.may_be_renamed) {
-        let is_named = |Rendered { id, manifest, .. }: &&Rendered| {
-            let had = |key, now: &str, wanted| {
-                now == wanted || annotation(manifest, key).is_some_and(|all| all.split(',').any(|own| own == wanted))
+    if upgrade.run.input.may_be_renamed {
+        for subject in items_mut(&mut binding, "/subjects") {
+            let is_named = |Rendered { id, manifest, .. }: &&Rendered| {
+                let had = |key, now: &str, wanted| {
+                    now == wanted
+                        || annotation(manifest, key).is_some_and(|all| all.split(',').any(|listed| listed == wanted))
+                };
+                let namespace = text(subject, "/namespace");
+                (id.is("", "ServiceAccount") && subject["kind"] == "ServiceAccount")
+                    && had(PREVIOUS_NAMES, &id.name, text(subject, "/name"))
+                    && (namespace.is_empty()
+                        || had(PREVIOUS_NAMESPACES, id.namespace.as_deref().unwrap_or_default(), namespace))
             };
-            let namespace = text(subject, "/namespace");
-            (id.is("", "ServiceAccount") && subject["kind"] == "ServiceAccount")
-                && had(PREVIOUS_NAMES, &id.name, text(subject, "/name"))
-                && (namespace.is_empty()
-                    || had(PREVIOUS_NAMESPACES, id.namespace.as_deref().unwrap_or_default(), namespace))
-        };
-        if let Some(Rendered { id, .. }) = upgrade.objects.iter().find(is_named) {
-            (subject["name"], subject["namespace"]) = (id.name.clone().into(), id.namespace.clone().into());
+            if let Some(Rendered { id, .. }) = upgrade.objects.iter().find(is_named) {
+                (subject["name"], subject["namespace"]) = (id.name.clone().into(), id.namespace.clone().into());
+            }
         }
     }
     binding

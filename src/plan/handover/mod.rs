@@ -13,6 +13,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Facts;
+use crate::kinds::workload::has_same_selector;
 use crate::model::object::{ObjectId, uid};
 
 pub(crate) use bridge::Bridge;
@@ -44,7 +45,10 @@ impl Handover {
         if self.goes_back {
             // The undo assesses each workload anew.
             for workload in &mut reversed.workloads {
-                if let Some(now) = facts.reread(&workload.from)? {
+                // Someone may have created the replacement again meanwhile.
+                let is_to_go =
+                    |now: &Value| uid(now) == uid(&workload.from) || !has_same_selector(now, &workload.next.body);
+                if let Some(now) = facts.by_name(&workload.from)?.filter(is_to_go) {
                     workload.from = now;
                 }
             }

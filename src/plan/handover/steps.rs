@@ -46,6 +46,8 @@ impl Found {
 /// The places of the workloads and bridges that one wave sees to.
 #[derive(Clone, Default)]
 struct Wave {
+    /// A rollout would replace labelled pods with unlabelled ones, so it stops before the first of its bridges opens.
+    freezes: Vec<usize>,
     opens: Vec<usize>,
     hands_over: Vec<usize>,
     closes: Vec<usize>,
@@ -57,11 +59,13 @@ pub(in crate::plan) fn all(steps: &mut Steps, handover: &Handover, found: &Found
     // Pods that have come since an earlier run was killed are served first, whatever stands in the way then.
     add_for_bridges(steps, handover, &found.open_bridges, Act::LabelPods, false);
     for wave in waves(handover, found) {
+        for at in wave.freezes {
+            steps.add_for(&handover.workloads[at].from, Act::Freeze(at));
+        }
         add_for_bridges(steps, handover, &wave.opens, Act::LabelPods, true);
         add_for_bridges(steps, handover, &wave.opens, Act::OpenBridge, true);
         for at in wave.hands_over {
             let workload = &handover.workloads[at];
-            steps.add_for(&workload.from, Act::Freeze(at));
             steps.add_for(&workload.from, Act::Orphan(at));
             if workload.relabels() {
                 steps.add_for(&workload.from, Act::Relabel(at));
@@ -95,12 +99,16 @@ fn waves(handover: &Handover, found: &Found) -> Vec<Wave> {
     let count = handover.workloads.len();
     let wave_of = |workload: usize| workload / WORKLOADS_IN_A_WAVE;
     let mut waves = vec![Wave::default(); count.div_ceil(WORKLOADS_IN_A_WAVE)];
-    let mut released_in = Vec::from_iter((0..count).map(wave_of));
+    let mut frozen_in = Vec::from_iter((0..count).map(wave_of));
+    let mut released_in = frozen_in.clone();
     for (at, bridge) in handover.bridges.iter().enumerate() {
         let last = bridge.workloads.iter().copied().map(wave_of).max().unwrap_or(0);
         // A successor that is already rolling would lose its new pods behind a bridge that is opened again.
         if let Some(first) = bridge.workloads.iter().find(|workload| !found.adopted.contains(workload)) {
             waves[wave_of(*first)].opens.push(at);
+            for workload in &bridge.workloads {
+                frozen_in[*workload] = frozen_in[*workload].min(wave_of(*first));
+            }
         }
         waves[last].closes.push(at);
         for workload in &bridge.workloads {
@@ -108,6 +116,7 @@ fn waves(handover: &Handover, found: &Found) -> Vec<Wave> {
         }
     }
     for (workload, wave) in released_in.into_iter().enumerate() {
+        waves[frozen_in[workload]].freezes.push(workload);
         waves[wave_of(workload)].hands_over.push(workload);
         waves[wave].releases.push(workload);
     }

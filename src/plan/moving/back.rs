@@ -38,10 +38,9 @@ pub(in crate::plan) fn steps(steps: &mut Steps, journal: &Journal, heading: Head
         return resume(steps, heading);
     }
     steps.phase = Phase::Switching;
-    if journal.progress.stage != Stage::Switching {
-        steps.add(Act::PauseWriters);
-        steps.add(Act::Record(heading.at(Stage::Switching)));
-    }
+    // Someone may have started a writer that an interrupted run had paused.
+    steps.add(Act::PauseWriters);
+    steps.add(Act::Record(heading.at(Stage::Switching)));
     switch(steps, &journal.data_move, heading, run);
 }
 
@@ -64,6 +63,10 @@ pub(in crate::plan) fn sections(
             Review::refused(Obstacle::HasThirdVolume)
         } else if let Some(moved) = moved {
             let mut review = review_removal(facts, claim, &moved)?;
+            // The pods get their owner back first. The pause then looks at the writers again.
+            if journal.progress.stage == Stage::HandingOver {
+                review.obstacles.retain(|obstacle| !matches!(obstacle, Obstacle::Hazard(_)));
+            }
             if !is_cleared {
                 review.obstacles.extend(obstacle_to_return(facts, run, claim, &moved)?);
             }

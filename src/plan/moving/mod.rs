@@ -160,7 +160,7 @@ impl ClaimMove {
     }
 
     pub(super) fn image(&self) -> &str {
-        text(&self.job, "/spec/template/spec/containers/0/image")
+        text(&self.job["spec"]["template"]["spec"]["containers"][0], "/image")
     }
 
     /// The claim of the target's name, if it has the new volume.

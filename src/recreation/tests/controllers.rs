@@ -59,11 +59,16 @@ impl World {
         self.look_for_harm();
     }
 
-    /// Enough turns for any rollout of these tests.
+    /// Takes turns until no controller has anything left to do.
     pub(super) fn settle(&mut self) {
-        for _ in 0..16 {
+        for _ in 0..100 {
+            let before = (self.version, self.objects.len());
             self.take_turn();
+            if before == (self.version, self.objects.len()) {
+                return;
+            }
         }
+        panic!("the controllers do not come to rest");
     }
 
     pub(super) fn endpoints(&self, service: &Value) -> Vec<Value> {
@@ -85,7 +90,9 @@ impl World {
         let going = Vec::from_iter(self.objects.values().filter(|object| is_terminating(object)).cloned());
         for object in going {
             if finalizers(&object).contains(&"orphan") {
-                for mut dependent in Vec::from_iter(self.objects.values().filter(|it| is_owned_by(it, &object)).cloned()) {
+                for mut dependent in
+                    Vec::from_iter(self.objects.values().filter(|it| is_owned_by(it, &object)).cloned())
+                {
                     FieldPath::of(&["metadata", "ownerReferences"]).remove(&mut dependent);
                     self.put(dependent);
                 }
@@ -96,7 +103,8 @@ impl World {
             }
         }
         let alive = BTreeSet::from_iter(self.objects.values().map(|object| uid(object).to_owned()));
-        let has_lost_owner = |object: &&Value| controller_of(object).is_some_and(|owner| !alive.contains(text(owner, "/uid")));
+        let has_lost_owner =
+            |object: &&Value| controller_of(object).is_some_and(|owner| !alive.contains(text(owner, "/uid")));
         for id in Vec::from_iter(self.objects.values().filter(has_lost_owner).map(ObjectId::of)) {
             self.delete(&id);
         }
@@ -149,7 +157,8 @@ impl World {
             }});
             set["spec"]["selector"]["matchLabels"][HASH_LABEL] = json!(hash);
             set["spec"]["template"]["metadata"]["labels"][HASH_LABEL] = json!(hash);
-            set["metadata"] = json!({"name": format!("{}-{hash}", name(&deployment)), "labels": labels(&set["spec"]["template"])});
+            set["metadata"] =
+                json!({"name": format!("{}-{hash}", name(&deployment)), "labels": labels(&set["spec"]["template"])});
             self.create(owned(set, &deployment));
         }
         self.report(deployment.clone(), sets.iter().map(ready_pods).sum());
@@ -186,7 +195,8 @@ impl World {
             }
         }
         let ready = pods.iter().filter(|pod| serves(pod) && stateful_set::wants(&set, pod)).count() as u64;
-        let outdated = Vec::from_iter(pods.iter().filter(|pod| labels(pod).get(REVISION_LABEL) != Some(&json!(update))));
+        let outdated =
+            Vec::from_iter(pods.iter().filter(|pod| labels(pod).get(REVISION_LABEL) != Some(&json!(update))));
         let rolls = set["spec"]["updateStrategy"]["type"] != "OnDelete" && ready == wanted;
         let may_roll = |pod: &&&Value| names.iter().skip(partition as usize).any(|known| known == name(pod));
         if rolls && let Some(pod) = outdated.iter().rfind(may_roll) {
@@ -194,6 +204,7 @@ impl World {
         }
         set["status"]["currentRevision"] = json!(if rolls && outdated.is_empty() { &update } else { &current });
         set["status"]["updateRevision"] = json!(update);
+        set["status"]["updatedReplicas"] = json!(pods.len() - outdated.len());
         self.report(set, ready);
     }
 
@@ -222,7 +233,9 @@ impl World {
             let claim = format!("{}-{pod_name}", name(template));
             if self.named(claim::KIND, &claim).is_none() {
                 let metadata = json!({"name": claim, "namespace": namespace(set)});
-                self.create(json!({"apiVersion": "v1", "kind": claim::KIND, "metadata": metadata, "spec": template["spec"]}));
+                self.create(
+                    json!({"apiVersion": "v1", "kind": claim::KIND, "metadata": metadata, "spec": template["spec"]}),
+                );
             }
             volumes.push(json!({"name": name(template), "persistentVolumeClaim": {"claimName": claim}}));
         }
@@ -240,7 +253,13 @@ impl World {
     fn run_volume(&mut self, mut disk: Value) {
         let holder = volume::claim_uid(&disk);
         let is_held = self.all(claim::KIND).iter().any(|claim| uid(claim) == holder);
-        let phase = if is_held { "Bound" } else if holder.is_empty() { "Available" } else { "Released" };
+        let phase = if is_held {
+            "Bound"
+        } else if holder.is_empty() {
+            "Available"
+        } else {
+            "Released"
+        };
         if phase == "Released" && !volume::is_retained(&disk) {
             self.disks.remove(name(&disk));
             self.objects.remove(&ObjectId::of(&disk));
@@ -277,7 +296,8 @@ impl World {
 
     /// A pod gets a node in one turn, if it can mount its claims, and runs from the next.
     fn run_pod(&mut self, mut pod: Value) {
-        let claims = Vec::from_iter(claims_of(&pod).into_iter().map(|name| self.named(claim::KIND, name).unwrap_or_default()));
+        let claims =
+            Vec::from_iter(claims_of(&pod).into_iter().map(|name| self.named(claim::KIND, name).unwrap_or_default()));
         if pod["spec"]["nodeName"].is_null() {
             if claims.iter().all(|claim| claim::is_bound(claim) && !is_terminating(claim)) {
                 pod["spec"]["nodeName"] = "node".into();

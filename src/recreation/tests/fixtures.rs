@@ -43,7 +43,9 @@ fn manifests(namespace: &str, app: &str, class: Option<&str>) -> Vec<Value> {
     if let Some(class) = class {
         pod["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
         pod["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
-        all.push(json!({"apiVersion": "v1", "kind": claim::KIND, "metadata": metadata("data"), "spec": claim_spec(class)}));
+        all.push(
+            json!({"apiVersion": "v1", "kind": claim::KIND, "metadata": metadata("data"), "spec": claim_spec(class)}),
+        );
     }
     let labels = json!({"app": app});
     all.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata("web"),

@@ -33,7 +33,7 @@ pub(super) struct Memory {
 #[derive(Default)]
 pub(super) struct World {
     pub(super) objects: BTreeMap<ObjectId, Value>,
-    version: u64,
+    pub(super) version: u64,
     /// Each pod that was ever created, with the version at that time.
     created_pods: Vec<(u64, Value)>,
     /// The rows on each volume.
@@ -146,7 +146,9 @@ impl World {
 impl Memory {
     pub(super) fn new(seed: u64) -> Self {
         let mut world = World::default();
-        world.put(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system", "uid": CLUSTER_UID}}));
+        world.put(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system", "uid": CLUSTER_UID}}),
+        );
         for class in ["slow", "fast"] {
             let metadata = json!({"name": class});
             world.create(json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "memory.test"}));
@@ -206,7 +208,8 @@ impl Reader for Memory {
 fn matches(query: &str, object: &Value) -> bool {
     let labels = labels(object);
     query.split_terminator(',').all(|term| {
-        let (key, value) = term.split_once('=').or_else(|| term.split_once(" in (")).expect("the term is of a known form");
+        let (key, value) =
+            term.split_once('=').or_else(|| term.split_once(" in (")).expect("the term is of a known form");
         labels.get(key).is_some_and(|found| found == value.trim_end_matches(')'))
     })
 }
@@ -253,7 +256,8 @@ impl ApiServer for Memory {
         let mut world = self.request()?;
         let Some(mut object) = world.objects.get(id).cloned() else { return Ok(refused(404, "NotFound")) };
         let wanted = options.preconditions.clone().unwrap_or_default();
-        let is_other_version = wanted.resource_version.is_some_and(|version| object["metadata"]["resourceVersion"] != version);
+        let is_other_version =
+            wanted.resource_version.is_some_and(|version| object["metadata"]["resourceVersion"] != version);
         if wanted.uid.is_some_and(|wanted| wanted != uid(&object)) || is_other_version {
             return Ok(refused(409, "Conflict"));
         }

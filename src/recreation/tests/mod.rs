@@ -78,7 +78,7 @@ impl Site {
     }
 
     fn api(&self) -> Api<'_> {
-        Api::new(&self.cluster, Duration::from_secs(5), Vec::new(), |text| log::debug!("{text}"))
+        Api::new(&self.cluster, Duration::from_secs(5), Vec::new(), |_| {})
     }
 
     fn store(&self) -> Store {
@@ -94,7 +94,8 @@ impl Site {
 
     /// The rules stand in for the server's dry runs.
     fn plan(&self, runs: &Runs) -> Result<Plan> {
-        let manifests = Vec::from_iter(self.after.iter().map(|value| Manifest { value: value.clone(), source: None, line: 1 }));
+        let manifests =
+            Vec::from_iter(self.after.iter().map(|value| Manifest { value: value.clone(), source: None, line: 1 }));
         let mut live = Live::from_objects(self.cluster.world().objects.values())?;
         let mut outcome = check::check_with(&manifests, &mut live, &self.request, None)?;
         ensure!(outcome.exit_code() == 0, "{}", report::text::render(&outcome, &Default::default()));

@@ -20,7 +20,12 @@ fn workload(kind: &str, name: &str, app: &str, image: &str) -> Vec<Value> {
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": image}]}});
     vec![
         object("v1", "Service", name, json!({"selector": labels, "ports": [{"port": 80}]})),
-        object("apps/v1", kind, name, json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template})),
+        object(
+            "apps/v1",
+            kind,
+            name,
+            json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template}),
+        ),
     ]
 }
 
@@ -40,13 +45,15 @@ fn stateful_set(app: &str, image: &str, class: &str) -> Vec<Value> {
 fn with_claim(app: &str, class: &str) -> Vec<Value> {
     let mut objects = workload("Deployment", "web", app, "web:1");
     mount_data(&mut objects[1]);
-    objects[1]["spec"]["template"]["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    objects[1]["spec"]["template"]["spec"]["volumes"] =
+        json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     objects.push(object("v1", "PersistentVolumeClaim", "data", claim_spec(class)));
     objects
 }
 
 pub(super) fn new_selectors(count: usize) -> Versions {
-    let all = |app, image| Vec::from_iter((0..count).flat_map(|at| workload("Deployment", &format!("web{at}"), app, image)));
+    let all =
+        |app, image| Vec::from_iter((0..count).flat_map(|at| workload("Deployment", &format!("web{at}"), app, image)));
     (all("a", "web:1"), all("b", "web:2"))
 }
 

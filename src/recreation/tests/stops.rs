@@ -2,12 +2,13 @@
 //!
 //! `HOLDFAST_SEED` picks who acts at which point, and when the controllers get their turns.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::memory::World;
 use super::scenarios::{self, Versions};
 use super::{Death, Site};
 use crate::kinds::workload::wanted_pods;
-use crate::model::object::{ObjectId, name, text};
+use crate::model::object::{ObjectId, is_terminating, name, text};
 use crate::plan::trace::STOPPED;
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +46,7 @@ fn meddle(site: &Site, meddling: Meddling) {
         Meddling::Repairing => {
             for manifest in site.after.iter().filter(|manifest| manifest["spec"]["replicas"].is_u64()) {
                 match world.named(text(manifest, "/kind"), name(manifest)) {
+                    Some(live) if lacks_claims(&world, &live) => {}
                     Some(live) => world.patch(&live, json!({"spec": {"replicas": 2}})),
                     // A person who is in a hurry would take a StatefulSet's pods down with a new version.
                     None if manifest["kind"] == "Deployment" => drop(world.create(manifest.clone())),
@@ -60,6 +62,12 @@ fn meddle(site: &Site, meddling: Meddling) {
         }
     }
     world.settle();
+}
+
+/// A StatefulSet that is started while a claim of its own is missing makes an empty one. That has a test of its own.
+fn lacks_claims(world: &World, workload: &Value) -> bool {
+    let is_there = |name| world.named("PersistentVolumeClaim", name).is_some_and(|claim| !is_terminating(&claim));
+    workload["kind"] == "StatefulSet" && !["data-db-0", "data-db-1"].into_iter().all(is_there)
 }
 
 /// One round: `death` stops the recreation, or with `in_restore` the restore that follows it. It tells whether the
@@ -84,11 +92,8 @@ fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddlin
     site.apply(if way == Way::On { &site.after } else { &site.before });
     site.assert_serves();
     site.assert_has_rows(if way == Way::On && !in_restore { usize::MAX } else { first_rows });
-    let world = site.cluster.world();
-    // Only a move has downtime, and only a move makes more volumes than claims or stops a workload.
-    if world.all("Event").is_empty() && world.disks.len() == world.all("PersistentVolumeClaim").len() {
-        assert_eq!(world.dark_turns, 0, "a Service has lost its pods");
-    }
+    let moves_data = site.after.iter().any(|manifest| manifest.to_string().contains("fast"));
+    assert!(moves_data || site.cluster.world().dark_turns == 0, "a Service has lost its pods");
     has_ended
 }
 
@@ -139,6 +144,38 @@ fn a_move_and_a_hand_over_lose_no_row_wherever_they_stop() {
 #[test]
 fn a_move_of_a_stateful_set_loses_no_row_wherever_it_stops() {
     stop_everywhere(&scenarios::new_class_of_a_set());
+}
+
+#[test]
+fn a_set_that_is_started_on_empty_claims_stops_the_run_until_those_are_deleted() {
+    let site = Site::running(1, scenarios::new_class_of_a_set());
+    let runs = site.unfinished().expect("there is no run yet");
+    let plan = site.plan(&runs).expect("it can be planned");
+    let deleted = plan.steps.iter().position(|step| step.act.name() == "end-standstill").expect("a move has that");
+    site.die(runs, &plan, Death::AfterStep(deleted + 1));
+    let scale = |replicas: u64| {
+        let mut world = site.cluster.world();
+        let set = world.all("StatefulSet").remove(0);
+        world.patch(&set, json!({"spec": {"replicas": replicas}}));
+        world.settle();
+    };
+    let rows = site.cluster.world().rows.len();
+    scale(2);
+    let error = site.recreate().expect_err("the claims are not those of the move");
+    assert!(format!("{error:#}").contains("delete that claim"), "{error:#}");
+
+    scale(0);
+    let mut world = site.cluster.world();
+    for claim in world.all("PersistentVolumeClaim") {
+        world.delete(&ObjectId::of(&claim));
+    }
+    world.rows.truncate(rows);
+    world.settle();
+    drop(world);
+    site.recreate().expect("the way is clear");
+    site.apply(&site.after);
+    site.assert_serves();
+    site.assert_has_rows(usize::MAX);
 }
 
 #[test]

@@ -256,7 +256,7 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::CreatedByOther => "Something else has created it again.".to_owned(),
         Obstacle::StillBeingDeleted => "It is still being deleted, which cannot be undone.".to_owned(),
         Obstacle::GoesBackWith(id) => format!("Its pods go back together with those of {id}."),
-        Obstacle::HasThirdVolume => "It has another volume by now than the one that its data moved to.".to_owned(),
+        Obstacle::HasThirdVolume => "It has another volume by now than the one that its data moved to. Stop what uses that claim, and delete it first.".to_owned(),
         Obstacle::WouldRunAgain => "It had ended, and would run again.".to_owned(),
         Obstacle::VolumeIsGone(volume) | Obstacle::OldVolumeIsGone(volume) => {
             format!("Its volume {volume} is deleted, or belongs to another claim.")

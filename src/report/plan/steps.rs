@@ -32,7 +32,7 @@ pub(super) fn words(step: &Step) -> String {
         Act::LabelPods(_) => format!("give the pods of {it} a temporary label"),
         Act::OpenBridge(_) => format!("have {it} select its pods whichever labels they have"),
         Act::AwaitWatchers => "give controllers time to see that".to_owned(),
-        Act::Freeze(_) => format!("hold {it} still"),
+        Act::Freeze(_) => format!("stop any rollout of {it}"),
         Act::Orphan(_) => format!("delete {it}, and leave its pods running"),
         Act::Relabel(_) => format!("give the pods of {it} their new labels"),
         Act::Adopt(_) => format!("create {it}, which takes the pods over"),

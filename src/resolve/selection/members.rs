@@ -36,10 +36,13 @@ impl Member<'_> {
     /// The labels of its running pods that its successors would lose, and need in order to meet a selector.
     pub(super) fn labels_to_keep(&self, selector: &Selector) -> Labels {
         let rolls = self.pinned && !Kind::for_id(self.id).family.runs_once();
-        let lost = selector.0.iter().filter(|own| rolls && !own.negated && !self.next.contains_key(own.label()));
-        let mut kept = Labels::from_iter(
-            lost.filter_map(|own| Some((own.label().to_owned(), self.running.as_ref()?.get(own.label())?.clone()))),
-        );
+        let lost = selector
+            .0
+            .iter()
+            .filter(|requirement| rolls && !requirement.negated && !self.next.contains_key(requirement.label()));
+        let mut kept = Labels::from_iter(lost.filter_map(|requirement| {
+            Some((requirement.label().to_owned(), self.running.as_ref()?.get(requirement.label())?.clone()))
+        }));
         kept.retain(|_, value| !withheld::is_in(value));
         kept
     }
@@ -97,7 +100,7 @@ impl<'a> Members<'a> {
                 next: read(state.manifest()),
                 running: live.is_object().then(|| read(&live)),
                 pinned: state.pinned.is_some() && has_pinned_labels(*state),
-                lasting: own_selector.0.into_iter().map(|own| own.key).collect(),
+                lasting: own_selector.0.into_iter().map(|requirement| requirement.key).collect(),
             };
             members.index.push([&member.wanted, &member.next].into_iter().chain(&member.running));
             members.templates.push([&member.wanted, &member.next]);

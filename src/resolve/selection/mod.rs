@@ -58,7 +58,8 @@ pub(super) fn repair(upgrade: &Upgrade, states: &[State], outside: &Outside) -> 
         return Ok(Repairs::default());
     }
     let mut members = Members::new(upgrade, states);
-    let fields = Vec::from_iter(states.iter().map(|own| selectors::fields(&own.rendered.id, own.rendered.manifest)));
+    let fields =
+        Vec::from_iter(states.iter().map(|state| selectors::fields(&state.rendered.id, state.rendered.manifest)));
     let mut kept = Vec::new();
     // A label that pods keep for one selector can matter to any other. Pods only gain labels, so this ends.
     loop {

@@ -112,9 +112,11 @@ impl<'a> Outside<'a> {
         // A file's objects may leave their namespace out.
         let locate = |id| self.upgrade.live.locate(id, namespace.unwrap_or_default());
         let objects = || lists.iter().flat_map(|list| list.iter());
-        let dropped = BTreeSet::from_iter(objects().filter(|own| self.is_dropped(own)).map(ObjectId::of));
+        let dropped = BTreeSet::from_iter(objects().filter(|object| self.is_dropped(object)).map(ObjectId::of));
         let is_own = |id: ObjectId| self.upgrade.rendered(&id).is_some() || dropped.contains(&id);
-        for object in objects().filter(|own| !has_ended(own) && !lineage(own).into_iter().map(locate).any(is_own)) {
+        for object in
+            objects().filter(|object| !has_ended(object) && !lineage(object).into_iter().map(locate).any(is_own))
+        {
             let id = locate(ObjectId::of(object));
             let labels = labelled(&id).map(|(_, read)| read(object)).unwrap_or_default();
             strangers.index.push([&labels]);
@@ -133,10 +135,12 @@ impl<'a> Outside<'a> {
 
     /// Finds the selectors of other objects that pick pinned pods only for their mix of live and rendered labels.
     pub(super) fn check_selectors(&self, members: &Members, repairs: &mut Repairs) -> Result<(), ServerError> {
-        let is_mixed = |own: &Member| own.pinned && own.next != own.wanted && own.running.as_ref() != Some(&own.next);
-        let mixed = members.all.iter().filter(|own| own.target == Selected::Pods && is_mixed(own));
+        let is_mixed = |member: &Member| {
+            member.pinned && member.next != member.wanted && member.running.as_ref() != Some(&member.next)
+        };
+        let mixed = members.all.iter().filter(|member| member.target == Selected::Pods && is_mixed(member));
         let mut unknown = HashMap::new();
-        for namespace in BTreeSet::from_iter(mixed.clone().map(|own| own.id.namespace.as_deref())) {
+        for namespace in BTreeSet::from_iter(mixed.clone().map(|member| member.id.namespace.as_deref())) {
             for (api_version, kind) in SELECTING {
                 let objects = match self.reader.list(api_version, kind, namespace)? {
                     List::Known(objects) => objects,
@@ -150,8 +154,11 @@ impl<'a> Outside<'a> {
                     let is_stranger = self.upgrade.rendered(&id).is_none() && !self.is_dropped(object);
                     for field in if is_stranger { selectors::fields(&id, object) } else { Vec::new() } {
                         let picks = |labels: &Labels| field.selector.selects(labels);
-                        let is_caught = |own: &Member| {
-                            is_mixed(own) && picks(&own.next) && !picks(&own.wanted) && !own.running.iter().any(picks)
+                        let is_caught = |member: &Member| {
+                            is_mixed(member)
+                                && picks(&member.next)
+                                && !picks(&member.wanted)
+                                && !member.running.iter().any(picks)
                         };
                         let why = format!(
                             "its pods would have both live and rendered labels, and so fall under {} of {id}, which \
@@ -159,9 +166,11 @@ impl<'a> Outside<'a> {
                             field.path
                         );
                         let reach = self.reach(&field, members)?;
-                        let caught =
-                            members.near(&field, &reach, &field.selector).into_iter().filter(|(_, own)| is_caught(own));
-                        repairs.impossible.extend(caught.map(|(_, own)| (own.at, why.clone())));
+                        let caught = members
+                            .near(&field, &reach, &field.selector)
+                            .into_iter()
+                            .filter(|(_, member)| is_caught(member));
+                        repairs.impossible.extend(caught.map(|(_, member)| (member.at, why.clone())));
                     }
                 }
             }

@@ -71,7 +71,7 @@ impl<'a> Site<'a> {
         live: impl FnOnce() -> &'b Value,
     ) -> Option<Self> {
         let (id, rendered) = (&state.rendered.id, &field.selector);
-        let held = Some(field.style.read(field.path.get(state.manifest())?)).filter(|own| own != rendered);
+        let held = Some(field.style.read(field.path.get(state.manifest())?)).filter(|selector| selector != rendered);
         // A Job or a Pod that keeps its own scheduling has been placed by it.
         if rendered.0.is_empty() || (held.is_some() && Kind::for_id(id).family.runs_once()) {
             return None;
@@ -107,16 +107,17 @@ impl<'a> Site<'a> {
 
     /// The live selector that this one succeeds. In a list it may have had another place.
     fn counterpart(&self, live: &Value, siblings: &[Field]) -> Option<(Selector, Value)> {
-        let is_like = |own: &Field| own.pattern == self.field.pattern && own.scope == self.field.scope;
+        let is_like = |other: &Field| other.pattern == self.field.pattern && other.scope == self.field.scope;
         let mut all = selectors::fields(self.id, live);
         all.retain(is_like);
-        let in_place = |own: &&Field| own.path == self.field.path;
+        let in_place = |other: &&Field| other.path == self.field.path;
         let mut gone =
-            all.iter().filter(|own| !siblings.iter().any(|new| is_like(new) && new.selector == own.selector));
-        let picks_running =
-            |own: &&Field| self.pinned.iter().flat_map(|member| &member.running).any(|pod| own.selector.selects(pod));
+            all.iter().filter(|earlier| !siblings.iter().any(|new| is_like(new) && new.selector == earlier.selector));
+        let picks_running = |earlier: &&Field| {
+            self.pinned.iter().flat_map(|member| &member.running).any(|pod| earlier.selector.selects(pod))
+        };
         let found = (all.iter().find(in_place).filter(|_| self.follows))
-            .or_else(|| all.iter().find(|own| own.selector == self.field.selector))
+            .or_else(|| all.iter().find(|earlier| earlier.selector == self.field.selector))
             .or_else(|| gone.clone().filter(picks_running).max_by_key(in_place))
             .or_else(|| gone.find(in_place))?;
         Some((found.selector.clone(), found.path.get(live)?.clone()))
@@ -127,18 +128,21 @@ impl<'a> Site<'a> {
     }
 
     fn templated(&self, selector: &Selector) -> Selector {
-        Selector(selector.0.iter().filter(|own| !self.at_run_time.0.contains(own)).cloned().collect())
+        Selector(selector.0.iter().filter(|requirement| !self.at_run_time.0.contains(requirement)).cloned().collect())
     }
 
     /// Whether a selector picks a pod, or would once the pod has its run-time labels.
     fn picks(&self, selector: &Selector, labels: &Labels) -> bool {
-        let may_come = |own: &Requirement| self.at_run_time.0.contains(own) && !labels.contains_key(own.label());
-        selector.0.iter().all(|own| own.is_met(labels) || may_come(own))
+        let may_come = |requirement: &Requirement| {
+            self.at_run_time.0.contains(requirement) && !labels.contains_key(requirement.label())
+        };
+        selector.0.iter().all(|requirement| requirement.is_met(labels) || may_come(requirement))
     }
 
     /// A label that only a pin gives the member is one that the chart took away, and none that comes at run time.
     fn is_meant(&self, member: &Member) -> bool {
-        let by_pin = |own: &Requirement| own.is_met(&member.next) && !own.is_met(&member.wanted);
+        let by_pin =
+            |requirement: &Requirement| requirement.is_met(&member.next) && !requirement.is_met(&member.wanted);
         self.picks(&self.field.selector, &member.wanted) && !self.at_run_time.0.iter().any(by_pin)
     }
 
@@ -148,10 +152,14 @@ impl<'a> Site<'a> {
 
     /// The running pods of a member that is meant, if dropping them would be a gap that the chart does not make.
     fn still_served<'m>(&self, member: &'m Member) -> Option<&'m Labels> {
-        let running = member.running.as_ref().filter(|_| !self.field.schedules)?;
+        let running = member.running.as_ref()?;
+        if self.field.schedules {
+            return None;
+        }
         let live = self.live()?;
         let at_run_time = at_run_time(live, &self.members.index);
-        let is_served = live.0.iter().all(|own| own.is_met(running) || at_run_time.0.contains(own));
+        let is_served =
+            live.0.iter().all(|requirement| requirement.is_met(running) || at_run_time.0.contains(requirement));
         (is_served && (member.pinned || self.picks(&self.field.selector, running))).then_some(running)
     }
 
@@ -181,17 +189,18 @@ impl<'a> Site<'a> {
     /// The strangers that a selector picks.
     fn picked<'s>(&self, selector: &Selector, strangers: &'s [Rc<Strangers>]) -> Vec<&'s (ObjectId, Labels)> {
         let templated = self.templated(selector);
-        let near = strangers.iter().flat_map(|own| own.near(&templated));
+        let near = strangers.iter().flat_map(|part| part.near(&templated));
         near.filter(|(_, labels)| self.picks(selector, labels)).collect()
     }
 
     /// What is wrong with a selector outside the release.
     fn flaw<'s>(&self, selector: &Selector, strangers: &'s [Rc<Strangers>]) -> Option<Flaw<'s>> {
         let rendered = &self.field.selector;
-        if let Some((id, _)) = self.picked(selector, strangers).iter().find(|(_, own)| !self.either_picks(own)) {
+        if let Some((id, _)) = self.picked(selector, strangers).iter().find(|(_, labels)| !self.either_picks(labels)) {
             return Some(Flaw::Takes(id));
         }
-        if let Some((id, _)) = self.picked(rendered, strangers).iter().find(|(_, own)| !self.picks(selector, own)) {
+        if let Some((id, _)) = self.picked(rendered, strangers).iter().find(|(_, labels)| !self.picks(selector, labels))
+        {
             return Some(Flaw::Drops(id));
         }
         let keeps_common = self.live().is_none_or(|live| live.and(rendered).is_within(&[selector]));
@@ -199,7 +208,7 @@ impl<'a> Site<'a> {
         if !keeps_common && self.reaches_further() {
             return Some(Flaw::Narrows);
         }
-        let why = strangers.iter().find_map(|own| own.unknown.as_deref())?;
+        let why = strangers.iter().find_map(|part| part.unknown.as_deref())?;
         let lies_between =
             keeps_common && selector.is_within(&Vec::from_iter(self.live().into_iter().chain([rendered])));
         (!lies_between).then_some(Flaw::Unlisted(why))
@@ -246,7 +255,9 @@ impl<'a> Site<'a> {
         }
         // A selector that follows a pin stays as it is: older pods may still be running.
         let keeping = as_live.and_then(|live| self.keep_labels(live));
-        if let Some(labels) = keeping.as_ref().filter(|_| self.follows) {
+        if let Some(labels) = keeping.as_ref()
+            && self.follows
+        {
             return Ok(Solution::KeepLabels(labels.clone()));
         } else if fits {
             return Ok(Solution::Fits);
@@ -298,8 +309,10 @@ impl<'a> Site<'a> {
         let base = self.templated(base);
         let mut eased = fit::admit(&base, &needed, keeps);
         // What lasts of the workloads' own selectors makes up for a requirement that had to go.
-        if let Some(first) = self.meant.values().next().filter(|_| eased.0.len() < base.0.len()) {
-            eased = eased.and(&Selector(first.lasting.iter().filter_map(|own| fit::shared(own, &needed)).collect()));
+        if let Some(first) = self.meant.values().next()
+            && eased.0.len() < base.0.len()
+        {
+            eased = eased.and(&Selector(first.lasting.iter().filter_map(|key| fit::shared(key, &needed)).collect()));
         }
         eased.and(&self.at_run_time)
     }
@@ -316,9 +329,9 @@ impl<'a> Site<'a> {
             }
             let known = first
                 .iter()
-                .flat_map(|own| &own.lasting)
+                .flat_map(|member| &member.lasting)
                 .chain(lasting)
-                .chain(first.iter().flat_map(|own| own.next.keys()));
+                .chain(first.iter().flat_map(|member| member.next.keys()));
             let mut keys = self.field.selector.0.iter().map(Requirement::label).chain(known.map(String::as_str));
             let plain = self.field.style.form != Form::LabelSelector;
             selector.0.push(keys.find_map(|key| fit::parting(key, &needed, labels, plain))?);
@@ -348,11 +361,11 @@ impl<'a> Site<'a> {
     /// The pinned objects for which the rendered selector does not fit; else all that it picks.
     fn culprits(&self) -> Vec<usize> {
         let picks = |labels: &Labels| self.picks(&self.field.selector, labels);
-        let misfits = |own: &Member| {
-            self.is_meant(own) != picks(&own.next) || self.still_served(own).is_some_and(|pod| !picks(pod))
+        let misfits = |member: &Member| {
+            self.is_meant(member) != picks(&member.next) || self.still_served(member).is_some_and(|pod| !picks(pod))
         };
-        let any = self.pinned.iter().any(|own| misfits(own));
-        self.pinned.iter().filter(|own| !any || misfits(own)).map(|own| own.at).collect()
+        let any = self.pinned.iter().any(|member| misfits(member));
+        self.pinned.iter().filter(|member| !any || misfits(member)).map(|member| member.at).collect()
     }
 
     fn why(&self, flaw: Flaw) -> String {
@@ -376,8 +389,14 @@ impl<'a> Site<'a> {
 
 /// The requirements on labels that no member has. A selector that asks for nothing else is meant for strangers.
 fn at_run_time(selector: &Selector, members: &LabelIndex) -> Selector {
-    let (known, unknown): (Vec<_>, Vec<_>) = selector.0.iter().cloned().partition(|own| members.has(own));
-    let is_for_members = known.iter().any(|own| !own.negated);
-    let is_unset = |own: &Requirement| !members.has(&Requirement { values: None, ..own.clone() });
-    Selector(unknown.into_iter().filter(|own| if own.negated { is_unset(own) } else { is_for_members }).collect())
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        selector.0.iter().cloned().partition(|requirement| members.has(requirement));
+    let is_for_members = known.iter().any(|requirement| !requirement.negated);
+    let is_unset = |requirement: &Requirement| !members.has(&Requirement { values: None, ..requirement.clone() });
+    Selector(
+        unknown
+            .into_iter()
+            .filter(|requirement| if requirement.negated { is_unset(requirement) } else { is_for_members })
+            .collect(),
+    )
 }

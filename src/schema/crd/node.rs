@@ -54,7 +54,10 @@ impl<'a> Node<'a> {
     /// Whether ratcheting excuses this value: it is unchanged, or it has no twin and what holds it is unchanged.
     pub(super) fn is_forgiven(&self) -> bool {
         // The root holds metadata, which has no schema and so never counts as unchanged.
-        let Some((parent, _)) = self.parent.filter(|_| self.ratcheting) else { return false };
+        let Some((parent, _)) = self.parent else { return false };
+        if !self.ratcheting {
+            return false;
+        }
         self.old.map_or_else(|| parent.is_forgiven(), |old| unchanged(self.new, old))
     }
 

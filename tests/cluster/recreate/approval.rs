@@ -28,7 +28,9 @@ fn only_the_approved_plan_is_carried_out() {
     let next = site("b") + &secret("second-hush");
     let reviewed = plan(&shop, "", &next);
     let actions = Vec::from_iter(reviewed["steps"].as_array().unwrap().iter().map(|step| &step["action"]));
-    assert!(["save-backup", "delete", "adopt-pods", "close-run"].iter().all(|action| actions.contains(&&(*action).into())));
+    assert!(
+        ["save-backup", "delete", "adopt-pods", "close-run"].iter().all(|action| actions.contains(&&(*action).into()))
+    );
     assert!(!reviewed.to_string().contains("hush") && reviewed["downtime"].as_array().unwrap().is_empty());
     // Pods come and go, and no Secret's value can be guessed from a digest.
     shop.kubectl("scale deployment web --replicas 2").ok();
@@ -81,7 +83,9 @@ fn markdown_has_the_downtime_the_steps_and_the_digest_and_a_refused_plan_has_non
     let page = shop.holdfast(&format!("{RECREATE} --dry-run -o markdown --report plan.json"), &stopping).ok();
     let report: Value = serde_json::from_str(&shop.sandbox.read("plan.json")).unwrap();
     assert_eq!(report["plan"]["downtime"][0]["object"]["name"], "web");
-    page.stdout_has("**Downtime:**\n\n- `Deployment").stdout_has("1. save the backup").stdout_has(digest(&report["plan"]));
+    page.stdout_has("**Downtime:**\n\n- `Deployment")
+        .stdout_has("1. save the backup")
+        .stdout_has(digest(&report["plan"]));
 
     let held = shop.holdfast(&format!("{RECREATE} {CONSENT} --dry-run -o json"), &claim("missing")).exits(1).json();
     assert!(held["plan"]["digest"].is_null(), "{held}");
@@ -96,7 +100,11 @@ fn helm_approves_a_chart_that_renders_differently_each_time() {
         install(&shop, helm, &(deployment("a") + &random));
         let upgrade = |manifests: &str, flags: &str| {
             shop.sandbox.chart("app", &(manifests.to_owned() + &random));
-            shop.sandbox.helm(helm).words("holdfast upgrade app ./app --on-change recreate -n").arg(&shop.name).words(flags)
+            shop.sandbox
+                .helm(helm)
+                .words("holdfast upgrade app ./app --on-change recreate -n")
+                .arg(&shop.name)
+                .words(flags)
         };
         let reviewed = upgrade(&deployment("b"), "--dry-run --holdfast-output json").ok().json()["plan"].take();
         assert!(reviewed["steps"].as_array().unwrap().iter().any(|step| step["action"] == "apply"), "{reviewed}");

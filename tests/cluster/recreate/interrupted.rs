@@ -163,7 +163,12 @@ fn a_rerun_that_no_longer_asks_for_it_deletes_nothing_and_undoes_the_precautions
     let old = shop.uid("pvc/data");
     shop.sandbox.write("after.yaml", shop.fill(&claim("new")));
     let words = format!("{RECREATE} {CONSENT} after.yaml");
-    assert!(kill(&shop.sandbox, |seen| seen.method == "PATCH", |sandbox| shop.holdfast_in(sandbox, &words, "")));
+    // The first patch only marks the volume.
+    assert!(kill(
+        &shop.sandbox,
+        |seen| seen.method == "PATCH" && seen.repeats == 1,
+        |sandbox| shop.holdfast_in(sandbox, &words, "")
+    ));
     assert_eq!(reclaim_policy(&shop.get("pv/NS-old")), "Retain");
 
     shop.recreate("", &deployment("a")).ok().stderr_has("an earlier recreation has not ended");

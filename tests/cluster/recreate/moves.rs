@@ -31,8 +31,12 @@ fn the_plan_gives_the_size_the_downtime_and_the_old_volume() {
     let shop = shop_in_use("move-plan");
     let output = shop.refuses(shop.recreate(&format!("{MOVE} --dry-run"), &claim("new")), 0, "pvc/data");
     let plan = format!("{}{}", output.stdout, output.stderr).replace(&shop.name, "NS");
-    for part in ["Up to 1Gi on volume NS-old", "Downtime: after a first copy", "switched: Deployment web", "pv NS-old"]
-    {
+    for part in [
+        "Up to 1Gi on volume NS-old",
+        "Downtime: after a first copy",
+        "switched: Deployment web",
+        "persistentvolume/NS-old",
+    ] {
         assert!(plan.contains(part), "{part}: {plan}");
     }
     assert_eq!(shop.list("persistentvolumeclaims").len(), 1);

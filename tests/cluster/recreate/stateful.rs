@@ -34,7 +34,9 @@ fn shop_with_set(name: &str, expands: bool) -> (Shop<'static>, (Vec<String>, Vec
 fn its_pods_are_adopted_and_its_claims_grow_despite_when_deleted_delete() {
     let (shop, before) = shop_with_set("grow", true);
     let plan = shop.refuses(shop.recreate("--dry-run", &stateful_set("a", "2Gi")), 0, "statefulset/db");
-    assert_snapshot("recreate_plan", &plan.stderr[plan.stderr.find("The plan").unwrap()..]);
+    let shown = &plan.stderr[plan.stderr.find("The plan").unwrap()..];
+    let digest = shown.split_whitespace().find(|word| word.starts_with("sha256:")).unwrap();
+    assert_snapshot("recreate_plan", &shown.replace(digest, "DIGEST"));
 
     shop.recreate("", &stateful_set("a", "2Gi")).ok();
     assert_eq!(settled(&shop), before);

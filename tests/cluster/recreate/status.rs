@@ -53,7 +53,10 @@ fn a_kept_volume_a_backup_and_a_pin_are_listed_until_they_are_ended() {
 
     let standing = status(&shop, &shop.sandbox, 0);
     assert_eq!(standing["volumes"][0]["name"], shop.fill("NS-old"));
-    assert_eq!((&standing["backups"][0]["hasSecrets"], &standing["pins"][0]["name"]), (&json!(true), &json!("settings")));
+    assert_eq!(
+        (&standing["backups"][0]["hasSecrets"], &standing["pins"][0]["name"]),
+        (&json!(true), &json!("settings"))
+    );
     assert_eq!(standing["volumes"][0]["run"], standing["backups"][0]["name"]);
     assert!(!shop.holdfast("status", "").ok().stdout.contains("hush"));
 

@@ -155,7 +155,7 @@ impl<'a> Applier<'a> {
 
     pub(super) fn sources(&self, release: &HelmRelease, session: &Session) -> Result<Vec<Source>> {
         let find = |id: &ObjectId| {
-            find_values(self.walk.get(id).map(|own| &own.manifest.value), || find_live("v1", id, session))
+            find_values(self.walk.get(id).map(|object| &object.manifest.value), || find_live("v1", id, session))
         };
         values::sources(release, find).map_err(|why| anyhow!(why))
     }
@@ -178,7 +178,7 @@ fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut 
     session.live.add(&secrecy.as_secret());
     // The controller applies CRDs and namespaces first.
     let mut objects = Vec::from_iter(&built.objects);
-    objects.sort_by_key(|own| !own.stated.is_definition() && !own.stated.is("", "Namespace"));
+    objects.sort_by_key(|object| !object.stated.is_definition() && !object.stated.is("", "Namespace"));
     Upgrade {
         manifests: objects.iter().map(|object| object.manifest.clone()).collect(),
         stated: objects.iter().map(|object| object.stated.clone()).collect(),

@@ -96,7 +96,7 @@ impl Place {
             kustomize::build(beside.path(), &flags, &Redactor::new(false, Vec::new)).context("kustomize build")?;
         let document = |text: &str| Ok(manifest::parse(text)?.pop().map(|value| (text.to_owned(), value)));
         let documents =
-            text.split_inclusive("\n---\n").map(|own| own.strip_suffix("---\n").unwrap_or(own)).map(document);
+            text.split_inclusive("\n---\n").map(|part| part.strip_suffix("---\n").unwrap_or(part)).map(document);
         Ok(Output { documents: documents.filter_map(Result::transpose).collect::<Result<_>>()?, committed, in_overlay })
     }
 

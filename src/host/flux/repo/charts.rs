@@ -85,8 +85,10 @@ impl Charts {
 
     /// The folder that holds the chart's archive. An exact version is kept for later runs.
     fn pull(&self, remote: &Remote) -> Result<PathBuf> {
-        let cache = dirs::cache_dir().filter(|_| remote.is_exact()).map(|own| own.join("holdfast").join("charts"));
-        let parent = cache.unwrap_or_else(|| self.scratch.path().to_owned());
+        let parent = match dirs::cache_dir() {
+            Some(cache) if remote.is_exact() => cache.join("holdfast").join("charts"),
+            Some(_) | None => self.scratch.path().to_owned(),
+        };
         let key = json!([remote.repository, remote.chart, remote.version]).to_string();
         let folder = parent.join(format!("{:.32x}", Sha256::digest(key)));
         if folder.join(ARCHIVE).is_file() {
@@ -124,7 +126,7 @@ impl Charts {
             || helm(&["repo", "list", "--output=json"]).ok().and_then(|json| json.parse().ok()).unwrap_or_default();
         let added = items(self.added.get_or_init(list), "")
             .iter()
-            .find(|own| text(own, "/url").trim_end_matches('/') == url)?;
+            .find(|entry| text(entry, "/url").trim_end_matches('/') == url)?;
         Some(text(added, "/name").to_owned())
     }
 }
@@ -148,13 +150,13 @@ fn dependencies(folder: &Path) -> Vec<Value> {
 fn add_dependencies(folder: &Path) -> Result<()> {
     let present = Vec::from_iter(std::fs::read_dir(folder.join("charts")).into_iter().flatten().flatten());
     let has = |name: &str| {
-        present.iter().any(|entry| LocalChart::open(&entry.path()).is_ok_and(|own| own.metadata["name"] == name))
+        present.iter().any(|entry| LocalChart::open(&entry.path()).is_ok_and(|chart| chart.metadata["name"] == name))
     };
     let all = dependencies(folder);
-    if !folder.is_dir() || all.iter().all(|own| has(text(own, "/name"))) {
+    if !folder.is_dir() || all.iter().all(|dependency| has(text(dependency, "/name"))) {
         return Ok(());
     }
-    let is_local = all.iter().all(|own| !text(own, "/repository").starts_with("http"));
+    let is_local = all.iter().all(|dependency| !text(dependency, "/repository").starts_with("http"));
     let flags = if is_local { "--skip-refresh=true" } else { "--skip-refresh=false" };
     helm(&["dependency", "update", flags, "--", &folder.to_string_lossy()]).map(drop)
 }
@@ -163,12 +165,13 @@ fn add_dependencies(folder: &Path) -> Result<()> {
 pub(super) fn fingerprint(chart: &Chart, walk: &Walk) -> Result<Vec<u8>> {
     let Location::Git { source, path } = &chart.location else { return Ok(Vec::new()) };
     let tree: &Tree = &*walk.tree_of(source)?;
-    let mut paths = Vec::from_iter([path].into_iter().chain(&chart.values_files).map(|own| normal(Path::new(own))));
+    let mut paths = Vec::from_iter([path].into_iter().chain(&chart.values_files).map(|file| normal(Path::new(file))));
     let (mut digest, mut next) = (Sha256::new(), 0);
     while let Some(path) = paths.get(next).cloned() {
         for dependency in dependencies(&tree.locate(&path)) {
-            let local = text(&dependency, "/repository").strip_prefix("file://").map(|own| normal(&path.join(own)));
-            paths.extend(local.filter(|own| !paths.contains(own)));
+            let local =
+                text(&dependency, "/repository").strip_prefix("file://").map(|relative| normal(&path.join(relative)));
+            paths.extend(local.filter(|local| !paths.contains(local)));
         }
         for file in tree.entries(&path) {
             digest.update(file.as_os_str().as_encoded_bytes());

@@ -34,14 +34,19 @@ pub(super) fn tree(artifact: &ObjectId, walk: &Walk) -> Result<Tree> {
     let generators = walk.objects().filter(|(id, _)| is_generator(id) && id.namespace == artifact.namespace);
     let mut generators = generators.map(|(_, at)| &walk.object(at).manifest.value);
     let (generator, spec) = generators
-        .find_map(|own| Some((own, items(own, "/spec/artifacts").iter().find(|own| own["name"] == *artifact.name)?)))
+        .find_map(|generator| {
+            Some((
+                generator,
+                items(generator, "/spec/artifacts").iter().find(|object| object["name"] == *artifact.name)?,
+            ))
+        })
         .with_context(|| format!("no ArtifactGenerator of the repository makes {artifact}"))?;
     let made = Tree::empty()?;
     for copy in items(spec, "/copy") {
         let [(alias, from), (_, to)] =
             ["/from", "/to"].map(|key| text(copy, key).split_once('/').unwrap_or((text(copy, key), "")));
         let source =
-            items(generator, "/spec/sources").iter().find(|own| alias.strip_prefix('@') == own["alias"].as_str());
+            items(generator, "/spec/sources").iter().find(|source| alias.strip_prefix('@') == source["alias"].as_str());
         let source = source_id(
             source.with_context(|| format!("{artifact} copies from no source {alias}"))?,
             artifact.namespace.as_deref(),

@@ -93,9 +93,10 @@ impl<'a> Judge<'a> {
         let (upgrades, waiting): (Vec<_>, Vec<_>) =
             rendered.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip();
 
-        let of_charts = upgrades.iter().flat_map(|own| own.definitions.iter().chain(&own.manifests));
-        let of_charts = of_charts.map(|own| &own.value).filter(|own| ObjectId::of(own).is_definition());
-        let keyed = |own| ((text(own, "/spec/group"), text(own, "/spec/names/kind")), own);
+        let of_charts = upgrades.iter().flat_map(|upgrade| upgrade.definitions.iter().chain(&upgrade.manifests));
+        let of_charts =
+            of_charts.map(|definition| &definition.value).filter(|definition| ObjectId::of(definition).is_definition());
+        let keyed = |definition| ((text(definition, "/spec/group"), text(definition, "/spec/names/kind")), definition);
         let definitions = BTreeMap::from_iter(known.iter().copied().chain(of_charts).map(keyed));
         for (upgrade, waiting) in upgrades.iter().zip(waiting) {
             let Some((at, session)) = waiting else { continue };
@@ -216,7 +217,10 @@ fn prove(
     plan: &mut Plan,
 ) -> Result<()> {
     let node = &applier.walk.nodes[at];
-    let Some(built) = node.built.as_ref().ok().filter(|_| !plan.patches.is_empty()) else { return Ok(()) };
+    let Some(built) = node.built.as_ref().ok() else { return Ok(()) };
+    if plan.patches.is_empty() {
+        return Ok(());
+    }
     let output = built.place.build(&node.kustomization, Patches::Only(&plan.patches));
     let result = output.and_then(|output| built.place.substitute(&output, &built.variables, &mut BTreeSet::new()));
     let why = match result {
@@ -225,14 +229,16 @@ fn prove(
             built.place.tree.shown(&reason(error)?)
         )),
         Ok(objects) => {
-            let pinned = outcome.with_action(Action::Pin).filter_map(|own| Some((own.index, own.edited.as_ref()?)));
+            let pinned =
+                outcome.with_action(Action::Pin).filter_map(|judged| Some((judged.index, judged.edited.as_ref()?)));
             let pinned = BTreeMap::from_iter(pinned);
-            let made =
-                BTreeMap::from_iter(objects.iter().map(|own| (&own.stated, upgrade.stamps.on(&own.manifest).value)));
+            let made = BTreeMap::from_iter(
+                objects.iter().map(|object| (&object.stated, upgrade.stamps.on(&object.manifest).value)),
+            );
             let differs = |at: &usize| {
                 let wanted = pinned.get(at).copied().unwrap_or(&judged[*at].value);
                 made.get(&upgrade.stated[*at])
-                    .is_none_or(|own| super::without_patches(own) != super::without_patches(wanted))
+                    .is_none_or(|rendered| super::without_patches(rendered) != super::without_patches(wanted))
             };
             (0..judged.len()).find(differs).map(|at| {
                 let id = ObjectId::of(&judged[at].value);
@@ -241,7 +247,11 @@ fn prove(
         }
     };
     if let Some(why) = why {
-        outcome.objects.iter_mut().filter(|own| own.action == Action::Pin).for_each(|own| refuse_pin(own, why.clone()));
+        outcome
+            .objects
+            .iter_mut()
+            .filter(|judged| judged.action == Action::Pin)
+            .for_each(|judged| refuse_pin(judged, why.clone()));
         *plan = Plan::default();
     }
     Ok(())

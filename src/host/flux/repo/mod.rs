@@ -55,7 +55,8 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
     };
     let session = open_session(request, stand_in, flags)?;
     let tree = Arc::new(Tree::copy(top)?);
-    let folder = tree::normal(path.strip_prefix(top).ok().filter(|_| !tree.locate(path).is_dir()).unwrap_or(path));
+    let folder = if tree.locate(path).is_dir() { path } else { path.strip_prefix(top).unwrap_or(path) };
+    let folder = tree::normal(folder);
     ensure!(tree.locate(&folder).is_dir(), "{} has no folder {}", top.display(), path.display());
     let connected = session.usable_cluster().map(drop).map_err(Into::into);
     let repositories = Repositories::new(top);

@@ -33,23 +33,27 @@ impl Sharing {
         let all = Vec::from_iter(tree.entries(Path::new("")));
         let cluster = walk.nodes[0].built.as_ref().ok().map(|built| &built.place.folder);
         let applied = |path: &Path| {
-            let objects = documents(tree, path).into_iter().filter(|own| gitops::is_kustomization(&ObjectId::of(own)));
+            let objects =
+                documents(tree, path).into_iter().filter(|object| gitops::is_kustomization(&ObjectId::of(object)));
             let kustomizations = objects.map(|object| Kustomization { object, ..Kustomization::default() });
-            let named = kustomizations
-                .flat_map(|own| matching(own.path(), &all).into_iter().flat_map(move |folder| folders(&own, &folder)));
+            let named = kustomizations.flat_map(|kustomization| {
+                matching(kustomization.path(), &all)
+                    .into_iter()
+                    .flat_map(move |folder| folders(&kustomization, &folder))
+            });
             // Whatever applies the cluster's own folder is of this cluster.
             Vec::from_iter(named.filter(|folder| Some(folder) != cluster))
         };
         let copied = |path: &Path| {
             let generators = Vec::from_iter(
-                documents(tree, path).into_iter().filter(|own| generated::is_generator(&ObjectId::of(own))),
+                documents(tree, path).into_iter().filter(|object| generated::is_generator(&ObjectId::of(object))),
             );
             Vec::from_iter(
-                generators.iter().flat_map(generated::inputs).flat_map(|own| Vec::from_iter(tree.entries(&own))),
+                generators.iter().flat_map(generated::inputs).flat_map(|input| Vec::from_iter(tree.entries(&input))),
             )
         };
         let strangers =
-            all.iter().filter(|path| tree.locate(path).is_file() && own.iter().all(|own| !own.contains(*path)));
+            all.iter().filter(|path| tree.locate(path).is_file() && own.iter().all(|folder| !folder.contains(*path)));
         let others =
             reach(strangers.cloned().collect(), |path| [inputs(tree, path), applied(path), copied(path)].concat());
         Self { tree: tree.clone(), own, others }
@@ -60,7 +64,7 @@ impl Sharing {
         Arc::ptr_eq(&place.tree, &self.tree)
             && file.starts_with(&place.folder)
             && !self.others.contains(file)
-            && self.own.iter().filter(|own| own.contains(file)).count() == 1
+            && self.own.iter().filter(|folder| folder.contains(file)).count() == 1
     }
 }
 
@@ -91,7 +95,7 @@ fn matching(path: &str, all: &[PathBuf]) -> Vec<PathBuf> {
     let Some((start, rest)) = path.split_once("${") else { return vec![normal(Path::new(path))] };
     let pattern = normal(Path::new(&format!("{start}*{}", rest.rsplit('}').next().unwrap_or_default())));
     let pattern = WildMatch::new(&pattern.to_string_lossy());
-    all.iter().filter(|own| pattern.matches(&own.to_string_lossy())).cloned().collect()
+    all.iter().filter(|path| pattern.matches(&path.to_string_lossy())).cloned().collect()
 }
 
 fn reach(mut next: Vec<PathBuf>, edges: impl Fn(&Path) -> Vec<PathBuf>) -> BTreeSet<PathBuf> {

@@ -67,9 +67,9 @@ impl Repositories {
     pub(super) fn home(&self, candidates: &[ObjectId], find: impl Fn(&ObjectId) -> Option<Value>) -> Home {
         let usual = ObjectId::new(SOURCE_GROUP, "GitRepository", Some(BOOTSTRAP), BOOTSTRAP);
         let is_remote =
-            |id: &&ObjectId| find(id).is_some_and(|own| self.remotes.contains(&address(text(&own, "/spec/url"))));
+            |id: &&ObjectId| find(id).is_some_and(|source| self.remotes.contains(&address(text(&source, "/spec/url"))));
         let is_named = candidates.contains(&usual) || find(&usual).is_some();
-        let other = candidates.iter().find(is_remote).or(candidates.first()).filter(|_| !is_named);
+        let other = if !is_named { candidates.iter().find(is_remote).or(candidates.first()) } else { None };
         Home::new(other.cloned().unwrap_or(usual), &find)
     }
 
@@ -91,7 +91,7 @@ impl Repositories {
             Some(own) => address(text(own, "/spec/url")) == address(url) && reference(own) == wanted,
             None => {
                 self.remotes.contains(&address(url))
-                    && wanted.as_ref().is_some_and(|own| own.starts_with("refs/heads/"))
+                    && wanted.as_ref().is_some_and(|reference| reference.starts_with("refs/heads/"))
             }
         };
         if !at(&source, "/spec/include").is_null() {

@@ -43,9 +43,9 @@ impl Tree {
         for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
             let entry = entry?;
             let target = copy.top.join(entry.path().strip_prefix(from)?);
-            if entry.depth() == 0 || entry.file_type().is_some_and(|own| own.is_dir()) {
+            if entry.depth() == 0 || entry.file_type().is_some_and(|file_type| file_type.is_dir()) {
                 std::fs::create_dir_all(target)?;
-            } else if entry.file_type().is_some_and(|own| own.is_file()) {
+            } else if entry.file_type().is_some_and(|file_type| file_type.is_file()) {
                 size += entry.metadata()?.len();
                 ensure!(
                     size <= MAX_BYTES,
@@ -105,7 +105,7 @@ impl Tree {
         let all = WalkDir::new(self.locate(below))
             .sort_by_file_name()
             .into_iter()
-            .filter_entry(|own| !is_scratch(own.path()));
+            .filter_entry(|entry| !is_scratch(entry.path()));
         all.flatten().filter_map(|entry| Some(entry.path().strip_prefix(&self.top).ok()?.to_owned()))
     }
 

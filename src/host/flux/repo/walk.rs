@@ -83,19 +83,24 @@ impl<'a> Walk<'a> {
             |error: anyhow::Error| anyhow!("cannot build {}: {}", folder.display(), tree.shown(&format!("{error:#}")));
         let mut output = place.build(&root, patches).map_err(failed)?;
 
-        let objects = Vec::from_iter(output.documents.iter().map(|(_, own)| (locate(own, session), own)));
+        let objects = Vec::from_iter(output.documents.iter().map(|(_, object)| (locate(object, session), object)));
         let own = objects.iter().filter(|(id, _)| gitops::is_kustomization(id));
-        let mut own = Vec::from_iter(own.map(|(id, own)| Kustomization { id: id.clone(), object: (*own).clone() }));
-        own.retain(|own| own.source().kind == "GitRepository" && tree.locate(Path::new(own.path())).is_dir());
-        own.sort_by_key(|own| normal(Path::new(own.path())) != folder);
-        let bootstrap = own.first().filter(|own| normal(Path::new(own.path())) == folder);
-        let find = |id: &ObjectId| objects.iter().find(|(own, _)| own == id).map(|(_, own)| (*own).clone());
+        let mut own =
+            Vec::from_iter(own.map(|(id, document)| Kustomization { id: id.clone(), object: (*document).clone() }));
+        own.retain(|candidate| {
+            candidate.source().kind == "GitRepository" && tree.locate(Path::new(candidate.path())).is_dir()
+        });
+        own.sort_by_key(|candidate| normal(Path::new(candidate.path())) != folder);
+        let bootstrap = own.first().filter(|candidate| normal(Path::new(candidate.path())) == folder);
+        let find =
+            |id: &ObjectId| objects.iter().find(|(located, _)| located == id).map(|(_, object)| (*object).clone());
         let home = match bootstrap {
             Some(bootstrap) => Home::new(bootstrap.source(), find),
             None => repositories.home(&Vec::from_iter(own.iter().map(Kustomization::source)), find),
         };
         if let Some(bootstrap) = bootstrap {
-            place.ignore = find(&bootstrap.source()).and_then(|own| own["spec"]["ignore"].as_str().map(Into::into));
+            place.ignore =
+                find(&bootstrap.source()).and_then(|source| source["spec"]["ignore"].as_str().map(Into::into));
             let is_plain = bootstrap.generate(json!({}), |_| true) == root.generate(json!({}), |_| true);
             root = bootstrap.clone();
             if !is_plain || place.ignore.is_some() {
@@ -154,7 +159,8 @@ impl<'a> Walk<'a> {
     fn build(&self, kustomization: &Kustomization) -> Result<(Place, Output)> {
         anyhow::ensure!(!kustomization.is_remote(), "it applies to another cluster (spec.kubeConfig)");
         let source = kustomization.source();
-        let ignore = self.get(&source).and_then(|own| own.manifest.value["spec"]["ignore"].as_str()).map(Into::into);
+        let ignore =
+            self.get(&source).and_then(|object| object.manifest.value["spec"]["ignore"].as_str()).map(Into::into);
         let place = Place { tree: self.tree_of(&source)?, folder: normal(Path::new(kustomization.path())), ignore };
         let output = place.build(kustomization, self.patches)?;
         Ok((place, output))
@@ -164,8 +170,9 @@ impl<'a> Walk<'a> {
         let Node { kustomization, address, .. } = &self.nodes[at];
         let live = |id: &ObjectId| find_live("v1", id, &self.session.fork());
         // One that makes its own variables gets them once it has been applied.
-        let own =
-            |id: &ObjectId| output.documents.iter().map(|(_, own)| own).find(|own| locate(own, self.session) == *id);
+        let own = |id: &ObjectId| {
+            output.documents.iter().map(|(_, document)| document).find(|document| locate(document, self.session) == *id)
+        };
         let wanted = |id: &ObjectId| match self.get(id).map(|found| &found.manifest.value).or_else(|| own(id)) {
             Some(object) => Lookup::Present(object.clone()),
             None => live(id),
@@ -177,14 +184,16 @@ impl<'a> Walk<'a> {
         objects.iter_mut().for_each(|object| object.secrets.extend_from_slice(inherited));
         let (carriers, pins): (Vec<_>, Vec<_>) = output.committed.iter().cloned().partition(is_carrier);
         let mut faults = Vec::new();
-        for carrier in carriers.iter().filter(|_| matches!(self.patches, Patches::Only(_))) {
-            let target = objects.iter_mut().find(|object| carrier.is_for(&object.stated));
-            match target.and_then(|object| Some((Holder::of(&object.stated)?, &mut object.manifest.value))) {
-                Some((holder, value)) => {
-                    let fits = holder.unload(carrier, value);
-                    faults.extend((!fits).then(|| (ObjectId::of(value), State::Stale)));
+        if matches!(self.patches, Patches::Only(_)) {
+            for carrier in carriers.iter() {
+                let target = objects.iter_mut().find(|object| carrier.is_for(&object.stated));
+                match target.and_then(|object| Some((Holder::of(&object.stated)?, &mut object.manifest.value))) {
+                    Some((holder, value)) => {
+                        let fits = holder.unload(carrier, value);
+                        faults.extend((!fits).then(|| (ObjectId::of(value), State::Stale)));
+                    }
+                    None => faults.push((carrier.object(), State::Needless)),
                 }
-                None => faults.push((carrier.object(), State::Needless)),
             }
         }
         let id = &kustomization.id;

@@ -39,7 +39,9 @@ impl<'a> Writer<'a> {
     pub(super) fn place(walk: &'a Walk<'a>, judged: &[Judged]) -> Result<Self> {
         let mut writer = Self { walk, sharing: Sharing::of(walk), wanted: BTreeMap::new(), changed: BTreeMap::new() };
         let mut pins = BTreeMap::new();
-        for (kind, verdicts) in judged.iter().filter_map(|own| Some((own.applier.kind, own.result.as_ref().ok()?))) {
+        for (kind, verdicts) in
+            judged.iter().filter_map(|result| Some((result.applier.kind, result.result.as_ref().ok()?)))
+        {
             match kind {
                 Kind::Kustomization(at) => drop(pins.insert(at, &verdicts.plan)),
                 Kind::HelmRelease(address) => drop(writer.wanted.insert(address, verdicts.plan.patches.clone())),
@@ -102,7 +104,7 @@ impl<'a> Writer<'a> {
             "{id} gets pins that are not this cluster's from {}, or from a patch of it; remove those, and run this for each cluster",
             object.manifest.source.as_deref().unwrap_or("its base")
         );
-        let all = Vec::from_iter(built.objects.iter().map(|own| own.stated.clone()));
+        let all = Vec::from_iter(built.objects.iter().map(|object| object.stated.clone()));
         holder.carrier(&object.bare, &object.stated, &all, &wanted).map(Some).map_err(|why| anyhow!("{id}: {why}"))
     }
 
@@ -130,12 +132,13 @@ impl<'a> Writer<'a> {
 
     /// Compares what kustomize builds from the edited files with what was judged.
     pub(super) fn verify(&self, after: &Walk, judged: &[Judged]) -> Result<()> {
-        let pinned = judged.iter().filter(|own| matches!(own.applier.kind, Kind::Kustomization(_)));
-        let pinned = pinned.flat_map(|own| own.result.iter().flat_map(|own| own.outcome.with_action(Action::Pin)));
-        let pinned = BTreeMap::from_iter(pinned.filter_map(|own| Some((&own.id, own.edited.as_ref()?))));
+        let pinned = judged.iter().filter(|result| matches!(result.applier.kind, Kind::Kustomization(_)));
+        let pinned =
+            pinned.flat_map(|judged| judged.result.iter().flat_map(|result| result.outcome.with_action(Action::Pin)));
+        let pinned = BTreeMap::from_iter(pinned.filter_map(|pin| Some((&pin.id, pin.edited.as_ref()?))));
         for node in &after.nodes {
-            let before = self.walk.nodes.iter().find(|own| own.kustomization.id == node.kustomization.id);
-            if let (Err(why), Some(Ok(_))) = (&node.built, before.map(|own| &own.built)) {
+            let before = self.walk.nodes.iter().find(|earlier| earlier.kustomization.id == node.kustomization.id);
+            if let (Err(why), Some(Ok(_))) = (&node.built, before.map(|earlier| &earlier.built)) {
                 bail!("{} would not build: {why}", name_of(&node.kustomization.id));
             }
         }
@@ -146,14 +149,15 @@ impl<'a> Writer<'a> {
         for ((id, now), (_, address)) in after.objects().zip(self.walk.objects()) {
             let stamps = self.walk.nodes[address.0].kustomization.stamps();
             let [now, before] =
-                [after.object(now), self.walk.object(address)].map(|own| stamps.on(&own.manifest).value);
+                [after.object(now), self.walk.object(address)].map(|object| stamps.on(&object.manifest).value);
             // An object whose Kustomization was not judged keeps the pins that it has.
             let is_right = match pinned.get(id) {
                 Some(edited) => without_patches(&now) == without_patches(edited),
                 None => without_patches(&now) == without_patches(&before) || record::is_on(&now),
             };
-            let has_patches =
-                |holder: Holder| self.wanted.get(&address).is_none_or(|own| are_alike(own, &holder.patches(&now)));
+            let has_patches = |holder: Holder| {
+                self.wanted.get(&address).is_none_or(|wanted| are_alike(wanted, &holder.patches(&now)))
+            };
             ensure!(is_right && Holder::of(id).is_none_or(has_patches), "{id} would not be built as it was judged");
         }
         Ok(())
@@ -162,15 +166,15 @@ impl<'a> Writer<'a> {
 
 /// The object's place in its file, if no overlay replaces the list of patches that it has there.
 fn written_as_built(file: &Stream, object: &Object, holder: Holder) -> Option<usize> {
-    let all = file.manifests().iter().map(|own| &own.value).enumerate();
-    let mut found = Vec::from_iter(all.filter(|(_, own)| Holder::of(&ObjectId::of(own)) == Some(holder)));
+    let all = file.manifests().iter().map(|manifest| &manifest.value).enumerate();
+    let mut found = Vec::from_iter(all.filter(|(_, object)| Holder::of(&ObjectId::of(object)) == Some(holder)));
     for key in ["/metadata/name", "/metadata/namespace"] {
         let stated = if key == "/metadata/name" { Some(&object.stated.name) } else { object.stated.namespace.as_ref() };
         if found.len() > 1 {
-            found.retain(|(_, own)| stated.is_some_and(|stated| stated == text(own, key)));
+            found.retain(|(_, object)| stated.is_some_and(|stated| stated == text(object, key)));
         }
     }
-    let is_usable = |own: &Value| !gitops::is_encrypted(own) && holder.list(own) == holder.list(&object.bare);
+    let is_usable = |stated: &Value| !gitops::is_encrypted(stated) && holder.list(stated) == holder.list(&object.bare);
     <[_; 1]>::try_from(found).ok().filter(|[(_, own)]| is_usable(own)).map(|[(index, _)]| index)
 }
 
