@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::managed_fields::{FieldSets, ManagedFields, identity};
 use crate::model::path::{FieldPath, PathStep};
-use crate::schema::{Form, ListType, Shape};
+use crate::schema::{ListType, Shape, ShapeForm};
 
 /// A field that the manifest changes and another manager owns.
 #[derive(Clone, Debug)]
@@ -24,8 +24,8 @@ pub(super) fn apply(
     managed_fields: &ManagedFields,
     conflicts: &mut Vec<FieldConflict>,
 ) -> Value {
-    let place = Place { shape, mine: managed_fields.field_sets(true), others: managed_fields.field_sets(false) };
-    Walk { path: Vec::new(), conflicts }.merge(manifest, live, &place)
+    let place = MergePlace { shape, mine: managed_fields.field_sets(true), others: managed_fields.field_sets(false) };
+    MergeWalk { path: Vec::new(), conflicts }.merge(manifest, live, &place)
 }
 
 /// The items of a manifest that have the identity of an earlier one. Server-side apply cannot decode such a list.
@@ -36,7 +36,7 @@ pub(crate) fn repeated_items(value: &Value, shape: Shape) -> Vec<FieldPath> {
     };
     let nests = |value: &Value| value.is_object() || value.is_array();
     match value {
-        _ if shape.form() == Form::Any => {}
+        _ if shape.form() == ShapeForm::Any => {}
         Value::Object(map) => {
             for (key, item) in map.iter().filter(|(_, item)| nests(item)) {
                 look(&|| PathStep::Key(key.clone()), item, shape.under(key));
@@ -57,13 +57,13 @@ pub(crate) fn repeated_items(value: &Value, shape: Shape) -> Vec<FieldPath> {
 }
 
 /// A node's type and owners.
-struct Place<'a> {
+struct MergePlace<'a> {
     shape: Shape<'a>,
     mine: FieldSets<'a>,
     others: FieldSets<'a>,
 }
 
-impl Place<'_> {
+impl MergePlace<'_> {
     fn under(&self, key: &str) -> Self {
         Self { shape: self.shape.under(key), mine: self.mine.under(key), others: self.others.under(key) }
     }
@@ -87,7 +87,7 @@ impl Place<'_> {
         let list_type = self.shape.apply_list_type();
         Some(match live {
             Value::Object(map) => {
-                let is_struct = self.shape.form() == Form::Struct;
+                let is_struct = self.shape.form() == ShapeForm::Struct;
                 map.iter()
                     .filter_map(|(key, item)| Some((key.clone(), self.under(key).prune(item, is_struct)?)))
                     .collect()
@@ -101,13 +101,13 @@ impl Place<'_> {
     }
 }
 
-struct Walk<'a> {
+struct MergeWalk<'a> {
     path: Vec<PathStep>,
     conflicts: &'a mut Vec<FieldConflict>,
 }
 
-impl Walk<'_> {
-    fn merge(&mut self, manifest: &Value, live: &Value, place: &Place) -> Value {
+impl MergeWalk<'_> {
+    fn merge(&mut self, manifest: &Value, live: &Value, place: &MergePlace) -> Value {
         let list_type = place.shape.apply_list_type();
         let granular = !place.shape.is_atomic();
         let merged = match (manifest, live) {
@@ -134,21 +134,21 @@ impl Walk<'_> {
         if size(&merged) == Some(0) && size(live) != Some(0) { Value::Null } else { merged }
     }
 
-    fn inside(&mut self, step: PathStep, manifest: &Value, live: &Value, place: &Place) -> Value {
+    fn inside(&mut self, step: PathStep, manifest: &Value, live: &Value, place: &MergePlace) -> Value {
         self.path.push(step);
         let merged = self.merge(manifest, live, place);
         self.path.pop();
         merged
     }
 
-    fn merge_maps(&mut self, wanted: &Map<String, Value>, live: &Map<String, Value>, place: &Place) -> Value {
+    fn merge_maps(&mut self, wanted: &Map<String, Value>, live: &Map<String, Value>, place: &MergePlace) -> Value {
         let mut merged = Map::with_capacity(live.len());
         for (key, item) in live {
             let kept = match wanted.get(key) {
                 // Most of a manifest is as it is live, and then nobody's ownership matters.
                 Some(value) if value == item => Some(item.clone()),
                 Some(value) => Some(self.inside(PathStep::Key(key.clone()), value, item, &place.under(key))),
-                None => place.under(key).prune(item, place.shape.form() == Form::Struct),
+                None => place.under(key).prune(item, place.shape.form() == ShapeForm::Struct),
             };
             merged.extend(kept.map(|kept| (key.clone(), kept)));
         }
@@ -158,7 +158,7 @@ impl Walk<'_> {
 
     /// The manifest's items come in its order; an item that only the live list has keeps its place before the next
     /// shared item that is still in order (`visitListItems`).
-    fn merge_lists(&mut self, wanted: &[Value], live: &[Value], place: &Place) -> Value {
+    fn merge_lists(&mut self, wanted: &[Value], live: &[Value], place: &MergePlace) -> Value {
         let list_type = place.shape.apply_list_type();
         let identities = |list: &[Value]| list.iter().map(|item| identity(item, place.shape, &list_type)).collect();
         let (wanted_ids, live_ids): (Vec<Value>, Vec<Value>) = (identities(wanted), identities(live));

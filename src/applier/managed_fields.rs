@@ -4,11 +4,11 @@ use serde_json::{Map, Value, json};
 
 use crate::model::object::{LAST_APPLIED, text};
 use crate::model::path::{FieldPath, PathStep};
-use crate::schema::{Form, ListType, Shape};
+use crate::schema::{ListType, Shape, ShapeForm};
 
 /// One entry of `managedFields`.
 #[derive(Clone)]
-struct Entry {
+struct ManagerEntry {
     manager: String,
     applied: bool,
     on_subresource: bool,
@@ -21,7 +21,7 @@ struct Entry {
 /// Every manager of an object.
 #[derive(Clone, Default)]
 pub(super) struct ManagedFields {
-    entries: Vec<Entry>,
+    entries: Vec<ManagerEntry>,
 }
 
 /// The same place in the field sets of several managers.
@@ -33,7 +33,7 @@ impl ManagedFields {
         let Some(Value::Array(entries)) = FieldPath::of(&["metadata", "managedFields"]).remove(object) else {
             return Self::default();
         };
-        let entry = |mut entry: Value| Entry {
+        let entry = |mut entry: Value| ManagerEntry {
             manager: text(&entry, "/manager").to_owned(),
             applied: entry["operation"] == "Apply",
             on_subresource: entry["subresource"].is_string(),
@@ -48,7 +48,7 @@ impl ManagedFields {
         self.entries.is_empty()
     }
 
-    fn main(&self) -> impl Iterator<Item = &Entry> {
+    fn main(&self) -> impl Iterator<Item = &ManagerEntry> {
         self.entries.iter().filter(|entry| !entry.on_subresource)
     }
 
@@ -144,7 +144,7 @@ impl ManagedFields {
     pub(super) fn assume(&mut self, previous: &Value, shape: Shape) {
         let fields = fields_of(previous, shape);
         let manager = String::new();
-        self.entries.push(Entry {
+        self.entries.push(ManagerEntry {
             manager,
             applied: true,
             on_subresource: false,
@@ -250,7 +250,9 @@ fn extract(value: &Value, shape: Shape, field_sets: &FieldSets) -> Value {
             };
             owned.filter(|(_, on)| !on.is_empty()).map(part).collect()
         }
-        Value::Object(_) if matches!(shape.form(), Form::Struct | Form::Map) && !shape.is_atomic() => Map::new().into(),
+        Value::Object(_) if matches!(shape.form(), ShapeForm::Struct | ShapeForm::Map) && !shape.is_atomic() => {
+            Map::new().into()
+        }
         _ => value.clone(),
     }
 }

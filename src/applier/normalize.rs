@@ -11,7 +11,7 @@ use crate::model::path::{FieldPath, PathStep};
 use crate::model::quantity::Quantity;
 use crate::model::redact::is_withheld;
 use crate::model::version::KubeVersion;
-use crate::schema::{Form, Shape};
+use crate::schema::{Shape, ShapeForm};
 
 /// Something in an object that the server cannot decode.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +70,7 @@ impl Walk<'_> {
     }
 
     fn inside(&mut self, step: impl FnOnce() -> PathStep, value: &mut Value, shape: Shape) {
-        if !matches!((shape.form(), &*value), (Form::String, Value::String(_)) | (Form::Any, _)) {
+        if !matches!((shape.form(), &*value), (ShapeForm::String, Value::String(_)) | (ShapeForm::Any, _)) {
             self.path.push(step());
             self.value(value, shape);
             self.path.pop();
@@ -80,42 +80,42 @@ impl Walk<'_> {
     fn value(&mut self, value: &mut Value, shape: Shape) {
         let form = shape.form();
         let expected = match (form, &mut *value) {
-            (Form::Any, _) | (Form::Bool, Value::Bool(_)) => return,
-            (Form::String | Form::Time | Form::IntOrString, Value::String(_)) => return,
-            (Form::Int | Form::IntOrString, Value::Number(number)) if number.is_i64() => return,
+            (ShapeForm::Any, _) | (ShapeForm::Bool, Value::Bool(_)) => return,
+            (ShapeForm::String | ShapeForm::Time | ShapeForm::IntOrString, Value::String(_)) => return,
+            (ShapeForm::Int | ShapeForm::IntOrString, Value::Number(number)) if number.is_i64() => return,
             (_, Value::String(text)) if is_withheld(text) => return,
-            (Form::String, Value::Null) => return *value = "".into(),
-            (Form::Quantity | Form::Int, Value::Null) => return self.retry(value, 0.into(), shape),
-            (Form::Struct, Value::Null) => return self.retry(value, Map::new().into(), shape),
+            (ShapeForm::String, Value::Null) => return *value = "".into(),
+            (ShapeForm::Quantity | ShapeForm::Int, Value::Null) => return self.retry(value, 0.into(), shape),
+            (ShapeForm::Struct, Value::Null) => return self.retry(value, Map::new().into(), shape),
             (_, Value::Null) => return,
-            (Form::Struct, Value::Object(map)) => return self.fields(map, shape),
-            (Form::Map, Value::Object(map)) => {
+            (ShapeForm::Struct, Value::Object(map)) => return self.fields(map, shape),
+            (ShapeForm::Map, Value::Object(map)) => {
                 return map
                     .iter_mut()
                     .for_each(|(key, item)| self.inside(|| PathStep::Key(key.clone()), item, shape.under(key)));
             }
-            (Form::List, Value::Array(list)) => {
+            (ShapeForm::List, Value::Array(list)) => {
                 return list
                     .iter_mut()
                     .enumerate()
                     .for_each(|(at, item)| self.inside(|| PathStep::Index(at), item, shape.item()));
             }
-            (Form::Bytes, Value::String(text)) => match BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
+            (ShapeForm::Bytes, Value::String(text)) => match BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")) {
                 Ok(bytes) => return *text = BASE64_STANDARD.encode(bytes),
                 Err(_) => "base64 text",
             },
-            (Form::Quantity, _) => match Quantity::of(value) {
+            (ShapeForm::Quantity, _) => match Quantity::of(value) {
                 Some(quantity) => return *value = quantity.in_whole_millis().to_string().into(),
                 None => "a quantity such as 500m or 2Gi",
             },
-            (Form::Struct | Form::Map, _) => "an object",
-            (Form::List, _) => "a list",
-            (Form::String | Form::Time | Form::Bytes, _) => "a string",
-            (Form::Bool, _) => "a boolean",
-            (Form::Int, _) => "an integer",
-            (Form::IntOrString, _) => "an integer or a string",
+            (ShapeForm::Struct | ShapeForm::Map, _) => "an object",
+            (ShapeForm::List, _) => "a list",
+            (ShapeForm::String | ShapeForm::Time | ShapeForm::Bytes, _) => "a string",
+            (ShapeForm::Bool, _) => "a boolean",
+            (ShapeForm::Int, _) => "an integer",
+            (ShapeForm::IntOrString, _) => "an integer or a string",
         };
-        let found = (form != Form::Bytes || !value.is_string()).then(|| type_name(value));
+        let found = (form != ShapeForm::Bytes || !value.is_string()).then(|| type_name(value));
         self.decode_errors.push(DecodeError::Mistyped { path: self.here(), expected, found });
     }
 
@@ -127,18 +127,18 @@ impl Walk<'_> {
     fn fields(&mut self, map: &mut Map<String, Value>, shape: Shape) {
         let version = self.version;
         let is_zero = |value: &Value, key: &str, field: Shape| match (field.form(), value) {
-            (Form::List, Value::Array(list)) => list.is_empty(),
-            (Form::Map, Value::Object(map)) => map.is_empty() && !TABLE.kept_empty.is_after(shape, key, version),
+            (ShapeForm::List, Value::Array(list)) => list.is_empty(),
+            (ShapeForm::Map, Value::Object(map)) => map.is_empty() && !TABLE.kept_empty.is_after(shape, key, version),
             _ if field.is_optional() => false,
-            (Form::Struct, Value::Object(map)) => map.is_empty(),
-            (Form::Quantity, _) => value == "0",
-            (Form::Bool, _) => value == false,
-            (Form::Int | Form::IntOrString, _) => value == 0,
-            (Form::String | Form::Bytes, _) => value == "",
+            (ShapeForm::Struct, Value::Object(map)) => map.is_empty(),
+            (ShapeForm::Quantity, _) => value == "0",
+            (ShapeForm::Bool, _) => value == false,
+            (ShapeForm::Int | ShapeForm::IntOrString, _) => value == 0,
+            (ShapeForm::String | ShapeForm::Bytes, _) => value == "",
             _ => false,
         };
         // A struct that is not optional is there even if it is left out, and so are its defaults.
-        let is_hollow = |field: Shape| field.form() == Form::Struct && !field.is_optional();
+        let is_hollow = |field: Shape| field.form() == ShapeForm::Struct && !field.is_optional();
         for (key, _) in shape.fields().filter(|(_, field)| is_hollow(*field)) {
             map.entry(key).or_insert(Value::Null);
         }

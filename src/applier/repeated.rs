@@ -41,7 +41,7 @@ pub(super) struct Lists<'a> {
 }
 
 /// The changes to a list's items, each with its key.
-type Patch<'a> = Vec<(&'a Value, Value)>;
+type ListPatch<'a> = Vec<(&'a Value, Value)>;
 
 impl<'a> Lists<'a> {
     pub(super) fn repeat_a_key(&self) -> bool {
@@ -106,7 +106,7 @@ impl<'a> Lists<'a> {
 
     /// The error is the position of an item that the order of the patch passes over.
     fn patched(&self) -> Result<Vec<Value>, usize> {
-        let (mut changes, mut removals, mut deleted) = (Patch::new(), Patch::new(), Vec::new());
+        let (mut changes, mut removals, mut deleted) = (ListPatch::new(), ListPatch::new(), Vec::new());
         for (item, wanted) in self.pairs(self.live) {
             let Some(wanted) = wanted else { continue };
             changes.extend(additions(item.unwrap_or(&Value::Null), wanted).map(|patch| (&wanted[self.key], patch)));
@@ -167,7 +167,7 @@ impl<'a> Lists<'a> {
     }
 
     /// Sorts a patch by where each key first comes, and holds it to the manifest (`validatePatchWithSetOrderList`).
-    fn check_order(&self, patch: &mut Patch) -> Result<(), usize> {
+    fn check_order(&self, patch: &mut ListPatch) -> Result<(), usize> {
         patch.sort_by_key(|(key, _)| self.position(self.wanted, key));
         let (mut from, mut passed_over) = (0, 0);
         for (key, _) in patch {

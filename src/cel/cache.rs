@@ -5,11 +5,11 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use super::Unevaluated;
 
-type Entry<T> = Result<Arc<T>, Unevaluated>;
+type CachedProgram<T> = Result<Arc<T>, Unevaluated>;
 
 pub(super) struct Cache<T> {
     capacity: usize,
-    entries: RwLock<BTreeMap<String, Entry<T>>>,
+    entries: RwLock<BTreeMap<String, CachedProgram<T>>>,
 }
 
 impl<T> Cache<T> {
@@ -17,7 +17,7 @@ impl<T> Cache<T> {
         Self { capacity, entries: RwLock::new(BTreeMap::new()) }
     }
 
-    pub(super) fn get_or_make(&self, text: &str, make: impl FnOnce() -> Result<T, Unevaluated>) -> Entry<T> {
+    pub(super) fn get_or_make(&self, text: &str, make: impl FnOnce() -> Result<T, Unevaluated>) -> CachedProgram<T> {
         if let Some(entry) = self.entries.read().unwrap_or_else(PoisonError::into_inner).get(text) {
             return entry.clone();
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, SelectExpr, operators as op};
 
-use super::value::{Outcome, Val};
+use super::value::{Evaluated, Val};
 use super::{Budget, Fault, library, macros, operators};
 use crate::model::redact::{WITHHELD, is_withheld};
 
@@ -29,22 +29,22 @@ const TYPES: [&str; 13] = [
 ];
 
 /// The variables in reach, innermost last. One may hold a fault, which counts only if it is read.
-pub(super) struct Scope<'a> {
-    variables: Vec<(&'a str, Outcome<'a>)>,
+pub(super) struct Bindings<'a> {
+    variables: Vec<(&'a str, Evaluated<'a>)>,
     pub(super) budget: &'a Budget,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> Bindings<'a> {
     pub(super) fn new(budget: &'a Budget) -> Self {
         Self { variables: Vec::new(), budget }
     }
 
-    pub(super) fn bind(&mut self, name: &'a str, value: Outcome<'a>) {
+    pub(super) fn bind(&mut self, name: &'a str, value: Evaluated<'a>) {
         self.variables.push((name, value));
     }
 
     /// Runs `body` with one more variable.
-    pub(super) fn with<T>(&mut self, name: &'a str, value: Outcome<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn with<T>(&mut self, name: &'a str, value: Evaluated<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
         self.bind(name, value);
         let result = body(self);
         self.variables.pop();
@@ -55,7 +55,7 @@ impl<'a> Scope<'a> {
         self.eval(expr)?.truth()
     }
 
-    pub(super) fn eval(&mut self, expr: &'a IdedExpr) -> Outcome<'a> {
+    pub(super) fn eval(&mut self, expr: &'a IdedExpr) -> Evaluated<'a> {
         let _level = self.budget.descend()?;
         match &expr.expr {
             Expr::Literal(value) => literal(value, self.budget),
@@ -69,11 +69,11 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn slot(&mut self, name: &str) -> Option<&mut Outcome<'a>> {
+    fn slot(&mut self, name: &str) -> Option<&mut Evaluated<'a>> {
         self.variables.iter_mut().rev().find(|(variable, _)| *variable == name).map(|(_, value)| value)
     }
 
-    fn variable(&mut self, name: &str) -> Outcome<'a> {
+    fn variable(&mut self, name: &str) -> Evaluated<'a> {
         if let Some(value) = self.slot(name) {
             return value.clone();
         }
@@ -90,7 +90,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn select(&mut self, select: &'a SelectExpr) -> Outcome<'a> {
+    fn select(&mut self, select: &'a SelectExpr) -> Evaluated<'a> {
         if let Some(namespace) = self.namespace(&select.operand) {
             return self.variable(&format!("{namespace}.{}", select.field));
         }
@@ -98,7 +98,7 @@ impl<'a> Scope<'a> {
         operators::select(&operand, &select.field, select.test, self.budget)
     }
 
-    fn list(&mut self, list: &'a ListExpr) -> Outcome<'a> {
+    fn list(&mut self, list: &'a ListExpr) -> Evaluated<'a> {
         self.budget.spend_items(list.elements.len())?;
         let mut items = Vec::with_capacity(list.elements.len());
         for (index, element) in list.elements.iter().enumerate() {
@@ -112,7 +112,7 @@ impl<'a> Scope<'a> {
         Ok(Val::list(items))
     }
 
-    fn map(&mut self, map: &'a MapExpr) -> Outcome<'a> {
+    fn map(&mut self, map: &'a MapExpr) -> Evaluated<'a> {
         self.budget.spend_items(2 * map.entries.len())?;
         let mut entries = Vec::with_capacity(map.entries.len());
         // Backwards, because the last of two equal keys wins and a look-up takes the first.
@@ -124,7 +124,7 @@ impl<'a> Scope<'a> {
         Ok(Val::Map(Rc::new(entries)))
     }
 
-    fn call(&mut self, call: &'a CallExpr) -> Outcome<'a> {
+    fn call(&mut self, call: &'a CallExpr) -> Evaluated<'a> {
         match (call.func_name.as_str(), call.args.as_slice()) {
             (op::LOGICAL_AND, [a, b]) => self.logic(false, a, b),
             (op::LOGICAL_OR, [a, b]) => self.logic(true, a, b),
@@ -138,7 +138,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn logic(&mut self, decisive: bool, a: &'a IdedExpr, b: &'a IdedExpr) -> Outcome<'a> {
+    fn logic(&mut self, decisive: bool, a: &'a IdedExpr, b: &'a IdedExpr) -> Evaluated<'a> {
         let first = self.test(a);
         if first == Ok(decisive) {
             return Ok(Val::Bool(decisive));
@@ -146,7 +146,7 @@ impl<'a> Scope<'a> {
         operators::combine(decisive, first, self.test(b)).map(Val::Bool)
     }
 
-    fn binary(&mut self, name: &str, a: &'a IdedExpr, b: &'a IdedExpr) -> Outcome<'a> {
+    fn binary(&mut self, name: &str, a: &'a IdedExpr, b: &'a IdedExpr) -> Evaluated<'a> {
         let left = match &a.expr {
             // A macro's accumulator is read once a turn. Moving it lets `map` and `filter` append in place.
             Expr::Ident(accumulator) if accumulator.starts_with('@') => {
@@ -165,7 +165,7 @@ impl<'a> Scope<'a> {
         operators::binary(name, left, &right, self.budget)
     }
 
-    fn function(&mut self, call: &'a CallExpr) -> Outcome<'a> {
+    fn function(&mut self, call: &'a CallExpr) -> Evaluated<'a> {
         let target = call.target.as_deref();
         let namespace = target.and_then(|target| self.namespace(target));
         let mut args = Vec::with_capacity(call.args.len() + 1);
@@ -199,7 +199,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-fn literal<'a>(literal: &LiteralValue, budget: &Budget) -> Outcome<'a> {
+fn literal<'a>(literal: &LiteralValue, budget: &Budget) -> Evaluated<'a> {
     let value = match literal {
         LiteralValue::Null => Val::Null,
         LiteralValue::Boolean(truth) => Val::Bool(*truth.inner()),

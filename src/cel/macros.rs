@@ -6,12 +6,12 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr};
 
 use super::compare::position;
-use super::eval::Scope;
-use super::value::{Outcome, Val};
+use super::eval::Bindings;
+use super::value::{Evaluated, Val};
 use super::{Budget, Fault, library, operators};
 
 /// A standard macro with one variable, which the parser has expanded.
-pub(super) fn fold<'a>(scope: &mut Scope<'a>, fold: &'a ComprehensionExpr) -> Outcome<'a> {
+pub(super) fn fold<'a>(scope: &mut Bindings<'a>, fold: &'a ComprehensionExpr) -> Evaluated<'a> {
     let range = scope.eval(&fold.iter_range)?;
     let items = if range.is_map() { range.keys(scope.budget)?.into() } else { range.items(scope.budget)? };
     let mut result = scope.eval(&fold.accu_init);
@@ -28,7 +28,7 @@ pub(super) fn fold<'a>(scope: &mut Scope<'a>, fold: &'a ComprehensionExpr) -> Ou
 }
 
 /// A macro that the parser leaves as a call, or `None` for an ordinary function.
-pub(super) fn call<'a>(scope: &mut Scope<'a>, call: &'a CallExpr) -> Option<Outcome<'a>> {
+pub(super) fn call<'a>(scope: &mut Bindings<'a>, call: &'a CallExpr) -> Option<Evaluated<'a>> {
     let target = call.target.as_deref()?;
     let variable = |expr: &'a IdedExpr| if let Expr::Ident(name) = &expr.expr { Some(name.as_str()) } else { None };
     let name: &str = &call.func_name;
@@ -50,7 +50,7 @@ pub(super) fn call<'a>(scope: &mut Scope<'a>, call: &'a CallExpr) -> Option<Outc
     })
 }
 
-fn or<'a>(scope: &mut Scope<'a>, name: &str, target: &'a IdedExpr, fallback: &'a IdedExpr) -> Outcome<'a> {
+fn or<'a>(scope: &mut Bindings<'a>, name: &str, target: &'a IdedExpr, fallback: &'a IdedExpr) -> Evaluated<'a> {
     let optional = scope.eval(target)?;
     match optional.content()? {
         Some(value) => Ok(if name == "or" { optional } else { value }),
@@ -59,18 +59,18 @@ fn or<'a>(scope: &mut Scope<'a>, name: &str, target: &'a IdedExpr, fallback: &'a
 }
 
 fn map_optional<'a>(
-    scope: &mut Scope<'a>,
+    scope: &mut Bindings<'a>,
     name: &str,
     target: &'a IdedExpr,
     variable: &'a str,
     body: &'a IdedExpr,
-) -> Outcome<'a> {
+) -> Evaluated<'a> {
     let Some(value) = scope.eval(target)?.content()? else { return Ok(Val::Optional(None)) };
     let mapped = scope.with(variable, Ok(value), |scope| scope.eval(body))?;
     Ok(if name == "optMap" { Val::optional(Some(mapped)) } else { mapped })
 }
 
-fn sort_by<'a>(scope: &mut Scope<'a>, target: &'a IdedExpr, variable: &'a str, key: &'a IdedExpr) -> Outcome<'a> {
+fn sort_by<'a>(scope: &mut Bindings<'a>, target: &'a IdedExpr, variable: &'a str, key: &'a IdedExpr) -> Evaluated<'a> {
     let items = scope.eval(target)?.items(scope.budget)?;
     let mut keys = Vec::new();
     for item in items.iter() {
@@ -87,11 +87,11 @@ struct Loop<'a> {
 }
 
 impl<'a> Loop<'a> {
-    fn turn(&self, scope: &mut Scope<'a>, (key, value): &(Val<'a>, Val<'a>), body: &'a IdedExpr) -> Outcome<'a> {
+    fn turn(&self, scope: &mut Bindings<'a>, (key, value): &(Val<'a>, Val<'a>), body: &'a IdedExpr) -> Evaluated<'a> {
         scope.with(self.key, Ok(key.clone()), |scope| scope.with(self.value, Ok(value.clone()), |s| s.eval(body)))
     }
 
-    fn quantify(&self, scope: &mut Scope<'a>, name: &str, body: &'a IdedExpr) -> Outcome<'a> {
+    fn quantify(&self, scope: &mut Bindings<'a>, name: &str, body: &'a IdedExpr) -> Evaluated<'a> {
         let pairs = pairs(&scope.eval(self.target)?, scope.budget)?;
         if !matches!(name, "all" | "exists") {
             let mut count = 0;
@@ -114,11 +114,11 @@ impl<'a> Loop<'a> {
 
     fn transform(
         &self,
-        scope: &mut Scope<'a>,
+        scope: &mut Bindings<'a>,
         name: &str,
         filter: Option<&'a IdedExpr>,
         body: &'a IdedExpr,
-    ) -> Outcome<'a> {
+    ) -> Evaluated<'a> {
         let (mut keys, mut values) = (Vec::new(), Vec::new());
         for pair in pairs(&scope.eval(self.target)?, scope.budget)? {
             if !filter.map_or(Ok(true), |filter| self.turn(scope, &pair, filter)?.truth())? {

@@ -28,7 +28,7 @@ pub(crate) use pattern::Pattern;
 pub(crate) use typed::Typed;
 
 use cache::Cache;
-use eval::Scope;
+use eval::Bindings;
 use value::Val;
 
 const MAX_CACHED_RULES: usize = 2048;
@@ -67,9 +67,9 @@ impl From<Fault> for Unevaluated {
 
 /// Whether `source` is true of JSON values that have no schema. A runtime error is an `Err`.
 pub(crate) fn holds(source: &str, bindings: &[(&str, &Value)]) -> Result<bool, Unevaluated> {
-    let rule = Rule::parse(source)?;
+    let rule = CelRule::parse(source)?;
     let budget = Budget::new();
-    let mut scope = Scope::new(&budget);
+    let mut scope = Bindings::new(&budget);
     for (name, json) in bindings {
         scope.bind(name, Typed::bare(json).read(&budget));
     }
@@ -77,7 +77,7 @@ pub(crate) fn holds(source: &str, bindings: &[(&str, &Value)]) -> Result<bool, U
 }
 
 /// A parsed rule.
-pub(crate) struct Rule {
+pub(crate) struct CelRule {
     expr: IdedExpr,
     /// The chains of field names that the rule selects from `self`. An empty chain is `self` as a whole.
     pub(crate) reads_new: Vec<Vec<String>>,
@@ -87,9 +87,9 @@ pub(crate) struct Rule {
     is_freeze: bool,
 }
 
-impl Rule {
+impl CelRule {
     pub(crate) fn parse(source: &str) -> Result<Arc<Self>, Unevaluated> {
-        static RULES: Cache<Rule> = Cache::new(MAX_CACHED_RULES);
+        static RULES: Cache<CelRule> = Cache::new(MAX_CACHED_RULES);
         parse::check_length(source)?;
         RULES.get_or_make(source, || {
             let expr = parse::parse(source)?;
@@ -112,7 +112,7 @@ impl Rule {
         {
             return compare::equal_nodes(new, old, budget);
         }
-        let mut scope = Scope::new(budget);
+        let mut scope = Bindings::new(budget);
         scope.bind("self", new.read(budget));
         let old = old.map(|old| old.read(budget)).transpose();
         scope.bind("oldSelf", old.map(|old| if optional { Val::optional(old) } else { old.unwrap_or(Val::Null) }));

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::compare::{equal, order, position};
-use super::value::{Outcome, Val};
+use super::value::{Evaluated, Val};
 use super::{Budget, Fault, Typed};
 
 /// `||` if `decisive` is true, else `&&`. A decisive operand absorbs the other's fault. Failing that, an operand
@@ -23,7 +23,7 @@ pub(super) fn combine(decisive: bool, a: Result<bool, Fault>, b: Result<bool, Fa
 }
 
 /// `operand.field`, or `has(operand.field)` if `test`.
-pub(super) fn select<'a>(operand: &Val<'a>, field: &str, test: bool, budget: &Budget) -> Outcome<'a> {
+pub(super) fn select<'a>(operand: &Val<'a>, field: &str, test: bool, budget: &Budget) -> Evaluated<'a> {
     budget.spend_bytes(field.len())?;
     match operand {
         Val::Object(object) if test => Ok(Val::Bool(object.find(field).is_some())),
@@ -33,7 +33,7 @@ pub(super) fn select<'a>(operand: &Val<'a>, field: &str, test: bool, budget: &Bu
     }
 }
 
-fn index<'a>(operand: &Val<'a>, key: &Val, budget: &Budget) -> Outcome<'a> {
+fn index<'a>(operand: &Val<'a>, key: &Val, budget: &Budget) -> Evaluated<'a> {
     let found = look_up(operand, key, budget)?;
     match operand {
         Val::Optional(_) => Ok(Val::optional(found)),
@@ -54,7 +54,7 @@ fn look_up<'a>(operand: &Val<'a>, key: &Val, budget: &Budget) -> Result<Option<V
     }
 }
 
-pub(super) fn binary<'a>(name: &str, a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Outcome<'a> {
+pub(super) fn binary<'a>(name: &str, a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Evaluated<'a> {
     let ordered = |wanted: fn(Ordering) -> bool| {
         budget.spend_bytes(a.bytes().min(b.bytes()))?;
         order(&a, b).map(|found| Val::Bool(wanted(found))).ok_or(Fault::NO_OVERLOAD)
@@ -76,7 +76,7 @@ pub(super) fn binary<'a>(name: &str, a: Val<'a>, b: &Val<'a>, budget: &Budget) -
 }
 
 /// Adding to a set unites, and adding to a map list replaces the items whose keys match.
-fn concatenate<'a>(a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Outcome<'a> {
+fn concatenate<'a>(a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Evaluated<'a> {
     let unordered = a.unordered();
     let mut shared = if let Val::List(items, _) = a { items } else { a.items(budget)? };
     let copied = if Rc::strong_count(&shared) > 1 { shared.len() } else { 0 };
@@ -101,7 +101,7 @@ fn concatenate<'a>(a: Val<'a>, b: &Val<'a>, budget: &Budget) -> Outcome<'a> {
     Ok(Val::List(shared, unordered))
 }
 
-pub(super) fn arithmetic<'a>(name: &str, a: &Val, b: &Val, budget: &Budget) -> Outcome<'a> {
+pub(super) fn arithmetic<'a>(name: &str, a: &Val, b: &Val, budget: &Budget) -> Evaluated<'a> {
     budget.spend_bytes(a.bytes() + b.bytes())?;
     let shift = |time: &jiff::Timestamp, by: SignedDuration| time.checked_add(by).ok().map(Val::Timestamp);
     let result = match (a, name, b) {

@@ -6,7 +6,7 @@ use super::*;
 
 fn verdict(source: &str) -> Result<bool, Fault> {
     let object = json!({"n": 2, "text": "héllo", "list": [3, 1, 2], "map": {"a": "x", "b": "y"}});
-    Rule::parse(source).map_err(Fault::Unevaluated)?.check(Typed::bare(&object), None, false, &Budget::new())
+    CelRule::parse(source).map_err(Fault::Unevaluated)?.check(Typed::bare(&object), None, false, &Budget::new())
 }
 
 fn expect_each(table: &str, expected: impl Fn(&Result<bool, Fault>) -> bool) {

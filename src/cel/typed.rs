@@ -7,7 +7,7 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use serde_json::Value;
 
 use super::library::time;
-use super::value::{Outcome, Val};
+use super::value::{Evaluated, Val};
 use super::{Budget, Fault};
 
 const INT_OR_STRING: &str = "integer or string";
@@ -136,7 +136,7 @@ impl<'a> Typed<'a> {
     }
 
     /// Fails on a stored value that is older than its schema and does not fit it.
-    pub(super) fn read(self, budget: &Budget) -> Outcome<'a> {
+    pub(super) fn read(self, budget: &Budget) -> Evaluated<'a> {
         if !self.has_declared_type() {
             return Err(Fault::Runtime("a value has the wrong type"));
         }

@@ -9,7 +9,7 @@ use super::compare::equal;
 use super::library::Url;
 use super::{Budget, Fault, Typed};
 
-pub(super) type Outcome<'a> = Result<Val<'a>, Fault>;
+pub(super) type Evaluated<'a> = Result<Val<'a>, Fault>;
 
 #[derive(Clone)]
 pub(super) enum Val<'a> {

@@ -1,6 +1,6 @@
 //! What there is to tell of a run as a whole.
 
-use crate::judge::{Judgement, Phase, Rendered, Upgrade};
+use crate::judge::{ApplyPhase, Judgement, Rendered, Upgrade};
 use crate::kinds::{Family, Kind};
 use crate::live::{Origin, Release};
 use crate::model::gitops;
@@ -61,7 +61,9 @@ pub(super) fn limits(upgrade: &Upgrade, judgements: &[Judgement], dry_runs: bool
                 .to_owned(),
         );
     }
-    if conflicts && upgrade.hooks.iter().any(|hook| hook.phase < Phase::Main && Family::of(hook.manifest).runs_once()) {
+    if conflicts
+        && upgrade.hooks.iter().any(|hook| hook.phase < ApplyPhase::Main && Family::of(hook.manifest).runs_once())
+    {
         notes.push(
             "A hook runs before these objects are applied. If it replaces one of them itself, let that one through \
              with --skip KIND/NAME."

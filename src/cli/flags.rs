@@ -35,7 +35,7 @@ pub(super) struct Cli {
     #[command(subcommand)]
     pub(super) command: Option<Command>,
     #[command(flatten)]
-    pub(super) shared: Shared,
+    pub(super) shared: GlobalFlags,
 }
 
 impl Cli {
@@ -220,7 +220,7 @@ pub(super) enum ListFormat {
 #[command(name = "holdfast", no_binary_name = true, disable_help_flag = true, args_override_self = true)]
 struct UnderHelm {
     #[command(flatten)]
-    shared: Shared,
+    shared: GlobalFlags,
     #[command(flatten)]
     plan: PlanFlags,
 }
@@ -236,7 +236,7 @@ pub(super) const UNDER_HELM: FlagReader = FlagReader {
 // The flags that every command takes, before or after its name. Each beats the policy's key of the same name.
 // A doc comment here would become the help text of every command that flattens it.
 #[derive(Clone, Debug, Default, Args)]
-pub(super) struct Shared {
+pub(super) struct GlobalFlags {
     /// What to do when an immutable field would change [default: abort]
     #[arg(long, global = true, value_name = "ACTION", help_heading = "Policy")]
     pub(super) on_change: Option<OnChange>,
@@ -335,8 +335,8 @@ pub(super) struct Shared {
     pub(super) arguments: Option<Vec<String>>,
 }
 
-impl From<Shared> for GivenFlags {
-    fn from(flags: Shared) -> Self {
+impl From<GlobalFlags> for GivenFlags {
+    fn from(flags: GlobalFlags) -> Self {
         let keys = Policy {
             on_change: flags.on_change,
             consent: flags.consent,

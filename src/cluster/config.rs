@@ -18,14 +18,14 @@ pub(super) const IN_CLUSTER: &str = "(in-cluster)";
 /// Stands in for a context's name where only a server's address is given.
 pub(super) const NO_CONTEXT: &str = "(none)";
 
-pub(super) struct Target {
+pub(super) struct Endpoint {
     pub(super) context: String,
     pub(super) config: Config,
     pub(super) proxy: Option<Intercept>,
 }
 
 /// `Config::infer` would answer a broken kubeconfig with the pod's own cluster.
-pub(super) fn load(access: &Access) -> Result<Target, ServerError> {
+pub(super) fn load(access: &Access) -> Result<Endpoint, ServerError> {
     let mut paths = candidates(access);
     let searched = shown(&paths);
     // kubectl skips the missing files of a list, but not one that its flag names.
@@ -75,7 +75,7 @@ fn merge(paths: &[PathBuf]) -> Result<Kubeconfig, ServerError> {
 }
 
 /// kube's own reading fails on a `NO_PROXY` that Go takes, and takes an empty string for a value.
-fn from_kubeconfig(file: Kubeconfig, access: &Access) -> Result<Target, String> {
+fn from_kubeconfig(file: Kubeconfig, access: &Access) -> Result<Endpoint, String> {
     let (name, context, mut cluster) = match access.context.clone().or(file.current_context) {
         Some(name) => {
             let context = file.contexts.into_iter().find(|named| named.name == name).and_then(|named| named.context);
@@ -115,7 +115,7 @@ fn from_kubeconfig(file: Kubeconfig, access: &Access) -> Result<Target, String> 
     config.auth_info = user;
     config.default_namespace =
         context.namespace.filter(|name| !name.is_empty()).or_else(pod_namespace).unwrap_or_else(|| "default".into());
-    Ok(Target { context: name, proxy: proxy::find(&config.cluster_url, cluster.proxy_url.as_deref())?, config })
+    Ok(Endpoint { context: name, proxy: proxy::find(&config.cluster_url, cluster.proxy_url.as_deref())?, config })
 }
 
 /// To Go, an empty string is no value, and base64 may have line breaks.
@@ -143,12 +143,12 @@ fn pod_namespace() -> Option<String> {
     Some(std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).unwrap_or(mounted))
 }
 
-fn in_cluster(access: &Access) -> Option<Target> {
+fn in_cluster(access: &Access) -> Option<Endpoint> {
     // Whoever names a context does not mean the pod's own cluster.
     let mut config = Config::incluster().ok().filter(|_| access.context.is_none())?;
     config.default_namespace = pod_namespace()?;
     config.root_cert_file = access.ca_file.clone().or(config.root_cert_file);
-    Some(Target { context: IN_CLUSTER.into(), config, proxy: None })
+    Some(Endpoint { context: IN_CLUSTER.into(), config, proxy: None })
 }
 
 fn override_cluster(cluster: &mut Cluster, access: &Access) {

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::error::{Error, if_allowed};
 use super::path::{self, ApiResource};
-use super::transport::{Request, Response};
+use super::transport::{HttpRequest, Response};
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::ServerError;
 use crate::model::object::group_and_version;
@@ -20,9 +20,9 @@ use crate::model::version::KubeVersion;
 
 /// Discovery replies by path, so that the kinds of one group share a request.
 #[derive(Default)]
-pub(super) struct Documents(Mutex<HashMap<String, Arc<Document>>>);
+pub(super) struct DiscoveryDocuments(Mutex<HashMap<String, Arc<DiscoveryDocument>>>);
 
-type Document = OnceCell<Result<Response, Error>>;
+type DiscoveryDocument = OnceCell<Result<Response, Error>>;
 
 impl Cluster {
     /// Asks again from now on, since a CRD has been replaced.
@@ -126,7 +126,7 @@ impl Cluster {
 
     /// None for a 404.
     async fn document<T: DeserializeOwned>(&self, what: &str, path: &str) -> Result<Option<T>, Error> {
-        let request = Request::get(what.to_owned(), path.to_owned());
+        let request = HttpRequest::get(what.to_owned(), path.to_owned());
         let cell = self.documents.0.lock().await.entry(path.to_owned()).or_default().clone();
         let result = cell.get_or_init(|| self.transport.send(&request)).await;
         if !matches!(result, Ok(Response { code: StatusCode::OK, .. })) {

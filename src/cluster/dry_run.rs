@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Cluster;
 use super::error::Error;
 use super::path::{self};
-use super::transport::{JSON, Request, Response};
+use super::transport::{HttpRequest, JSON, Response};
 use crate::live::server::{Reply, Verb, Write};
 use crate::live::status::{Status, StatusCause};
 use crate::model::object::ObjectId;
@@ -47,7 +47,7 @@ impl Cluster {
     }
 
     /// The request for a write, or the refusal of one that has no path.
-    pub(super) async fn request_for(&self, write: &Write, dry_run: bool) -> Result<Result<Request, Status>, Error> {
+    pub(super) async fn request_for(&self, write: &Write, dry_run: bool) -> Result<Result<HttpRequest, Status>, Error> {
         let (method, content_type) = match write.verb {
             Verb::Create => (Method::POST, JSON),
             Verb::Replace => (Method::PUT, JSON),
@@ -61,7 +61,7 @@ impl Cluster {
             ("force", if write.verb == (Verb::Apply { force: true }) { "true" } else { "" }),
         ];
         let path = self.write_path(&write.api_version, &write.id, write.verb != Verb::Create).await?;
-        Ok(path.map(|path| Request {
+        Ok(path.map(|path| HttpRequest {
             what: format!("{} {}", if dry_run { "dry-run" } else { "write" }, write.id),
             method,
             path: path::with_query(&path, &query),
@@ -89,7 +89,7 @@ impl Cluster {
     }
 
     /// A proxy's login page must not read as the server's consent, nor its error page as a refusal.
-    pub(super) fn reply(&self, request: &Request, Response { code, body, .. }: Response) -> Result<Reply, Error> {
+    pub(super) fn reply(&self, request: &HttpRequest, Response { code, body, .. }: Response) -> Result<Reply, Error> {
         let reply = match code {
             _ if code.is_success() => {
                 serde_json::from_slice::<Value>(&body).ok().filter(|object| object["kind"].is_string()).map(Ok)

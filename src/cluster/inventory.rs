@@ -8,7 +8,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::error::Error;
-use super::objects::{Selection, Stored};
+use super::objects::{ListFilter, Stored};
 use super::path::ApiResource;
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::ServerError;
@@ -71,7 +71,7 @@ impl Cluster {
         if namespace.is_some() && !of.namespaced {
             return Ok(Vec::new());
         }
-        let selection = Selection { metadata_only: true, ..Selection::without_releases(of) };
+        let selection = ListFilter { metadata_only: true, ..ListFilter::without_releases(of) };
         let head = |Stored { id, json }: Stored| {
             let metadata = self.decode(&id, &json)?["metadata"].take();
             Ok(json!({"apiVersion": of.api_version, "kind": of.kind, "metadata": metadata}))

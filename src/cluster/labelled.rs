@@ -5,9 +5,9 @@ use http::StatusCode;
 use serde_json::Value;
 
 use super::error::{Error, if_allowed};
-use super::objects::Selection;
+use super::objects::ListFilter;
 use super::path::{ApiResource, Collection, with_query};
-use super::transport::Request;
+use super::transport::HttpRequest;
 use super::{Cluster, RUNTIME};
 use crate::kinds::pod;
 use crate::model::lookup::{List, ServerError};
@@ -31,7 +31,7 @@ impl Cluster {
     /// cache answers, since any other list reads every Helm record.
     pub(crate) fn has_secrets(&self, namespaces: &[&str], labels: &str) -> Result<Vec<Option<bool>>, ServerError> {
         let secrets = ApiResource::built_in("v1", "Secret").expect("Secret is built in");
-        let selection = Selection { labels, metadata_only: true, cached: true, ..Selection::default() };
+        let selection = ListFilter { labels, metadata_only: true, cached: true, ..ListFilter::default() };
         let lists = namespaces.iter().map(async |namespace| {
             let found = if_allowed(self.list_json(secrets.within(Some(namespace)), selection).await)?;
             Ok::<_, Error>(found.map(|secrets| !secrets.is_empty()))
@@ -71,7 +71,7 @@ impl Cluster {
 
     /// The JSON values of one reply.
     async fn read_values(&self, from: Collection<'_>, verb: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, Error> {
-        let request = Request::get(format!("{verb} {from}"), with_query(&from.path()?, query));
+        let request = HttpRequest::get(format!("{verb} {from}"), with_query(&from.path()?, query));
         let response = self.transport.send(&request).await?;
         if response.code != StatusCode::OK {
             return Err(self.transport.refused(&request, &response, || from.right(verb)));

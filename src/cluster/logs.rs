@@ -1,7 +1,7 @@
 //! The end of a pod's log.
 
 use super::error::Error;
-use super::transport::Request;
+use super::transport::HttpRequest;
 use super::{Cluster, RUNTIME, path};
 use crate::model::object::ObjectId;
 
@@ -11,7 +11,7 @@ impl Cluster {
         let read = async {
             let Ok(path) = self.write_path("v1", pod, true).await? else { return Ok(None) };
             let path = path::with_query(&format!("{path}/log"), &[("container", container), ("tailLines", "1")]);
-            let response = self.transport.send(&Request::get(format!("read the log of {pod}"), path)).await?;
+            let response = self.transport.send(&HttpRequest::get(format!("read the log of {pod}"), path)).await?;
             Ok::<_, Error>(response.code.is_success().then(|| String::from_utf8_lossy(&response.body).into_owned()))
         };
         RUNTIME.block_on(read).ok().flatten()

@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::Cluster;
 use super::error::Error;
-use super::objects::{Answer, Selection, Stored};
+use super::objects::{Fetched, ListFilter, Stored};
 use super::path::{ApiResource, Collection};
 use super::transport::MAX_CONNECTIONS;
 use crate::live::Live;
@@ -126,7 +126,7 @@ impl Cluster {
         one_wave: bool,
     ) -> Result<Vec<Fact>, Error> {
         if wanted.all {
-            match self.list_json(from, Selection::default()).await {
+            match self.list_json(from, ListFilter::default()).await {
                 Ok(all) => return Ok(all.into_iter().map(Fact::Present).chain([Fact::Listed(from.id(""))]).collect()),
                 Err(error) if error.is_forbidden() || error.has_status(StatusCode::METHOD_NOT_ALLOWED) => {}
                 Err(error) => return Err(error),
@@ -198,7 +198,7 @@ fn by_kind<'a>(queries: &'a [Query], live: &Live) -> BTreeMap<(&'a str, &'a str)
     kinds
 }
 
-fn fact(id: ObjectId, answer: Answer, required: bool) -> Result<Fact, Error> {
+fn fact(id: ObjectId, answer: Fetched, required: bool) -> Result<Fact, Error> {
     match answer {
         Ok(Some(json)) => Ok(Fact::Present(Stored { id, json })),
         Ok(None) => Ok(Fact::Absent(id)),

@@ -35,8 +35,8 @@ use crate::model::lookup::{List, Lookup, Query, Reader, ServerError, User};
 use crate::model::object::ObjectId;
 use crate::model::version::KubeVersion;
 use crate::model::words::first_few;
-use config::Target;
-use discovery::Documents;
+use config::Endpoint;
+use discovery::DiscoveryDocuments;
 use transport::Transport;
 
 pub(crate) use releases::{Record, record_kind};
@@ -68,7 +68,7 @@ pub(crate) struct Cluster {
     context: String,
     namespace: String,
     transport: Transport,
-    documents: Arc<Documents>,
+    documents: Arc<DiscoveryDocuments>,
     version: Arc<OnceCell<Option<KubeVersion>>>,
     /// Someone else, whose rights bound every request too.
     requester: Option<Requester>,
@@ -77,7 +77,7 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Reads the kubeconfig. Nothing is sent, and no credential plugin runs, before the first request.
     pub(crate) fn connect(access: &Access) -> Result<Self, ServerError> {
-        let Target { context, config, proxy } = config::load(access)?;
+        let Endpoint { context, config, proxy } = config::load(access)?;
         Ok(Self {
             context,
             namespace: config.default_namespace.clone(),

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::Cluster;
 use super::error::Error;
 use super::path::{self, ApiResource, Collection};
-use super::transport::{JSON, Request};
+use super::transport::{HttpRequest, JSON};
 use crate::model::object::ObjectId;
 
 /// What one GET costs the server, in listed objects.
@@ -26,7 +26,7 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=met
 
 /// Which objects a LIST returns, and how much of each.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Selection<'a> {
+pub(super) struct ListFilter<'a> {
     pub(super) labels: &'a str,
     pub(super) fields: &'a str,
     pub(super) metadata_only: bool,
@@ -34,7 +34,7 @@ pub(super) struct Selection<'a> {
     pub(super) cached: bool,
 }
 
-impl Selection<'_> {
+impl ListFilter<'_> {
     /// Leaves out Helm's records, which can outweigh all else in a namespace.
     pub(super) fn without_releases(resource: &ApiResource) -> Self {
         let secrets = resource.group().is_empty() && resource.kind == "Secret";
@@ -49,10 +49,10 @@ pub(super) struct Stored {
 }
 
 /// The answer for one name: an error here is the user's lack of a right.
-pub(super) type Answer = Result<Option<Box<str>>, Error>;
+pub(super) type Fetched = Result<Option<Box<str>>, Error>;
 
 #[derive(Deserialize)]
-struct List<'a> {
+struct ListPage<'a> {
     metadata: ListMeta,
     /// Required, though it may be null, so that no other reply reads as an empty list.
     #[serde(borrow, deserialize_with = "Option::deserialize")]
@@ -60,13 +60,13 @@ struct List<'a> {
 }
 
 #[derive(Deserialize)]
-struct Head {
+struct ObjectHead {
     kind: Option<IgnoredAny>,
-    metadata: Names,
+    metadata: NamesWanted,
 }
 
 #[derive(Deserialize)]
-struct Names {
+struct NamesWanted {
     name: String,
     namespace: Option<String>,
 }
@@ -76,7 +76,7 @@ impl Cluster {
     pub(super) async fn get_json(&self, from: Collection<'_>, name: &str) -> Result<Option<Box<str>>, Error> {
         let Some(path) = from.path_of(name)? else { return Ok(None) };
         self.permit("get", from, name).await?;
-        let request = Request::get(format!("get {}", from.id(name)), path);
+        let request = HttpRequest::get(format!("get {}", from.id(name)), path);
         let response = self.transport.send(&request).await?;
         let is_own = |status: Status| status.details.is_some_and(|details| details.name.as_deref() == Some(name));
         match response.code {
@@ -95,7 +95,7 @@ impl Cluster {
         from: Collection<'_>,
         mut names: BTreeSet<&str>,
         list: bool,
-    ) -> Result<BTreeMap<String, Answer>, Error> {
+    ) -> Result<BTreeMap<String, Fetched>, Error> {
         let mut answers = BTreeMap::new();
         if list && from.is_addressable() {
             match self.pick_from_list(from, &mut names, &mut answers).await {
@@ -116,9 +116,9 @@ impl Cluster {
         &self,
         from: Collection<'_>,
         names: &mut BTreeSet<&str>,
-        answers: &mut BTreeMap<String, Answer>,
+        answers: &mut BTreeMap<String, Fetched>,
     ) -> Result<(), Error> {
-        let selection = Selection::without_releases(from.resource);
+        let selection = ListFilter::without_releases(from.resource);
         let mut token = String::new();
         loop {
             let limit = (names.len() * GET_COST).min(MAX_PAGE);
@@ -139,7 +139,11 @@ impl Cluster {
     }
 
     /// Every selected object of a collection.
-    pub(super) async fn list_json(&self, from: Collection<'_>, selection: Selection<'_>) -> Result<Vec<Stored>, Error> {
+    pub(super) async fn list_json(
+        &self,
+        from: Collection<'_>,
+        selection: ListFilter<'_>,
+    ) -> Result<Vec<Stored>, Error> {
         let (mut all, mut token, mut restarts): (Vec<Stored>, String, usize) = Default::default();
         loop {
             match self.page(from, selection, MAX_PAGE, &token, |_| true).await {
@@ -161,7 +165,7 @@ impl Cluster {
     async fn page(
         &self,
         from: Collection<'_>,
-        selection: Selection<'_>,
+        selection: ListFilter<'_>,
         limit: usize,
         token: &str,
         mut keep: impl FnMut(&str) -> bool,
@@ -174,18 +178,18 @@ impl Cluster {
             ("limit", &limit.to_string()),
             ("continue", token),
         ];
-        let request = Request {
+        let request = HttpRequest {
             accept: if selection.metadata_only { METADATA_ONLY } else { JSON },
-            ..Request::get(format!("list {from}"), path::with_query(&from.path()?, &query))
+            ..HttpRequest::get(format!("list {from}"), path::with_query(&from.path()?, &query))
         };
         let response = self.transport.send(&request).await?;
         if response.code != StatusCode::OK {
             return Err(self.transport.refused(&request, &response, || from.right("list")));
         }
-        let list: List<'_> = self.transport.parse(&request, &response.body)?;
+        let list: ListPage<'_> = self.transport.parse(&request, &response.body)?;
         let mut found = Vec::new();
         for item in list.items.into_iter().flatten() {
-            let head: Head = self.transport.parse(&request, item.get().as_bytes())?;
+            let head: ObjectHead = self.transport.parse(&request, item.get().as_bytes())?;
             if keep(&head.metadata.name) {
                 let json = typed(item, &head, from.resource);
                 found.push(Stored {
@@ -211,7 +215,7 @@ impl Cluster {
         namespace: Option<&str>,
         labels: Option<&str>,
     ) -> Result<Vec<Value>, Error> {
-        let selection = Selection { labels: labels.unwrap_or_default(), ..Selection::default() };
+        let selection = ListFilter { labels: labels.unwrap_or_default(), ..ListFilter::default() };
         let list = async |resource: &ApiResource| self.list_json(resource.within(namespace), selection).await;
         let found = self.with_resource(api_version, kind, list).await?.into_iter().flat_map(|(_, found)| found);
         found.map(|stored| self.decode(&stored.id, &stored.json)).collect()
@@ -230,7 +234,7 @@ fn is_worth_getting(error: &Error) -> bool {
 }
 
 /// An object's text with `apiVersion` and `kind`, which the items of a built-in list lack.
-fn typed(object: &RawValue, head: &Head, resource: &ApiResource) -> Box<str> {
+fn typed(object: &RawValue, head: &ObjectHead, resource: &ApiResource) -> Box<str> {
     match object.get().strip_prefix('{').filter(|_| head.kind.is_none()) {
         Some(fields) => {
             let (api_version, kind): (Value, Value) =

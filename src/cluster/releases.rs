@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::error::Error;
-use super::objects::{Selection, Stored};
+use super::objects::{ListFilter, Stored};
 use super::path::{ApiResource, Collection};
 use super::transport::{MAX_BODY_BYTES, gunzip};
 use super::{Cluster, RUNTIME};
@@ -35,23 +35,23 @@ pub(super) enum History {
 pub(crate) struct Record {
     pub(crate) namespace: String,
     pub(crate) manifest: String,
-    pub(crate) hooks: Option<Vec<Hook>>,
+    pub(crate) hooks: Option<Vec<RecordedHook>>,
     /// Empty before Helm 4.
     pub(crate) apply_method: String,
     /// The values that the user gave.
     config: Option<Box<RawValue>>,
-    chart: Option<Chart>,
+    chart: Option<RecordedChart>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Hook {
+pub(crate) struct RecordedHook {
     pub(crate) path: String,
     pub(crate) manifest: String,
 }
 
 #[derive(Deserialize)]
-struct Chart {
+struct RecordedChart {
     values: Option<Box<RawValue>>,
 }
 
@@ -110,7 +110,7 @@ impl Cluster {
     /// None if the list turns out to be out of date.
     async fn history(&self, from: Collection<'_>, name: &str, cached: bool) -> Result<Option<History>, Error> {
         let labels = format!("owner=helm,name={name}");
-        let selection = Selection { labels: &labels, metadata_only: true, cached, ..Selection::default() };
+        let selection = ListFilter { labels: &labels, metadata_only: true, cached, ..ListFilter::default() };
         let mut statuses = Statuses::new();
         for Stored { id, json } in self.list_json(from, selection).await? {
             let record = self.decode(&id, &json)?;

@@ -14,7 +14,7 @@ use crate::model::lookup::User;
 
 /// Verb, group, resource, namespace and name; the last two are empty for all.
 type Question = [String; 5];
-type Answer = OnceCell<Result<bool, Error>>;
+type AccessAnswer = OnceCell<Result<bool, Error>>;
 
 /// The user on whose behalf the cluster is read.
 pub(crate) struct Requester {
@@ -23,7 +23,7 @@ pub(crate) struct Requester {
     pub(super) record_kind: &'static str,
     /// The most that one of those may unpack to.
     pub(super) max_record_bytes: usize,
-    answers: Mutex<HashMap<Question, Arc<Answer>>>,
+    answers: Mutex<HashMap<Question, Arc<AccessAnswer>>>,
 }
 
 impl Requester {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::error::Error;
 use super::path::ApiResource;
-use super::transport::Request;
+use super::transport::HttpRequest;
 use super::{Cluster, RUNTIME};
 use crate::model::lookup::{ServerError, User};
 use crate::model::object::ObjectId;
@@ -46,8 +46,11 @@ impl Cluster {
         T: k8s_openapi::Resource + Serialize + DeserializeOwned,
     {
         let path = format!("/apis/{}/{}", T::API_VERSION, T::URL_PATH_SEGMENT);
-        let request =
-            Request { method: Method::POST, body: json!(question).to_string().into(), ..Request::get(what, path) };
+        let request = HttpRequest {
+            method: Method::POST,
+            body: json!(question).to_string().into(),
+            ..HttpRequest::get(what, path)
+        };
         let response = self.transport.send(&request).await?;
         if !response.code.is_success() {
             let right = || format!("`create` on {}.{}", T::URL_PATH_SEGMENT, T::GROUP);

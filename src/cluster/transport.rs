@@ -47,7 +47,7 @@ const LASTING_FAULTS: [&str; 6] = [
     "admission webhook",
 ];
 
-pub(super) struct Request {
+pub(super) struct HttpRequest {
     /// Completes "cannot …".
     pub(super) what: String,
     pub(super) method: Method,
@@ -59,7 +59,7 @@ pub(super) struct Request {
     pub(super) changes_cluster: bool,
 }
 
-impl Request {
+impl HttpRequest {
     pub(super) fn get(what: String, path: String) -> Self {
         Self {
             what,
@@ -141,7 +141,7 @@ impl Transport {
     }
 
     /// The last response, whatever its status, unless that is 401.
-    pub(super) async fn send(&self, request: &Request) -> Result<Response, Error> {
+    pub(super) async fn send(&self, request: &HttpRequest) -> Result<Response, Error> {
         let left = self.timeout.saturating_sub(self.started().get_or_insert_with(Instant::now).elapsed());
         let mut last = None;
         let outcome = tokio::time::timeout(left, self.send_with_retries(request, &mut last)).await;
@@ -162,7 +162,7 @@ impl Transport {
         }
     }
 
-    async fn send_with_retries(&self, request: &Request, last: &mut Option<StatusCode>) -> Result<Response, Error> {
+    async fn send_with_retries(&self, request: &HttpRequest, last: &mut Option<StatusCode>) -> Result<Response, Error> {
         let client = self.client().await?;
         // Held through the pauses too, so that a server that asks for less load gets less.
         let _permit = self.link.connections.acquire().await.expect("the semaphore is never closed");
@@ -219,7 +219,7 @@ impl Transport {
     }
 
     /// Follows the redirects that stay on the server and keep the method.
-    async fn send_redirected(&self, client: &Client, request: &Request) -> Result<Response, Error> {
+    async fn send_redirected(&self, client: &Client, request: &HttpRequest) -> Result<Response, Error> {
         let Link { origin, url, .. } = &*self.link;
         let mut response = self.send_once(client, request, format!("{url}{}", request.path)).await?;
         for _ in 0..MAX_REDIRECTS {
@@ -237,7 +237,7 @@ impl Transport {
         Ok(response)
     }
 
-    async fn send_once(&self, client: &Client, request: &Request, address: String) -> Result<Response, Error> {
+    async fn send_once(&self, client: &Client, request: &HttpRequest, address: String) -> Result<Response, Error> {
         let (what, url) = (|| request.what.clone(), || self.link.url.clone());
         let broken = |cause: String| Error::Broken { what: what(), url: url(), cause };
         let failed = |error: kube::Error| match (&error, client::describe_handshake(&error)) {
@@ -281,7 +281,7 @@ impl Transport {
     }
 
     /// The error for a status that the caller has no use for. `right` is what a 403 asks for.
-    pub(super) fn refused(&self, request: &Request, response: &Response, right: impl FnOnce() -> String) -> Error {
+    pub(super) fn refused(&self, request: &HttpRequest, response: &Response, right: impl FnOnce() -> String) -> Error {
         let what = request.what.clone();
         match response.code {
             StatusCode::FORBIDDEN => Error::Forbidden { what, right: right() },
@@ -290,7 +290,7 @@ impl Transport {
     }
 
     /// Parses a reply. serde's message is dropped, since it quotes values.
-    pub(super) fn parse<'a, T: Deserialize<'a>>(&self, request: &Request, json: &'a [u8]) -> Result<T, Error> {
+    pub(super) fn parse<'a, T: Deserialize<'a>>(&self, request: &HttpRequest, json: &'a [u8]) -> Result<T, Error> {
         serde_json::from_slice(json).map_err(|_| self.garbled(&request.what))
     }
 

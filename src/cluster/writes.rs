@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use serde_json::json;
 
 use super::error::Error;
-use super::transport::Request;
+use super::transport::HttpRequest;
 use super::{Cluster, RUNTIME};
 use crate::live::server::{Reply, Write};
 use crate::live::status::Status;
@@ -28,16 +28,16 @@ impl Cluster {
         id: &ObjectId,
         options: &DeleteOptions,
     ) -> Result<Reply, ServerError> {
-        let request = |path: String| Request {
+        let request = |path: String| HttpRequest {
             method: Method::DELETE,
             body: json!(options).to_string().into_bytes(),
             changes_cluster: true,
-            ..Request::get(format!("delete {id}"), path)
+            ..HttpRequest::get(format!("delete {id}"), path)
         };
         Ok(RUNTIME.block_on(async { self.change(self.write_path(api_version, id, true).await?.map(request)).await })?)
     }
 
-    async fn change(&self, request: Result<Request, Status>) -> Result<Reply, Error> {
+    async fn change(&self, request: Result<HttpRequest, Status>) -> Result<Reply, Error> {
         match request {
             Ok(request) => self.reply(&request, self.transport.send(&request).await?),
             Err(refusal) => Ok(Err(refusal)),

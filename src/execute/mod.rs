@@ -31,7 +31,7 @@ use crate::cluster::api::Api;
 use crate::model::object::uid;
 use crate::plan::journal::{Journal, JournalEntry, Progress};
 use crate::plan::review::Assessed;
-use crate::plan::{Act, Phase, Scope, Step};
+use crate::plan::{Act, FailureScope, Phase, Step};
 
 /// Runs the applier, and gives its status. It gets the names of the unfinished runs that it is part of.
 pub(crate) type RunApplier<'a> = &'a dyn Fn(&[String]) -> Result<u8>;
@@ -75,7 +75,7 @@ impl<'a> Executor<'a> {
         let mut failed_scopes = BTreeSet::new();
         let mut stopped: Option<Stopped> = None;
         for step in steps {
-            if stopped.is_some() && (step.scope == Scope::Plan || failed_scopes.contains(&Scope::Plan)) {
+            if stopped.is_some() && (step.scope == FailureScope::Plan || failed_scopes.contains(&FailureScope::Plan)) {
                 break;
             }
             if failed_scopes.contains(&step.scope) {

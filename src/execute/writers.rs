@@ -51,6 +51,12 @@ fn note_writers(api: &Api, run: &mut OpenRun) -> Result<Vec<Value>> {
     for claim in &data_move.claims {
         claims.extend(if goes_back { claim.moved_claim(api)? } else { Some(claim.source.clone()) });
     }
+    if goes_back {
+        // A workload that was just put back may have yet to adopt its pods.
+        api.wait("the writers to have their owners", || {
+            Ok(writers_of(api, &claims, Writers::with_pods)?.hazards.pop().map(|hazard| hazard.text))
+        })?;
+    }
     let found = writers_of(api, &claims, Writers::all)?;
     if let Some(hazard) = found.hazards.first() {
         bail!("{}", hazard.text);

@@ -12,7 +12,7 @@ use crate::model::object::text;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
 use crate::model::words::closest;
-use crate::schema::crd::{Schema, Violation, ViolationKind};
+use crate::schema::crd::{Schema, SchemaViolation, ViolationKind};
 use crate::schema::diff::{differences, translate};
 use crate::schema::{self, Shape};
 
@@ -125,7 +125,7 @@ fn validate(request: &ApplyRequest, schema: Schema, prediction: &Prediction, fou
     }
     let mut violations = schema.validate(&prediction.new, Some(&prediction.old), request.upgrade.version >= RATCHETING);
     doubt_what_is_withheld(request, schema, prediction, &mut violations);
-    let refuses = |violation: &&Violation| violation.kind != ViolationKind::Unevaluated;
+    let refuses = |violation: &&SchemaViolation| violation.kind != ViolationKind::Unevaluated;
     let mut as_created = Vec::new();
     if violations.iter().any(|violation| refuses(&violation)) || found.has(Category::Immutable) {
         let (mut created, _) = request.decoder.as_created(&request.rendered.id, &request.sent);
@@ -134,7 +134,7 @@ fn validate(request: &ApplyRequest, schema: Schema, prediction: &Prediction, fou
         }
         as_created = schema.validate(&created, None, false);
     }
-    let sentence = |violation: &Violation| format!("The CRD says: {}", violation.message);
+    let sentence = |violation: &SchemaViolation| format!("The CRD says: {}", violation.message);
     for violation in as_created.iter().filter(refuses) {
         let unchecked = unresolved::unchecked_within(request, &violation.path);
         found.problems.push(
@@ -174,7 +174,12 @@ fn validate(request: &ApplyRequest, schema: Schema, prediction: &Prediction, fou
 }
 
 /// A rule cannot be said to fail if it would pass with the withheld values being those of the manifest.
-fn doubt_what_is_withheld(request: &ApplyRequest, schema: Schema, prediction: &Prediction, found: &mut [Violation]) {
+fn doubt_what_is_withheld(
+    request: &ApplyRequest,
+    schema: Schema,
+    prediction: &Prediction,
+    found: &mut [SchemaViolation],
+) {
     let Prediction { old, new, .. } = prediction;
     if found.is_empty() || !withheld::is_in(old) {
         return;
@@ -216,7 +221,12 @@ fn drop_doubles(value: &mut Value) {
 }
 
 /// A failed transition rule is a conflict, unless all that differs under it is not final or not known.
-fn transition(request: &ApplyRequest, prediction: &Prediction, violation: &Violation, reason: &str) -> Vec<Problem> {
+fn transition(
+    request: &ApplyRequest,
+    prediction: &Prediction,
+    violation: &SchemaViolation,
+    reason: &str,
+) -> Vec<Problem> {
     let changed = differences(&prediction.old, &prediction.new, request.decoder.shape, &violation.path, &[]);
     let unchecked: Option<Vec<Problem>> =
         changed.iter().map(|path| unresolved::unchecked(request, "crd-rule", path)).collect();

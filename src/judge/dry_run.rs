@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::refusal::{self, Answer};
+use super::refusal::{self, RefusalMeaning};
 use super::{ApplyRequest, Basis, Category, Judgement, Problem, Rendered, Upgrade, leftover, predecessor, unresolved};
 use crate::applier::{Strategy, merge_patch};
 use crate::kinds::service::without_ports_of;
@@ -30,7 +30,7 @@ pub(crate) struct DryRunner<'a> {
     without_rights: usize,
 }
 
-struct Probe<'a> {
+struct PendingProbe<'a> {
     request: ApplyRequest<'a>,
     found: &'a mut Judgement,
 }
@@ -79,22 +79,26 @@ impl<'a> DryRunner<'a> {
         while judged.peek().is_some() {
             let (manifests, found): (Vec<_>, Vec<_>) = judged.by_ref().take(BATCH).unzip();
             let requests = parallel::map(&manifests, |(rendered, manifest)| upgrade.request(rendered, manifest).ok());
-            let probes =
-                requests.into_iter().zip(found).filter_map(|(request, found)| Some(Probe { request: request?, found }));
+            let probes = requests
+                .into_iter()
+                .zip(found)
+                .filter_map(|(request, found)| Some(PendingProbe { request: request?, found }));
             self.batch(server, probes.collect())?;
         }
         Ok(())
     }
 
-    fn batch(&mut self, server: &dyn Server, probes: Vec<Probe>) -> Result<(), ServerError> {
+    fn batch(&mut self, server: &dyn Server, probes: Vec<PendingProbe>) -> Result<(), ServerError> {
         let mut conflicts = Vec::new();
         let mut refused = Vec::new();
         let writes = parallel::map(&probes, |probe| first_write(&probe.request, false));
         for (probe, reply) in probes.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.request, &reply) {
-                Answer::FieldConflicts(problems) => conflicts.push((probe, problems)),
+                RefusalMeaning::FieldConflicts(problems) => conflicts.push((probe, problems)),
                 // A client sends nothing for an object that does not change, so it cannot be refused.
-                answer if is_idle(&probe.request) && !matches!(answer, Answer::Passed | Answer::NoRights) => {}
+                answer
+                    if is_idle(&probe.request)
+                        && !matches!(answer, RefusalMeaning::Passed | RefusalMeaning::NoRights) => {}
                 answer => refused.extend(self.accept(probe, answer).zip(reply.err())),
             }
         }
@@ -118,52 +122,60 @@ impl<'a> DryRunner<'a> {
         let writes: Vec<_> = refused.iter().map(|(probe, _)| as_replacement(&probe.request)).collect();
         for ((mut probe, update), create) in refused.into_iter().zip(server.dry_run(&writes)?) {
             match refusal::read(&probe.request, &create) {
-                Answer::Exists if probe.found.problems.iter().any(|problem| problem.basis == Basis::Apply) => {
+                RefusalMeaning::Exists if probe.found.problems.iter().any(|problem| problem.basis == Basis::Apply) => {
                     probe.invalid(&update)
                 }
                 // The old object still counts against a quota, so that refusal is false.
-                Answer::Passed | Answer::Exists | Answer::OverQuota(_) => probe.immutable(server, &update)?,
-                Answer::NoRights => {
+                RefusalMeaning::Passed | RefusalMeaning::Exists | RefusalMeaning::OverQuota(_) => {
+                    probe.immutable(server, &update)?
+                }
+                RefusalMeaning::NoRights => {
                     probe.replacement_unvalidated(server, &update, "this user may not create it".to_owned())?
                 }
-                Answer::Waits => {
+                RefusalMeaning::Waits => {
                     probe.replacement_unvalidated(server, &update, "it needs another object first".into())?
                 }
-                Answer::Unsure(why) | Answer::Failed(why) => probe.replacement_unvalidated(server, &update, why)?,
-                Answer::Blocked(problem) => probe.blocked(*problem),
-                Answer::FieldConflicts(_) | Answer::Refused => probe.invalid(&create.err().unwrap_or(update)),
+                RefusalMeaning::Unsure(why) | RefusalMeaning::Failed(why) => {
+                    probe.replacement_unvalidated(server, &update, why)?
+                }
+                RefusalMeaning::Blocked(problem) => probe.blocked(*problem),
+                RefusalMeaning::FieldConflicts(_) | RefusalMeaning::Refused => {
+                    probe.invalid(&create.err().unwrap_or(update))
+                }
             }
         }
         Ok(())
     }
 
     /// Takes the answer to the applier's own write. Gives the probe back if an update was refused.
-    fn accept<'b>(&mut self, mut probe: Probe<'b>, answer: Answer) -> Option<Probe<'b>> {
+    fn accept<'b>(&mut self, mut probe: PendingProbe<'b>, answer: RefusalMeaning) -> Option<PendingProbe<'b>> {
         match answer {
-            Answer::Passed => probe.conclude(Vec::new()),
-            Answer::NoRights => self.without_rights += 1,
+            RefusalMeaning::Passed => probe.conclude(Vec::new()),
+            RefusalMeaning::NoRights => self.without_rights += 1,
             // The hook that is deleted first still has its name, and its share of a quota.
-            Answer::Exists | Answer::OverQuota(_) if probe.request.rendered.is_replaced_hook() && probe.replaces() => {
+            RefusalMeaning::Exists | RefusalMeaning::OverQuota(_)
+                if probe.request.rendered.is_replaced_hook() && probe.replaces() =>
+            {
                 probe.conclude(Vec::new());
             }
-            Answer::Exists | Answer::Waits if probe.found.exists => {}
-            Answer::Exists => probe.found.problems.push(
+            RefusalMeaning::Exists | RefusalMeaning::Waits if probe.found.exists => {}
+            RefusalMeaning::Exists => probe.found.problems.push(
                 Problem::unchecked("created-meanwhile", "It was created after it was looked up.".into())
                     .by(Basis::Failure),
             ),
-            Answer::Waits => {}
-            Answer::Failed(why) => {
+            RefusalMeaning::Waits => {}
+            RefusalMeaning::Failed(why) => {
                 probe.found.problems.push(Problem::unchecked("dry-run-failed", why).by(Basis::Failure))
             }
-            Answer::Unsure(why) => probe.found.problems.push(Problem::unchecked("dry-run-failed", why)),
-            Answer::Blocked(problem) | Answer::OverQuota(problem) => probe.blocked(*problem),
-            Answer::FieldConflicts(_) | Answer::Refused => return Some(probe),
+            RefusalMeaning::Unsure(why) => probe.found.problems.push(Problem::unchecked("dry-run-failed", why)),
+            RefusalMeaning::Blocked(problem) | RefusalMeaning::OverQuota(problem) => probe.blocked(*problem),
+            RefusalMeaning::FieldConflicts(_) | RefusalMeaning::Refused => return Some(probe),
         }
         None
     }
 }
 
-impl Probe<'_> {
+impl PendingProbe<'_> {
     fn replaces(&self) -> bool {
         self.request.upgrade.live.get(&self.request.rendered.id) != Lookup::Absent
     }

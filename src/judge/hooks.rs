@@ -1,7 +1,7 @@
 //! Helm's hooks. One that is refused fails the upgrade halfway, and no pin or mark can reach it.
 
 use super::dry_run::DryRunner;
-use super::{Category, Judgement, Phase, Problem, Rendered, Upgrade, unresolved, verdict};
+use super::{ApplyPhase, Category, Judgement, Problem, Rendered, Upgrade, unresolved, verdict};
 use crate::applier::Strategy;
 use crate::live::{Live, Origin, Release};
 use crate::model::helm;
@@ -48,7 +48,7 @@ pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, run: &Request)
     let mut runs = Vec::new();
     for hook in hooks {
         let weight = helm::hook_weight(hook.manifest);
-        for (event, phase) in events.iter().zip([Phase::PreHook(weight), Phase::PostHook(weight)]) {
+        for (event, phase) in events.iter().zip([ApplyPhase::PreHook(weight), ApplyPhase::PostHook(weight)]) {
             runs.extend(helm::runs_on(hook.manifest, event).then(|| Rendered { phase, ..hook.clone() }));
         }
     }
@@ -58,7 +58,7 @@ pub(super) fn that_run<'a>(hooks: Vec<Rendered<'a>>, live: &Live, run: &Request)
 impl Rendered<'_> {
     /// Whether Helm deletes what has its name before it creates it.
     pub(super) fn is_replaced_hook(&self) -> bool {
-        self.phase != Phase::Main && helm::deletes_hook(self.manifest, helm::BEFORE_CREATION)
+        self.phase != ApplyPhase::Main && helm::deletes_hook(self.manifest, helm::BEFORE_CREATION)
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{ApplyRequest, Category, Judgement, Problem, unresolved};
 use crate::applier::normalize::is_gated;
 use crate::applier::{Prediction, Strategy};
-use crate::kinds::rules::{Effect, Hit, RULES, Report, Rule, Update};
+use crate::kinds::rules::{Effect, FieldRule, Hit, RULES, RuleReport, Update};
 use crate::kinds::{Family, Kind, claim};
 use crate::live::Origin;
 use crate::model::lookup::Lookup;
@@ -68,19 +68,19 @@ fn is_dropped(request: &ApplyRequest, path: &FieldPath) -> bool {
 }
 
 /// The policy file's own immutable fields for this kind.
-fn declared(request: &ApplyRequest) -> Vec<Rule> {
+fn declared(request: &ApplyRequest) -> Vec<FieldRule> {
     let declared = request.upgrade.run.policy.immutable.iter().filter(|entry| entry.kind.names(&request.rendered.id));
-    let rule = |entry: &crate::policy::Declared| Rule {
+    let rule = |entry: &crate::policy::Declared| FieldRule {
         id: "declared".to_owned(),
         paths: entry.fields.clone(),
         reason: entry.reason.clone().unwrap_or_else(|| "The policy declares this field immutable.".to_owned()),
-        ..Rule::default()
+        ..FieldRule::default()
     };
     declared.map(rule).collect()
 }
 
 /// The problems for one rule's hit: a conflict for what certainly differs, else an unchecked field.
-fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
+fn problems_of(request: &ApplyRequest, rule: &FieldRule, hit: &Hit) -> Vec<Problem> {
     let unknown = |path: &FieldPath| {
         let why = format!("{} holdfast does not know this field, so only a dry run can tell.", rule.reason);
         request.problem(Category::Unchecked, &rule.id, path, why)
@@ -93,7 +93,7 @@ fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
     let (certain, unsure): (Vec<_>, Vec<_>) = hit.differences.iter().partition(|path| unchecked_at(path).is_none());
     let mut problems: Vec<_> = unsure.into_iter().filter_map(unchecked_at).collect();
     let paths =
-        if rule.report == Report::Differences || certain.is_empty() { certain.clone() } else { vec![&hit.root] };
+        if rule.report == RuleReport::Differences || certain.is_empty() { certain.clone() } else { vec![&hit.root] };
     for place in paths {
         if let Some(why) = &hit.undecided {
             let why = rule.needs.as_ref().map_or_else(|| why.to_string(), |what| format!("{what} is not known"));
@@ -114,7 +114,7 @@ fn problems_of(request: &ApplyRequest, rule: &Rule, hit: &Hit) -> Vec<Problem> {
             Effect::Refused | Effect::Ignored => Category::Immutable,
         };
         let mut problem = request.problem(category, &rule.id, place, &rule.reason);
-        if rule.report == Report::Keys {
+        if rule.report == RuleReport::Keys {
             narrow(request, &mut problem, &certain);
         } else if problem.finding.desired.is_masked() || problem.finding.live.is_masked() {
             let (live, desired) = request.values(place);

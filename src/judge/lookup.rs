@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::deletes::inventory::{self, Inventory};
-use super::rendered::{self, Phase, Rendered};
+use super::rendered::{self, ApplyPhase, Rendered};
 use super::{CheckError, Upgrade, hooks, unresolved};
 use crate::applier::Method;
 use crate::kinds::{Family, Kind};
@@ -49,7 +49,7 @@ pub(crate) fn contents<'a>(
     hooks.retain(|hook| hooks::may_run(hook.manifest, run));
     let namespace = namespace(run, live);
     live.version = live.version.or(run.policy.kube_version);
-    let first = |manifest| Rendered { phase: Phase::PreHook(i64::MIN), ..Rendered::new(0, manifest, None) };
+    let first = |manifest| Rendered { phase: ApplyPhase::PreHook(i64::MIN), ..Rendered::new(0, manifest, None) };
     let earlier = Vec::from_iter(run.applier.applied_first.iter().map(first));
     for definition in objects.iter().chain(&earlier).filter(|rendered| rendered.id.is_definition()) {
         live.add_scope(definition.manifest);

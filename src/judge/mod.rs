@@ -38,7 +38,7 @@ pub(crate) use directive::Directed;
 pub(crate) use dry_run::DryRunner;
 pub(crate) use lookup::Contents;
 pub(crate) use problem::{Basis, Category, Judgement, Problem};
-pub(crate) use rendered::{Phase, Rendered};
+pub(crate) use rendered::{ApplyPhase, Rendered};
 pub(crate) use request::ApplyRequest;
 pub(crate) use upgrade::Upgrade;
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::refusal::Answer;
-use super::{ApplyRequest, Phase, Rendered, Upgrade};
+use super::refusal::RefusalMeaning;
+use super::{ApplyPhase, ApplyRequest, Rendered, Upgrade};
 use crate::kinds::{Family, Kind, binding, namespace, pod, quota, service};
 use crate::live::status::{QuotaExcess, Refusal};
 use crate::model::helm;
@@ -19,7 +19,7 @@ impl<'a> Upgrade<'a> {
         let by_kind =
             self.run.applier.method.is_some_and(Applier::is_helm).then(|| helm::install_order(&rendered.id.kind));
         // Hooks of one weight go by name.
-        let name = (rendered.phase != Phase::Main).then_some(rendered.id.name.as_str());
+        let name = (rendered.phase != ApplyPhase::Main).then_some(rendered.id.name.as_str());
         (rendered.phase, name, by_kind, rendered.index)
     }
 
@@ -68,7 +68,7 @@ impl<'a> Upgrade<'a> {
 
 /// What a refusal comes to if the stream itself removes its reason first. The evidence is in the objects: a field
 /// that names another one, or a limit that no longer applies.
-pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer> {
+pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<RefusalMeaning> {
     let ApplyRequest { upgrade, rendered, sent, .. } = request;
     let home = rendered.id.namespace.as_deref();
     let is_new = |other: &Rendered| upgrade.live.get(&other.id) == Lookup::Absent || other.skipped;
@@ -77,11 +77,11 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
     match refusal {
         Refusal::MissingReference(kind) => {
             let names = |other: &Rendered| pod::names(sent, kind, &other.id.name);
-            earlier(kind).any(|other| names(other) && is_new(other)).then_some(Answer::Waits)
+            earlier(kind).any(|other| names(other) && is_new(other)).then_some(RefusalMeaning::Waits)
         }
         Refusal::NotFound if Kind::for_id(&rendered.id).family == Family::Binding => {
             let role = binding::role_id(sent);
-            earlier(&role.kind).any(|other| other.id == role && is_new(other)).then_some(Answer::Waits)
+            earlier(&role.kind).any(|other| other.id == role && is_new(other)).then_some(RefusalMeaning::Waits)
         }
         // A quota is the last of admission's checks, so all the others have passed.
         Refusal::OverQuota(excess) => {
@@ -93,7 +93,7 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
                     },
                 )
             };
-            (!excess.is_empty() && excess.iter().all(is_raised)).then_some(Answer::Passed)
+            (!excess.is_empty() && excess.iter().all(is_raised)).then_some(RefusalMeaning::Passed)
         }
         Refusal::OutsideLimits => {
             let refuses_now = |range: &Rendered| {
@@ -101,14 +101,14 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
             };
             let lifted = earlier(quota::LIMIT_RANGE).any(refuses_now)
                 && earlier(quota::LIMIT_RANGE).all(|range| quota::is_within(sent, range.manifest));
-            lifted.then_some(Answer::Waits)
+            lifted.then_some(RefusalMeaning::Waits)
         }
         Refusal::PodSecurity => {
             let (live, next) = upgrade.updated_first(&ObjectId::new("", "Namespace", None, home?), rendered)?;
             match namespace::pod_security_level(next) {
                 level if level >= namespace::pod_security_level(&live) => None,
-                0 => Some(Answer::Waits),
-                _ => Some(Answer::Unsure(
+                0 => Some(RefusalMeaning::Waits),
+                _ => Some(RefusalMeaning::Unsure(
                     "Its namespace's Pod Security level is lowered first, to one that no dry run can try.".into(),
                 )),
             }
@@ -124,7 +124,7 @@ pub(super) fn lifted(request: &ApplyRequest, refusal: &Refusal) -> Option<Answer
             };
             let changed =
                 named.map(|(kind, name)| ObjectId::new(ADMISSION, kind, None, name)).into_iter().find(changes)?;
-            Some(Answer::Unsure(format!("{changed} refuses it now, but is changed first.")))
+            Some(RefusalMeaning::Unsure(format!("{changed} refuses it now, but is changed first.")))
         }
         _ => None,
     }

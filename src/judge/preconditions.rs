@@ -1,6 +1,6 @@
 //! What the cluster's state means for an object: what blocks it, and where a success would be false.
 
-use super::{ApplyRequest, Basis, Category, Judgement, Phase, Problem, prerequisites};
+use super::{ApplyPhase, ApplyRequest, Basis, Category, Judgement, Problem, prerequisites};
 use crate::applier::Strategy;
 use crate::kinds::{Family, Kind, service};
 use crate::live::Release;
@@ -43,7 +43,7 @@ pub(super) fn check(request: &ApplyRequest, found: &mut Judgement) {
     let owners = &request.merged()["metadata"]["ownerReferences"];
     found.suspect |= *owners != live["metadata"]["ownerReferences"];
 
-    if is_terminating(live) && rendered.phase == Phase::Main {
+    if is_terminating(live) && rendered.phase == ApplyPhase::Main {
         let reason =
             format!("It is being deleted ({}). An update passes, and the object then vanishes.", held_by(live));
         let wait = request.upgrade.run.target.kubectl(&["wait", "--for=delete"], &rendered.id, &[]);
@@ -62,7 +62,7 @@ fn second_copy(request: &ApplyRequest, found: &mut Judgement) {
     let ApplyRequest { upgrade, rendered, method, .. } = request;
     let first = upgrade.rendered(&rendered.id).filter(|first| first.index != rendered.index);
     let Some(first) = first else { return };
-    if rendered.id.name.is_empty() || rendered.phase != Phase::Main {
+    if rendered.id.name.is_empty() || rendered.phase != ApplyPhase::Main {
         return;
     }
     let creates_each = upgrade.run.applier.creates_each_copy && !matches!(method.strategy, Strategy::Apply { .. });
@@ -87,7 +87,7 @@ fn foreign(request: &ApplyRequest) -> Option<Problem> {
     let is_known = matches!(upgrade.live.releases.get(release), Some(Release::Recorded { .. } | Release::Absent));
     let is_added = upgrade.live.previous(&rendered.id).is_none()
         && (is_known || owner.as_ref().is_some_and(|holder| holder != release));
-    let adopts = run.applier.adopts || rendered.phase != Phase::Main;
+    let adopts = run.applier.adopts || rendered.phase != ApplyPhase::Main;
     if adopts || !is_added || helm::belongs_to(live, release) {
         return None;
     }

@@ -11,7 +11,7 @@ use crate::model::path::FieldPath;
 use crate::model::remedy::{Goal, Means};
 use crate::schema;
 
-pub(super) enum Answer {
+pub(super) enum RefusalMeaning {
     Passed,
     /// A create that passed validation and admission, and met the live object.
     Exists,
@@ -31,8 +31,8 @@ pub(super) enum Answer {
     Refused,
 }
 
-pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
-    let Err(status) = reply else { return Answer::Passed };
+pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> RefusalMeaning {
+    let Err(status) = reply else { return RefusalMeaning::Passed };
     let blocked = |rule: &str, reason: &str| request.problem(Category::Blocked, rule, &FieldPath::default(), reason);
     let shown = || request.show_server_text(&status.message);
     let refusal = status.refusal();
@@ -40,33 +40,37 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
         return answer;
     }
     let problem = match refusal {
-        Refusal::AlreadyExists => return Answer::Exists,
+        Refusal::AlreadyExists => return RefusalMeaning::Exists,
         Refusal::FieldConflicts(fields) => {
             let conflict = |(path, manager): &(_, String)| preconditions::field_conflict(request, path, manager);
-            return Answer::FieldConflicts(fields.iter().map(conflict).collect());
+            return RefusalMeaning::FieldConflicts(fields.iter().map(conflict).collect());
         }
         Refusal::NamespaceMissing => match prerequisites::missing_namespace(request) {
             Some(problem) => problem,
-            None => return Answer::Waits,
+            None => return RefusalMeaning::Waits,
         },
         Refusal::NamespaceTerminating => preconditions::namespace_terminating(request),
 
-        Refusal::DryRunUnsupported => return Answer::Unsure(format!("A webhook takes no dry runs: {}", shown())),
+        Refusal::DryRunUnsupported => {
+            return RefusalMeaning::Unsure(format!("A webhook takes no dry runs: {}", shown()));
+        }
         Refusal::DefinitionTerminating => preconditions::definition_terminating(request),
         refusal @ (Refusal::BlocksOwner { .. } | Refusal::ChangesOwners) => owner_reference(request, &refusal),
         Refusal::OverQuota(_) => {
-            return Answer::OverQuota(
+            return RefusalMeaning::OverQuota(
                 blocked("quota", &format!("A ResourceQuota has no room for it: {}", shown())).into(),
             );
         }
         Refusal::Escalation => blocked("escalation", "It grants rights that this user does not hold.")
             .with_remedy(Goal::GetRights, Means::HoldRights),
-        Refusal::Unauthorized => return Answer::NoRights,
+        Refusal::Unauthorized => return RefusalMeaning::NoRights,
         Refusal::NotFound if Kind::for_id(&request.rendered.id).family == Family::Binding => {
             blocked("role-missing", "Its role does not exist, and this user may not bind a missing role.")
         }
-        Refusal::NotFound => return Answer::Unsure("The server found no such object or kind at the dry run.".into()),
-        Refusal::Failed => return Answer::Failed(format!("The dry run failed: {}", shown())),
+        Refusal::NotFound => {
+            return RefusalMeaning::Unsure("The server found no such object or kind at the dry run.".into());
+        }
+        Refusal::Failed => return RefusalMeaning::Failed(format!("The dry run failed: {}", shown())),
         Refusal::Denied { .. }
         | Refusal::MissingReference(_)
         | Refusal::OutsideLimits
@@ -74,9 +78,9 @@ pub(super) fn read(request: &ApplyRequest, reply: &Reply) -> Answer {
         | Refusal::NotExpandable
         | Refusal::AlreadyAllocated
         | Refusal::Undecodable
-        | Refusal::Invalid => return Answer::Refused,
+        | Refusal::Invalid => return RefusalMeaning::Refused,
     };
-    Answer::Blocked(problem.into())
+    RefusalMeaning::Blocked(problem.into())
 }
 
 /// Names the owner reference that the user may not set, with the RBAC rule that would allow it.

@@ -22,7 +22,7 @@ const HOSTS_OWN: [&str; 5] = [
 
 /// When an object is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
+pub(crate) enum ApplyPhase {
     /// A hook that runs first, with its weight.
     PreHook(i64),
     Main,
@@ -38,7 +38,7 @@ pub(crate) struct Rendered<'a> {
     pub(crate) api_version: &'a str,
     pub(crate) manifest: &'a Value,
     pub(crate) source: Option<&'a str>,
-    pub(crate) phase: Phase,
+    pub(crate) phase: ApplyPhase,
     /// Whether the operator lets it through unjudged and untouched.
     pub(crate) skipped: bool,
 }
@@ -47,7 +47,7 @@ impl<'a> Rendered<'a> {
     /// With the id that the manifest states.
     pub(crate) fn new(index: usize, manifest: &'a Value, source: Option<&'a str>) -> Self {
         let (id, api_version) = (ObjectId::of(manifest), text(manifest, "/apiVersion"));
-        Self { index, id, api_version, manifest, source, phase: Phase::Main, skipped: false }
+        Self { index, id, api_version, manifest, source, phase: ApplyPhase::Main, skipped: false }
     }
 }
 

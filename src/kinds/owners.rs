@@ -36,11 +36,11 @@ struct Dependents {
 }
 
 /// A kind and a namespace.
-type Collection = (String, Option<String>);
+type KindInNamespace = (String, Option<String>);
 
 pub(super) struct Owners<'a> {
     reader: &'a dyn Reader,
-    dependents: RefCell<HashMap<Collection, Rc<Dependents>>>,
+    dependents: RefCell<HashMap<KindInNamespace, Rc<Dependents>>>,
 }
 
 impl<'a> Owners<'a> {

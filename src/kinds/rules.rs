@@ -15,18 +15,18 @@ use crate::schema::diff::differences;
 /// One restriction on updates. The head of `rules.yaml` describes the fields.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
-pub(crate) struct Rule {
+pub(crate) struct FieldRule {
     pub(crate) id: String,
     pub(crate) kinds: Vec<String>,
     pub(crate) paths: Vec<FieldPath>,
     pub(crate) except: Vec<FieldPath>,
-    pub(crate) change: Change,
+    pub(crate) change: AllowedChange,
     pub(crate) when: Option<String>,
     pub(crate) unless: Option<String>,
     pub(crate) condition: Option<String>,
     pub(crate) since: Option<KubeVersion>,
     pub(crate) until: Option<KubeVersion>,
-    pub(crate) report: Report,
+    pub(crate) report: RuleReport,
     pub(crate) also: Vec<FieldPath>,
     pub(crate) selects_template: bool,
     pub(crate) needs: Option<String>,
@@ -37,7 +37,7 @@ pub(crate) struct Rule {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Change {
+pub(crate) enum AllowedChange {
     #[default]
     Never,
     SetOnce,
@@ -46,7 +46,7 @@ pub(crate) enum Change {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Report {
+pub(crate) enum RuleReport {
     #[default]
     Differences,
     Path,
@@ -62,7 +62,8 @@ pub(crate) enum Effect {
     Ignored,
 }
 
-pub(crate) static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| crate::manifest::embedded(include_str!("rules.yaml")));
+pub(crate) static RULES: LazyLock<Vec<FieldRule>> =
+    LazyLock::new(|| crate::manifest::embedded(include_str!("rules.yaml")));
 
 /// The two sides of an update, both normalized.
 pub(crate) struct Update<'a> {
@@ -83,7 +84,7 @@ pub(crate) struct Hit {
     pub(crate) undecided: Option<Unevaluated>,
 }
 
-impl Rule {
+impl FieldRule {
     pub(crate) fn is_for(&self, id: &ObjectId) -> bool {
         self.kinds.iter().any(|kind| kind == "*" || kind.split_once('.').unwrap_or((kind, "")) == (&id.kind, &id.group))
     }
@@ -111,9 +112,9 @@ impl Rule {
                 .is_some_and(|(part, whole)| part.iter().all(|item| whole.contains(item)))
         };
         let allowed = match self.change {
-            Change::Never => false,
-            Change::SetOnce => old.is_null(),
-            Change::Reorder => within(old, new) && within(new, old),
+            AllowedChange::Never => false,
+            AllowedChange::SetOnce => old.is_null(),
+            AllowedChange::Reorder => within(old, new) && within(new, old),
         };
         if allowed || old == new {
             return None;

@@ -8,13 +8,13 @@ use crate::model::object::ObjectId;
 
 /// A cluster's objects, and the kinds that its user may not list or get.
 #[derive(Default)]
-struct Cluster {
+struct Assessing {
     objects: Vec<Value>,
     no_list: BTreeSet<&'static str>,
     no_get: BTreeSet<&'static str>,
 }
 
-impl Reader for Cluster {
+impl Reader for Assessing {
     fn get(&self, _: &str, id: &ObjectId) -> Result<Lookup, ServerError> {
         Ok(match self.objects.iter().find(|object| ObjectId::of(object) == *id) {
             _ if self.no_get.contains(&*id.kind) => Lookup::Unknown(format!("grant get on {}", id.kind)),
@@ -38,7 +38,7 @@ impl Reader for Cluster {
     }
 }
 
-impl Cluster {
+impl Assessing {
     fn of(objects: &[&Value]) -> Self {
         Self { objects: objects.iter().copied().cloned().collect(), ..Self::default() }
     }
@@ -93,7 +93,7 @@ fn a_claim_below_any_chain_of_owners_is_a_loss_to_every_deleter() {
         let middle = below(&top, "shop.test/v1", "Helper", "web-1");
         let pod = below(&middle, "v1", "Pod", "web-1-a");
         for owner in [&top, &middle, &pod] {
-            let cluster = Cluster::of(&[&top, &middle, &pod, &claim_below(owner)]);
+            let cluster = Assessing::of(&[&top, &middle, &pod, &claim_below(owner)]);
             for deleter in DELETERS {
                 let (severity, text) = cluster.worst(deleter, &top, &top);
                 assert_eq!(severity, Severity::Loss, "{kind}, {deleter:?}");
@@ -113,8 +113,8 @@ fn an_unknown_list_is_a_hazard_that_names_the_right() {
         ("ReplicaSet", "", Severity::Loss, "It owns claims"),
         ("Pod", "Pod", Severity::Loss, "It owns claims"),
     ] {
-        let cluster = Cluster::of(&[&web, &set, &claim_below(&set)]);
-        let cluster = Cluster { no_list: [no_list].into(), no_get: [no_get].into(), ..cluster };
+        let cluster = Assessing::of(&[&web, &set, &claim_below(&set)]);
+        let cluster = Assessing { no_list: [no_list].into(), no_get: [no_get].into(), ..cluster };
         for deleter in DELETERS {
             let (severity, text) = cluster.worst(deleter, &web, &web);
             assert!(severity == expected && text.contains(says), "{no_list}, {deleter:?}: {text}");
@@ -127,7 +127,7 @@ fn another_owners_claim_and_a_circle_of_owners_are_no_hazard() {
     let web = object("apps/v1", "Deployment", "web", json!({}));
     let second = below(&object("v1", "ConfigMap", "first", json!({})), "v1", "ConfigMap", "second");
     let first = below(&second, "v1", "ConfigMap", "first");
-    let cluster = Cluster::of(&[&web, &first, &second, &claim_below(&first)]);
+    let cluster = Assessing::of(&[&web, &first, &second, &claim_below(&first)]);
     assert_eq!(cluster.worst(Deleter::Applier, &web, &web).0, Severity::Downtime);
 }
 
@@ -135,7 +135,7 @@ fn another_owners_claim_and_a_circle_of_owners_are_no_hazard() {
 fn only_an_appliers_cascade_reaches_what_holdfast_orphans() {
     for (api_version, kind) in [("v1", "ConfigMap"), ("shop.test/v1", "Store"), ("storage.k8s.io/v1", "StorageClass")] {
         let owner = object(api_version, kind, "main", json!({}));
-        let cluster = Cluster::of(&[&owner, &claim_below(&owner)]);
+        let cluster = Assessing::of(&[&owner, &claim_below(&owner)]);
         assert_eq!(cluster.worst(Deleter::Applier, &owner, &owner).0, Severity::Loss, "{kind}");
         assert_eq!(cluster.worst(Deleter::Recreate, &owner, &owner).0, Severity::Note, "{kind}");
     }
@@ -150,7 +150,7 @@ fn an_ephemeral_claim_is_one_that_its_pod_declares() {
         let mut pod = below(&top, "v1", "Pod", "web-a");
         pod["spec"] = json!({"volumes": [{"name": "scratch", "ephemeral": {}}]});
         let claim = below(&pod, "v1", "PersistentVolumeClaim", "web-a-scratch");
-        assert_eq!(Cluster::of(&[&top, &pod, &claim]).worst(Deleter::Recreate, &top, &top).0, expected, "{kind}");
+        assert_eq!(Assessing::of(&[&top, &pod, &claim]).worst(Deleter::Recreate, &top, &top).0, expected, "{kind}");
     }
 }
 
@@ -163,7 +163,7 @@ fn a_claims_volume_is_lost_only_to_an_applier_and_only_without_retain() {
     ] {
         let [claim, volume] = bound(policy);
         let successor = object("v1", "PersistentVolumeClaim", "data", json!({}));
-        assert_eq!(Cluster::of(&[&claim, &volume]).worst(deleter, &claim, &successor).0, expected, "{policy}");
+        assert_eq!(Assessing::of(&[&claim, &volume]).worst(deleter, &claim, &successor).0, expected, "{policy}");
     }
 }
 
@@ -177,8 +177,8 @@ fn a_missing_class_is_an_obstacle_in_either_spelling() {
     ] {
         let successor = object("v1", "PersistentVolumeClaim", "data", spelling);
         for deleter in [Deleter::Recreate, Deleter::Applier] {
-            assert_eq!(Cluster::of(&[&claim, &volume]).worst(deleter, &claim, &successor).0, Severity::Obstacle);
-            assert_eq!(Cluster::of(&[&claim, &volume, &class]).worst(deleter, &claim, &successor).0, Severity::Risk);
+            assert_eq!(Assessing::of(&[&claim, &volume]).worst(deleter, &claim, &successor).0, Severity::Obstacle);
+            assert_eq!(Assessing::of(&[&claim, &volume, &class]).worst(deleter, &claim, &successor).0, Severity::Risk);
         }
     }
 }
@@ -190,7 +190,8 @@ fn a_claim_in_use_goes_only_after_a_workload_that_goes_too() {
     let set = below(&web, "apps/v1", "ReplicaSet", "web-1");
     let mut pod = below(&set, "v1", "Pod", "web-1-a");
     pod["spec"] = json!({"nodeName": "a", "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]});
-    let (cluster, new) = (Cluster::of(&[&claim, &volume, &web, &set, &pod]), json!({"kind": "PersistentVolumeClaim"}));
+    let (cluster, new) =
+        (Assessing::of(&[&claim, &volume, &web, &set, &pod]), json!({"kind": "PersistentVolumeClaim"}));
     assert_eq!(cluster.worst(Deleter::Recreate, &claim, &new).0, Severity::Obstacle);
     let both = cluster.assess(Deleter::Recreate, &[(&claim, &new), (&web, &web)]);
     assert!(both[0].hazards.iter().all(|hazard| hazard.severity <= Severity::Risk) && both[1].goes_first, "{both:?}");
@@ -200,7 +201,7 @@ fn a_claim_in_use_goes_only_after_a_workload_that_goes_too() {
 fn a_service_cannot_move_to_a_taken_address_of_either_family_nor_unasked_to_an_unusual_port() {
     let service = |name: &str, spec: Value| object("v1", "Service", name, json!({"spec": spec}));
     let web = service("web", json!({"clusterIP": "10.0.0.1", "healthCheckNodePort": 30001}));
-    let cluster = Cluster::of(&[&web, &service("other", json!({"clusterIPs": ["10.0.0.2", "fd00::2"]}))]);
+    let cluster = Assessing::of(&[&web, &service("other", json!({"clusterIPs": ["10.0.0.2", "fd00::2"]}))]);
     for (spec, expected) in [
         (json!({"clusterIP": "10.0.0.2"}), Severity::Obstacle),
         (json!({"clusterIPs": ["10.0.0.1", "fd00::2"]}), Severity::Obstacle),
@@ -219,8 +220,8 @@ fn a_namespace_may_go_only_with_nothing_but_its_default_objects() {
     let shop = object("v1", "Namespace", "shop", json!({}));
     let [account, keys] =
         [("ServiceAccount", "default"), ("Secret", "keys")].map(|(kind, name)| object("v1", kind, name, json!({})));
-    assert_eq!(Cluster::of(&[&account]).worst(Deleter::Recreate, &shop, &shop).0, Severity::Note);
-    assert_eq!(Cluster::of(&[&account, &keys]).worst(Deleter::Recreate, &shop, &shop).0, Severity::Loss);
+    assert_eq!(Assessing::of(&[&account]).worst(Deleter::Recreate, &shop, &shop).0, Severity::Note);
+    assert_eq!(Assessing::of(&[&account, &keys]).worst(Deleter::Recreate, &shop, &shop).0, Severity::Loss);
 }
 
 #[test]

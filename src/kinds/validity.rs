@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::cel;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
-use crate::schema::{Form, Shape};
+use crate::schema::{Shape, ShapeForm};
 
 /// One thing that must hold of a struct. The head of `validity.yaml` describes the fields.
 #[derive(Debug, Deserialize)]
@@ -93,7 +93,7 @@ fn is_taken_on_trust(parent: Shape, key: &str, version: KubeVersion) -> bool {
 impl Errors {
     fn walk(&mut self, old: &Value, new: &Value, shape: Shape, path: &FieldPath, version: KubeVersion) {
         match (shape.form(), new) {
-            (Form::Struct, Value::Object(map)) => {
+            (ShapeForm::Struct, Value::Object(map)) => {
                 for check in CHECKS.iter().filter(|check| check.types.iter().any(|name| name == shape.name())) {
                     let changed = |node: &Value| check.keys(node).iter().any(|key| old[key] != new[key]);
                     if (old.is_null() || changed(new) || changed(old))
@@ -110,13 +110,13 @@ impl Errors {
                     }
                 }
             }
-            (Form::List, Value::Array(list)) => {
+            (ShapeForm::List, Value::Array(list)) => {
                 for (index, item) in list.iter().enumerate().filter(|(index, item)| old[index] != **item) {
                     self.walk(&old[index], item, shape.item(), &path.index(index), version);
                 }
             }
             // A newer server may take more values.
-            (Form::String, Value::String(text)) if !text.is_empty() && version <= KubeVersion::NEWEST => {
+            (ShapeForm::String, Value::String(text)) if !text.is_empty() && version <= KubeVersion::NEWEST => {
                 let refuses = |choices: &&str| !choices.split(',').any(|choice| choice == text);
                 self.misspelt.extend(shape.choices().filter(refuses).map(|choices| (path.clone(), choices)));
             }

@@ -20,7 +20,7 @@ use crate::model::version::KubeVersion;
 use crate::schema;
 
 #[derive(Clone, Debug)]
-enum Entry {
+enum StoredObject {
     Present(Box<str>),
     Absent,
     Unknown(String),
@@ -71,7 +71,7 @@ pub struct Live {
     pub(crate) key: Option<withheld::SnapshotKey>,
     /// Collections that were listed in full, as ids without a name.
     listed: BTreeSet<ObjectId>,
-    objects: BTreeMap<ObjectId, Entry>,
+    objects: BTreeMap<ObjectId, StoredObject>,
     previous: BTreeMap<ObjectId, Box<str>>,
 }
 
@@ -90,9 +90,9 @@ impl Live {
     /// What is known of the object with this located id.
     pub(crate) fn get(&self, id: &ObjectId) -> Lookup {
         match self.objects.get(id) {
-            Some(Entry::Present(json)) => decode(id, json),
-            Some(Entry::Absent) => Lookup::Absent,
-            Some(Entry::Unknown(why)) => Lookup::Unknown(why.clone()),
+            Some(StoredObject::Present(json)) => decode(id, json),
+            Some(StoredObject::Absent) => Lookup::Absent,
+            Some(StoredObject::Unknown(why)) => Lookup::Unknown(why.clone()),
             None if self.is_listed(id) => Lookup::Absent,
             None => match self.origin {
                 Origin::List | Origin::Render => Lookup::Absent,
@@ -104,7 +104,7 @@ impl Live {
 
     /// The object, if it exists and its text holds one of the words. Any other is not parsed.
     pub(crate) fn get_if_it_holds(&self, id: &ObjectId, words: &[&str]) -> Option<Value> {
-        let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
+        let Some(StoredObject::Present(json)) = self.objects.get(id) else { return None };
         if !words.iter().any(|word| json.contains(word)) {
             return None;
         }
@@ -215,7 +215,7 @@ impl Live {
         struct Metadata {
             annotations: Value,
         }
-        let Some(Entry::Present(json)) = self.objects.get(id) else { return None };
+        let Some(StoredObject::Present(json)) = self.objects.get(id) else { return None };
         // Searching the text spares parsing every object. A miss only costs a lookup that was not needed.
         let did = |operation: &str| json.contains(&format!(r#""manager":"helm","operation":"{operation}""#));
         let client_side = json.contains(helm::RELEASE_NAME) && (!did("Apply") || did("Update"));
@@ -267,15 +267,15 @@ impl Live {
         if id.namespace.is_none() && schema::resource(&id.group, &id.kind).is_none() {
             self.cluster_scoped.insert((id.group.clone(), id.kind.clone()));
         }
-        self.objects.insert(id, Entry::Present(json));
+        self.objects.insert(id, StoredObject::Present(json));
     }
 
     pub(crate) fn add_absent(&mut self, id: ObjectId) {
-        self.objects.insert(id, Entry::Absent);
+        self.objects.insert(id, StoredObject::Absent);
     }
 
     pub(crate) fn add_unknown(&mut self, id: ObjectId, why: String) {
-        self.objects.insert(id, Entry::Unknown(why));
+        self.objects.insert(id, StoredObject::Unknown(why));
     }
 
     /// Records that every object of a kind in a namespace, given as an id without a name, has been added.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::withheld::{self, KEY_VARIABLE, Pseudonyms, SnapshotKey, has_hashed_name};
-use super::{Entry, Live, Origin, Release};
+use super::{Live, Origin, Release, StoredObject};
 use crate::model::helm::ReleaseId;
 use crate::model::object::{ObjectId, set_namespace};
 use crate::model::redact::Redactor;
@@ -30,7 +30,7 @@ struct Spec {
     listed: Vec<Name>,
     cluster_scoped: BTreeSet<(String, String)>,
     unserved: BTreeSet<(String, String)>,
-    releases: Vec<Record>,
+    releases: Vec<SnapshotRecord>,
     /// The manifests of the releases' last revisions.
     previous: Vec<String>,
 }
@@ -41,7 +41,7 @@ struct Name(String);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Record {
+struct SnapshotRecord {
     namespace: String,
     name: String,
     /// None if the release has no record.
@@ -81,10 +81,15 @@ impl Live {
             match release {
                 Release::Recorded { server_side, from_server_side } => {
                     let from_server_side = (from_server_side != server_side).then_some(from_server_side);
-                    spec.releases.push(Record { namespace, name, server_side: Some(server_side), from_server_side })
+                    spec.releases.push(SnapshotRecord {
+                        namespace,
+                        name,
+                        server_side: Some(server_side),
+                        from_server_side,
+                    })
                 }
                 Release::Absent => {
-                    spec.releases.push(Record { namespace, name, server_side: None, from_server_side: None })
+                    spec.releases.push(SnapshotRecord { namespace, name, server_side: None, from_server_side: None })
                 }
                 Release::Unknown(_) => {}
             }
@@ -120,7 +125,7 @@ impl Live {
                 continue;
             }
             match (entry, self.get(id).present()) {
-                (Entry::Present(_), Some(object)) => {
+                (StoredObject::Present(_), Some(object)) => {
                     let salt = key.and_then(|key| withheld::salt_for(key, id, &object));
                     spec.objects.push(store(id, object, salt.as_deref()));
                     if let Some(mut manifest) = self.previous(id) {
@@ -128,10 +133,10 @@ impl Live {
                         spec.previous.push(store(id, manifest, salt.as_deref()));
                     }
                 }
-                (Entry::Absent, _) => {
+                (StoredObject::Absent, _) => {
                     spec.absent.push(Name::of(&ObjectId { name: pseudonyms.replace(&id.name), ..id.clone() }));
                 }
-                (Entry::Present(_) | Entry::Unknown(_), _) => {}
+                (StoredObject::Present(_) | StoredObject::Unknown(_), _) => {}
             }
         }
         spec.listed = listed.iter().map(Name::of).collect();
@@ -176,7 +181,7 @@ impl Live {
         for name in spec.listed {
             self.listed.insert(name.id()?);
         }
-        for Record { namespace, name, server_side, from_server_side } in spec.releases {
+        for SnapshotRecord { namespace, name, server_side, from_server_side } in spec.releases {
             let release = server_side.map_or(Release::Absent, |server_side| Release::Recorded {
                 server_side,
                 from_server_side: from_server_side.unwrap_or(server_side),

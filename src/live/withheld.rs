@@ -215,16 +215,18 @@ mod tests {
 
     use super::*;
     use crate::model::free_text::classify;
-    use crate::schema::{self, Form, Shape};
+    use crate::schema::{self, Shape, ShapeForm};
 
     fn find_free_text(id: &ObjectId, shape: Shape, path: &FieldPath, found: &mut BTreeSet<String>) {
         match shape.form() {
-            Form::Struct => shape.fields().for_each(|(key, field)| find_free_text(id, field, &path.key(key), found)),
-            Form::Map => find_free_text(id, shape.under("*"), &path.key("*"), found),
-            Form::List => find_free_text(id, shape.item(), &path.index(0), found),
-            Form::Bool | Form::Int | Form::Any => {}
+            ShapeForm::Struct => {
+                shape.fields().for_each(|(key, field)| find_free_text(id, field, &path.key(key), found))
+            }
+            ShapeForm::Map => find_free_text(id, shape.under("*"), &path.key("*"), found),
+            ShapeForm::List => find_free_text(id, shape.item(), &path.index(0), found),
+            ShapeForm::Bool | ShapeForm::Int | ShapeForm::Any => {}
             form => {
-                let sample = if form == Form::Quantity { "1Gi" } else { "some-text" };
+                let sample = if form == ShapeForm::Quantity { "1Gi" } else { "some-text" };
                 if !matches!(classify(id, &Value::Null, path, &sample.into()), Class::Name | Class::Plain) {
                     assert!(shape.choices().is_none(), "{path} is an enum");
                     let path = path.to_string().replace("[0]", "").replace(r#"["*"]"#, "");

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::error::{ErrorKind, ReadError};
 use super::kubectl::Unreadable;
 use super::layout::Layout;
-use super::limits::{Budget, MAX_INPUT_BYTES};
+use super::limits::{MAX_INPUT_BYTES, ReadBudget};
 use super::split::{BOM, Bodies, Body, indent};
 use super::{json, render, yaml};
 use crate::model::parallel;
@@ -62,7 +62,7 @@ pub(super) struct Document<'a> {
 /// Hands over each document that is not null, with its value and the lines of its `items`.
 pub(super) fn read_each<'a>(
     text: &'a str,
-    mut budget: Budget,
+    mut budget: ReadBudget,
     mut take: impl FnMut(Document<'a>, Value, &[usize]) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     if text.len() > MAX_INPUT_BYTES {
@@ -97,19 +97,19 @@ pub(super) fn read_each<'a>(
 }
 
 /// Each body, with its documents and what they have cost, unless it is large, faulty or alone.
-fn read_ahead(text: &str) -> impl Iterator<Item = (Body<'_>, Option<(Documents<'_>, Budget)>)> {
+fn read_ahead(text: &str) -> impl Iterator<Item = (Body<'_>, Option<(Documents<'_>, ReadBudget)>)> {
     let mut bodies = Bodies::of(text);
     let batches = std::iter::repeat_with(move || Vec::from_iter(bodies.by_ref().take(BATCH)));
     batches.take_while(|batch| !batch.is_empty()).flat_map(|batch| {
         let read = parallel::map(&batch, |body| {
-            let mut advance = (batch.len() > 1).then_some(Budget::ADVANCE)?;
+            let mut advance = (batch.len() > 1).then_some(ReadBudget::ADVANCE)?;
             Some((read_body(body, &mut advance).ok()?, advance))
         });
         batch.into_iter().zip(read)
     })
 }
 
-fn read_body<'a>(body: &Body<'a>, budget: &mut Budget) -> Result<Documents<'a>, ReadError> {
+fn read_body<'a>(body: &Body<'a>, budget: &mut ReadBudget) -> Result<Documents<'a>, ReadError> {
     let mut json_error = None;
     if body.text.trim_start().starts_with(['{', '[']) {
         let unspent = *budget;
@@ -156,7 +156,7 @@ impl Document<'_> {
     /// The value of this document's text, or of an edited copy of it.
     pub(super) fn reread(&self, text: &str) -> Option<Value> {
         let mut bodies = Bodies::of(text);
-        let (mut documents, is_json) = read_body(&bodies.next()?, &mut Budget::default()).ok()?;
+        let (mut documents, is_json) = read_body(&bodies.next()?, &mut ReadBudget::default()).ok()?;
         let is_alone = documents.len() == 1 && bodies.next().is_none();
         documents.pop().filter(|_| is_alone && (is_json || !self.is_json)).map(|parsed| parsed.value)
     }

@@ -12,17 +12,17 @@ use super::{json, list};
 use crate::model::path::{FieldPath, PathStep};
 
 /// Gives a document's text with its old value changed to the new one.
-pub(super) type Render = fn(&Document, &Value, &Value) -> String;
+pub(super) type RenderDocument = fn(&Document, &Value, &Value) -> String;
 
 /// A new value for an item or a top-level key of a list. A place that does not exist is added.
-pub(crate) struct Change<'a> {
+pub(crate) struct ItemChange<'a> {
     pub(crate) place: &'a FieldPath,
     /// The value that was read there, or null.
     pub(crate) read: &'a Value,
     pub(crate) new: &'a Value,
 }
 
-impl Change<'_> {
+impl ItemChange<'_> {
     /// The index of the top-level item that it is in.
     fn item(&self) -> Option<usize> {
         if let [PathStep::Key(_), PathStep::Index(index), ..] = self.place.steps() { Some(*index) } else { None }
@@ -44,7 +44,11 @@ impl Change<'_> {
 }
 
 /// The text of the document with these changes, which are in order.
-pub(super) fn replace<'a>(document: &Document<'a>, changes: &[Change], render: Render) -> Vec<Cow<'a, str>> {
+pub(super) fn replace<'a>(
+    document: &Document<'a>,
+    changes: &[ItemChange],
+    render: RenderDocument,
+) -> Vec<Cow<'a, str>> {
     by_item(document, changes, render).unwrap_or_else(|| {
         let old = document.reread(document.text).expect("this text has been read before");
         let mut new = old.clone();
@@ -56,7 +60,7 @@ pub(super) fn replace<'a>(document: &Document<'a>, changes: &[Change], render: R
 }
 
 /// None if a changed item cannot be cut out: it is in flow style, has anchors or aliases, or is new.
-fn by_item<'a>(document: &Document<'a>, changes: &[Change], render: Render) -> Option<Vec<Cow<'a, str>>> {
+fn by_item<'a>(document: &Document<'a>, changes: &[ItemChange], render: RenderDocument) -> Option<Vec<Cow<'a, str>>> {
     let text = document.text;
     let spans = if document.is_json { json::item_spans(text)? } else { block_spans(text)? };
     let (inner, outer): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.item().is_some());
@@ -74,7 +78,7 @@ fn by_item<'a>(document: &Document<'a>, changes: &[Change], render: Render) -> O
         let mut new = old.clone();
         // With its dash, a YAML item is a list of one.
         let root = if !document.is_json { Some(PathStep::Index(0)) } else { None };
-        let place = |change: &Change| root.iter().chain(&change.place.steps()[2..]).cloned().collect();
+        let place = |change: &ItemChange| root.iter().chain(&change.place.steps()[2..]).cloned().collect();
         if !group.iter().all(|change| change.make(&place(change), &mut new)) {
             return None;
         }
@@ -86,7 +90,12 @@ fn by_item<'a>(document: &Document<'a>, changes: &[Change], render: Render) -> O
 }
 
 /// The YAML that follows the items, with these changes. It is edited with a placeholder in the items' place.
-fn after_items(document: &Document, items: Range<usize>, changes: &[&Change], render: Render) -> Option<String> {
+fn after_items(
+    document: &Document,
+    items: Range<usize>,
+    changes: &[&ItemChange],
+    render: RenderDocument,
+) -> Option<String> {
     let (text, rest) = (document.text, &document.text[items.end..]);
     let ending = if text[..items.end].ends_with('\n') { document.line_ending } else { "" };
     let opening = format!("{}{}- {{}}{ending}", &text[..items.start], indent(&text[items.start..]));

@@ -10,12 +10,12 @@ use serde_json::value::RawValue;
 
 use super::document::{Parsed, object};
 use super::error::{ErrorKind, ReadError};
-use super::limits::{Budget, check_depth};
+use super::limits::{ReadBudget, check_depth};
 use super::scalar;
 use super::split::{BOM, count_lines, skip_comments};
 
 /// Reads one or more values from text that starts on `line`.
-pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> Result<Vec<Parsed<'a>>, ReadError> {
+pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut ReadBudget) -> Result<Vec<Parsed<'a>>, ReadError> {
     let mut documents = Vec::new();
     let mut end = 0;
     loop {
@@ -26,7 +26,7 @@ pub(super) fn read<'a>(text: &'a str, mut line: usize, budget: &mut Budget) -> R
         let offset = text.len() - rest.len();
         line += count_lines(&text[end..offset]);
         budget.start_document();
-        let mut builder = Builder { budget, depth: 0, in_items: false, exceeded: None, overrides: false };
+        let mut builder = JsonBuilder { budget, depth: 0, in_items: false, exceeded: None, overrides: false };
         let mut parser = serde_json::Deserializer::from_str(rest);
         let value: Value = builder.deserialize(&mut parser).map_err(|error| {
             // Every value is acceptable here, so the message is one of serde_json's fixed phrases.
@@ -64,7 +64,7 @@ fn item_lines(text: &str, mut line: usize) -> Option<Vec<usize>> {
 /// Where each element of the top-level `items` is written.
 pub(super) fn item_spans(text: &str) -> Option<Vec<Range<usize>>> {
     #[derive(Deserialize)]
-    struct List<'a> {
+    struct JsonList<'a> {
         #[serde(borrow)]
         items: Vec<&'a RawValue>,
     }
@@ -72,12 +72,12 @@ pub(super) fn item_spans(text: &str) -> Option<Vec<Range<usize>>> {
         let start = item.get().as_ptr().addr() - text.as_ptr().addr();
         start..start + item.get().len()
     };
-    Some(serde_json::from_str::<List>(text).ok()?.items.into_iter().map(span).collect())
+    Some(serde_json::from_str::<JsonList>(text).ok()?.items.into_iter().map(span).collect())
 }
 
 /// Builds a `Value` as serde_json would, but counts as it goes and reads `1.0` as the YAML reader does.
-struct Builder<'b> {
-    budget: &'b mut Budget,
+struct JsonBuilder<'b> {
+    budget: &'b mut ReadBudget,
     depth: usize,
     /// Whether the document's own key `items` is being read.
     in_items: bool,
@@ -85,7 +85,7 @@ struct Builder<'b> {
     overrides: bool,
 }
 
-impl Builder<'_> {
+impl JsonBuilder<'_> {
     fn count<E: de::Error>(&mut self) -> Result<(), E> {
         self.exceeded = self.budget.add_nodes(1).and_then(|()| check_depth(self.depth)).err();
         self.exceeded.as_ref().map_or(Ok(()), |kind| Err(E::custom(kind)))
@@ -98,7 +98,7 @@ impl Builder<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
+impl<'de> DeserializeSeed<'de> for &mut JsonBuilder<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -107,7 +107,7 @@ impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Builder<'_> {
+impl<'de> Visitor<'de> for &mut JsonBuilder<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

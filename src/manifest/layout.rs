@@ -11,35 +11,35 @@ use super::split::skip_comments;
 use crate::model::path::{FieldPath, PathStep};
 
 pub(super) struct Layout {
-    pub(super) root: Node,
+    pub(super) root: LaidOutNode,
     /// Each anchor's name and offset, in order.
     pub(super) anchors: Vec<(String, usize)>,
 }
 
 /// A node from its anchor or tag to its last character. An empty value has no length.
-pub(super) struct Node {
+pub(super) struct LaidOutNode {
     pub(super) start: usize,
     pub(super) end: usize,
     pub(super) anchor: Option<String>,
-    pub(super) shape: Shape,
+    pub(super) shape: NodeShape,
 }
 
-pub(super) enum Shape {
+pub(super) enum NodeShape {
     Scalar(ScalarStyle),
     Alias(String),
-    Mapping(Collection),
-    Sequence(Collection),
+    Mapping(LaidOutCollection),
+    Sequence(LaidOutCollection),
 }
 
-pub(super) struct Collection {
+pub(super) struct LaidOutCollection {
     pub(super) is_flow: bool,
     /// False for `? key`, `{key}`, `[key: value]` and keys with anchors or aliases, which are not edited in place.
     pub(super) is_regular: bool,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<LaidOutEntry>,
 }
 
 /// A key with its value, or a list item.
-pub(super) struct Entry {
+pub(super) struct LaidOutEntry {
     /// `None` for a list item, a merge key or an alias.
     pub(super) key: Option<String>,
     /// Where the key or the dash is.
@@ -47,14 +47,14 @@ pub(super) struct Entry {
     /// Just after the colon or the dash.
     pub(super) lead: usize,
     pub(super) lines_before: usize,
-    pub(super) value: Node,
+    pub(super) value: LaidOutNode,
 }
 
 impl Layout {
     pub(super) fn of(text: &str, is_json: bool) -> Option<Self> {
         // YAML has no surrogate escapes. Others of the same length leave every offset as it is.
         let text = if is_json { text.replace(r"\ud", r"\u0").replace(r"\uD", r"\u0") } else { apostrophe::mask(text) };
-        let mut builder = Builder { events: Events::of(&text, 0).ok()?, text: &text, anchors: Vec::new() };
+        let mut builder = LayoutBuilder { events: Events::of(&text, 0).ok()?, text: &text, anchors: Vec::new() };
         let event = builder.events.next().ok()?;
         Some(Self { root: builder.node(event)?, anchors: builder.anchors })
     }
@@ -64,10 +64,10 @@ impl Layout {
         let mut node = &self.root;
         let entries = path.steps().iter().map_while(|step| {
             let entry = match (&node.shape, step) {
-                (Shape::Mapping(map), PathStep::Key(key)) => {
+                (NodeShape::Mapping(map), PathStep::Key(key)) => {
                     map.entries.iter().rfind(|at| at.key.as_ref() == Some(key))?
                 }
-                (Shape::Sequence(list), PathStep::Index(index)) => list.entries.get(*index)?,
+                (NodeShape::Sequence(list), PathStep::Index(index)) => list.entries.get(*index)?,
                 _ => return None,
             };
             node = &entry.value;
@@ -77,11 +77,11 @@ impl Layout {
     }
 }
 
-impl Node {
+impl LaidOutNode {
     /// The first key `within` a field that its mapping has twice, and how many lines come before the second. This
     /// node is at `path`.
     pub(super) fn repeated_key(&self, path: &FieldPath, within: &FieldPath) -> Option<(FieldPath, usize)> {
-        let (Shape::Mapping(collection) | Shape::Sequence(collection)) = &self.shape else { return None };
+        let (NodeShape::Mapping(collection) | NodeShape::Sequence(collection)) = &self.shape else { return None };
         let mut seen = HashSet::new();
         collection.entries.iter().enumerate().find_map(|(index, entry)| {
             let place = entry.key.as_ref().map_or_else(|| path.index(index), |key| path.key(key));
@@ -94,14 +94,14 @@ impl Node {
     }
 }
 
-struct Builder<'a> {
+struct LayoutBuilder<'a> {
     events: Events<'a>,
     text: &'a str,
     anchors: Vec<(String, usize)>,
 }
 
-impl Builder<'_> {
-    fn node(&mut self, event: Event) -> Option<Node> {
+impl LayoutBuilder<'_> {
+    fn node(&mut self, event: Event) -> Option<LaidOutNode> {
         let start = event.start_mark.index as usize;
         let end = (event.end_mark.index as usize).min(self.text.len());
         let anchor = match &event.data {
@@ -112,7 +112,7 @@ impl Builder<'_> {
         };
         self.anchors.extend(anchor.clone().map(|name| (name, start)));
         let (shape, end) = match event.data {
-            EventData::Alias { anchor } => (Shape::Alias(anchor), end),
+            EventData::Alias { anchor } => (NodeShape::Alias(anchor), end),
             EventData::Scalar { style: style @ (ScalarStyle::Literal | ScalarStyle::Folded), value, .. } => {
                 // The parser's span takes in the blank lines that follow, whether or not the value keeps them.
                 let written = self.text.get(start..end)?;
@@ -122,14 +122,14 @@ impl Builder<'_> {
                 } else {
                     written.trim_end_matches(['\r', '\n'])
                 };
-                (Shape::Scalar(style), start + own.len())
+                (NodeShape::Scalar(style), start + own.len())
             }
-            EventData::Scalar { style, .. } => (Shape::Scalar(style), end),
+            EventData::Scalar { style, .. } => (NodeShape::Scalar(style), end),
             EventData::MappingStart { style, .. } => self.mapping(style == MappingStyle::Flow, end)?,
             EventData::SequenceStart { style, .. } => self.sequence(style == SequenceStyle::Flow, end)?,
             _ => return None,
         };
-        Some(Node { start, end, anchor, shape })
+        Some(LaidOutNode { start, end, anchor, shape })
     }
 
     /// The offset of the first token at or after `offset`.
@@ -137,17 +137,17 @@ impl Builder<'_> {
         Some(self.text.len() - skip_comments(self.text.get(offset..)?).len())
     }
 
-    fn mapping(&mut self, is_flow: bool, opening_end: usize) -> Option<(Shape, usize)> {
+    fn mapping(&mut self, is_flow: bool, opening_end: usize) -> Option<(NodeShape, usize)> {
         let has_braces = is_flow && self.text.get(..opening_end)?.ends_with('{');
-        let mut map = Collection { is_flow, is_regular: is_flow == has_braces, entries: Vec::new() };
+        let mut map = LaidOutCollection { is_flow, is_regular: is_flow == has_braces, entries: Vec::new() };
         let mut end = opening_end;
         loop {
             let event = self.events.next().ok()?;
             let key = match &event.data {
                 EventData::MappingEnd if has_braces => {
-                    return Some((Shape::Mapping(map), event.end_mark.index as usize));
+                    return Some((NodeShape::Mapping(map), event.end_mark.index as usize));
                 }
-                EventData::MappingEnd => return Some((Shape::Mapping(map), end)),
+                EventData::MappingEnd => return Some((NodeShape::Mapping(map), end)),
                 EventData::Scalar { value, tag, style, .. } => {
                     match Scalar::resolve(value.clone(), tag.as_deref(), *style).ok()? {
                         Scalar::Merge => None,
@@ -162,26 +162,26 @@ impl Builder<'_> {
             let has_colon = self.text[colon..].starts_with(':');
             map.is_regular &= has_colon
                 && written.anchor.is_none()
-                && matches!(written.shape, Shape::Scalar(_))
+                && matches!(written.shape, NodeShape::Scalar(_))
                 && !self.text.get(..written.start)?.trim_end_matches([' ', '\t']).ends_with('?')
                 && !self.text[written.end..colon].contains('\n');
             let lead = if has_colon { colon + 1 } else { written.end };
             let event = self.events.next().ok()?;
             let value = self.value(event, lead)?;
             end = value.end;
-            map.entries.push(Entry { key, start: written.start, lead, lines_before, value });
+            map.entries.push(LaidOutEntry { key, start: written.start, lead, lines_before, value });
         }
     }
 
-    fn sequence(&mut self, is_flow: bool, opening_end: usize) -> Option<(Shape, usize)> {
-        let mut list = Collection { is_flow, is_regular: true, entries: Vec::new() };
+    fn sequence(&mut self, is_flow: bool, opening_end: usize) -> Option<(NodeShape, usize)> {
+        let mut list = LaidOutCollection { is_flow, is_regular: true, entries: Vec::new() };
         // The opening of a list that is not indented under its key takes in the first dash.
         let past_dash = !is_flow && !self.text.get(opening_end..)?.starts_with('-');
         let mut end = opening_end.checked_sub(usize::from(past_dash))?;
         loop {
             let event = self.events.next().ok()?;
             if matches!(event.data, EventData::SequenceEnd) {
-                return Some((Shape::Sequence(list), if is_flow { event.end_mark.index as usize } else { end }));
+                return Some((NodeShape::Sequence(list), if is_flow { event.end_mark.index as usize } else { end }));
             }
             let start = if is_flow { event.start_mark.index as usize } else { self.token_at(end)? };
             let has_dash = !is_flow && self.text[start..].starts_with('-');
@@ -189,13 +189,13 @@ impl Builder<'_> {
             let (lead, lines_before) = (start + usize::from(has_dash), event.start_mark.line as usize);
             let value = self.value(event, lead)?;
             end = value.end;
-            list.entries.push(Entry { key: None, start, lead, lines_before, value });
+            list.entries.push(LaidOutEntry { key: None, start, lead, lines_before, value });
         }
     }
 
     /// In flow style the parser puts an empty value at the next token, which may be lines away.
-    fn value(&mut self, event: Event, lead: usize) -> Option<Node> {
+    fn value(&mut self, event: Event, lead: usize) -> Option<LaidOutNode> {
         let node = self.node(event)?;
-        Some(if node.start == node.end { Node { start: lead, end: lead, ..node } } else { node })
+        Some(if node.start == node.end { LaidOutNode { start: lead, end: lead, ..node } } else { node })
     }
 }

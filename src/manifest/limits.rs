@@ -23,14 +23,14 @@ pub(crate) const MAX_ALIAS_BYTES: usize = 64 << 20;
 
 /// What one input has used of its limits.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Budget {
+pub(super) struct ReadBudget {
     pub(super) nodes: usize,
     object_nodes: usize,
     alias_nodes: usize,
     alias_bytes: usize,
 }
 
-impl Budget {
+impl ReadBudget {
     /// Has just enough left for an ordinary document, so that many can be read at once before any is counted.
     pub(super) const ADVANCE: Self =
         Self { nodes: MAX_NODES - 10_000, object_nodes: 0, alias_nodes: 0, alias_bytes: MAX_ALIAS_BYTES - (64 << 10) };

@@ -30,12 +30,12 @@ use crate::model::path::FieldPath;
 use document::Document;
 use error::ErrorKind;
 pub use error::ReadError;
-pub(crate) use items::Change;
-use items::Render;
+pub(crate) use items::ItemChange;
+use items::RenderDocument;
 pub use kubectl::Unreadable;
 pub(crate) use limits::MAX_INPUT_BYTES;
-use limits::{Budget, MAX_JUDGED_OBJECTS};
 pub use limits::{MAX_DEPTH, MAX_OBJECT_NODES};
+use limits::{MAX_JUDGED_OBJECTS, ReadBudget};
 pub(crate) use list::{append, take_items};
 pub use render::to_yaml;
 pub(crate) use render::{flow, to_yaml_by_item};
@@ -63,18 +63,20 @@ pub struct Stream<'a> {
 impl<'a> Stream<'a> {
     /// Reads every object, skipping empty documents and unwrapping Lists other than `ResourceList`.
     pub fn read(text: &'a str) -> Result<Self, ReadError> {
-        Self::read_within(text, Budget::default(), usize::MAX)
+        Self::read_within(text, ReadBudget::default(), usize::MAX)
     }
 
     /// [`Stream::read`], with the lower limits that bound the memory of judging the objects.
     pub(crate) fn read_to_judge(text: &'a str) -> Result<Self, ReadError> {
-        Self::read_within(text, Budget::to_judge(text.len()), MAX_JUDGED_OBJECTS).map_err(|error| match error.kind {
-            ErrorKind::TooManyNodes => ErrorKind::TooManyJudgedNodes.at(error.line),
-            _ => error,
+        Self::read_within(text, ReadBudget::to_judge(text.len()), MAX_JUDGED_OBJECTS).map_err(|error| {
+            match error.kind {
+                ErrorKind::TooManyNodes => ErrorKind::TooManyJudgedNodes.at(error.line),
+                _ => error,
+            }
         })
     }
 
-    fn read_within(text: &'a str, budget: Budget, objects: usize) -> Result<Self, ReadError> {
+    fn read_within(text: &'a str, budget: ReadBudget, objects: usize) -> Result<Self, ReadError> {
         let mut stream = Self { text, documents: Vec::new(), manifests: Vec::new(), places: Vec::new() };
         document::read_each(text, budget, |document, value, item_lines| {
             if let Some(line) = item_lines.get(objects)
@@ -169,7 +171,7 @@ impl<'a> Stream<'a> {
     }
 
     /// The stream with these changes, which are in order, spliced into the list that was taken.
-    pub(crate) fn splice_list(&self, changes: &[Change]) -> Vec<Cow<'a, str>> {
+    pub(crate) fn splice_list(&self, changes: &[ItemChange]) -> Vec<Cow<'a, str>> {
         if changes.is_empty() {
             return vec![self.text.into()];
         }
@@ -193,7 +195,7 @@ impl<'a> Stream<'a> {
         self.documents[self.places.get(index)?.0].repeated_key(within)
     }
 
-    fn replace(&self, changed: &BTreeMap<usize, Value>, render: Render) -> Vec<Cow<'a, str>> {
+    fn replace(&self, changed: &BTreeMap<usize, Value>, render: RenderDocument) -> Vec<Cow<'a, str>> {
         let changes: Vec<_> = changed
             .iter()
             .filter(|(index, value)| self.manifests.get(**index).is_some_and(|manifest| manifest.value != **value))
@@ -211,7 +213,7 @@ impl<'a> Stream<'a> {
                 pieces.push(render(document, &self.manifests[first].value, value).into());
                 continue;
             }
-            let changes = Vec::from_iter(group.iter().map(|&(index, new)| Change {
+            let changes = Vec::from_iter(group.iter().map(|&(index, new)| ItemChange {
                 place: &self.places[index].1,
                 read: &self.manifests[index].value,
                 new,
@@ -230,7 +232,7 @@ fn splice_or_rewrite(document: &Document, old: &Value, new: &Value) -> String {
 /// Reads every document that is not empty or null, whatever its type. Lists stay whole.
 pub fn parse(text: &str) -> Result<Vec<Value>, ReadError> {
     let mut values = Vec::new();
-    document::read_each(text, Budget::default(), |_, value, _| {
+    document::read_each(text, ReadBudget::default(), |_, value, _| {
         values.push(value);
         Ok(())
     })?;

@@ -7,11 +7,11 @@ use libyaml_safer::ScalarStyle;
 use serde_json::{Map, Value, json};
 
 use super::align::align;
-use super::layout::{Collection, Entry, Node, Shape};
+use super::layout::{LaidOutCollection, LaidOutEntry, LaidOutNode, NodeShape};
 use super::render;
 use super::split::{self, skip_comments};
 
-pub(super) struct Edit {
+pub(super) struct TextEdit {
     pub(super) range: Range<usize>,
     pub(super) text: String,
 }
@@ -19,23 +19,23 @@ pub(super) struct Edit {
 /// New entries as a mapping or list of one, each after the kept entry with this index, or else first.
 type Additions = Vec<(Option<usize>, Value)>;
 
-pub(super) struct Planner<'a> {
+pub(super) struct EditPlanner<'a> {
     /// Ends in a line break.
     text: &'a str,
     is_json: bool,
     /// Whether to leave aliases and merged keys alone, since an edit at their anchor may be all they need.
     trusts_anchors: bool,
     lost_anchors: HashSet<&'a str>,
-    edits: Vec<Edit>,
+    edits: Vec<TextEdit>,
 }
 
-impl<'a> Planner<'a> {
+impl<'a> EditPlanner<'a> {
     pub(super) fn new(text: &'a str, is_json: bool, trusts_anchors: bool) -> Self {
         Self { text, is_json, trusts_anchors, lost_anchors: HashSet::new(), edits: Vec::new() }
     }
 
     /// The edits in order, or `None` if the root itself must be replaced.
-    pub(super) fn plan(&mut self, root: &Node, old: &Value, new: &Value) -> Option<Vec<Edit>> {
+    pub(super) fn plan(&mut self, root: &LaidOutNode, old: &Value, new: &Value) -> Option<Vec<TextEdit>> {
         self.edit_inside(root, old, new)?;
         // The sort is stable: at one offset, what is added to an inner collection comes first.
         self.edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
@@ -49,21 +49,23 @@ impl<'a> Planner<'a> {
         self.lost_anchors.len() > known
     }
 
-    fn dangles(&self, node: &Node) -> bool {
+    fn dangles(&self, node: &LaidOutNode) -> bool {
         match &node.shape {
             _ if self.lost_anchors.is_empty() => false,
-            Shape::Scalar(_) => false,
-            Shape::Alias(name) => self.lost_anchors.contains(name.as_str()),
-            Shape::Mapping(inner) | Shape::Sequence(inner) => inner.entries.iter().any(|at| self.dangles(&at.value)),
+            NodeShape::Scalar(_) => false,
+            NodeShape::Alias(name) => self.lost_anchors.contains(name.as_str()),
+            NodeShape::Mapping(inner) | NodeShape::Sequence(inner) => {
+                inner.entries.iter().any(|at| self.dangles(&at.value))
+            }
         }
     }
 
     fn push(&mut self, range: Range<usize>, text: impl Into<String>) {
-        self.edits.push(Edit { range, text: text.into() });
+        self.edits.push(TextEdit { range, text: text.into() });
     }
 
-    fn edit(&mut self, entry: &Entry, in_flow: bool, old: &Value, new: &Value) {
-        let is_trusted = self.trusts_anchors && matches!(entry.value.shape, Shape::Alias(_));
+    fn edit(&mut self, entry: &LaidOutEntry, in_flow: bool, old: &Value, new: &Value) {
+        let is_trusted = self.trusts_anchors && matches!(entry.value.shape, NodeShape::Alias(_));
         if (is_trusted || old == new) && !self.dangles(&entry.value) {
             return;
         }
@@ -74,12 +76,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn edit_inside(&mut self, node: &Node, old: &Value, new: &Value) -> Option<()> {
+    fn edit_inside(&mut self, node: &LaidOutNode, old: &Value, new: &Value) -> Option<()> {
         let (collection, (kept, additions)) = match (&node.shape, old, new) {
-            (Shape::Mapping(map), Value::Object(old), Value::Object(new)) if map.is_regular => {
+            (NodeShape::Mapping(map), Value::Object(old), Value::Object(new)) if map.is_regular => {
                 (map, self.edit_mapping(map, old, new)?)
             }
-            (Shape::Sequence(list), Value::Array(old), Value::Array(new)) if list.is_regular => {
+            (NodeShape::Sequence(list), Value::Array(old), Value::Array(new)) if list.is_regular => {
                 (list, self.edit_sequence(list, old, new)?)
             }
             _ => return None,
@@ -96,7 +98,7 @@ impl<'a> Planner<'a> {
     /// Edits the values that stay, and returns which entries those are and what to add.
     fn edit_mapping(
         &mut self,
-        map: &Collection,
+        map: &LaidOutCollection,
         old: &Map<String, Value>,
         new: &Map<String, Value>,
     ) -> Option<(Vec<bool>, Additions)> {
@@ -132,7 +134,12 @@ impl<'a> Planner<'a> {
         Some((kept, new.iter().filter(is_added).map(|(key, value)| (last_kept, json!({ key: value }))).collect()))
     }
 
-    fn edit_sequence(&mut self, list: &Collection, old: &[Value], new: &[Value]) -> Option<(Vec<bool>, Additions)> {
+    fn edit_sequence(
+        &mut self,
+        list: &LaidOutCollection,
+        old: &[Value],
+        new: &[Value],
+    ) -> Option<(Vec<bool>, Additions)> {
         let mut kept = vec![false; list.entries.len()];
         let mut additions = Vec::new();
         let mut previous = None;
@@ -148,7 +155,7 @@ impl<'a> Planner<'a> {
         Some((kept, additions))
     }
 
-    fn resize_block(&mut self, entries: &[Entry], kept: &[bool], additions: Additions) {
+    fn resize_block(&mut self, entries: &[LaidOutEntry], kept: &[bool], additions: Additions) {
         let indent = self.indent_at(entries[0].start);
         for (after, value) in additions {
             let lines = block(&value, &indent);
@@ -169,7 +176,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn resize_flow(&mut self, entries: &[Entry], kept: &[bool], last_kept: usize, additions: Additions) {
+    fn resize_flow(&mut self, entries: &[LaidOutEntry], kept: &[bool], last_kept: usize, additions: Additions) {
         let indent = self.own_indent(entries[last_kept].start);
         let separator = indent.map_or(", ".to_owned(), |indent| format!(",\n{indent}"));
         for (after, value) in additions {
@@ -194,11 +201,13 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn replace(&mut self, entry: &Entry, in_flow: bool, new: &Value) {
+    fn replace(&mut self, entry: &LaidOutEntry, in_flow: bool, new: &Value) {
         let node = &entry.value;
         let (was_block, was_flow) = match &node.shape {
-            Shape::Mapping(old) | Shape::Sequence(old) => (!old.is_flow, old.is_flow && !old.entries.is_empty()),
-            Shape::Scalar(_) | Shape::Alias(_) => (false, false),
+            NodeShape::Mapping(old) | NodeShape::Sequence(old) => {
+                (!old.is_flow, old.is_flow && !old.entries.is_empty())
+            }
+            NodeShape::Scalar(_) | NodeShape::Alias(_) => (false, false),
         };
         let has_entries =
             new.as_object().is_some_and(|map| !map.is_empty()) || new.as_array().is_some_and(|list| !list.is_empty());
@@ -214,7 +223,7 @@ impl<'a> Planner<'a> {
         }
         let text = self.restyle(entry, in_flow, new);
         // A mapping's anchor goes with it, since a merge key could not use whatever replaces it.
-        let anchor = if matches!(node.shape, Shape::Scalar(_)) { node.anchor.as_ref() } else { None };
+        let anchor = if matches!(node.shape, NodeShape::Scalar(_)) { node.anchor.as_ref() } else { None };
         let anchored = anchor.map(|name| format!("&{name} "));
         match anchored.filter(|anchor| self.text[node.start..node.end].starts_with(anchor)) {
             _ if was_block || node.start == entry.lead && entry.lead > entry.start && !self.is_json => {
@@ -225,8 +234,8 @@ impl<'a> Planner<'a> {
     }
 
     /// `new` in the style of the scalar that it replaces, where that style can hold it.
-    fn restyle(&self, entry: &Entry, in_flow: bool, new: &Value) -> String {
-        let style = if let Shape::Scalar(style) = entry.value.shape { style } else { ScalarStyle::Any };
+    fn restyle(&self, entry: &LaidOutEntry, in_flow: bool, new: &Value) -> String {
+        let style = if let NodeShape::Scalar(style) = entry.value.shape { style } else { ScalarStyle::Any };
         match (style, new.as_str()) {
             (ScalarStyle::Literal | ScalarStyle::Folded, text) => {
                 let (first, rest) = self.text[entry.value.start..].split_once('\n').unwrap_or_default();

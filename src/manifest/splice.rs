@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::layout::Layout;
-use super::plan::{Edit, Planner};
+use super::plan::{EditPlanner, TextEdit};
 
 /// An edit under an anchor shows up at its aliases, and the next pass repairs those. Each pass is linear.
 const MAX_PASSES: usize = 6;
@@ -20,7 +20,7 @@ pub(super) fn splice(document: &Document, old: &Value, wanted: &Value) -> Option
     let mut current = Cow::Borrowed(old);
     for pass in 0..MAX_PASSES {
         let layout = Layout::of(&text, document.is_json)?;
-        let mut planner = Planner::new(&text, document.is_json, pass == 0);
+        let mut planner = EditPlanner::new(&text, document.is_json, pass == 0);
         let mut edits = planner.plan(&layout.root, &current, wanted)?;
         // Writing out an alias can remove more anchors, with the mapping that merges it.
         for _ in 0..MAX_PASSES {
@@ -40,7 +40,7 @@ pub(super) fn splice(document: &Document, old: &Value, wanted: &Value) -> Option
 }
 
 /// The anchors that these edits, which are in order, would remove.
-fn lost_anchors<'a>(layout: &'a Layout, edits: &[Edit]) -> HashSet<&'a str> {
+fn lost_anchors<'a>(layout: &'a Layout, edits: &[TextEdit]) -> HashSet<&'a str> {
     let is_removed = |offset: usize| {
         let next = edits.partition_point(|edit| edit.range.end <= offset);
         edits.get(next).is_some_and(|edit| edit.range.contains(&offset))
@@ -48,7 +48,7 @@ fn lost_anchors<'a>(layout: &'a Layout, edits: &[Edit]) -> HashSet<&'a str> {
     layout.anchors.iter().filter(|(_, offset)| is_removed(*offset)).map(|(name, _)| name.as_str()).collect()
 }
 
-fn apply(text: &str, edits: &[Edit], line_ending: &str) -> Option<String> {
+fn apply(text: &str, edits: &[TextEdit], line_ending: &str) -> Option<String> {
     let mut edited = String::with_capacity(text.len());
     let mut copied = 0;
     for edit in edits {

@@ -10,15 +10,15 @@ use super::document::{Parsed, object};
 use super::error::{ErrorKind, ReadError};
 use super::events::Events;
 use super::kubectl::Defect;
-use super::limits::{Budget, check_depth};
+use super::limits::{ReadBudget, check_depth};
 use super::scalar::Scalar;
 
 /// Reads the document in text that starts on `line`.
-pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Result<Parsed<'a>, ReadError> {
+pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut ReadBudget) -> Result<Parsed<'a>, ReadError> {
     budget.start_document();
     let unescaped = text.contains(r"\'").then(|| apostrophe::unescape(text));
     let events = Events::of(unescaped.as_deref().unwrap_or(text), line)?;
-    let mut builder = Builder {
+    let mut builder = YamlBuilder {
         events,
         budget,
         anchors: HashMap::new(),
@@ -44,23 +44,23 @@ pub(super) fn read<'a>(text: &'a str, line: usize, budget: &mut Budget) -> Resul
 }
 
 #[derive(Clone)]
-enum Node {
+enum YamlNode {
     Scalar(Scalar),
     Collection(Value),
 }
 
 /// An anchored node, and what a copy of it costs.
 struct Anchored {
-    node: Node,
+    node: YamlNode,
     nodes: usize,
     bytes: usize,
     height: usize,
     decoded: usize,
 }
 
-struct Builder<'a> {
+struct YamlBuilder<'a> {
     events: Events<'a>,
-    budget: &'a mut Budget,
+    budget: &'a mut ReadBudget,
     /// `None` while the anchored node is still open.
     anchors: HashMap<String, Option<Anchored>>,
     item_lines: Vec<usize>,
@@ -72,16 +72,16 @@ struct Builder<'a> {
     aliased: usize,
 }
 
-impl Builder<'_> {
+impl YamlBuilder<'_> {
     fn value(&mut self, event: Event, is_items: bool) -> Result<Value, ReadError> {
         let line = self.events.line(event.start_mark);
         match self.node(event, is_items)? {
-            Node::Scalar(scalar) => scalar.into_value().map_err(|kind| kind.at(line)),
-            Node::Collection(value) => Ok(value),
+            YamlNode::Scalar(scalar) => scalar.into_value().map_err(|kind| kind.at(line)),
+            YamlNode::Collection(value) => Ok(value),
         }
     }
 
-    fn node(&mut self, event: Event, is_items: bool) -> Result<Node, ReadError> {
+    fn node(&mut self, event: Event, is_items: bool) -> Result<YamlNode, ReadError> {
         let line = self.events.line(event.start_mark);
         let here = |kind: ErrorKind| kind.at(line);
         let (nodes_before, bytes_before) = (self.budget.nodes, self.bytes);
@@ -96,26 +96,26 @@ impl Builder<'_> {
             EventData::Alias { anchor } => return self.alias(&anchor, line).map_err(here),
             EventData::Scalar { anchor, tag, value, style, .. } => {
                 self.bytes += value.len();
-                (anchor, Node::Scalar(Scalar::resolve(value, tag.as_deref(), style).map_err(here)?))
+                (anchor, YamlNode::Scalar(Scalar::resolve(value, tag.as_deref(), style).map_err(here)?))
             }
-            EventData::MappingStart { anchor, .. } => (anchor, Node::Collection(self.mapping()?)),
-            EventData::SequenceStart { anchor, .. } => (anchor, Node::Collection(self.sequence(is_items)?)),
-            _ => return Ok(Node::Scalar(Scalar::Null)),
+            EventData::MappingStart { anchor, .. } => (anchor, YamlNode::Collection(self.mapping()?)),
+            EventData::SequenceStart { anchor, .. } => (anchor, YamlNode::Collection(self.sequence(is_items)?)),
+            _ => return Ok(YamlNode::Scalar(Scalar::Null)),
         };
         self.budget.add_nodes(1).map_err(here)?;
         // A name that was given again inside a collection stays with the inner node.
-        let is_scalar = matches!(node, Node::Scalar(_));
+        let is_scalar = matches!(node, YamlNode::Scalar(_));
         if let Some(name) = anchor.filter(|name| is_scalar || matches!(self.anchors.get(name), Some(None))) {
             let (nodes, bytes) = (self.budget.nodes - nodes_before, self.bytes - bytes_before);
             self.budget.add_copy(nodes, bytes).map_err(here)?;
-            let height = if let Node::Collection(value) = &node { height(value) } else { 0 };
+            let height = if let YamlNode::Collection(value) = &node { height(value) } else { 0 };
             let decoded = self.decoded - decoded_before;
             self.anchors.insert(name, Some(Anchored { node: node.clone(), nodes, bytes, height, decoded }));
         }
         Ok(node)
     }
 
-    fn alias(&mut self, name: &str, line: usize) -> Result<Node, ErrorKind> {
+    fn alias(&mut self, name: &str, line: usize) -> Result<YamlNode, ErrorKind> {
         let anchored = match self.anchors.get(name) {
             Some(Some(anchored)) => anchored,
             Some(None) => return Err(ErrorKind::Yaml("an alias is inside the value that it refers to")),
@@ -162,13 +162,13 @@ impl Builder<'_> {
             }
             let line = self.events.line(event.start_mark);
             let key = self.node(event, false)?;
-            if matches!(key, Node::Scalar(Scalar::Unsigned(_))) {
+            if matches!(key, YamlNode::Scalar(Scalar::Unsigned(_))) {
                 self.events.note(Defect::HugeKey, line);
             }
             let key = match key {
-                Node::Scalar(Scalar::Merge) => None,
-                Node::Scalar(scalar) => Some(scalar.into_key().map_err(|kind| kind.at(line))?),
-                Node::Collection(_) => {
+                YamlNode::Scalar(Scalar::Merge) => None,
+                YamlNode::Scalar(scalar) => Some(scalar.into_key().map_err(|kind| kind.at(line))?),
+                YamlNode::Collection(_) => {
                     return Err(
                         ErrorKind::Yaml("a key is a mapping or a list; is a template left unrendered?").at(line)
                     );

@@ -14,7 +14,7 @@ use crate::model::outcome::{Judged, Outcome};
 use crate::run::Target;
 
 /// What a plan is for.
-pub(crate) struct Change<'a> {
+pub(crate) struct PlannedChange<'a> {
     pub(crate) cluster: &'a ClusterIdentity,
     pub(crate) target: &'a Target,
     pub(crate) manifests: &'a [Manifest],
@@ -24,7 +24,7 @@ pub(crate) struct Change<'a> {
 }
 
 /// The plan's digest, with what a rerun needs to go on under it.
-pub(crate) fn of(plan: &Plan, change: &Change) -> Approval {
+pub(crate) fn of(plan: &Plan, change: &PlannedChange) -> Approval {
     let manifests = hash(&stable_manifests(change));
     let release = change.target.release.as_ref().map(|release| &release.name);
     let cluster = change.cluster.uid.as_ref().unwrap_or(&change.cluster.server);
@@ -93,7 +93,7 @@ fn choices_of(entries: &[JournalEntry]) -> Value {
 }
 
 /// The manifests in the order of their ids, each without what may differ between two renders.
-fn stable_manifests(change: &Change) -> Value {
+fn stable_manifests(change: &PlannedChange) -> Value {
     let mut stable = Vec::new();
     for Manifest { value, .. } in change.manifests {
         let id = ObjectId::of(value);

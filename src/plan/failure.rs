@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::journal::{Current, Heading, Journal, Stage};
-use super::{Act, Facts, Phase, Plan, Scope, Steps, finish, moving};
+use super::{Act, Facts, FailureScope, Phase, Plan, Steps, finish, moving};
 use crate::kinds::{Family, pod, stateful_set, workload};
 use crate::model::helm::release_of;
 use crate::model::object::{ObjectId, namespace, uid};
@@ -40,7 +40,9 @@ pub(crate) fn note_successors(facts: &Facts, journal: &Journal) -> Result<(Appli
         }
         match entry.current(facts)? {
             Current::Other(stand_in) if entry.has_created(&stand_in) => {
-                if workload::pod_template(&stand_in)["spec"] != workload::pod_template(&entry.old)["spec"] {
+                let is_updated =
+                    workload::pod_template(&stand_in)["spec"] != workload::pod_template(&entry.old)["spec"];
+                if is_updated {
                     applied = Applied::Some;
                 }
             }
@@ -125,7 +127,7 @@ pub(crate) fn stop_users(journal: &Journal, users: &[Value]) -> Plan {
 pub(crate) fn start_users(users: &[Value], scales: impl Fn(&Value) -> bool) -> Plan {
     let mut steps = Steps::new(Phase::Undoing);
     for (at, user) in users.iter().enumerate() {
-        steps.scope = Scope::Object(at);
+        steps.scope = FailureScope::Object(at);
         steps.add_for(user, Act::StartUser { workload: user.clone(), scales: scales(user) });
     }
     Plan::of(Vec::new(), steps)

@@ -42,7 +42,7 @@ use note::{Note, Obstacle};
 
 pub(crate) use facts::{Facts, Inspector, MANAGER, patch_of, write_of};
 pub(crate) use replace::awaits_hooks;
-pub(crate) use step::{Act, Phase, Scope, Step, Steps};
+pub(crate) use step::{Act, FailureScope, Phase, Step, Steps};
 
 /// All that one execution will do.
 #[derive(Default)]

@@ -19,7 +19,7 @@ pub(crate) struct Step {
     /// The place of its journal among those that the planner was given. A new run comes after them.
     pub(crate) run: usize,
     pub(crate) phase: Phase,
-    pub(crate) scope: Scope,
+    pub(crate) scope: FailureScope,
 }
 
 /// What a step does. A number is a place in a list of the journal: its entries, its hand-over's workloads or bridges,
@@ -209,7 +209,7 @@ impl Phase {
 
 /// What a step's failure stops. One object that cannot come back is no reason to leave the others missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Scope {
+pub(crate) enum FailureScope {
     /// All later steps. It runs only if every step before it has succeeded.
     Plan,
     /// The later steps of this entry, or of this workload.
@@ -224,12 +224,12 @@ pub(crate) struct Steps {
     list: Vec<Step>,
     pub(super) run: usize,
     pub(super) phase: Phase,
-    pub(super) scope: Scope,
+    pub(super) scope: FailureScope,
 }
 
 impl Steps {
     pub(super) fn new(phase: Phase) -> Self {
-        Self { list: Vec::new(), run: 0, phase, scope: Scope::Plan }
+        Self { list: Vec::new(), run: 0, phase, scope: FailureScope::Plan }
     }
 
     /// Adds a step of the run as a whole.

@@ -8,7 +8,7 @@ use super::handover::{self, HandedWorkload, Handover, HandoverProposal};
 use super::journal::{Current, Heading, Journal, JournalEntry, Readiness, Replacements, Stage};
 use super::note::{Note, Obstacle};
 use super::review::{Exchange, Review, Reviewer};
-use super::{Act, Facts, Intent, Phase, Plan, Scope, Section, Steps, changes, finish, moving, saved, volume};
+use super::{Act, Facts, FailureScope, Intent, Phase, Plan, Section, Steps, changes, finish, moving, saved, volume};
 use crate::kinds::Family;
 use crate::kinds::deletion::Deleter;
 use crate::kinds::volume::reclaim_policy;
@@ -263,7 +263,7 @@ impl Undo<'_> {
         if self.handover.has_work() {
             let found =
                 if self.is_handing_over() { Found::read(self.facts, &self.handover)? } else { Found::default() };
-            steps.scope = Scope::Handover;
+            steps.scope = FailureScope::Handover;
             steps.add(Act::Record(heading.at(Stage::HandingOver)));
             handover::steps::all(steps, &self.handover, &found);
             steps.add(Act::Record(heading.at(Stage::Replacing)));
@@ -276,7 +276,7 @@ impl Undo<'_> {
                 comeback.put_back(steps, at, self.clears_finalizers());
             }
         }
-        steps.scope = Scope::Plan;
+        steps.scope = FailureScope::Plan;
         Ok(())
     }
 
@@ -370,7 +370,7 @@ impl<'a> Comeback<'a> {
             return;
         }
         let old = &self.entry.old;
-        steps.scope = Scope::Object(at);
+        steps.scope = FailureScope::Object(at);
         let going = match &self.review.assessed {
             Some(assessed) => {
                 steps.add_for(assessed.object(), Act::Displace(assessed.clone()));
@@ -391,7 +391,7 @@ impl<'a> Comeback<'a> {
         if !self.review.goes_first {
             self.make_room(steps, at, clears_finalizers);
         }
-        steps.scope = Scope::Object(at);
+        steps.scope = FailureScope::Object(at);
         if !self.current.is_in_place() {
             if let Some(volume) = &self.entry.volume {
                 steps.add_for(volume, Act::ReserveVolume { volume: volume.clone(), claim: old.clone() });
@@ -406,7 +406,7 @@ impl<'a> Comeback<'a> {
         if let Current::Other(replacement) = &self.current
             && Family::of(replacement) == Family::StatefulSet
         {
-            steps.scope = Scope::Handover;
+            steps.scope = FailureScope::Handover;
             steps.add_for(&self.entry.old, Act::RestartForVolumes(at));
             finish::restart_for_service(steps, at, replacement, &self.entry.old);
         }

@@ -56,7 +56,7 @@ pub struct Policy {
 
 impl Policy {
     /// These flags, with the policy's key wherever a flag was not given. Consents and skips add up.
-    pub(crate) fn as_flags_over(self, file: Self) -> Self {
+    pub(crate) fn flags_over(self, file: Self) -> Self {
         let name = |flag: Option<String>, key: Option<String>| flag.or(key).filter(|name| !name.is_empty());
         Self {
             rules: file.rules,

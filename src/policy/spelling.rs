@@ -13,7 +13,7 @@ use super::kinds::{self, KindName};
 use crate::model::object::{ObjectId, group_and_version};
 use crate::model::path::{FieldPath, PathStep};
 use crate::model::words::closest;
-use crate::schema::{self, Form, Shape};
+use crate::schema::{self, Shape, ShapeForm};
 
 /// An object of the run.
 pub(crate) struct Seen<'a> {
@@ -150,17 +150,17 @@ fn mend(shape: Shape, sample: &Value, steps: &[PathStep]) -> Option<FieldPath> {
     let Some((first, rest)) = steps.split_first() else { return unchanged() };
     let after = |step: PathStep, inner: Option<FieldPath>| Some(FieldPath::from_iter([step]).join(&inner?));
     let form = match (shape.form(), sample) {
-        (Form::Any, Value::Array(_)) => Form::List,
-        (Form::Any, Value::Object(_)) => Form::Struct,
+        (ShapeForm::Any, Value::Array(_)) => ShapeForm::List,
+        (ShapeForm::Any, Value::Object(_)) => ShapeForm::Struct,
         (form, _) => form,
     };
     match (form, first) {
-        (Form::Any, _) | (Form::Struct | Form::Map, PathStep::Any) => unchanged(),
-        (Form::List, PathStep::Key(_)) => after(PathStep::Any, mend(shape.item(), &sample[0], steps)),
-        (Form::List, _) => after(first.clone(), mend(shape.item(), &sample[0], rest)),
-        (Form::Map, PathStep::Key(key)) => after(first.clone(), mend(shape.under(key), &sample[key], rest))
+        (ShapeForm::Any, _) | (ShapeForm::Struct | ShapeForm::Map, PathStep::Any) => unchanged(),
+        (ShapeForm::List, PathStep::Key(_)) => after(PathStep::Any, mend(shape.item(), &sample[0], steps)),
+        (ShapeForm::List, _) => after(first.clone(), mend(shape.item(), &sample[0], rest)),
+        (ShapeForm::Map, PathStep::Key(key)) => after(first.clone(), mend(shape.under(key), &sample[key], rest))
             .or_else(|| Some(FieldPath::of(&[&keys(&unchanged()?)[1..]]))),
-        (Form::Struct, PathStep::Key(key)) => {
+        (ShapeForm::Struct, PathStep::Key(key)) => {
             let listed = shape.keys();
             let written = sample.as_object().into_iter().flat_map(|map| map.keys().map(String::as_str));
             let known = Vec::from_iter(listed.iter().flatten().copied().chain(written));

@@ -13,7 +13,7 @@ use crate::console;
 use crate::manifest::Manifest;
 use crate::model::outcome::Outcome;
 use crate::model::status::REFUSED;
-use crate::plan::digest::{self, Change};
+use crate::plan::digest::{self, PlannedChange};
 use crate::plan::journal::{Approval, Journal};
 use crate::plan::{Facts, Plan};
 use crate::report::plan::PlanReport;
@@ -126,7 +126,8 @@ impl<'a> Proposal<'a> {
     ) -> Result<()> {
         if self.operator.wants_digest(self.session, self.is_dry_run) {
             let (cluster, target) = (&facts.identity()?, &self.session.request().target);
-            self.digest = Some(digest::of(&self.plan, &Change { cluster, target, manifests, second_render, outcome }));
+            self.digest =
+                Some(digest::of(&self.plan, &PlannedChange { cluster, target, manifests, second_render, outcome }));
         }
         Ok(())
     }

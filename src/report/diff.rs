@@ -22,7 +22,7 @@ const MAX_INLINE: usize = 60;
 /// What a diff's signs mean.
 pub(super) const LEGEND: &str = "- live, + rendered";
 
-struct Line {
+struct DiffLine {
     /// A list item is as deep as its dash, so that its first line leads to the others.
     depth: usize,
     text: String,
@@ -66,7 +66,7 @@ pub(super) fn of(finding: &Finding) -> Option<Vec<String>> {
     let (mut shown, mut leading) = (BTreeSet::new(), [Vec::<(usize, usize)>::new(), Vec::new()]);
     for (at, change) in changes.iter().enumerate() {
         for (side, index) in [change.old_index(), change.new_index()].into_iter().enumerate() {
-            let Some(Line { depth, .. }) = index.map(|index| &sides[side][index]) else { continue };
+            let Some(DiffLine { depth, .. }) = index.map(|index| &sides[side][index]) else { continue };
             leading[side].retain(|(_, outer)| outer < depth);
             leading[side].push((at, *depth));
             if change.tag() != ChangeTag::Equal {
@@ -103,7 +103,7 @@ fn compare<T: Ord + Hash + Clone>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     operations
 }
 
-fn write(value: &Value, depth: usize, lines: &mut Vec<Line>) {
+fn write(value: &Value, depth: usize, lines: &mut Vec<DiffLine>) {
     match value {
         Value::Object(map) if !map.is_empty() => {
             let mut entries = Vec::from_iter(map);
@@ -118,17 +118,17 @@ fn write(value: &Value, depth: usize, lines: &mut Vec<Line>) {
                 lines[first].text.replace_range(depth..=depth, "-");
             }
         }
-        _ => lines.push(Line { depth, text: format!("{:depth$}{}", "", scalar(value)) }),
+        _ => lines.push(DiffLine { depth, text: format!("{:depth$}{}", "", scalar(value)) }),
     }
 }
 
-fn write_entry(key: &str, value: &Value, depth: usize, lines: &mut Vec<Line>) {
+fn write_entry(key: &str, value: &Value, depth: usize, lines: &mut Vec<DiffLine>) {
     let start = format!("{:depth$}{}:", "", flow(&key.into()));
     if value.as_object().is_some_and(|map| !map.is_empty()) || value.as_array().is_some_and(|list| !list.is_empty()) {
-        lines.push(Line { depth, text: start });
+        lines.push(DiffLine { depth, text: start });
         write(value, depth + 2, lines);
     } else {
-        lines.push(Line { depth, text: format!("{start} {}", scalar(value)) });
+        lines.push(DiffLine { depth, text: format!("{start} {}", scalar(value)) });
     }
 }
 

@@ -1,14 +1,14 @@
 //! GitHub Actions' workflow commands, which become annotations. Every line is one, so no manifest can forge another.
 
-use super::{Entry, Setting, Subject, advice, entries, summary, text};
+use super::{ReportedObject, Setting, Subject, advice, entries, summary, text};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 
 /// Where an object is written: a file from the top of the repository, and a line in it.
-pub(crate) type Place = (String, Option<usize>);
+pub(crate) type FileLine = (String, Option<usize>);
 
 /// Finds where the objects of an outcome are written.
-pub(crate) type Locate<'a> = &'a dyn Fn(&Entry) -> Option<Place>;
+pub(crate) type Locate<'a> = &'a dyn Fn(&ReportedObject) -> Option<FileLine>;
 
 pub(crate) fn of(subject: &Subject, locate: Locate) -> String {
     match subject {

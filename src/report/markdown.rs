@@ -1,6 +1,6 @@
 //! A summary fit for a pull request's comment. Text from manifests never becomes markup.
 
-use super::{Entry, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
+use super::{ReportedObject, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 
@@ -51,7 +51,7 @@ pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setti
     page + &advice
 }
 
-fn section(object: Entry) -> String {
+fn section(object: ReportedObject) -> String {
     let headline = object.headline.unwrap_or("has a warning");
     let mut lines = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
     lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));

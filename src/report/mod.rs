@@ -83,7 +83,7 @@ impl<'a> RunReport<'a> {
 }
 
 /// What there is to tell of one object, whether the stream has it or the upgrade removes it.
-pub(crate) struct Entry<'a> {
+pub(crate) struct ReportedObject<'a> {
     pub(crate) id: &'a ObjectId,
     pub(crate) source: Option<&'a str>,
     /// The file to point a reader at.
@@ -99,8 +99,8 @@ pub(crate) struct Entry<'a> {
 }
 
 /// The objects that have something to tell.
-pub(crate) fn entries(outcome: &Outcome) -> impl Iterator<Item = Entry<'_>> {
-    let judged = outcome.objects.iter().map(|object| Entry {
+pub(crate) fn entries(outcome: &Outcome) -> impl Iterator<Item = ReportedObject<'_>> {
+    let judged = outcome.objects.iter().map(|object| ReportedObject {
         id: &object.id,
         source: object.source.as_deref(),
         file: object.file.as_deref().or(object.source.as_deref()),
@@ -111,10 +111,12 @@ pub(crate) fn entries(outcome: &Outcome) -> impl Iterator<Item = Entry<'_>> {
         warnings: &object.warnings,
         remedies: &object.remedies,
     });
-    judged.filter(Entry::is_eventful).chain(outcome.removed.iter().map(Entry::of_removed).filter(Entry::is_eventful))
+    judged
+        .filter(ReportedObject::is_eventful)
+        .chain(outcome.removed.iter().map(ReportedObject::of_removed).filter(ReportedObject::is_eventful))
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ReportedObject<'a> {
     pub(crate) fn of_removed(object: &'a Removed) -> Self {
         let Removed { id, cause, action, holds, warnings, remedies, .. } = object;
         let (stopped, allowed) = match cause {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::kinds::rules::{Change, Effect, RULES, Rule};
+use crate::kinds::rules::{AllowedChange, Effect, FieldRule, RULES};
 use crate::model::object::ObjectId;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
@@ -25,7 +25,7 @@ pub(crate) fn render(kind: Option<&str>, version: Option<KubeVersion>, format: R
         Some(kind) => find_kind(kind)?,
         None => Vec::new(),
     };
-    let wanted = |rule: &&Rule| {
+    let wanted = |rule: &&FieldRule| {
         (kind.is_none() || ids.iter().any(|id| rule.is_for(id))) && version.is_none_or(|version| rule.holds_in(version))
     };
     let rules = RULES.iter().filter(wanted);
@@ -53,12 +53,12 @@ fn find_kind(kind: &str) -> Result<Vec<ObjectId>, String> {
     }
 }
 
-fn kinds(rule: &Rule) -> String {
+fn kinds(rule: &FieldRule) -> String {
     let short = |kind: &String| if kind == "*" { "every kind".to_owned() } else { kind.split('.').take(1).collect() };
     rule.kinds.iter().map(short).collect::<Vec<String>>().join(", ")
 }
 
-fn fields(rule: &Rule, quote: &str) -> String {
+fn fields(rule: &FieldRule, quote: &str) -> String {
     let list = |paths: &[FieldPath]| {
         paths.iter().map(|path| format!("{quote}{path}{quote}")).collect::<Vec<String>>().join(", ")
     };
@@ -69,10 +69,10 @@ fn fields(rule: &Rule, quote: &str) -> String {
     }
 }
 
-fn conditions(rule: &Rule) -> String {
+fn conditions(rule: &FieldRule) -> String {
     let parts = [
-        (rule.change == Change::SetOnce).then(|| "once set".to_owned()),
-        (rule.change == Change::Reorder).then(|| "in any order".to_owned()),
+        (rule.change == AllowedChange::SetOnce).then(|| "once set".to_owned()),
+        (rule.change == AllowedChange::Reorder).then(|| "in any order".to_owned()),
         rule.condition.clone(),
         rule.since.map(|since| format!("from {since}")),
         rule.until.map(|until| format!("up to {until}")),
@@ -82,7 +82,7 @@ fn conditions(rule: &Rule) -> String {
     if parts.is_empty() { "always".to_owned() } else { parts.join("; ") }
 }
 
-fn text(rule: &Rule) -> String {
+fn text(rule: &FieldRule) -> String {
     format!(
         "{}: {}\n  fields: {}\n  holds:  {}\n  {}\n",
         rule.id,
@@ -93,11 +93,11 @@ fn text(rule: &Rule) -> String {
     )
 }
 
-fn row(rule: &Rule) -> String {
+fn row(rule: &FieldRule) -> String {
     format!("| `{}` | {} | {} | {} | {} |\n", rule.id, kinds(rule), fields(rule, "`"), conditions(rule), rule.reason)
 }
 
-fn object(rule: &Rule) -> Value {
+fn object(rule: &FieldRule) -> Value {
     json!({
         "id": rule.id, "kinds": rule.kinds, "paths": rule.paths, "except": rule.except, "change": rule.change,
         "condition": rule.condition, "since": rule.since, "until": rule.until, "effect": rule.effect, "reason": rule.reason,

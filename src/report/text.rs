@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::{Entry, Rerun, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
+use super::{ReportedObject, Rerun, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
 use crate::model::outcome::{Action, Finding, Outcome};
 use crate::model::redact::printable;
 use crate::model::words::first_few;
@@ -67,14 +67,14 @@ pub(crate) fn failed_open(outcome: &Outcome, setting: &Setting) -> Option<String
 }
 
 /// [`entry`] without colour, and without the label that opens it.
-pub(super) fn unlabelled(entry: Entry) -> Vec<String> {
+pub(super) fn unlabelled(entry: ReportedObject) -> Vec<String> {
     let mut lines = block(&[entry]).into_iter();
     let first = lines.next().map(|(_, text)| text);
     first.into_iter().chain(lines.map(|(tone, text)| tone.line(&text, false).trim_end().to_owned())).collect()
 }
 
 /// What there is to tell of one object.
-pub(crate) fn entry(entry: Entry, colour: bool) -> String {
+pub(crate) fn entry(entry: ReportedObject, colour: bool) -> String {
     block(&[entry]).iter().map(|(tone, text)| tone.line(text, colour)).collect()
 }
 
@@ -139,7 +139,7 @@ fn groups<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) 
 }
 
 /// What like conflicts share: their fate, their reasons and the goals of their ways out. Any other entry is alone.
-fn likeness(object: &Entry) -> String {
+fn likeness(object: &ReportedObject) -> String {
     match object.findings {
         [] => object.id.to_string(),
         _ => {
@@ -149,17 +149,17 @@ fn likeness(object: &Entry) -> String {
     }
 }
 
-fn shown<'a>(object: &Entry<'a>) -> &'a [Finding] {
+fn shown<'a>(object: &ReportedObject<'a>) -> &'a [Finding] {
     &object.findings[..object.findings.len().min(MAX_FINDINGS)]
 }
 
-fn reasons<'a>(object: &Entry<'a>) -> Vec<&'a str> {
+fn reasons<'a>(object: &ReportedObject<'a>) -> Vec<&'a str> {
     groups(shown(object), |finding| &finding.reason).iter().map(|group| group[0].reason.as_str()).collect()
 }
 
 /// Each object's headline, with what they have in common said once.
-fn block(group: &[Entry]) -> Vec<Line> {
-    let source = |object: &Entry| object.source.map(|source| format!(" ({source})")).unwrap_or_default();
+fn block(group: &[ReportedObject]) -> Vec<Line> {
+    let source = |object: &ReportedObject| object.source.map(|source| format!(" ({source})")).unwrap_or_default();
     let Some(headline) = group[0].headline else {
         let warnings = group.iter().flat_map(|object| object.warnings.iter().map(move |text| (object, text)));
         return warnings
@@ -186,7 +186,7 @@ fn block(group: &[Entry]) -> Vec<Line> {
 }
 
 /// The objects of a group have the same goals. Means that differ between them say which objects they are for.
-fn ways_out(group: &[Entry]) -> Vec<Line> {
+fn ways_out(group: &[ReportedObject]) -> Vec<Line> {
     let goals = Vec::from_iter(group[0].remedies.iter().map(|way| remedy::goal(&way.goal) + ":"));
     let width = goals.iter().map(String::len).max().unwrap_or(0);
     let mut lines = Vec::new();
@@ -206,7 +206,7 @@ fn ways_out(group: &[Entry]) -> Vec<Line> {
 }
 
 /// What changes in one object, and its warnings.
-fn details(object: &Entry, with_reasons: bool) -> Vec<Line> {
+fn details(object: &ReportedObject, with_reasons: bool) -> Vec<Line> {
     let mut lines = Vec::from_iter(object.holds.map(detail));
     let mut legend = Some(diff::LEGEND);
     for findings in shown(object).chunk_by(|a, b| a.reason == b.reason) {

@@ -27,7 +27,7 @@ use crate::model::outcome::{Action, ConflictKind, Judged, Verdict};
 use crate::policy::{OnChange, mark};
 use crate::run::Request;
 use proof::{Draft, Prover};
-use recreation::Recreation;
+use recreation::Recreatability;
 use wisdom::Wisdom;
 
 /// One object on its way to an action.
@@ -173,7 +173,7 @@ impl<'a> Resolution<'a> {
     }
 
     /// Takes over what the proof has made of the object.
-    fn adopt(&mut self, upgrade: &'a Upgrade, draft: &Draft, recreation: Option<&Recreation>) {
+    fn adopt(&mut self, upgrade: &'a Upgrade, draft: &Draft, recreation: Option<&Recreatability>) {
         for problem in &draft.later {
             if self.judged.findings.iter().all(|known| known.path != problem.finding.path) {
                 self.judged.findings.push(problem.finding.clone());
@@ -205,7 +205,7 @@ impl<'a> Resolution<'a> {
         unpinned.for_each(|problem| self.judged.findings.retain(|finding| *finding != problem.finding));
     }
 
-    fn mark(&mut self, upgrade: &'a Upgrade, draft: &Draft, recreation: &Recreation) {
+    fn mark(&mut self, upgrade: &'a Upgrade, draft: &Draft, recreation: &Recreatability) {
         let mut edited = draft.manifest().unwrap_or(self.rendered.manifest).clone();
         self.judged.warnings.extend(mark::add(&mut edited, &recreation.live, &upgrade.run.policy.mark_for));
         if mark::is_for_argocd(&edited) {

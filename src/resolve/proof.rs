@@ -59,7 +59,7 @@ impl Draft {
 }
 
 /// The policy for a conflict, given its object's position, the request and the field.
-type Policy<'p> = &'p dyn Fn(usize, &ApplyRequest, &FieldPath) -> OnChange;
+type FieldPolicy<'p> = &'p dyn Fn(usize, &ApplyRequest, &FieldPath) -> OnChange;
 
 pub(super) struct Prover<'a> {
     pub(super) upgrade: &'a Upgrade<'a>,
@@ -109,7 +109,7 @@ impl<'a> Prover<'a> {
         at: usize,
         request: &ApplyRequest,
         found: &Judgement,
-        policy: Policy,
+        policy: FieldPolicy,
     ) -> Result<Draft, ServerError> {
         let policy = |problem: &Problem| policy(at, request, &problem.finding.path);
         let conflicts = Vec::from_iter(
@@ -186,7 +186,7 @@ impl<'a> Prover<'a> {
         resolution: &Resolution,
         draft: &mut Draft,
         again: &Judgement,
-        policy: Policy,
+        policy: FieldPolicy,
         may_retry: bool,
     ) -> Result<bool, ServerError> {
         let Some(request) = resolution.request(self.upgrade) else { return Ok(false) };

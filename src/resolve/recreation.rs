@@ -15,7 +15,7 @@ use crate::model::remedy::{Asking, Means};
 use crate::policy::{OnChange, mark};
 
 /// A conflict that is not pinned, and what replacing its object would take.
-pub(super) struct Recreation {
+pub(super) struct Recreatability {
     /// What the object holds, if it is of a kind that holds data.
     data: Option<String>,
     consent: bool,
@@ -63,7 +63,7 @@ pub(super) fn work_through(
     drafts: &[Draft],
     chosen: impl Iterator<Item = usize>,
     reader: &dyn Reader,
-    results: &mut [Option<Recreation>],
+    results: &mut [Option<Recreatability>],
 ) -> Result<(), ServerError> {
     let requests = Vec::from_iter(chosen.filter_map(|at| Some((at, all[at].request(upgrade)?))));
     let successor = |at: usize| {
@@ -77,12 +77,12 @@ pub(super) fn work_through(
     for (at, request) in &requests {
         let own =
             if !upgrade.run.purpose.plans || drafts[*at].action != Action::Recreate { hazards.next() } else { None };
-        results[*at] = Some(Recreation::new(request, &all[*at].found, own.unwrap_or_default(), reader)?);
+        results[*at] = Some(Recreatability::new(request, &all[*at].found, own.unwrap_or_default(), reader)?);
     }
     Ok(())
 }
 
-impl Recreation {
+impl Recreatability {
     fn new(
         request: &ApplyRequest,
         found: &Judgement,

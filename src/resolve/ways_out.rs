@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Resolution;
 use super::moves;
 use super::proof::{Draft, Prover};
-use super::recreation::{self, Recreation};
+use super::recreation::{self, Recreatability};
 use super::wisdom::Wisdom;
 use crate::judge::DryRunner;
 use crate::model::lookup::ServerError;
@@ -30,7 +30,7 @@ impl Flagged {
     }
 
     /// Whether the flag decides for this object, rather than a rule or an annotation.
-    fn decides(&self, resolution: &Resolution, recreation: &Recreation) -> bool {
+    fn decides(&self, resolution: &Resolution, recreation: &Recreatability) -> bool {
         let policy = |field: &FieldPath| {
             self.run.on_change_for(&resolution.rendered.id, resolution.rendered.manifest, &recreation.live, field)
         };
@@ -39,7 +39,7 @@ impl Flagged {
     }
 
     /// The flag if it works, and else the rule that does the same for this object alone.
-    fn asking(&self, resolution: &Resolution, recreation: &Recreation) -> Asking {
+    fn asking(&self, resolution: &Resolution, recreation: &Recreatability) -> Asking {
         let fault = match &self.stops_at {
             _ if !self.decides(resolution, recreation) => FlagFault::Overruled,
             Some(other) => FlagFault::StopsAt(other.clone()),
@@ -54,7 +54,7 @@ pub(super) fn add(
     prover: &Prover,
     all: &mut [Resolution],
     drafts: &[Draft],
-    mut recreations: Vec<Option<Recreation>>,
+    mut recreations: Vec<Option<Recreatability>>,
     dry_runner: &mut DryRunner,
 ) -> Result<(), ServerError> {
     let upgrade = prover.upgrade;
@@ -82,7 +82,7 @@ pub(super) fn add(
 
     // The flag also replaces what is pinned now, and no line would ask for the consent that this takes.
     let mut recreate = Flagged::new(upgrade.run, Way::Recreate);
-    let is_stuck = |at: usize, own: &Recreation| own.refusal.is_some() || (!stops[at] && !own.is_possible(upgrade));
+    let is_stuck = |at: usize, own: &Recreatability| own.refusal.is_some() || (!stops[at] && !own.is_possible(upgrade));
     let stuck =
         conflicts().find(|(at, recreation)| is_stuck(*at, recreation) && recreate.decides(&all[*at], recreation));
     recreate.stops_at = stuck.map(|(at, _)| all[at].rendered.id.clone());

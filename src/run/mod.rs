@@ -37,7 +37,7 @@ pub(crate) struct Request {
 impl Request {
     /// The request of a pipe, which knows no more of its applier than the operator tells.
     pub(crate) fn new(given: GivenFlags, files: Policy) -> Self {
-        let policy = given.keys.clone().as_flags_over(files);
+        let policy = given.keys.clone().flags_over(files);
         let cluster = ClusterChoice { kubeconfig: policy.kubeconfig.clone(), context: policy.context.clone() };
         Self {
             target: Target { cluster, namespace: policy.namespace.clone(), ..Target::default() },

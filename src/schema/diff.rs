@@ -31,7 +31,7 @@ fn walk(
         return;
     }
     // To the server, an absent struct that is not optional is an empty one.
-    let hollow = shape.form() == crate::schema::Form::Struct && !shape.is_optional();
+    let hollow = shape.form() == crate::schema::ShapeForm::Struct && !shape.is_optional();
     match (old, new) {
         (Some(Value::Array(old)), Some(Value::Array(new))) if pair_up(old, new, shape) => {
             for (index, (old, new)) in old.iter().zip(new).enumerate() {

@@ -4,7 +4,7 @@ pub(crate) mod crd;
 pub(crate) mod diff;
 mod shape;
 
-pub(crate) use shape::{Form, ListType, Shape};
+pub(crate) use shape::{ListType, Shape, ShapeForm};
 
 /// How the server serves a built-in kind. Knowing it saves a round trip for discovery.
 #[derive(Debug)]
@@ -13,7 +13,7 @@ pub(crate) struct Resource {
     pub(crate) kind: &'static str,
     pub(crate) plural: &'static str,
     pub(crate) namespaced: bool,
-    root: shape::Field,
+    root: shape::ShapeField,
 }
 
 /// A built-in kind, in its first stable version. Plural and scope hold for its other versions too.

@@ -16,7 +16,7 @@ use crate::model::version::KubeVersion;
 
 /// The sort of value that a field holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum ShapeForm {
     Struct,
     Map,
     List,
@@ -42,17 +42,17 @@ pub(crate) enum ListType<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape<'a> {
     /// A field of the table, below this many of its list and map layers.
-    Builtin(&'static Field, usize),
+    Builtin(&'static ShapeField, usize),
     /// A node of a CRD's schema.
     Custom(&'a Value),
     Unknown,
 }
 
 #[derive(Debug)]
-pub(crate) struct Field {
+pub(crate) struct ShapeField {
     optional: bool,
     /// The form at each depth: lists and maps, then what they hold.
-    forms: Vec<Form>,
+    forms: Vec<ShapeForm>,
     base: &'static str,
     /// The struct that `base` names, looked up once.
     inner: OnceLock<Option<&'static Struct>>,
@@ -62,22 +62,22 @@ pub(crate) struct Field {
 #[derive(Debug, Default)]
 struct Struct {
     atomic: bool,
-    fields: Vec<(&'static str, Field)>,
+    fields: Vec<(&'static str, ShapeField)>,
 }
 
 #[derive(Default)]
-pub(super) struct Table {
+pub(super) struct ShapeTable {
     pub(super) resources: Vec<Resource>,
     structs: HashMap<&'static str, Struct>,
 }
 
-pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let mut table = Table::default();
+pub(super) static TABLE: LazyLock<ShapeTable> = LazyLock::new(|| {
+    let mut table = ShapeTable::default();
     let mut open = "";
     for line in include_str!("builtin.txt").lines().chain(include_str!("meta.txt").lines()) {
         match *line.split(' ').collect::<Vec<&str>>() {
             ["kind", api_version, kind, plural, scope, root] => {
-                let (namespaced, root) = (scope == "namespaced", Field::new(root, &[]));
+                let (namespaced, root) = (scope == "namespaced", ShapeField::new(root, &[]));
                 table.resources.push(Resource { api_version, kind, plural, namespaced, root });
             }
             ["type", name, ref notes @ ..] => {
@@ -85,7 +85,7 @@ pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
                 table.structs.entry(name).or_default().atomic = notes.contains(&"atomic");
             }
             ["", name, kind, ref notes @ ..] => {
-                table.structs.entry(open).or_default().fields.push((name, Field::new(kind, notes)));
+                table.structs.entry(open).or_default().fields.push((name, ShapeField::new(kind, notes)));
             }
             _ => {}
         }
@@ -93,22 +93,22 @@ pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
     table
 });
 
-static METADATA: LazyLock<Field> = LazyLock::new(|| Field::new("meta.ObjectMeta", &[]));
+static METADATA: LazyLock<ShapeField> = LazyLock::new(|| ShapeField::new("meta.ObjectMeta", &[]));
 
-impl Field {
+impl ShapeField {
     fn new(kind: &'static str, notes: &[&'static str]) -> Self {
-        let layer = |c: char| [('[', Form::List), ('{', Form::Map)].into_iter().find(|(open, _)| *open == c);
+        let layer = |c: char| [('[', ShapeForm::List), ('{', ShapeForm::Map)].into_iter().find(|(open, _)| *open == c);
         let base = kind.trim_start_matches(['*', '[', ']', '{', '}']);
         let innermost = match base {
-            "string" => Form::String,
-            "bool" => Form::Bool,
-            "int" => Form::Int,
-            "bytes" => Form::Bytes,
-            "quantity" => Form::Quantity,
-            "int-or-string" => Form::IntOrString,
-            "time" => Form::Time,
-            "any" | "raw" => Form::Any,
-            _ => Form::Struct,
+            "string" => ShapeForm::String,
+            "bool" => ShapeForm::Bool,
+            "int" => ShapeForm::Int,
+            "bytes" => ShapeForm::Bytes,
+            "quantity" => ShapeForm::Quantity,
+            "int-or-string" => ShapeForm::IntOrString,
+            "time" => ShapeForm::Time,
+            "any" | "raw" => ShapeForm::Any,
+            _ => ShapeForm::Struct,
         };
         let forms: Vec<_> = kind.chars().filter_map(layer).map(|(_, form)| form).chain([innermost]).collect();
         Self { optional: kind.starts_with('*'), forms, base, inner: OnceLock::new(), notes: notes.to_vec() }
@@ -131,16 +131,16 @@ impl<'a> Shape<'a> {
         Self::Builtin(&METADATA, 0)
     }
 
-    pub(crate) fn form(self) -> Form {
+    pub(crate) fn form(self) -> ShapeForm {
         match self {
             Self::Builtin(field, depth) => field.forms[depth],
             Self::Custom(schema) => match schema["type"].as_str() {
-                Some("object") if schema["additionalProperties"].is_object() => Form::Map,
-                Some("object") => Form::Struct,
-                Some("array") => Form::List,
-                _ => Form::Any,
+                Some("object") if schema["additionalProperties"].is_object() => ShapeForm::Map,
+                Some("object") => ShapeForm::Struct,
+                Some("array") => ShapeForm::List,
+                _ => ShapeForm::Any,
             },
-            Self::Unknown => Form::Any,
+            Self::Unknown => ShapeForm::Any,
         }
     }
 
@@ -153,16 +153,18 @@ impl<'a> Shape<'a> {
     }
 
     fn as_struct(self) -> Option<&'static Struct> {
-        let (Self::Builtin(field, _), Form::Struct) = (self, self.form()) else { return None };
+        let (Self::Builtin(field, _), ShapeForm::Struct) = (self, self.form()) else { return None };
         *field.inner.get_or_init(|| TABLE.structs.get(field.base))
     }
 
     /// The shape under a key; none if a built-in struct has no such field.
     pub(crate) fn field(self, key: &str) -> Option<Self> {
         match (self, self.form()) {
-            (Self::Builtin(field, depth), Form::Map) => Some(Self::Builtin(field, depth + 1)),
-            (Self::Builtin(..), Form::Struct) => self.fields().find(|(name, _)| *name == key).map(|(_, shape)| shape),
-            (Self::Custom(schema), Form::Map) => Some(Self::Custom(&schema["additionalProperties"])),
+            (Self::Builtin(field, depth), ShapeForm::Map) => Some(Self::Builtin(field, depth + 1)),
+            (Self::Builtin(..), ShapeForm::Struct) => {
+                self.fields().find(|(name, _)| *name == key).map(|(_, shape)| shape)
+            }
+            (Self::Custom(schema), ShapeForm::Map) => Some(Self::Custom(&schema["additionalProperties"])),
             (Self::Custom(schema), _) => Some(match &schema["properties"][key] {
                 _ if key == "metadata" && schema["properties"][key]["properties"]["labels"].is_null() => {
                     Self::metadata()
@@ -199,8 +201,8 @@ impl<'a> Shape<'a> {
     /// The shape of a list's items.
     pub(crate) fn item(self) -> Self {
         match (self, self.form()) {
-            (Self::Builtin(field, depth), Form::List) => Self::Builtin(field, depth + 1),
-            (Self::Custom(schema), Form::List) => Self::Custom(&schema["items"]),
+            (Self::Builtin(field, depth), ShapeForm::List) => Self::Builtin(field, depth + 1),
+            (Self::Custom(schema), ShapeForm::List) => Self::Custom(&schema["items"]),
             _ => Self::Unknown,
         }
     }

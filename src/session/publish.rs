@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::manifest::Stream;
 use crate::model::object::ObjectId;
-use crate::report::{self, Entry, Format, Subject, github, json, markdown, text};
+use crate::report::{self, Format, ReportedObject, Subject, github, json, markdown, text};
 use crate::{console, input};
 
 /// The files that the result names are in `folder`.
@@ -46,7 +46,7 @@ fn annotations(subject: &Subject, folder: &Path) -> String {
     })
 }
 
-fn line_of(stream: &Stream, entry: &Entry) -> Option<usize> {
+fn line_of(stream: &Stream, entry: &ReportedObject) -> Option<usize> {
     let index = stream.manifests().iter().position(|manifest| {
         let id = ObjectId::of(&manifest.value);
         id == ObjectId { namespace: id.namespace.as_ref().and(entry.id.namespace.clone()), ..entry.id.clone() }

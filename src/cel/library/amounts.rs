@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use semver::Version;
 
-use super::Answer;
+use super::CallResult;
 use crate::cel::compare::order;
 use crate::cel::value::Val;
 use crate::cel::{Budget, Fault};
@@ -12,7 +12,7 @@ use crate::model::quantity::Quantity;
 
 const NANOS_PER_UNIT: i128 = 1_000_000_000;
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> CallResult<'a> {
     Ok(Some(match (name, args) {
         ("isQuantity", [Val::Str(text)]) => Val::Bool(Quantity::parse(text).is_some()),
         ("quantity", [Val::Str(text)]) => {

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::{Answer, Url, time};
+use super::{CallResult, Url, time};
 use crate::cel::Budget;
 use crate::cel::value::Val;
 
@@ -24,7 +24,7 @@ const NAMED: [(&str, Test); 13] = [
     ("datetime", |text| time::rfc3339(&text.to_ascii_uppercase()).is_some()),
 ];
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> CallResult<'a> {
     let format = |name: &str| named(name).map(|(name, _)| Val::Format(name));
     Ok(match (name, args) {
         ("format.named", [Val::Str(name)]) => Some(Val::optional(format(name))),

@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 
 use cel::common::ast::operators as op;
 
-use super::Answer;
+use super::CallResult;
 use crate::cel::compare::{order, position};
 use crate::cel::operators::arithmetic;
-use crate::cel::value::{Outcome, Val};
+use crate::cel::value::{Evaluated, Val};
 use crate::cel::{Budget, Fault};
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> CallResult<'a> {
     let (items, rest) = match (name, args) {
         ("lists.range", [Val::Int(end)]) => {
             budget.spend_items(usize::try_from(*end.max(&0)).unwrap_or(usize::MAX))?;
@@ -69,13 +69,13 @@ fn compare(a: &Val, b: &Val, budget: &Budget) -> Result<Ordering, Fault> {
     order(a, b).ok_or(Fault::NO_OVERLOAD)
 }
 
-fn extreme<'a>(items: &[Val<'a>], wanted: Ordering, budget: &Budget) -> Outcome<'a> {
+fn extreme<'a>(items: &[Val<'a>], wanted: Ordering, budget: &Budget) -> Evaluated<'a> {
     let first = items.first().ok_or(Fault::Runtime("an empty list has no least or greatest item"))?;
     items.iter().try_fold(first, |best, x| Ok(if compare(x, best, budget)? == wanted { x } else { best })).cloned()
 }
 
 /// `items` in the order of their `keys`.
-pub(in crate::cel) fn sorted<'a>(items: &[Val<'a>], keys: &[Val], budget: &Budget) -> Outcome<'a> {
+pub(in crate::cel) fn sorted<'a>(items: &[Val<'a>], keys: &[Val], budget: &Budget) -> Evaluated<'a> {
     let rounds = keys.len().max(1).ilog2() as usize + 1;
     for key in keys {
         // Sorting may panic unless the order is total, which mixed types and NaN would break.
@@ -115,7 +115,7 @@ fn flatten<'a>(items: &[Val<'a>], levels: i64, budget: &Budget) -> Result<Vec<Va
     Ok(flat)
 }
 
-fn join<'a>(items: &[Val], separator: &str, budget: &Budget) -> Outcome<'a> {
+fn join<'a>(items: &[Val], separator: &str, budget: &Budget) -> Evaluated<'a> {
     let mut parts: Vec<&str> = Vec::new();
     for item in items {
         let Val::Str(part) = item else { return Err(Fault::NO_OVERLOAD) };

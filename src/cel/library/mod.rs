@@ -13,17 +13,17 @@ pub(crate) use formats::fits_format;
 pub(super) use lists::sorted;
 pub(super) use url::Url;
 
-use super::value::{Outcome, Val};
+use super::value::{Evaluated, Val};
 use super::{Budget, Fault};
 
 /// `None` if the library has no function of this name for these arguments.
-type Answer<'a> = Result<Option<Val<'a>>, Fault>;
-type Library = for<'a> fn(&str, &[Val<'a>], &Budget) -> Answer<'a>;
+type CallResult<'a> = Result<Option<Val<'a>>, Fault>;
+type Library = for<'a> fn(&str, &[Val<'a>], &Budget) -> CallResult<'a>;
 
 const LIBRARIES: [Library; 8] =
     [standard::call, strings::call, lists::call, amounts::call, time::call, net::call, url::call, formats::call];
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Outcome<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Evaluated<'a> {
     budget.spend_bytes(args.iter().map(Val::bytes).sum())?;
     for library in LIBRARIES {
         if let Some(value) = library(name, args, budget)? {

@@ -2,11 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::Answer;
+use super::CallResult;
 use crate::cel::value::Val;
 use crate::cel::{Budget, Fault};
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> CallResult<'a> {
     Ok(Some(match (name, args) {
         ("isIP", [Val::Str(text)]) => Val::Bool(address(text).is_ok()),
         ("ip", [Val::Str(text)]) => Val::Ip(address(text)?),

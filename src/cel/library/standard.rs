@@ -2,13 +2,13 @@
 
 use cel::common::ast::operators as op;
 
-use super::Answer;
+use super::CallResult;
 use crate::cel::value::Val;
 use crate::cel::{Budget, Fault};
 
 const UNCONVERTIBLE: Fault = Fault::Runtime("type conversion error");
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> CallResult<'a> {
     Ok(Some(match (name, args) {
         (op::LOGICAL_NOT, [value]) => Val::Bool(!value.truth()?),
         (op::NEGATE, [Val::Int(int)]) => Val::Int(int.checked_neg().ok_or(Fault::OVERFLOW)?),
@@ -42,7 +42,7 @@ fn is_zero(value: &Val) -> bool {
     }
 }
 
-fn convert<'a>(to: &str, value: &Val<'a>) -> Answer<'a> {
+fn convert<'a>(to: &str, value: &Val<'a>) -> CallResult<'a> {
     let converted: Option<Val> = match (to, value) {
         _ if to == value.type_name() => Some(value.clone()),
         ("int", Val::Uint(uint)) => i64::try_from(*uint).ok().map(Val::Int),

@@ -1,12 +1,12 @@
 //! Functions on strings. Positions count code points.
 
-use super::{Answer, standard};
-use crate::cel::value::{Outcome, Val};
+use super::{CallResult, standard};
+use crate::cel::value::{Evaluated, Val};
 use crate::cel::{Budget, Fault, Pattern};
 
 const OUT_OF_RANGE: Fault = Fault::Runtime("index out of range");
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> CallResult<'a> {
     let [Val::Str(text), rest @ ..] = args else { return Ok(None) };
     Ok(Some(match (name, rest) {
         ("contains", [Val::Str(part)]) => Val::Bool(text.contains(&**part)),
@@ -73,11 +73,11 @@ fn limit(most: &[Val]) -> Result<usize, Fault> {
     }
 }
 
-fn texts<'a, 't>(parts: impl Iterator<Item = &'t str>, budget: &Budget) -> Outcome<'a> {
+fn texts<'a, 't>(parts: impl Iterator<Item = &'t str>, budget: &Budget) -> Evaluated<'a> {
     parts.map(|part| budget.spend_items(2).map(|()| Val::text(part))).collect::<Result<_, _>>().map(Val::list)
 }
 
-fn split<'a>(text: &str, separator: &str, most: usize, budget: &Budget) -> Outcome<'a> {
+fn split<'a>(text: &str, separator: &str, most: usize, budget: &Budget) -> Evaluated<'a> {
     if !separator.is_empty() {
         return texts(text.splitn(most, separator), budget);
     }
@@ -98,7 +98,7 @@ fn quote(text: &str) -> String {
 }
 
 /// Only `%s` and `%d` of plain values: the other clauses differ between versions of the server.
-fn format<'a>(template: &str, values: &[Val], budget: &Budget) -> Answer<'a> {
+fn format<'a>(template: &str, values: &[Val], budget: &Budget) -> CallResult<'a> {
     let mut result = String::new();
     let (mut letters, mut values) = (template.chars(), values.iter());
     while let Some(letter) = letters.next() {

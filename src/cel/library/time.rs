@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-use super::Answer;
+use super::CallResult;
 use crate::cel::value::Val;
 use crate::cel::{Budget, Fault};
 
@@ -23,7 +23,7 @@ const UNITS: [(&[&str], &[&str], i64); 8] = [
     (&[], &["w", "wk", "week"], 7 * 24 * HOUR),
 ];
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], _: &Budget) -> CallResult<'a> {
     Ok(Some(match (name, args) {
         ("duration", [same @ Val::Duration(_)]) | ("timestamp", [same @ Val::Timestamp(_)]) => same.clone(),
         ("duration", [Val::Str(text)]) => Val::Duration(duration(text).ok_or(Fault::Runtime("not a duration"))?),

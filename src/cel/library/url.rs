@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::Answer;
+use super::CallResult;
 use crate::cel::value::Val;
 use crate::cel::{Budget, Fault};
 
@@ -19,7 +19,7 @@ pub(in crate::cel) struct Url {
     opaque: String,
 }
 
-pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> Answer<'a> {
+pub(super) fn call<'a>(name: &str, args: &[Val<'a>], budget: &Budget) -> CallResult<'a> {
     Ok(Some(match (name, args) {
         ("isURL", [Val::Str(text)]) => Val::Bool(Url::parse(text).is_some()),
         ("url", [Val::Str(text)]) => Val::Url(Rc::new(Url::parse(text).ok_or(Fault::Runtime("not a URL"))?)),

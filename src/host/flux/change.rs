@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::pruned::{self, Past};
 use super::report::entry_of;
-use super::upgrade::{self, Upgrade, Verdicts};
+use super::upgrade::{self, FluxUpgrade, Verdicts};
 use super::{reason, uninstall};
 use crate::host::flux::installed::{Installed, Prior};
-use crate::host::flux::plan::Plan;
+use crate::host::flux::plan::PatchPlan;
 use crate::host::flux::release::{HelmAction, HelmRelease};
 use crate::live::Release;
 use crate::model::object::ObjectId;
@@ -24,7 +24,7 @@ use crate::session::Session;
 /// One HelmRelease, with what is known of the time before the change.
 pub(super) struct Change<'a> {
     pub(super) release: &'a HelmRelease<'a>,
-    pub(super) upgrade: &'a Upgrade,
+    pub(super) upgrade: &'a FluxUpgrade,
     pub(super) past: Past<'a>,
     /// Whether a Kustomization applied an object before the change.
     pub(super) was_applied: &'a dyn Fn(&ObjectId) -> bool,
@@ -40,7 +40,7 @@ impl Change<'_> {
         uninstall::recall_from_export(&Installed::from_spec(release), &upgrade.manifests, session);
         let (mut outcome, manifests) = upgrade.judge(&request, session)?;
         if outcome.has_failed_open {
-            let plan = Plan { patches: upgrade.committed.clone(), ..Plan::default() };
+            let plan = PatchPlan { patches: upgrade.committed.clone(), ..PatchPlan::default() };
             return Ok(Verdicts { outcome, plan, manifests });
         }
         clear_conflicts(&mut outcome, &uninstalled);

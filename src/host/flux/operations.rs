@@ -10,7 +10,7 @@ const IDENTITIES: [&[&str]; 6] =
 
 /// One operation, with what it displaces.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Operation {
+pub(crate) enum PatchOperation {
     /// Fails the build if another item has come to be at an index.
     Test {
         path: FieldPath,
@@ -27,13 +27,13 @@ pub(crate) enum Operation {
     },
 }
 
-pub(super) fn between(rendered: &Value, pinned: &Value) -> Vec<Operation> {
+pub(super) fn between(rendered: &Value, pinned: &Value) -> Vec<PatchOperation> {
     let mut operations = Vec::new();
     compare(&FieldPath::default(), rendered, pinned, &mut operations);
     operations
 }
 
-fn compare(path: &FieldPath, rendered: &Value, pinned: &Value, operations: &mut Vec<Operation>) {
+fn compare(path: &FieldPath, rendered: &Value, pinned: &Value, operations: &mut Vec<PatchOperation>) {
     match (rendered, pinned) {
         _ if rendered == pinned => {}
         (Value::Object(old), Value::Object(new)) => compare_maps(path, old, new, operations),
@@ -42,18 +42,23 @@ fn compare(path: &FieldPath, rendered: &Value, pinned: &Value, operations: &mut 
         }
         _ => {
             let rendered = Some(rendered.clone()).filter(|value| !value.is_null());
-            operations.push(Operation::Add { path: path.clone(), value: pinned.clone(), rendered });
+            operations.push(PatchOperation::Add { path: path.clone(), value: pinned.clone(), rendered });
         }
     }
 }
 
-fn compare_maps(path: &FieldPath, old: &Map<String, Value>, new: &Map<String, Value>, operations: &mut Vec<Operation>) {
+fn compare_maps(
+    path: &FieldPath,
+    old: &Map<String, Value>,
+    new: &Map<String, Value>,
+    operations: &mut Vec<PatchOperation>,
+) {
     // Sorted, so that the patch does not depend on whether a value came from a manifest or from the server.
     let keys: std::collections::BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     for key in keys {
         match (old.get(key).unwrap_or(&Value::Null), new.get(key)) {
             (Value::Null, None) => {}
-            (_, None) => operations.push(Operation::Remove { path: path.key(key) }),
+            (_, None) => operations.push(PatchOperation::Remove { path: path.key(key) }),
             (rendered, Some(pinned)) => compare(&path.key(key), rendered, pinned, operations),
         }
     }
@@ -73,14 +78,14 @@ fn names<'a>(field: &FieldPath, list: &'a [Value]) -> Option<Vec<&'a Value>> {
     names.iter().enumerate().all(|(index, name)| !names[..index].contains(name)).then_some(names)
 }
 
-fn compare_lists(path: &FieldPath, identity: &FieldPath, old: &[Value], new: &[Value], into: &mut Vec<Operation>) {
+fn compare_lists(path: &FieldPath, identity: &FieldPath, old: &[Value], new: &[Value], into: &mut Vec<PatchOperation>) {
     let twin = |item: &Value, list: &[Value]| list.iter().position(|other| identity.get(other) == identity.get(item));
-    let test = |index: usize, item: &Value| Operation::Test {
+    let test = |index: usize, item: &Value| PatchOperation::Test {
         path: path.index(index).join(identity),
         value: identity.get(item).cloned().unwrap_or_default(),
     };
     for (index, item) in old.iter().enumerate().rev().filter(|(_, item)| twin(item, new).is_none()) {
-        into.extend([test(index, item), Operation::Remove { path: path.index(index) }]);
+        into.extend([test(index, item), PatchOperation::Remove { path: path.index(index) }]);
     }
     for (index, item) in new.iter().enumerate() {
         match twin(item, old).map(|at| &old[at]) {
@@ -91,7 +96,7 @@ fn compare_lists(path: &FieldPath, identity: &FieldPath, old: &[Value], new: &[V
             }
             None => {
                 into.extend(index.checked_sub(1).map(|before| test(before, &new[before])));
-                into.push(Operation::Add { path: path.index(index), value: item.clone(), rendered: None });
+                into.push(PatchOperation::Add { path: path.index(index), value: item.clone(), rendered: None });
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::operations::Operation;
+use super::operations::PatchOperation;
 use crate::manifest;
 use crate::model::object::{ObjectId, items, text};
 use crate::model::path::FieldPath;
@@ -122,12 +122,12 @@ fn pattern(text: &str) -> String {
 }
 
 /// The text of a patch.
-pub(super) fn write(operations: &[Operation], has_free_text: bool) -> String {
-    let item = |operation: &Operation| {
+pub(super) fn write(operations: &[PatchOperation], has_free_text: bool) -> String {
+    let item = |operation: &PatchOperation| {
         let (name, path, value) = match operation {
-            Operation::Test { path, value } => ("test", path, Some(value)),
-            Operation::Add { path, value, .. } => ("add", path, Some(value)),
-            Operation::Remove { path } => ("remove", path, None),
+            PatchOperation::Test { path, value } => ("test", path, Some(value)),
+            PatchOperation::Add { path, value, .. } => ("add", path, Some(value)),
+            PatchOperation::Remove { path } => ("remove", path, None),
         };
         let pointer = path.pointer();
         let is_plain = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::operations::{self, Operation};
+use super::operations::{self, PatchOperation};
 use super::patch::{self, Patch};
 use super::secrecy::Secrecy;
 use super::stamps::Stamps;
@@ -20,7 +20,7 @@ const MAX_NAMED: usize = 5;
 /// How the file's patch for one object compares with the one that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum State {
+pub(crate) enum PatchState {
     Current,
     /// The object needs a patch, and has none.
     Missing,
@@ -32,19 +32,19 @@ pub(crate) enum State {
 
 /// The pins that a HelmRelease or a Kustomization needs.
 #[derive(Default)]
-pub(crate) struct Plan {
+pub(crate) struct PatchPlan {
     pub(crate) patches: Vec<Patch>,
     /// Those of a Kustomization's patches that must arrive with its folder, and not with its spec.
     pub(crate) in_folder: Vec<Patch>,
     /// The object that each of `patches` is for.
     pub(crate) pinned: Vec<ObjectId>,
     /// Each object that has a patch or needs one.
-    pub(crate) states: Vec<(ObjectId, State)>,
+    pub(crate) states: Vec<(ObjectId, PatchState)>,
 }
 
-impl Plan {
+impl PatchPlan {
     pub(crate) fn changes_file(&self) -> bool {
-        self.states.iter().any(|(_, state)| *state != State::Current)
+        self.states.iter().any(|(_, state)| *state != PatchState::Current)
     }
 
     /// An object's place in `states`, and its patch.
@@ -70,7 +70,7 @@ pub(crate) fn refuse_pin(object: &mut Judged, why: String) {
 }
 
 /// What patches are made from.
-pub(crate) struct Planner<'a> {
+pub(crate) struct PatchPlanner<'a> {
     pub(crate) stamps: &'a Stamps,
     pub(crate) committed: &'a [Patch],
     /// Whether those come after the user's own patches.
@@ -94,14 +94,14 @@ pub(crate) enum FreeText {
     },
 }
 
-impl Planner<'_> {
+impl PatchPlanner<'_> {
     /// Makes a patch of each pin. An object whose pin no patch can carry is aborted, with the reason.
-    pub(crate) fn plan(&self, outcome: &mut Outcome) -> Plan {
+    pub(crate) fn plan(&self, outcome: &mut Outcome) -> PatchPlan {
         let stated = self.stated;
         let mut objects: Vec<_> = outcome.objects.iter_mut().collect();
         objects.sort_by(|a, b| a.id.cmp(&b.id));
         let mut unclaimed: Vec<_> = self.committed.iter().collect();
-        let mut plan = Plan::default();
+        let mut plan = PatchPlan::default();
         let mut in_doubt = Vec::new();
         for object in objects {
             let target = patch::target(&stated[object.index], object.id.namespace.is_some(), stated);
@@ -118,11 +118,11 @@ impl Planner<'_> {
                 },
                 _ if committed.is_empty() => {}
                 (_, Verdict::Unchecked) => in_doubt.push(object.id.clone()),
-                (Action::None, _) => plan.states.push((object.id.clone(), State::Needless)),
+                (Action::None, _) => plan.states.push((object.id.clone(), PatchState::Needless)),
                 (Action::Abort | Action::Recreate, _) => {}
             }
         }
-        plan.states.extend(unclaimed.into_iter().map(|patch| (patch.object(), State::Needless)));
+        plan.states.extend(unclaimed.into_iter().map(|patch| (patch.object(), PatchState::Needless)));
         for id in in_doubt {
             let note = format!("{id} could not be checked, so nothing tells whether its pin is still needed.");
             outcome.raise(Concern::Failure, note);
@@ -130,7 +130,7 @@ impl Planner<'_> {
         plan
     }
 
-    fn patch(&self, object: &mut Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, State), String> {
+    fn patch(&self, object: &mut Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, PatchState), String> {
         let mut rendered = self.manifests[object.index].value.clone();
         let mut pinned = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
         // kustomize has put annotations of its own on an object by the time it patches it. Adding the map would wipe
@@ -148,14 +148,14 @@ impl Planner<'_> {
             return Err(why);
         }
         let free_text = self.free_text(&object.id, &operations);
-        operations.push(Operation::Add { path: patch::record_path(), value: record, rendered: None });
+        operations.push(PatchOperation::Add { path: patch::record_path(), value: record, rendered: None });
         let patch = Patch { target, text: patch::write(&operations, free_text.is_some()) };
         let state = match committed {
-            [] => State::Missing,
+            [] => PatchState::Missing,
             [same] if same.is_like(&patch) => {
-                return Ok(((*same).clone(), if self.are_last { State::Current } else { State::Stale }));
+                return Ok(((*same).clone(), if self.are_last { PatchState::Current } else { PatchState::Stale }));
             }
-            _ => State::Stale,
+            _ => PatchState::Stale,
         };
         if let Some(why) = self.secrecy.objection_to_text(&object.id, &patch.text) {
             return Err(why);
@@ -186,12 +186,12 @@ impl Planner<'_> {
     }
 
     /// The fields at which the operations spell out free text, if they do.
-    fn free_text(&self, id: &ObjectId, operations: &[Operation]) -> Option<String> {
-        let field = |operation: &Operation| match operation {
-            Operation::Add { path, value, .. } => {
+    fn free_text(&self, id: &ObjectId, operations: &[PatchOperation]) -> Option<String> {
+        let field = |operation: &PatchOperation| match operation {
+            PatchOperation::Add { path, value, .. } => {
                 self.redactor.keep(id, path, Some(value)).is_masked().then(|| path.to_string())
             }
-            Operation::Test { .. } | Operation::Remove { .. } => None,
+            PatchOperation::Test { .. } | PatchOperation::Remove { .. } => None,
         };
         let fields = Vec::from_iter(operations.iter().filter_map(field));
         match fields.len() {

@@ -10,7 +10,7 @@ use crate::model::object::ObjectId;
 use crate::run::Request;
 
 /// The objects that one HelmRelease or Kustomization needs replaced.
-pub(super) struct Recreation {
+pub(super) struct RecreationSteps {
     pub(super) objects: Vec<ObjectId>,
     pub(super) owner: ObjectId,
     /// The namespace of manifests that name none.
@@ -20,7 +20,7 @@ pub(super) struct Recreation {
     pub(super) states_suspend: bool,
 }
 
-impl Recreation {
+impl RecreationSteps {
     pub(super) fn of(release: &HelmRelease, objects: Vec<ObjectId>) -> Self {
         Self {
             objects,
@@ -94,7 +94,7 @@ impl Recreation {
 }
 
 /// One commit carries the change of every owner, so all are suspended before it and resumed after it.
-pub(super) fn commands(all: &[Recreation], flags: &FluxFlags, run: &Request) -> Vec<String> {
+pub(super) fn commands(all: &[RecreationSteps], flags: &FluxFlags, run: &Request) -> Vec<String> {
     let all = Vec::from_iter(all.iter().filter(|recreation| !recreation.objects.is_empty()));
     let mut steps = Vec::new();
     if all.is_empty() {
@@ -103,7 +103,7 @@ pub(super) fn commands(all: &[Recreation], flags: &FluxFlags, run: &Request) -> 
     if flags.reads_stdin() {
         steps.push("# Pipe the same manifests to each `holdfast flux`.".to_owned());
     }
-    for Recreation { owner, .. } in all.iter().filter(|recreation| recreation.states_suspend) {
+    for RecreationSteps { owner, .. } in all.iter().filter(|recreation| recreation.states_suspend) {
         steps.push(format!("# First release {owner} without `suspend: false`, or Flux resumes it in the middle."));
     }
     steps.extend(all.iter().map(|recreation| recreation.flux("suspend", run)));

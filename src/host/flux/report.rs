@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::FluxFlags;
 use crate::console;
-use crate::host::flux::plan::{Plan, State};
+use crate::host::flux::plan::{PatchPlan, PatchState};
 use crate::model::object::{self, ObjectId};
 use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
 use crate::model::remedy::{Goal, Means, Remedy};
@@ -17,9 +17,9 @@ use crate::report::{Format, Rerun, RunReport, Setting, Subject, json, text};
 use crate::session::{Session, publish};
 
 /// What a run found.
-pub(super) struct Report<'a> {
+pub(super) struct FluxReport<'a> {
     outcome: &'a Outcome,
-    plan: &'a Plan,
+    plan: &'a PatchPlan,
     /// The steps of a recreation; empty if none is called for.
     commands: Vec<String>,
     /// Whether the files are only checked, and so stay as they are.
@@ -28,8 +28,8 @@ pub(super) struct Report<'a> {
     applied: Option<Value>,
 }
 
-impl<'a> Report<'a> {
-    pub(super) fn new(outcome: &'a Outcome, plan: &'a Plan, commands: Vec<String>, flags: &FluxFlags) -> Self {
+impl<'a> FluxReport<'a> {
+    pub(super) fn new(outcome: &'a Outcome, plan: &'a PatchPlan, commands: Vec<String>, flags: &FluxFlags) -> Self {
         Self { outcome, plan, commands, checking: flags.checks(), applied: None }
     }
 
@@ -83,14 +83,14 @@ impl<'a> Report<'a> {
             Some(_) => ("repository", "files", "Flux replaces an object only with a cascade, if at all"),
             None => ("HelmRelease", "file", "helm-controller replaces no object, and no patch can make it"),
         };
-        let line = |(id, state): &(ObjectId, State)| match (state, self.checking) {
-            (State::Missing, true) => Some(format!("The {holder} lacks the pin of {id}.")),
-            (State::Stale, true) => Some(format!("The pin of {id} is stale.")),
-            (State::Needless, true) => Some(format!("The pin of {id} is stale: it is no longer needed.")),
-            (State::Needless, false) if self.outcome.exit_code() == 0 => {
+        let line = |(id, state): &(ObjectId, PatchState)| match (state, self.checking) {
+            (PatchState::Missing, true) => Some(format!("The {holder} lacks the pin of {id}.")),
+            (PatchState::Stale, true) => Some(format!("The pin of {id} is stale.")),
+            (PatchState::Needless, true) => Some(format!("The pin of {id} is stale: it is no longer needed.")),
+            (PatchState::Needless, false) if self.outcome.exit_code() == 0 => {
                 Some(format!("Removed the pin of {id}: it is not needed."))
             }
-            (State::Current, _) | (_, false) => None,
+            (PatchState::Current, _) | (_, false) => None,
         };
         let mut lines: Vec<_> = self.plan.states.iter().filter_map(line).collect();
         if self.checking && !lines.is_empty() {
@@ -135,17 +135,17 @@ pub(super) fn entry_of(id: &ObjectId, manifest: &Value, rule: &str, reason: Stri
 }
 
 /// Refuses a check of files whose pins are not those of the plan, unless something else refuses it already.
-pub(super) fn refuse_outdated_pins(outcome: &mut Outcome, plan: &Plan, checking: bool) {
+pub(super) fn refuse_outdated_pins(outcome: &mut Outcome, plan: &PatchPlan, checking: bool) {
     if checking && plan.changes_file() && outcome.exit_code() != REFUSED {
         outcome.raise(Concern::Refusal, "The committed pins are not those that the change needs.");
     }
 }
 
 /// Aborts each object that would stall the release as the file stands. Returns those that are to be recreated.
-pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &Plan, checking: bool) -> Vec<ObjectId> {
+pub(super) fn abort_what_stalls(outcome: &mut Outcome, plan: &PatchPlan, checking: bool) -> Vec<ObjectId> {
     let mut recreated: Vec<_> = outcome.with_action(Action::Recreate).map(|object| object.id.clone()).collect();
     for object in &mut outcome.objects {
-        let is_unpinned = plan.states.iter().any(|(id, state)| *id == object.id && *state == State::Missing);
+        let is_unpinned = plan.states.iter().any(|(id, state)| *id == object.id && *state == PatchState::Missing);
         let remedy = match object.action {
             Action::Recreate => Remedy::new(Goal::Replace, Means::RunPrintedSteps),
             Action::Pin if checking && is_unpinned && object.verdict == Verdict::Immutable => {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use super::operations::Operation;
+use super::operations::PatchOperation;
 use super::values::Source;
 use crate::model::copies::MIN_SUBSTRING;
 use crate::model::free_text::{Class, classify, scalars, spelling};
@@ -66,11 +66,11 @@ impl Secrecy {
     }
 
     /// Why an object's pins must not be committed. `known` has the chart's own Secrets.
-    pub(super) fn objection(&self, operations: &[Operation], pinned: &Value, known: &Redactor) -> Option<String> {
+    pub(super) fn objection(&self, operations: &[PatchOperation], pinned: &Value, known: &Redactor) -> Option<String> {
         let recorded = record::read(pinned);
         let mut written: Vec<_> = recorded.iter().map(|(path, wanted)| (path, wanted)).collect();
         for operation in operations {
-            let Operation::Add { path, value, rendered } = operation else { continue };
+            let PatchOperation::Add { path, value, rendered } = operation else { continue };
             written.push((path, value));
             // The live value may be one that the Secret held before, which nothing remembers.
             if let Some(id) = rendered.as_ref().and_then(|rendered| self.origin(rendered)) {

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::change::Change;
 use super::pruned::Past;
-use super::recreation::Recreation;
-use super::report::{self, Report};
-use super::upgrade::{self, ChartInputs, Upgrade, Verdicts};
+use super::recreation::RecreationSteps;
+use super::report::{self, FluxReport};
+use super::upgrade::{self, ChartInputs, FluxUpgrade, Verdicts};
 use super::{FluxFlags, open_session, recreation, replace, request, uninstall};
 use crate::console;
 use crate::host::flux::carrier::Holder;
@@ -64,7 +64,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     let sources = values::sources(&release, |id| find(id, file.manifests(), &release, &session))
         .map_err(anyhow::Error::msg)
         .with_context(|| name.to_owned())?;
-    let mut upgrade = Upgrade::of(&release, &sources, &mut session);
+    let mut upgrade = FluxUpgrade::of(&release, &sources, &mut session);
     upgrade.patching = flags.patching();
     // A cluster that has not answered yet gets no second try.
     let asks_cluster = session.cluster().is_some() && !session.live.releases.is_empty();
@@ -103,7 +103,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     let mut commands = Vec::new();
     if !flags.manifests {
         let objects = report::abort_what_stalls(&mut outcome, &plan, flags.check);
-        commands = recreation::commands(&[Recreation::of(&release, objects)], flags, blank.request());
+        commands = recreation::commands(&[RecreationSteps::of(&release, objects)], flags, blank.request());
     }
     let is_patch = ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null());
     if is_patch && plan.changes_file() && !flags.check {
@@ -112,7 +112,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
         );
         outcome.raise(Concern::Failure, note);
     }
-    Report::new(&outcome, &plan, commands, flags).tell(&session, flags)?;
+    FluxReport::new(&outcome, &plan, commands, flags).tell(&session, flags)?;
     if outcome.exit_code() != 0 || flags.check {
         return Ok(outcome.exit_code());
     } else if flags.manifests {

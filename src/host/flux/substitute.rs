@@ -36,10 +36,10 @@ pub(super) fn substitute(text: &str, find: &mut dyn FnMut(&str, bool) -> Variabl
     Ok(output + rest)
 }
 
-type Parsed<'a> = Result<(Option<String>, &'a str), &'static str>;
+type ParsedVariable<'a> = Result<(Option<String>, &'a str), &'static str>;
 
 /// The value of what follows a `${`, and the text after its `}`.
-fn expression<'a>(text: &'a str, find: &mut dyn FnMut(&str, bool) -> Variable, depth: usize) -> Parsed<'a> {
+fn expression<'a>(text: &'a str, find: &mut dyn FnMut(&str, bool) -> Variable, depth: usize) -> ParsedVariable<'a> {
     const MALFORMED: &str = "a `${` opens no variable; write `$${` to keep it";
     let (is_length, text) = text.strip_prefix('#').map_or((false, text), |rest| (true, rest));
     let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').ok_or(MALFORMED)?);

@@ -74,7 +74,7 @@ pub(super) struct Template {
 }
 
 /// A chart, and all that Helm renders it with.
-pub(super) struct Render<'a> {
+pub(super) struct ChartRender<'a> {
     pub(super) chart: &'a LocalChart,
     pub(super) release: &'a HelmRelease<'a>,
     pub(super) action: HelmAction,
@@ -85,7 +85,7 @@ pub(super) struct Render<'a> {
     pub(super) redactor: &'a Redactor<'a>,
 }
 
-impl Render<'_> {
+impl ChartRender<'_> {
     /// Only a chart that calls `lookup` makes Helm ask the cluster.
     pub(super) fn template(&self) -> Result<Template> {
         let files = self.chart.files().with_context(|| format!("the chart {}", self.chart.name))?;
@@ -127,7 +127,7 @@ impl Render<'_> {
         let render = move || {
             let release = &HelmRelease::new(&object, Some(&namespace))?;
             let (cluster, redactor) = (cluster.as_ref(), &Redactor::new(false, Vec::new));
-            let again = Render {
+            let again = ChartRender {
                 chart: &chart,
                 release,
                 action,

@@ -9,11 +9,11 @@ use super::request;
 use crate::host::flux::entry::Renderers;
 use crate::host::flux::installed::Prior;
 use crate::host::flux::patch::Patch;
-use crate::host::flux::plan::{FreeText, Plan, Planner};
+use crate::host::flux::plan::{FreeText, PatchPlan, PatchPlanner};
 use crate::host::flux::release::{Crds, HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::stamps::Stamps;
-use crate::host::flux::template::{self, Capabilities, Render, Template};
+use crate::host::flux::template::{self, Capabilities, ChartRender, Template};
 use crate::host::flux::values::{self, Source};
 use crate::kinds::references;
 use crate::live::{Origin, Release, withheld};
@@ -34,7 +34,7 @@ use crate::session::Session;
 
 /// What a HelmRelease or a Kustomization applies, before holdfast's patches.
 #[derive(Default)]
-pub(super) struct Upgrade {
+pub(super) struct FluxUpgrade {
     pub(super) manifests: Vec<Manifest>,
     /// The id that each has when it is patched.
     pub(super) stated: Vec<ObjectId>,
@@ -71,7 +71,7 @@ pub(super) enum Patching {
 /// What became of a HelmRelease or a Kustomization.
 pub(super) struct Verdicts {
     pub(super) outcome: Outcome,
-    pub(super) plan: Plan,
+    pub(super) plan: PatchPlan,
     /// As they were judged.
     pub(super) manifests: Vec<Manifest>,
 }
@@ -137,7 +137,7 @@ pub(super) struct ChartInputs<'a> {
     pub(super) asks_cluster: bool,
 }
 
-impl Upgrade {
+impl FluxUpgrade {
     /// One with no manifests yet. The session learns the Secrets' values, to keep them out of all that it shows.
     pub(super) fn of<'a>(
         release: &HelmRelease,
@@ -179,7 +179,7 @@ impl Upgrade {
             None => known.clone(),
         };
         let redactor = &Redactor::new(false, find_secrets);
-        let render = Render { chart, release, action, values: &values, capabilities, cluster, redactor };
+        let render = ChartRender { chart, release, action, values: &values, capabilities, cluster, redactor };
         let Template { definitions, manifests, misses_lookup, missed_api } = render.template()?;
         // What a `lookup` would have kept looks generated without it.
         if !misses_lookup {
@@ -261,7 +261,7 @@ impl Upgrade {
     /// Judges the manifests, for a run that writes no patch.
     pub(super) fn judge_only(&self, request: &Request, session: &mut Session) -> Result<Verdicts> {
         let (outcome, manifests) = self.judge(request, session)?;
-        Ok(Verdicts { outcome, plan: Plan::default(), manifests })
+        Ok(Verdicts { outcome, plan: PatchPlan::default(), manifests })
     }
 
     /// A pin that is committed was asked for. So it stands where holdfast would not write it unasked, for as long as it
@@ -296,17 +296,17 @@ impl Upgrade {
     }
 
     /// Turns the outcome's pins into patches, and adds each of the chart's CRDs that would be refused.
-    pub(super) fn plan(&self, outcome: &mut Outcome, session: &Session) -> Result<Plan> {
+    pub(super) fn plan(&self, outcome: &mut Outcome, session: &Session) -> Result<PatchPlan> {
         let Self { manifests, stated, stamps, committed, secrecy, .. } = self;
         let (free_text, nearby) = match self.patching {
-            Patching::Off => return Ok(Plan::default()),
+            Patching::Off => return Ok(PatchPlan::default()),
             Patching::WithoutFreeText => (FreeText::Refused, Vec::new()),
             Patching::WithFreeText => self.secrets_near_pins(outcome, session),
         };
         let redactor = redactor(manifests, nearby, session);
         let (are_last, free_text) = (self.are_in_place, &free_text);
         let plan =
-            Planner { stamps, committed, are_last, manifests, stated, secrecy, redactor, free_text }.plan(outcome);
+            PatchPlanner { stamps, committed, are_last, manifests, stated, secrecy, redactor, free_text }.plan(outcome);
         if !self.definitions.is_empty() && matches!(session.live.origin, Origin::Cluster | Origin::List) {
             let request = request::of_definitions(session.request());
             let checked = session.fork().check_for(&request, &self.definitions);

@@ -17,7 +17,7 @@ const MAX_INDEX: usize = 65_536;
 const PRINTS_WITH_EXPONENT: u64 = 1_000_000;
 
 #[derive(Deserialize)]
-enum Kind {
+enum ValuesKind {
     Secret,
     ConfigMap,
 }
@@ -25,8 +25,8 @@ enum Kind {
 /// One item of `valuesFrom`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reference {
-    kind: Kind,
+struct ValuesReference {
+    kind: ValuesKind,
     name: String,
     values_key: Option<String>,
     target_path: Option<String>,
@@ -67,10 +67,11 @@ pub(crate) struct Values {
 pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup) -> Result<Vec<Source>, String> {
     let read = |(index, item): (usize, &Value)| {
         let wrong = |problem: String| format!("spec.valuesFrom[{index}]: {problem}");
-        let reference: Reference = Reference::deserialize(item).map_err(|error| wrong(error.to_string()))?;
+        let reference: ValuesReference =
+            ValuesReference::deserialize(item).map_err(|error| wrong(error.to_string()))?;
         let kind = match reference.kind {
-            Kind::Secret => "Secret",
-            Kind::ConfigMap => "ConfigMap",
+            ValuesKind::Secret => "Secret",
+            ValuesKind::ConfigMap => "ConfigMap",
         };
         let id = ObjectId::new("", kind, Some(&release.namespace), &reference.name);
         let path = target_path(reference.target_path.as_deref().unwrap_or_default())
@@ -81,7 +82,7 @@ pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup)
     items(release.object, "/spec/valuesFrom").iter().enumerate().map(read).collect()
 }
 
-impl Reference {
+impl ValuesReference {
     fn content(&self, found: Lookup, is_file: bool) -> Result<Option<Value>, String> {
         let missing = |why: String| if self.optional { Ok(None) } else { Err(why) };
         let object = match found {
@@ -94,8 +95,8 @@ impl Reference {
             (_, Some(text), _) | (_, None, Some(text)) if is_withheld(text) => {
                 return Err("its values are withheld from the snapshot".to_owned());
             }
-            (Kind::Secret, Some(text), _) | (Kind::ConfigMap, _, Some(text)) => text.to_owned(),
-            (Kind::Secret, None, Some(encoded)) => {
+            (ValuesKind::Secret, Some(text), _) | (ValuesKind::ConfigMap, _, Some(text)) => text.to_owned(),
+            (ValuesKind::Secret, None, Some(encoded)) => {
                 let bytes = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok();
                 bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(format!("{key} is not text in base64"))?
             }

@@ -2,7 +2,7 @@
 
 use kube::core::admission::AdmissionResponse;
 
-use super::judge::Pending;
+use super::judge::PendingRelease;
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 use crate::model::status::{Concern, PASSED, REFUSED};
@@ -19,7 +19,7 @@ const WAY_OUT: &str = "The gate changes nothing: give those flags to `helm holdf
 
 /// What became of a review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Decision {
+pub(super) enum GateDecision {
     /// It is no upgrade and no rollback.
     Ignored,
     Passed,
@@ -30,7 +30,7 @@ pub(super) enum Decision {
     Unchecked,
 }
 
-impl Decision {
+impl GateDecision {
     pub(super) const ALL: [Self; 5] = [Self::Ignored, Self::Passed, Self::Refused, Self::Warned, Self::Unchecked];
 
     pub(super) fn word(self) -> String {
@@ -41,23 +41,26 @@ impl Decision {
 /// `response` allows the request so far.
 pub(super) fn of(
     mut response: AdmissionResponse,
-    pending: &Pending,
+    pending: &PendingRelease,
     judged: Result<Outcome, String>,
     warn_only: bool,
-) -> (Decision, AdmissionResponse) {
+) -> (GateDecision, AdmissionResponse) {
     let verb = if pending.is_rollback { "rollback" } else { "upgrade" };
     let what = format!("the {verb} of release {}/{}", pending.release.namespace, pending.release.name);
     let (decision, lines) = match judged {
-        Err(why) => (Decision::Unchecked, vec![format!("{what} passes unchecked: {why}")]),
+        Err(why) => (GateDecision::Unchecked, vec![format!("{what} passes unchecked: {why}")]),
         Ok(outcome) if outcome.exit_code() != REFUSED => doubts(&what, &outcome),
         Ok(outcome) if warn_only => {
             let opening = format!("{what} would be refused, but the gate only warns.");
-            (Decision::Warned, [opening].into_iter().chain(blocks(&outcome).concat().lines().map(Into::into)).collect())
+            (
+                GateDecision::Warned,
+                [opening].into_iter().chain(blocks(&outcome).concat().lines().map(Into::into)).collect(),
+            )
         }
         Ok(outcome) => {
             response = response.deny(refusal(&what, &outcome));
             response.result.code = http::StatusCode::FORBIDDEN.as_u16();
-            return (Decision::Refused, response);
+            return (GateDecision::Refused, response);
         }
     };
     let warning =
@@ -68,16 +71,16 @@ pub(super) fn of(
 }
 
 /// What a passing upgrade was not checked for. The gate fails open, so that includes what it failed to look at.
-fn doubts(what: &str, outcome: &Outcome) -> (Decision, Vec<String>) {
+fn doubts(what: &str, outcome: &Outcome) -> (GateDecision, Vec<String>) {
     let unchecked = outcome.objects.iter().filter(|object| object.is_unchecked()).map(|object| {
         let why = object.findings.first().map(|finding| finding.reason.as_str());
         format!("{} could not be checked. {}", object.id, why.unwrap_or_default())
     });
     let lines = Vec::from_iter(unchecked.chain(outcome.concerns.iter().map(|(_, note)| note.clone())));
     if lines.is_empty() && outcome.exit_code() == PASSED {
-        return (Decision::Passed, lines);
+        return (GateDecision::Passed, lines);
     }
-    (Decision::Unchecked, [format!("{what} passes partly unchecked.")].into_iter().chain(lines).collect())
+    (GateDecision::Unchecked, [format!("{what} passes partly unchecked.")].into_iter().chain(lines).collect())
 }
 
 /// Each note that stops the upgrade, and the diagnostic of each object that does.
@@ -120,10 +123,10 @@ mod tests {
 
     use super::*;
 
-    fn answer(concern: Concern, warn_only: bool) -> (Decision, AdmissionResponse) {
+    fn answer(concern: Concern, warn_only: bool) -> (GateDecision, AdmissionResponse) {
         let labels = json!({"owner": "helm", "name": "app", "status": "pending-upgrade"});
         let record = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": labels}});
-        let pending = Pending::of(record, "shop").expect("it is the record of an upgrade");
+        let pending = PendingRelease::of(record, "shop").expect("it is the record of an upgrade");
         let mut outcome = Outcome::default();
         outcome.raise(concern, "A move is unfinished.");
         let mut response = AdmissionResponse::invalid("");
@@ -134,18 +137,18 @@ mod tests {
     #[test]
     fn a_refusal_that_is_no_objects_is_refused_with_its_note() {
         let (decision, response) = answer(Concern::Refusal, false);
-        assert_eq!((decision, response.allowed), (Decision::Refused, false));
+        assert_eq!((decision, response.allowed), (GateDecision::Refused, false));
         assert!(response.result.message.contains("first write.\n\nA move is unfinished."), "{response:?}");
 
         let (decision, response) = answer(Concern::Refusal, true);
-        assert_eq!((decision, response.allowed), (Decision::Warned, true));
+        assert_eq!((decision, response.allowed), (GateDecision::Warned, true));
         assert_eq!(response.warnings.unwrap_or_default()[1], "holdfast: A move is unfinished.");
     }
 
     #[test]
     fn a_failure_to_look_passes_with_its_note_as_a_warning() {
         let (decision, response) = answer(Concern::Failure, false);
-        assert_eq!((decision, response.allowed), (Decision::Unchecked, true));
+        assert_eq!((decision, response.allowed), (GateDecision::Unchecked, true));
         assert_eq!(response.warnings.unwrap_or_default()[1], "holdfast: A move is unfinished.");
     }
 }

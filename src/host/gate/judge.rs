@@ -37,14 +37,14 @@ pub(crate) struct Gate {
 }
 
 /// A release record that announces an upgrade or a rollback.
-pub(super) struct Pending {
+pub(super) struct PendingRelease {
     pub(super) release: ReleaseId,
     pub(super) is_rollback: bool,
     kind: &'static str,
     stored: Value,
 }
 
-impl Pending {
+impl PendingRelease {
     /// None for any other object, and for the record of a first install.
     pub(super) fn of(stored: Value, namespace: &str) -> Option<Self> {
         let id = ObjectId::of(&stored);
@@ -81,7 +81,7 @@ impl Pending {
 
 impl Gate {
     /// The error says why the upgrade cannot be judged.
-    pub(super) fn judge(&self, pending: &Pending, user: UserInfo, timeout: Duration) -> Result<Outcome, String> {
+    pub(super) fn judge(&self, pending: &PendingRelease, user: UserInfo, timeout: Duration) -> Result<Outcome, String> {
         let record = Record::unpack(&pending.stored, MAX_RECORD_BYTES)?;
         let manifests = manifests(&record)?;
         let mut run = self.request_for(pending, &record);
@@ -107,7 +107,7 @@ impl Gate {
     }
 
     /// The record does not tell Helm's flags, so those that let an upgrade pass are taken to be given.
-    fn request_for(&self, pending: &Pending, record: &Record) -> Request {
+    fn request_for(&self, pending: &PendingRelease, record: &Record) -> Request {
         let method = if record.apply_method.is_empty() { Applier::Helm3 } else { Applier::Helm4 };
         let mut request = helm_request::of_any_helm(self.request.without_remedies(), method);
         request.policy.probe.get_or_insert(Probe::Suspects);

@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
-use super::answer::Decision;
+use super::answer::GateDecision;
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -39,17 +39,17 @@ impl Metrics {
             all.durations.clone(),
         );
         // An alert on a rate misses a series that appears with its first event.
-        Decision::ALL.into_iter().for_each(|decision| drop(all.counter(decision)));
+        GateDecision::ALL.into_iter().for_each(|decision| drop(all.counter(decision)));
         all
     }
 
-    fn counter(&self, decision: Decision) -> Counter {
+    fn counter(&self, decision: GateDecision) -> Counter {
         self.reviews.get_or_create(&[("decision", decision.word())]).clone()
     }
 
-    pub(super) fn count(&self, decision: Decision, took: Duration) {
+    pub(super) fn count(&self, decision: GateDecision, took: Duration) {
         self.counter(decision).inc();
-        if decision != Decision::Ignored {
+        if decision != GateDecision::Ignored {
             self.durations.observe(took.as_secs_f64());
         }
     }

@@ -23,8 +23,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
-use super::answer::{self, Decision};
-use super::judge::{Gate, Pending};
+use super::answer::{self, GateDecision};
+use super::judge::{Gate, PendingRelease};
 use super::metrics::{self, Metrics};
 use super::tls::{Tls, TlsFiles};
 use super::token::TokenFile;
@@ -46,7 +46,7 @@ const STACK_BYTES: usize = 8 << 20;
 const ANYONE_MAY_ASK: &str =
     "with neither --token-file nor --client-ca anyone may ask, so no hidden value is compared and no dry run is made";
 
-struct Shared {
+struct GateState {
     gate: Gate,
     token: Option<TokenFile>,
     metrics: Metrics,
@@ -74,7 +74,7 @@ pub(crate) fn serve(
 ) -> Result<()> {
     let tls = Tls::load(files)?;
     let notice = if gate.knows_caller { None } else { Some(ANYONE_MAY_ASK) };
-    let shared = Shared { gate, token, metrics: Metrics::new(), judged: Semaphore::new(MAX_JUDGED).into(), log };
+    let shared = GateState { gate, token, metrics: Metrics::new(), judged: Semaphore::new(MAX_JUDGED).into(), log };
     let router = Router::new()
         .route("/validate", post(validate))
         .route("/validate/{token}", post(validate))
@@ -142,12 +142,12 @@ async fn connection(stream: TcpStream, tls: TlsAcceptor, trusts_all: bool, route
     watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await.ok();
 }
 
-async fn report(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+async fn report(State(shared): State<Arc<GateState>>) -> impl IntoResponse {
     ([(http::header::CONTENT_TYPE, metrics::CONTENT_TYPE)], shared.metrics.text())
 }
 
 async fn validate(
-    State(shared): State<Arc<Shared>>,
+    State(shared): State<Arc<GateState>>,
     Extension(Trusted(trusted)): Extension<Trusted>,
     Query(parameters): Query<Parameters>,
     request: Request,
@@ -179,7 +179,7 @@ async fn validate(
 }
 
 /// Whether the path ends in the token, if one is asked for.
-fn has_token(shared: &Shared, path: &str) -> bool {
+fn has_token(shared: &GateState, path: &str) -> bool {
     let Some(token) = &shared.token else { return true };
     let given = path.strip_prefix("/validate/").unwrap_or_default();
     token.admits(given).unwrap_or_else(|error| {
@@ -189,15 +189,16 @@ fn has_token(shared: &Shared, path: &str) -> bool {
 }
 
 async fn review(
-    shared: &Arc<Shared>,
+    shared: &Arc<GateState>,
     request: AdmissionRequest<DynamicObject>,
     deadline: Instant,
-) -> (Decision, AdmissionResponse) {
+) -> (GateDecision, AdmissionResponse) {
     let response = AdmissionResponse::from(&request);
     let created = if request.operation == Operation::Create { request.object } else { None };
     let namespace = request.namespace.unwrap_or_default();
-    let Some(pending) = created.and_then(|object| Pending::of(serde_json::to_value(object).ok()?, &namespace)) else {
-        return (Decision::Ignored, response);
+    let Some(pending) = created.and_then(|object| PendingRelease::of(serde_json::to_value(object).ok()?, &namespace))
+    else {
+        return (GateDecision::Ignored, response);
     };
     let pending = Arc::new(pending);
     let work = async {

@@ -27,15 +27,15 @@ pub(super) struct HelmCommand {
 
 /// The part of a release that `--output json` prints, and holdfast wants.
 #[derive(Deserialize)]
-struct Release {
+struct DryRunRelease {
     #[serde(default)]
     manifest: String,
     #[serde(default)]
-    hooks: Vec<Hook>,
+    hooks: Vec<DryRunHook>,
 }
 
 #[derive(Deserialize)]
-struct Hook {
+struct DryRunHook {
     path: String,
     manifest: String,
 }
@@ -60,7 +60,7 @@ impl HelmCommand {
         Ok(Stream::read(&text).context("what Helm rendered")?.into_manifests())
     }
 
-    fn dry_run(&self, job: Job) -> Result<Release> {
+    fn dry_run(&self, job: Job) -> Result<DryRunRelease> {
         let stdout = self.output(&["--dry-run=server", "--output=json"], &["dry-run", "output", "hide-secret"], job)?;
         // Helm writes what it downloads or installs on lines before the release.
         let last = stdout.trim_ascii().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -91,8 +91,8 @@ impl HelmCommand {
     }
 }
 
-impl Release {
+impl DryRunRelease {
     fn hooks(&self) -> String {
-        self.hooks.iter().map(|Hook { path, manifest }| format!("---\n# Source: {path}\n{manifest}\n")).collect()
+        self.hooks.iter().map(|DryRunHook { path, manifest }| format!("---\n# Source: {path}\n{manifest}\n")).collect()
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::command_line::CommandLine;
-use super::history::{Past, helm, history};
+use super::history::{PastRevision, helm, history};
 use crate::cluster::api::Api;
 use crate::console;
 use crate::execute::{RunApplier, interrupt};
@@ -204,7 +204,7 @@ impl Aftermath<'_> {
     /// Where that is not known, it is safer to delete nothing.
     fn how_far(&mut self, next: &Revision) -> Reached {
         match history(self.helm.release, self.session).map(|mut past| past.pop()) {
-            Ok(Some(last)) if last.revision >= next.revision && Past::failed_in_pre_hook(&last) => {
+            Ok(Some(last)) if last.revision >= next.revision && PastRevision::failed_in_pre_hook(&last) => {
                 return Reached::PreHook;
             }
             Ok(Some(last)) if last.revision >= next.revision => {}

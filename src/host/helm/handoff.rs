@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::again::HelmCommand;
 use super::command_line::{HelmVerb, Invocation};
-use super::render::{self, Rendered, render};
+use super::render::{self, PostRendered, render};
 use super::wrapper::HelmCall;
 use super::{FlagReader, helm_program, hooks};
 use crate::console;
@@ -31,7 +31,7 @@ pub(super) struct Handoff {
     pub(super) words: Vec<String>,
     colour: bool,
     job: Job,
-    /// A private file for the [`Answer`].
+    /// A private file for the [`RendererAnswer`].
     pub(super) answer: PathBuf,
     /// The file that gets Helm 3's hooks.
     pub(super) hooks: Option<PathBuf>,
@@ -84,7 +84,7 @@ impl Handoff {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct RendererAnswer {
     pub(super) status: u8,
     pub(super) diagnostics: String,
     /// What Helm rendered, if it was to be captured.
@@ -99,12 +99,12 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool, reader: FlagReader) -> Re
         return input::stdin().map(|_| 0);
     }
     let mut rendered = None;
-    let Rendered { status, manifests, diagnostics } = Rendered::catching(handoff.colour, || {
+    let PostRendered { status, manifests, diagnostics } = PostRendered::catching(handoff.colour, || {
         let text = through_chained(&handoff.chained, input::stdin()?)?;
         let hooks = handoff.hooks.as_deref().map_or_else(|| Ok(String::new()), hooks::receive);
         if handoff.job == Job::Capture {
             rendered = Some(format!("{text}\n{}", hooks?));
-            return Ok(Rendered { status: 0, manifests: Some(text), diagnostics: String::new() });
+            return Ok(PostRendered { status: 0, manifests: Some(text), diagnostics: String::new() });
         }
         let given = reader.read_words(&handoff.flags)?.given;
         let again = HelmCommand {
@@ -119,7 +119,7 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool, reader: FlagReader) -> Re
         session.style.colour = handoff.colour;
         render(session, Some(&handoff.invocation), &text, hooks.map(Some))
     });
-    std::fs::write(&handoff.answer, serde_json::to_vec(&Answer { status, diagnostics, rendered })?)
+    std::fs::write(&handoff.answer, serde_json::to_vec(&RendererAnswer { status, diagnostics, rendered })?)
         .context("cannot answer `helm holdfast`")?;
     console::print(&manifests.unwrap_or_default())?;
     Ok(status)

@@ -11,14 +11,14 @@ use crate::model::command::ShellCommand;
 use crate::session::Session;
 
 #[derive(Deserialize)]
-pub(super) struct Past {
+pub(super) struct PastRevision {
     pub(super) revision: u32,
     pub(super) status: String,
     #[serde(default)]
     description: String,
 }
 
-impl Past {
+impl PastRevision {
     /// Whether it failed before Helm wrote any of the release's objects. Helm records that only in words.
     pub(super) fn failed_in_pre_hook(&self) -> bool {
         ["pre-upgrade hooks failed", "failed pre-install"].iter().any(|words| self.description.contains(words))
@@ -43,7 +43,7 @@ fn ask(words: &[&str], session: &Session) -> Result<Option<Vec<u8>>> {
 }
 
 /// The release's revisions, oldest first; none if it is not installed.
-pub(super) fn history(release: &str, session: &Session) -> Result<Vec<Past>> {
+pub(super) fn history(release: &str, session: &Session) -> Result<Vec<PastRevision>> {
     let listed = ask(&["history", release, "--output=json"], session)?;
     listed.map_or(Ok(Vec::new()), |json| serde_json::from_slice(&json).context("Helm's history"))
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::again::HelmCommand;
 use super::parent::{Parent, ask_version};
 use super::plugin::as_helm4_error;
-use super::render::{self, Rendered, render};
+use super::render::{self, PostRendered, render};
 use super::{FlagReader, hooks};
 use crate::console;
 use crate::input;
@@ -25,7 +25,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         _ => Applier::Helm3,
     };
     let invocation = parent.as_ref().and_then(|parent| parent.invocation.as_ref());
-    let rendered = Rendered::catching(false, || {
+    let rendered = PostRendered::catching(false, || {
         let text = input::stdin()?;
         let given = (reader.read)(arguments)?.given;
         let again = parent.as_ref().and_then(Parent::command);
@@ -39,7 +39,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         session.style.rerun = Rerun::PostRenderer;
         render(session, invocation, &text, hooks)
     });
-    let Rendered { status, manifests, diagnostics } = rendered;
+    let PostRendered { status, manifests, diagnostics } = rendered;
     let helm4_reads_stdout = is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));
     if manifests.is_none() && helm4_reads_stdout {
         return crate::console::succeed(&as_helm4_error(&diagnostics));

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::around::{CLEANS_UP, Helm, HelmEnded, ROLLS_BACK, refused_flags};
 use super::command_line::{CommandLine, HelmVerb, Invocation};
-use super::handoff::Answer;
+use super::handoff::RendererAnswer;
 use super::history::history;
 use super::wrapper::{self, HelmCall, helm_version};
 use super::{HelmFlags, pending, request, rollback};
@@ -32,7 +32,7 @@ struct RecreatingUpgrade<'a> {
 
 /// What a dry run gave.
 struct DryRun {
-    answer: Answer,
+    answer: RendererAnswer,
     stderr: String,
 }
 

@@ -19,14 +19,14 @@ use crate::session::{self, Session};
 const RECREATE_COMMAND: &str = "helm holdfast upgrade RELEASE CHART … --on-change recreate";
 
 /// What a run has for Helm and for the user. How each gets there depends on who started it.
-pub(super) struct Rendered {
+pub(super) struct PostRendered {
     pub(super) status: u8,
     /// Present when the status is 0.
     pub(super) manifests: Option<String>,
     pub(super) diagnostics: String,
 }
 
-impl Rendered {
+impl PostRendered {
     /// Turns an error or a panic into diagnostics, since Helm may hide stderr.
     pub(super) fn catching(colour: bool, run: impl FnOnce() -> Result<Self>) -> Self {
         let crashed = |_| Err(anyhow!("holdfast failed. This is a bug; please report it."));
@@ -67,7 +67,7 @@ pub(super) fn render(
     invocation: Option<&Invocation>,
     text: &str,
     hooks: Result<Option<String>>,
-) -> Result<Rendered> {
+) -> Result<PostRendered> {
     let writes = invocation.is_none_or(|invocation| invocation.writes);
     session.style.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
     ensure!(
@@ -96,5 +96,5 @@ pub(super) fn render(
     session.write_outcome(&outcome)?;
     let status = outcome.exit_code();
     let manifests = (status == 0).then(|| stream.write(&outcome.edits()));
-    Ok(Rendered { status, manifests, diagnostics: session.diagnostics(&outcome) })
+    Ok(PostRendered { status, manifests, diagnostics: session.diagnostics(&outcome) })
 }

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::again::HelmCommand;
 use super::command_line::{CommandLine, Flag, HelmVerb, Invocation, owns_flag};
-use super::handoff::{Answer, Handoff, Job};
+use super::handoff::{Handoff, Job, RendererAnswer};
 use super::plugin::{HELM4_FOLDER, NAME};
 use super::{FlagReader, helm_program, hooks, parent, values, variable};
 use crate::console;
@@ -155,7 +155,7 @@ impl HelmCall {
     }
 
     /// Runs Helm to its end. The status is holdfast's if holdfast stopped Helm, else Helm's.
-    pub(super) fn execute(&self, mut command: Command) -> Result<Answer> {
+    pub(super) fn execute(&self, mut command: Command) -> Result<RendererAnswer> {
         let file = NamedTempFile::with_prefix("holdfast-").context("cannot make a temporary file")?;
         let mut helm = |hooks: Option<&Path>| {
             let mut handoff = Handoff::new(self, if self.captures { Job::Capture } else { Job::Filter });
@@ -167,7 +167,8 @@ impl HelmCall {
         let ended = if helm_version()? == Applier::Helm3 { hooks::beside(self, helm) } else { helm(None) }?;
         let written = std::fs::read(file.path())?;
         // Helm can fail before it starts its post-renderer.
-        let mut answer: Answer = if written.is_empty() { Answer::default() } else { serde_json::from_slice(&written)? };
+        let mut answer: RendererAnswer =
+            if written.is_empty() { RendererAnswer::default() } else { serde_json::from_slice(&written)? };
         if answer.status == 0 {
             answer.status = ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED);
         }

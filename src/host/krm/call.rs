@@ -10,7 +10,7 @@ use crate::judge::CheckError;
 use crate::live::Live;
 use crate::live::file::is_snapshot;
 use crate::live::withheld::SnapshotKey;
-use crate::manifest::{Change, Manifest, Stream, append, take_items, to_yaml_by_item};
+use crate::manifest::{ItemChange, Manifest, Stream, append, take_items, to_yaml_by_item};
 use crate::model::object::{annotation, items, set_annotation, text};
 use crate::model::outcome::{Outcome, Verdict};
 use crate::model::path::FieldPath;
@@ -198,13 +198,13 @@ impl<'a> Call<'a> {
             return Box::new(to_yaml_by_item(self.into_list(edits, results)).map(Cow::Owned));
         }
         let past_the_end = FieldPath::of(&["items"]).index(usize::MAX);
-        let edited = edits.iter().map(|(index, new)| Change {
+        let edited = edits.iter().map(|(index, new)| ItemChange {
             place: self.places.get(*index).unwrap_or(&past_the_end),
             read: self.items.get(*index).map_or(&Value::Null, |item| &item.value),
             new,
         });
         let (place, read) = (&FieldPath::of(&["results"]), &self.list["results"]);
-        let changes = edited.chain(results.iter().map(|new| Change { place, read, new }));
+        let changes = edited.chain(results.iter().map(|new| ItemChange { place, read, new }));
         Box::new(
             self.stream.splice_list(&Vec::from_iter(changes.filter(|change| change.read != change.new))).into_iter(),
         )

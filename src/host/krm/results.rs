@@ -7,7 +7,7 @@ use crate::model::object::{annotation, text};
 use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
 use crate::model::redact::{Shown, printable};
 use crate::model::remedy::Remedy;
-use crate::report::{Entry, headline, remedy};
+use crate::report::{ReportedObject, headline, remedy};
 
 /// One result for each finding, warning and note. Orchestrators print them, so all text is made printable.
 pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
@@ -27,7 +27,9 @@ pub(super) fn of(outcome: &Outcome, items: &[Manifest]) -> Vec<Value> {
         }
         results.extend(object.warnings.iter().map(|warning| about("warning", warning)));
     }
-    for Entry { id, action, headline, holds, warnings, remedies, .. } in outcome.removed.iter().map(Entry::of_removed) {
+    for ReportedObject { id, action, headline, holds, warnings, remedies, .. } in
+        outcome.removed.iter().map(ReportedObject::of_removed)
+    {
         let Some(headline) = headline else { continue };
         let details = holds
             .into_iter()

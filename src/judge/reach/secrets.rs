@@ -20,7 +20,7 @@ use crate::model::status::Concern;
 const MIN_COPY_BYTES: usize = 6;
 
 /// A key whose value changes under a workload with a bound claim.
-struct Change<'a> {
+struct SecretChange<'a> {
     secret: &'a Rendered<'a>,
     key: String,
     live: Vec<u8>,
@@ -59,7 +59,7 @@ pub(super) fn compare<'a>(
     let mut generated = Vec::from_iter(changes.into_values().filter(|change| is_generated(change, again)));
     // A value that holds another, as a URL holds a password, follows that one.
     generated.sort_by_key(|change| change.rendered.len());
-    let mut roots = Vec::<Change>::new();
+    let mut roots = Vec::<SecretChange>::new();
     for change in generated {
         if !roots.iter().any(|root| holds(&change.rendered, &root.rendered)) {
             roots.push(change);
@@ -69,7 +69,7 @@ pub(super) fn compare<'a>(
     Ok(())
 }
 
-fn changes_under<'a>(upgrade: &'a Upgrade<'a>, transition: &Transition, judged: &[Judged]) -> Vec<Change<'a>> {
+fn changes_under<'a>(upgrade: &'a Upgrade<'a>, transition: &Transition, judged: &[Judged]) -> Vec<SecretChange<'a>> {
     let home = transition.rendered.id.namespace.as_deref();
     let id_of = |name: &str| ObjectId::new("", "Secret", home, name);
     let read_before = secret::read_by(&transition.old);
@@ -93,7 +93,7 @@ fn changes_under<'a>(upgrade: &'a Upgrade<'a>, transition: &Transition, judged: 
                 continue;
             };
             if keys.includes(&key) && live != value && !live.is_empty() && !is_issued_anew(manifest, &key, &value) {
-                changes.push(Change {
+                changes.push(SecretChange {
                     secret: rendered,
                     key,
                     live,
@@ -116,15 +116,15 @@ fn is_issued_anew(manifest: &Value, key: &str, value: &[u8]) -> bool {
 }
 
 /// Whether the second render has yet another value. Where it has the live one, only its `lookup` saw the cluster.
-fn is_generated(change: &Change, again: &[Manifest]) -> bool {
+fn is_generated(change: &SecretChange, again: &[Manifest]) -> bool {
     let stated = ObjectId::of(change.secret.manifest);
     let twin = again.iter().find(|manifest| ObjectId::of(&manifest.value) == stated);
     let value = twin.and_then(|twin| secret::values(&twin.value).remove(&change.key));
     value.is_some_and(|value| value != change.rendered && value != change.live)
 }
 
-fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &Change<'a>) -> Break<'a> {
-    let Change { secret, key, reader, .. } = change;
+fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &SecretChange<'a>) -> Break<'a> {
+    let SecretChange { secret, key, reader, .. } = change;
     let map = if secret.manifest["stringData"].get(key).is_some() { "stringData" } else { "data" };
     let path = FieldPath::of(&[map, key]);
     let [live, desired] = [&change.live, &change.rendered].map(|bytes| secret::encode(bytes));
@@ -151,7 +151,7 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &Change<'a>) -> Break<'a> {
 }
 
 /// Puts the live value back, in every Secret that has the generated one.
-fn fixes(upgrade: &Upgrade, change: &Change) -> Result<Vec<(usize, Fix)>, String> {
+fn fixes(upgrade: &Upgrade, change: &SecretChange) -> Result<Vec<(usize, Fix)>, String> {
     if upgrade.run.output.is_committed {
         return Err("it would write a Secret's value into a file that is committed".to_owned());
     }

@@ -29,16 +29,16 @@ const REFERENCES: [(&str, &[(&str, &str)]); 6] = [
 
 /// The objects whose names have changed or will change, by each name that a reference may still hold.
 #[derive(Default)]
-pub(super) struct Renames(HashMap<String, Vec<Target>>);
+pub(super) struct Renames(HashMap<String, Vec<RenamedTarget>>);
 
-struct Target {
+struct RenamedTarget {
     kind: String,
     /// Without its hash.
     name: String,
     hashed: bool,
 }
 
-impl Target {
+impl RenamedTarget {
     fn may_be_called(&self, name: &str) -> bool {
         let is_hash = |hash: &str| hash.len() == HASH_LENGTH && hash.bytes().all(|byte| byte.is_ascii_alphanumeric());
         name.strip_prefix(&self.name)
@@ -53,7 +53,7 @@ impl Renames {
             let (name, hashed) = (text(object, "/metadata/name"), annotation(object, NEEDS_HASH).is_some());
             let names = annotation(object, PREVIOUS_NAMES).unwrap_or_default().split(',').chain([name]);
             for early in names.filter(|early| !early.is_empty() && (hashed || *early != name)) {
-                let target = Target { kind: text(object, "/kind").to_owned(), name: name.to_owned(), hashed };
+                let target = RenamedTarget { kind: text(object, "/kind").to_owned(), name: name.to_owned(), hashed };
                 renames.0.entry(early.to_owned()).or_default().push(target);
             }
         }
@@ -66,7 +66,7 @@ impl Renames {
         let refers = !matches!(request.decoder.shape, Shape::Builtin(..))
             || path.last_key().is_some_and(|key| ["name", "serviceAccount"].contains(&key) || key.ends_with("Name"));
         let live = live_name(request, path);
-        let fits = |target: &Target| {
+        let fits = |target: &RenamedTarget| {
             live.and_then(Value::as_str).is_some_and(|live| is_withheld(live) || target.may_be_called(live))
         };
         refers
@@ -77,7 +77,7 @@ impl Renames {
 
     /// Whether an item that is only a reference by name may yet become one of `live`.
     pub(super) fn may_merge_with(&self, item: &Value, live: &[Value]) -> bool {
-        let is_live = |target: &Target| live.iter().any(|object| target.may_be_called(text(object, "/name")));
+        let is_live = |target: &RenamedTarget| live.iter().any(|object| target.may_be_called(text(object, "/name")));
         item.as_object().is_some_and(|fields| fields.len() == 1)
             && self.0.get(text(item, "/name")).is_some_and(|targets| targets.iter().any(is_live))
     }
@@ -119,7 +119,7 @@ impl Renames {
         value: &Value,
         path: &FieldPath,
         keys: (&str, &str),
-        found: &mut Vec<(FieldPath, &'a Target)>,
+        found: &mut Vec<(FieldPath, &'a RenamedTarget)>,
     ) {
         match value {
             Value::Object(map) => {
@@ -129,7 +129,7 @@ impl Renames {
                 list.iter().enumerate().for_each(|(index, item)| self.find(item, &path.index(index), keys, found));
             }
             Value::String(name) => {
-                let named = |target: &&Target| {
+                let named = |target: &&RenamedTarget| {
                     let mut known = pod::REFERENCES.iter().chain(&REFERENCES);
                     known.any(|(kind, fields)| *kind == target.kind && fields.contains(&keys))
                 };

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{has_hashed_name, withhold};
-use crate::live::{Entry, Live};
+use crate::live::{Live, StoredObject};
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId};
 use crate::model::redact::Redactor;
 
@@ -25,7 +25,7 @@ impl Cleared {
         self.definitions = live.known(DEFINITION_GROUP, DEFINITION_KIND, None).collect();
         let mut texts = Vec::from_iter(&mut live.previous);
         for (id, entry) in &mut live.objects {
-            if let Entry::Present(json) = entry {
+            if let StoredObject::Present(json) = entry {
                 texts.push((id, json));
             }
         }

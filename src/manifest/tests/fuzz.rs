@@ -152,7 +152,7 @@ fn a_taken_list_is_spliced_correctly_whatever_its_form() {
         }
         let places = [items.index(index), FieldPath::of(&["results"])];
         append(&mut wanted, &places[1], json!({"m": random.string()}));
-        let changes = places.each_ref().map(|place| Change {
+        let changes = places.each_ref().map(|place| ItemChange {
             place,
             read: place.get(old).unwrap_or(&Value::Null),
             new: place.get(&wanted).unwrap_or(&Value::Null),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::manifest::error::ErrorKind;
-use crate::manifest::limits::Budget;
+use crate::manifest::limits::ReadBudget;
 
 fn refusal(text: &str) -> String {
     parse(text).map(|_| ()).unwrap_err().to_string()
@@ -48,8 +48,8 @@ fn oversized_input_is_refused_unread() {
 
 #[test]
 fn both_readers_stop_at_the_node_limit() {
-    let mut nearly_spent = Budget::default();
-    nearly_spent.nodes = MAX_NODES - 4;
+    let mut nearly_spent = ReadBudget::default();
+    nearly_spent.nodes = crate::manifest::limits::MAX_NODES - 4;
     for (text, expected) in [(r#"{"a": [1]}"#, None), (r#"{"a": [1, 2]}"#, Some(ErrorKind::TooManyNodes))] {
         assert_eq!(yaml::read(text, 1, &mut { nearly_spent }).err().map(|error| error.kind), expected);
         assert_eq!(json::read(text, 1, &mut { nearly_spent }).err().map(|error| error.kind), expected);
@@ -61,8 +61,8 @@ fn the_limit_on_one_object_holds_for_each_item_of_a_list() {
     let half = format!("[{}0]", "0,".repeat(crate::manifest::MAX_OBJECT_NODES / 2));
     for (key, expected) in [("items", None), ("spec", Some(ErrorKind::TooManyObjectNodes))] {
         let text = format!(r#"{{"{key}": [{half}, {half}]}}"#);
-        assert_eq!(yaml::read(&text, 1, &mut Budget::default()).err().map(|error| error.kind), expected);
-        assert_eq!(json::read(&text, 1, &mut Budget::default()).err().map(|error| error.kind), expected);
+        assert_eq!(yaml::read(&text, 1, &mut ReadBudget::default()).err().map(|error| error.kind), expected);
+        assert_eq!(json::read(&text, 1, &mut ReadBudget::default()).err().map(|error| error.kind), expected);
     }
 }
 
@@ -82,7 +82,7 @@ fn every_item_of_a_large_list_can_be_spliced_and_located() {
 #[test]
 fn long_manifests_may_hold_fewer_nodes() {
     let fits = |bytes: usize, nodes: usize| {
-        let mut budget = Budget::to_judge(bytes);
+        let mut budget = ReadBudget::to_judge(bytes);
         (0..nodes / 1000).all(|_| {
             budget.start_object();
             budget.add_nodes(1000).is_ok()

@@ -75,15 +75,15 @@ fn the_text_around_a_changed_item_is_not_copied() {
 
     let list = format!("kind: ResourceList\n{items}");
     let changes = [
-        Change { place: &FieldPath::of(&["items"]).index(1), read: &json!({"b": 1}), new: &new },
-        Change { place: &FieldPath::of(&["results"]), read: &Value::Null, new: &json!([1]) },
+        ItemChange { place: &FieldPath::of(&["items"]).index(1), read: &json!({"b": 1}), new: &new },
+        ItemChange { place: &FieldPath::of(&["results"]), read: &Value::Null, new: &json!([1]) },
     ];
     assert_eq!(copied(Stream::read(&list).unwrap().splice_list(&changes)), "- b: 2 # c\nresults:\n- 1\n");
 }
 
 #[test]
 fn a_list_with_a_line_that_only_a_carriage_return_ends_is_edited_whole() {
-    let change = Change { place: &FieldPath::of(&["results"]), read: &Value::Null, new: &json!([1]) };
+    let change = ItemChange { place: &FieldPath::of(&["results"]), read: &Value::Null, new: &json!([1]) };
     let output = Stream::read("kind: ResourceList\nitems:\n- a: 1\r...").unwrap().splice_list(&[change]).concat();
     assert_eq!(one(&output), json!({"kind": "ResourceList", "items": [{"a": 1}], "results": [1]}));
 }

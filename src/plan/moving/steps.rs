@@ -4,7 +4,7 @@ use super::job::{self, CopyTask};
 use super::{ClaimMove, DataMove};
 use crate::model::path::FieldPath;
 use crate::plan::journal::{Heading, Journal, Stage};
-use crate::plan::{Act, Phase, Scope, Steps};
+use crate::plan::{Act, FailureScope, Phase, Steps};
 use crate::run::Request;
 
 /// Copies, switches and resumes.
@@ -69,11 +69,11 @@ pub(in crate::plan) fn suspend(steps: &mut Steps, journal: &Journal, heading: He
     if journal.progress.stage == Stage::Switching {
         steps.add(Act::Record(heading.at(Stage::Pausing)));
     }
-    steps.scope = Scope::Copies;
+    steps.scope = FailureScope::Copies;
     add_for_claims(steps, &journal.data_move, Act::StopCopy);
-    steps.scope = Scope::Writers;
+    steps.scope = FailureScope::Writers;
     steps.add(Act::ResumeWriters { is_switched: false });
-    steps.scope = Scope::Plan;
+    steps.scope = FailureScope::Plan;
     steps.add(Act::Record(heading.at(Stage::Copying)));
 }
 

@@ -18,6 +18,8 @@ use crate::model::words::short_digest;
 use crate::plan::handover::is_owned_by;
 use crate::plan::moving::job::WRITERS_STOPPED;
 
+type Reconcile = fn(&mut World, Value);
+
 pub(super) fn serves(pod: &Value) -> bool {
     has_condition(pod, "Ready") && !is_terminating(pod)
 }
@@ -42,7 +44,7 @@ fn claims_of(pod: &Value) -> Vec<&str> {
 impl World {
     pub(super) fn take_turn(&mut self) {
         self.collect_garbage();
-        let controllers: [(&str, fn(&mut Self, Value)); 7] = [
+        let controllers: [(&str, Reconcile); 7] = [
             ("Deployment", Self::run_deployment),
             ("ReplicaSet", Self::run_replica_set),
             ("StatefulSet", Self::run_stateful_set),

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use super::Site;
+use super::Shop;
 use super::scenarios::claim_spec;
 use crate::kinds::claim;
 use crate::model::object::{name, text};
@@ -56,13 +56,13 @@ fn manifests(namespace: &str, app: &str, class: Option<&str>) -> Vec<Value> {
     all
 }
 
-fn site(fixture: &str) -> Site {
+fn site(fixture: &str) -> Shop {
     let (before, after) = if fixture.starts_with("move") {
         (manifests(fixture, "a", Some("slow")), manifests(fixture, "a", Some("fast")))
     } else {
         (manifests(fixture, "a", None), manifests(fixture, "b", None))
     };
-    let site = Site::new(1, fixture, before, after);
+    let site = Shop::new(1, fixture, before, after);
     let bytes = read(fixture, "backup");
     let backup: Value = serde_json::from_slice(&bytes).expect("the fixture is JSON");
     let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::default());

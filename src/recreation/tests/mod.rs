@@ -31,7 +31,7 @@ use crate::{check, report};
 use memory::Memory;
 
 /// An application in a cluster, the manifests of its next version, and an operator's machine.
-struct Site {
+struct Shop {
     cluster: Memory,
     before: Vec<Value>,
     after: Vec<Value>,
@@ -39,7 +39,7 @@ struct Site {
     backups: TempDir,
 }
 
-impl Site {
+impl Shop {
     fn new(seed: u64, namespace: &str, before: Vec<Value>, after: Vec<Value>) -> Self {
         let keys = Policy {
             on_change: Some(OnChange::Recreate),

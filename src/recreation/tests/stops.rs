@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::memory::World;
 use super::scenarios::{self, Versions};
-use super::{Death, Site};
+use super::{Death, Shop};
 use crate::kinds::workload::wanted_pods;
 use crate::model::object::{ObjectId, is_terminating, name, text};
 use crate::plan::trace::STOPPED;
@@ -27,12 +27,12 @@ const MEDDLINGS: [Meddling; 5] =
     [Meddling::Nothing, Meddling::Waiting, Meddling::Scaling, Meddling::Repairing, Meddling::DeletingPod];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Way {
+enum Resolution {
     On,
     Back,
 }
 
-fn meddle(site: &Site, meddling: Meddling) {
+fn meddle(site: &Shop, meddling: Meddling) {
     let mut world = site.cluster.world();
     let workloads = ["Deployment", "StatefulSet"].map(|kind| world.all(kind)).concat();
     match meddling {
@@ -72,8 +72,8 @@ fn lacks_claims(world: &World, workload: &Value) -> bool {
 
 /// One round: `death` stops the recreation, or with `in_restore` the restore that follows it. It tells whether the
 /// plan was shorter than that.
-fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddling: Meddling, way: Way) -> bool {
-    let site = Site::running(seed, versions.clone());
+fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddling: Meddling, way: Resolution) -> bool {
+    let site = Shop::running(seed, versions.clone());
     let first_rows = site.cluster.world().rows.len();
     let has_ended = if in_restore {
         site.recreate().expect("an undisturbed run succeeds");
@@ -86,12 +86,12 @@ fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddlin
         site.die(runs, &plan, death)
     };
     meddle(&site, meddling);
-    let command = || if way == Way::On { site.recreate() } else { site.restore() };
+    let command = || if way == Resolution::On { site.recreate() } else { site.restore() };
     // A run that finds something changed leaves the application serving, and says to run it again.
     command().or_else(|_| command()).unwrap_or_else(|error| panic!("{error:#}"));
-    site.apply(if way == Way::On { &site.after } else { &site.before });
+    site.apply(if way == Resolution::On { &site.after } else { &site.before });
     site.assert_serves();
-    site.assert_has_rows(if way == Way::On && !in_restore { usize::MAX } else { first_rows });
+    site.assert_has_rows(if way == Resolution::On && !in_restore { usize::MAX } else { first_rows });
     let moves_data = site.after.iter().any(|manifest| manifest.to_string().contains("fast"));
     assert!(moves_data || site.cluster.world().dark_turns == 0, "a Service has lost its pods");
     has_ended
@@ -100,14 +100,13 @@ fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddlin
 fn stop_everywhere(versions: &Versions) {
     let seed = std::env::var("HOLDFAST_SEED").map_or(1, |seed| seed.parse().expect("HOLDFAST_SEED is a number"));
     let mut random = fastrand::Rng::with_seed(seed);
-    let places: [(bool, fn(usize) -> Death); 3] =
-        [(false, Death::AfterStep), (false, Death::AfterWrite), (true, Death::AfterStep)];
-    for (in_restore, death) in places {
+    for (in_restore, counts_writes) in [(false, false), (false, true), (true, false)] {
+        let death = if counts_writes { Death::AfterWrite } else { Death::AfterStep };
         let mut count = 0;
         loop {
             count += 1;
             let mut has_ended = false;
-            for way in [Way::On, Way::Back] {
+            for way in [Resolution::On, Resolution::Back] {
                 let meddling = MEDDLINGS[random.usize(..MEDDLINGS.len())];
                 // The harness shows this only for a test that fails.
                 eprintln!("in a restore: {in_restore}, {:?}, {meddling:?}, {way:?}", death(count));
@@ -148,7 +147,7 @@ fn a_move_of_a_stateful_set_loses_no_row_wherever_it_stops() {
 
 #[test]
 fn a_set_that_is_started_on_empty_claims_stops_the_run_until_those_are_deleted() {
-    let site = Site::running(1, scenarios::new_class_of_a_set());
+    let site = Shop::running(1, scenarios::new_class_of_a_set());
     let runs = site.unfinished().expect("there is no run yet");
     let plan = site.plan(&runs).expect("it can be planned");
     let deleted = plan.steps.iter().position(|step| step.act.name() == "end-standstill").expect("a move has that");
@@ -181,7 +180,7 @@ fn a_set_that_is_started_on_empty_claims_stops_the_run_until_those_are_deleted()
 #[test]
 fn workloads_pass_one_by_one_and_three_times_as_many_cost_three_times_as_much() {
     let cost = |count| {
-        let site = Site::running(1, scenarios::new_selectors(count));
+        let site = Shop::running(1, scenarios::new_selectors(count));
         site.recreate().expect("an undisturbed run succeeds");
         let world = site.cluster.world();
         assert_eq!((world.most_orphaned, world.dark_turns), (1, 0));
@@ -194,7 +193,7 @@ fn workloads_pass_one_by_one_and_three_times_as_many_cost_three_times_as_much() 
 
 #[test]
 fn a_stopped_workload_says_why() {
-    let site = Site::running(1, scenarios::new_class());
+    let site = Shop::running(1, scenarios::new_class());
     let runs = site.unfinished().expect("there is no run yet");
     let plan = site.plan(&runs).expect("it can be planned");
     let paused = plan.steps.iter().position(|step| step.act.name() == "pause-writers").expect("a move pauses");
@@ -217,7 +216,7 @@ fn a_partition_keeps_its_pods_at_the_current_revision() {
         for set in [&mut before[1], &mut after[1]] {
             set["spec"]["updateStrategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 1}});
         }
-        let site = Site::running(1, (before, after));
+        let site = Shop::running(1, (before, after));
         site.recreate().expect("an undisturbed run succeeds");
         site.apply(&site.after);
         let mut world = site.cluster.world();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::namespaces::Reach;
+use super::namespaces::NamespaceReach;
 use super::{Edit, State};
 use crate::judge::Upgrade;
 use crate::kinds::index::LabelIndex;
@@ -110,7 +110,7 @@ impl<'a> Members<'a> {
     }
 
     /// The members within a field's reach that a selector may pick, by any of their labels.
-    pub(super) fn near(&self, field: &Field, reach: &Reach, selector: &Selector) -> Vec<(usize, &Member<'a>)> {
+    pub(super) fn near(&self, field: &Field, reach: &NamespaceReach, selector: &Selector) -> Vec<(usize, &Member<'a>)> {
         let mut found = Vec::from_iter(self.index.find(selector).into_iter().map(|at| (at, &self.all[at])));
         found.retain(|(_, member)| {
             member.target == field.style.target && field.scope.reaches(member.id) && !reach.excludes(member.id)

@@ -10,7 +10,7 @@ use crate::model::lookup::{Lookup, Reader, ServerError};
 use crate::model::object::ObjectId;
 
 /// Whether a scope takes in a namespace.
-enum Answer {
+enum Membership {
     Inside,
     Outside,
     Unknown(String),
@@ -18,9 +18,9 @@ enum Answer {
 
 /// The namespaces, of some that were asked about, that are not known to be in a scope.
 #[derive(Default)]
-pub(super) struct Reach(BTreeMap<String, Answer>);
+pub(super) struct NamespaceReach(BTreeMap<String, Membership>);
 
-impl Reach {
+impl NamespaceReach {
     /// Asks about the namespaces of these objects.
     pub(super) fn of<'a>(
         upgrade: &Upgrade,
@@ -41,28 +41,28 @@ impl Reach {
     /// Whether the object is known to be out of the scope.
     pub(super) fn excludes(&self, id: &ObjectId) -> bool {
         match self.answer(id) {
-            Answer::Outside => true,
-            Answer::Inside | Answer::Unknown(_) => false,
+            Membership::Outside => true,
+            Membership::Inside | Membership::Unknown(_) => false,
         }
     }
 
     /// Why it is not known whether the object is in the scope.
     pub(super) fn doubt(&self, id: &ObjectId) -> Option<&str> {
         match self.answer(id) {
-            Answer::Unknown(why) => Some(why),
-            Answer::Inside | Answer::Outside => None,
+            Membership::Unknown(why) => Some(why),
+            Membership::Inside | Membership::Outside => None,
         }
     }
 
-    fn answer(&self, id: &ObjectId) -> &Answer {
-        id.namespace.as_ref().and_then(|name| self.0.get(name)).unwrap_or(&Answer::Inside)
+    fn answer(&self, id: &ObjectId) -> &Membership {
+        id.namespace.as_ref().and_then(|name| self.0.get(name)).unwrap_or(&Membership::Inside)
     }
 }
 
-fn ask(upgrade: &Upgrade, reader: &dyn Reader, selector: &Selector, name: &str) -> Result<Answer, ServerError> {
+fn ask(upgrade: &Upgrade, reader: &dyn Reader, selector: &Selector, name: &str) -> Result<Membership, ServerError> {
     // The name alone often decides, and needs no right to read namespaces.
     let named = Labels::from_iter([(NAMESPACE_NAME.to_owned(), name.into())]);
-    if let known @ (Answer::Inside | Answer::Outside) = decide(selector, &named, Some("")) {
+    if let known @ (Membership::Inside | Membership::Outside) = decide(selector, &named, Some("")) {
         return Ok(known);
     }
     let (mut known, why) = read_labels(upgrade, reader, name)?;
@@ -71,17 +71,17 @@ fn ask(upgrade: &Upgrade, reader: &dyn Reader, selector: &Selector, name: &str) 
 }
 
 /// `incomplete` tells why there may be more labels than these.
-fn decide(selector: &Selector, labels: &Labels, incomplete: Option<&str>) -> Answer {
-    let mut answer = Answer::Inside;
+fn decide(selector: &Selector, labels: &Labels, incomplete: Option<&str>) -> Membership {
+    let mut answer = Membership::Inside;
     for requirement in &selector.0 {
         if requirement.label() == CLUSTER_NAME {
-            answer = Answer::Unknown("it names a cluster, which may be another".to_owned());
+            answer = Membership::Unknown("it names a cluster, which may be another".to_owned());
         } else if let Some(why) = incomplete
             && !labels.contains_key(requirement.label())
         {
-            answer = Answer::Unknown(why.to_owned());
+            answer = Membership::Unknown(why.to_owned());
         } else if !requirement.is_met(labels) {
-            return Answer::Outside;
+            return Membership::Outside;
         }
     }
     answer

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Repairs;
 use super::members::{Member, Members, labelled};
-use super::namespaces::Reach;
+use super::namespaces::NamespaceReach;
 use crate::judge::Upgrade;
 use crate::kinds::index::{LabelIndex, SELECTING};
 use crate::kinds::selectors::{self, Field, Scope, Selected};
@@ -47,12 +47,12 @@ impl Strangers {
 }
 
 /// What is listed, and in which namespace.
-type Listed = (Selected, Option<String>);
+type StrangersKey = (Selected, Option<String>);
 
 pub(in crate::resolve) struct Outside<'a> {
     upgrade: &'a Upgrade<'a>,
     reader: &'a dyn Reader,
-    read: RefCell<HashMap<Listed, Rc<Strangers>>>,
+    read: RefCell<HashMap<StrangersKey, Rc<Strangers>>>,
 }
 
 impl<'a> Outside<'a> {
@@ -61,8 +61,8 @@ impl<'a> Outside<'a> {
     }
 
     /// Which of the release's namespaces a field reaches.
-    pub(super) fn reach(&self, field: &Field, members: &Members) -> Result<Reach, ServerError> {
-        Reach::of(self.upgrade, self.reader, &field.scope, members.all.iter().map(|member| member.id))
+    pub(super) fn reach(&self, field: &Field, members: &Members) -> Result<NamespaceReach, ServerError> {
+        NamespaceReach::of(self.upgrade, self.reader, &field.scope, members.all.iter().map(|member| member.id))
     }
 
     /// The strangers that a field may reach.
@@ -74,7 +74,7 @@ impl<'a> Outside<'a> {
         let mut reached =
             Strangers { unknown: all.iter().find_map(|part| part.unknown.clone()), ..Strangers::default() };
         let strangers = Vec::from_iter(all.iter().flat_map(|part| &part.all));
-        let reach = Reach::of(self.upgrade, self.reader, &field.scope, strangers.iter().map(|(id, _)| id))?;
+        let reach = NamespaceReach::of(self.upgrade, self.reader, &field.scope, strangers.iter().map(|(id, _)| id))?;
         for (id, labels) in strangers.into_iter().filter(|(id, _)| !reach.excludes(id)) {
             reached.index.push([labels]);
             reached.all.push((id.clone(), labels.clone()));

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::members::{Member, Members};
-use super::namespaces::Reach;
+use super::namespaces::NamespaceReach;
 use super::outside::{Outside, Strangers};
 use super::{Edit, State, fit};
 use crate::kinds::Kind;
@@ -46,7 +46,7 @@ pub(super) struct Site<'a> {
     id: &'a ObjectId,
     /// The selector as it is rendered.
     field: &'a Field,
-    reach: &'a Reach,
+    reach: &'a NamespaceReach,
     /// Its requirements on labels that no template has. A controller may add those at run time, as to a leader.
     at_run_time: Selector,
     /// The selector, if the object's own pin holds it.
@@ -66,7 +66,7 @@ impl<'a> Site<'a> {
     pub(super) fn new<'b>(
         members: &'a Members<'a>,
         (at, state): (usize, State<'a>),
-        (field, reach): (&'a Field, &'a Reach),
+        (field, reach): (&'a Field, &'a NamespaceReach),
         siblings: &[Field],
         live: impl FnOnce() -> &'b Value,
     ) -> Option<Self> {

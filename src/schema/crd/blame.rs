@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::cel::{Budget, Rule, Typed, same};
+use crate::cel::{Budget, CelRule, Typed, same};
 use crate::model::path::FieldPath;
 
 /// Choosing among the fields that a rule reads takes quadratic time.
 const MAX_READS: usize = 128;
 
 /// The deepest path, from the rule's node, that holds every change to what the rule reads.
-pub(super) fn changed(rule: &Rule, new: Typed, old: Typed, budget: &Budget) -> Option<FieldPath> {
+pub(super) fn changed(rule: &CelRule, new: Typed, old: Typed, budget: &Budget) -> Option<FieldPath> {
     if rule.reads_new.len() + rule.reads_old.len() > MAX_READS {
         return None;
     }

@@ -11,18 +11,18 @@ const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub(super) const MAX_WEIGHT: usize = 16 << 20;
 
 pub(super) fn normalize(object: &mut Value, schema: &Value) -> Vec<FieldPath> {
-    let mut pruner = Pruner { at: Vec::new(), pruned: Vec::new() };
+    let mut pruner = FieldPruner { at: Vec::new(), pruned: Vec::new() };
     pruner.prune(object, schema, false);
     fill(object, schema, &mut 0);
     pruner.pruned
 }
 
-struct Pruner {
+struct FieldPruner {
     at: Vec<PathStep>,
     pruned: Vec<FieldPath>,
 }
 
-impl Pruner {
+impl FieldPruner {
     /// A list that preserves unknown fields does so for its items: that is `inherited`.
     fn prune(&mut self, value: &mut Value, schema: &Value, inherited: bool) {
         let preserves = inherited || schema["x-kubernetes-preserve-unknown-fields"] == true;

@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::node::{Node, same_json};
-use super::{Violation, ViolationKind};
+use super::node::{SchemaNode, same_json};
+use super::{SchemaViolation, ViolationKind};
 use crate::cel::{Budget, Pattern, Unevaluated, fits_format};
 use crate::model::path::FieldPath;
 use crate::model::redact::is_withheld;
 
 pub(super) struct Keywords<'b> {
     budget: &'b Budget,
-    pub(super) violations: Vec<Violation>,
+    pub(super) violations: Vec<SchemaViolation>,
     /// Whether the server would skip every CEL rule, because their types or costs no longer hold: `hasBlockingErr`.
     pub(super) stops_rules: bool,
 }
@@ -22,7 +22,7 @@ impl<'b> Keywords<'b> {
         Self { budget, violations: Vec::new(), stops_rules: false }
     }
 
-    pub(super) fn check(&mut self, node: &Node) {
+    pub(super) fn check(&mut self, node: &SchemaNode) {
         let (before, stopped) = (self.violations.len(), self.stops_rules);
         if self.check_type(node) {
             self.check_value(node);
@@ -37,16 +37,16 @@ impl<'b> Keywords<'b> {
         }
     }
 
-    fn refuse(&mut self, node: &Node, message: String) {
+    fn refuse(&mut self, node: &SchemaNode, message: String) {
         self.violations.push(node.violation(ViolationKind::Value, &FieldPath::default(), message));
     }
 
-    fn block(&mut self, node: &Node, message: String) {
+    fn block(&mut self, node: &SchemaNode, message: String) {
         self.refuse(node, message);
         self.stops_rules = true;
     }
 
-    fn check_type(&mut self, node: &Node) -> bool {
+    fn check_type(&mut self, node: &SchemaNode) -> bool {
         let fits = node.new.has_declared_type();
         if !fits {
             let wanted = node.new.declared_type().unwrap_or_default();
@@ -57,7 +57,7 @@ impl<'b> Keywords<'b> {
         fits
     }
 
-    fn check_value(&mut self, node: &Node) {
+    fn check_value(&mut self, node: &SchemaNode) {
         let (value, schema) = (node.new.json, node.new.schema);
         if value.as_str().is_some_and(is_withheld) {
             return;
@@ -100,7 +100,7 @@ impl<'b> Keywords<'b> {
         }
     }
 
-    fn check_size(&mut self, node: &Node, size: usize, [least, most]: [&str; 2], unit: &str) {
+    fn check_size(&mut self, node: &SchemaNode, size: usize, [least, most]: [&str; 2], unit: &str) {
         if let Some(least) = node.new.schema[least].as_u64().filter(|least| (size as u64) < *least) {
             self.refuse(node, format!("must have at least {least} {unit}"));
         }
@@ -109,7 +109,7 @@ impl<'b> Keywords<'b> {
         }
     }
 
-    fn check_text(&mut self, node: &Node, text: &str) {
+    fn check_text(&mut self, node: &SchemaNode, text: &str) {
         if let Some(format) = node.new.schema["format"].as_str().filter(|format| !fits_format(format, text)) {
             self.block(node, format!("must have the format {format}"));
         }
@@ -125,7 +125,7 @@ impl<'b> Keywords<'b> {
         }
     }
 
-    fn check_number(&mut self, node: &Node, number: f64) {
+    fn check_number(&mut self, node: &SchemaNode, number: f64) {
         let schema = node.new.schema;
         for (keyword, exclusive, sign, words) in [
             ("minimum", "exclusiveMinimum", -1.0, ["at least", "more than"]),
@@ -147,7 +147,7 @@ impl<'b> Keywords<'b> {
         }
     }
 
-    fn check_branches(&mut self, node: &Node) {
+    fn check_branches(&mut self, node: &SchemaNode) {
         let schema = node.new.schema;
         for branch in schema["allOf"].as_array().into_iter().flatten() {
             self.check(&node.under(branch));
@@ -182,7 +182,7 @@ impl<'b> Keywords<'b> {
 }
 
 /// The `apiVersion` and `kind` that embedded resources lack, which ratcheting never forgives.
-pub(super) fn missing_type_fields(node: &Node) -> Vec<Violation> {
+pub(super) fn missing_type_fields(node: &SchemaNode) -> Vec<SchemaViolation> {
     let mut violations = Vec::new();
     if node.new.schema["x-kubernetes-embedded-resource"] == true && node.new.json.is_object() {
         for key in ["apiVersion", "kind"].into_iter().filter(|key| node.new.json.get(key).is_none()) {
@@ -194,7 +194,7 @@ pub(super) fn missing_type_fields(node: &Node) -> Vec<Violation> {
 }
 
 /// The items of sets and map lists that repeat an earlier one.
-pub(super) fn duplicates(node: &Node) -> Vec<Violation> {
+pub(super) fn duplicates(node: &SchemaNode) -> Vec<SchemaViolation> {
     let mut violations = Vec::new();
     if node.new.is_unordered() {
         let mut seen = HashSet::new();

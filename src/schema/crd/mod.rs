@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::cel::{Budget, Typed};
 use crate::model::path::FieldPath;
 use keywords::Keywords;
-use node::Node;
+use node::SchemaNode;
 
 /// One version of a CustomResourceDefinition.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ pub(crate) struct Schema<'a> {
 
 /// One reason for the server to refuse an object, or one that could not be ruled out.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Violation {
+pub(crate) struct SchemaViolation {
     /// What differs or is wrong, as deep as can be told. It is `node` or lies inside it.
     pub(crate) path: FieldPath,
     /// Where the rule sits, in the new object.
@@ -73,10 +73,10 @@ impl<'a> Schema<'a> {
 
     /// Judges an update, or a create if there is no `old`. Both objects must be normalized. With `ratcheting`, as from
     /// Kubernetes 1.30, a value that has not changed is forgiven all but its transition rules.
-    pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, ratcheting: bool) -> Vec<Violation> {
+    pub(crate) fn validate(&self, new: &Value, old: Option<&Value>, ratcheting: bool) -> Vec<SchemaViolation> {
         let budget = Budget::new();
         let typed = |json| Typed { json, schema: self.root };
-        let root = Node::root(typed(new), old.map(typed), ratcheting);
+        let root = SchemaNode::root(typed(new), old.map(typed), ratcheting);
         if old.into_iter().chain([new]).any(|object| defaulting::weight(object) > defaulting::MAX_WEIGHT) {
             let message = format!("with its defaults the object takes more than {} MiB", defaulting::MAX_WEIGHT >> 20);
             return vec![root.violation(ViolationKind::Unevaluated, &FieldPath::default(), message)];
@@ -89,7 +89,7 @@ impl<'a> Schema<'a> {
         // The server lets an object that already has duplicates keep them and gain more, ratcheting or not.
         let duplicates = keywords::duplicates(&root);
         if !duplicates.is_empty()
-            && old.is_none_or(|old| keywords::duplicates(&Node::root(typed(old), None, false)).is_empty())
+            && old.is_none_or(|old| keywords::duplicates(&SchemaNode::root(typed(old), None, false)).is_empty())
         {
             violations.extend(duplicates);
         }

@@ -4,26 +4,26 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Violation, ViolationKind};
+use super::{SchemaViolation, ViolationKind};
 use crate::cel::Typed;
 use crate::model::path::{FieldPath, PathStep};
 
 /// A value of the new object. It borrows its parent, so a path is only built when there is something to report.
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub(super) struct SchemaNode<'a> {
     pub(super) new: Typed<'a>,
     pub(super) old: Option<Typed<'a>>,
-    parent: Option<(&'a Node<'a>, Place<'a>)>,
+    parent: Option<(&'a SchemaNode<'a>, SchemaPlace<'a>)>,
     ratcheting: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum SchemaPlace<'a> {
     Key(&'a str),
     Index { new: usize, old: usize },
 }
 
-impl<'a> Node<'a> {
+impl<'a> SchemaNode<'a> {
     pub(super) fn root(new: Typed<'a>, old: Option<Typed<'a>>, ratcheting: bool) -> Self {
         Self { new, old, parent: None, ratcheting }
     }
@@ -34,20 +34,20 @@ impl<'a> Node<'a> {
     }
 
     /// Visits each field or item that has a schema. Only the items of a map list correlate, by their keys.
-    pub(super) fn each_child(&self, mut visit: impl FnMut(&Node)) {
-        let mut child = |new: Typed, old: Option<Typed>, place: Place| {
+    pub(super) fn each_child(&self, mut visit: impl FnMut(&SchemaNode)) {
+        let mut child = |new: Typed, old: Option<Typed>, place: SchemaPlace| {
             if new.schema.is_object() {
-                visit(&Node { new, old, parent: Some((self, place)), ratcheting: self.ratcheting });
+                visit(&SchemaNode { new, old, parent: Some((self, place)), ratcheting: self.ratcheting });
             }
         };
         for (key, field) in self.new.fields() {
-            child(field, self.old.and_then(|old| old.field(key)), Place::Key(key));
+            child(field, self.old.and_then(|old| old.field(key)), SchemaPlace::Key(key));
         }
         let positions = self.old.map(positions).unwrap_or_default();
         for (index, item) in self.new.items().enumerate() {
             let twin = if positions.is_empty() { None } else { positions.get(&self.new.identity(item.json)).copied() };
             let old = self.old.zip(twin).and_then(|(old, twin)| old.item(twin));
-            child(item, old, Place::Index { new: index, old: twin.unwrap_or(index) });
+            child(item, old, SchemaPlace::Index { new: index, old: twin.unwrap_or(index) });
         }
     }
 
@@ -61,16 +61,16 @@ impl<'a> Node<'a> {
         self.old.map_or_else(|| parent.is_forgiven(), |old| unchanged(self.new, old))
     }
 
-    pub(super) fn violation(&self, kind: ViolationKind, inside: &FieldPath, message: String) -> Violation {
+    pub(super) fn violation(&self, kind: ViolationKind, inside: &FieldPath, message: String) -> SchemaViolation {
         let node = self.path(false);
-        Violation { path: node.join(inside), node, old_node: self.old.map(|_| self.path(true)), message, kind }
+        SchemaViolation { path: node.join(inside), node, old_node: self.old.map(|_| self.path(true)), message, kind }
     }
 
     fn path(&self, in_old: bool) -> FieldPath {
         self.parent.map_or_else(FieldPath::default, |(parent, place)| {
             parent.path(in_old).then(match place {
-                Place::Key(key) => PathStep::Key(key.to_owned()),
-                Place::Index { new, old } => PathStep::Index(if in_old { old } else { new }),
+                SchemaPlace::Key(key) => PathStep::Key(key.to_owned()),
+                SchemaPlace::Index { new, old } => PathStep::Index(if in_old { old } else { new }),
             })
         })
     }

@@ -11,7 +11,7 @@ fn crd(spec: &Value) -> Value {
     json!({"spec": {"versions": [{"name": "v1", "schema": {"openAPIV3Schema": root}, "subresources": {"status": {}}}]}})
 }
 
-fn violations(schema: &Value, old: Option<Value>, new: Value, ratcheting: bool) -> Vec<Violation> {
+fn violations(schema: &Value, old: Option<Value>, new: Value, ratcheting: bool) -> Vec<SchemaViolation> {
     let crd = crd(schema);
     let schema = Schema::of(&crd, "v1").unwrap();
     let normalized = |spec: Value| {
@@ -22,7 +22,7 @@ fn violations(schema: &Value, old: Option<Value>, new: Value, ratcheting: bool) 
     schema.validate(&normalized(new), old.map(normalized).as_ref(), ratcheting)
 }
 
-fn summary(violations: &[Violation]) -> Vec<String> {
+fn summary(violations: &[SchemaViolation]) -> Vec<String> {
     violations.iter().map(|violation| format!("{:?} {}", violation.kind, violation.path)).collect()
 }
 
@@ -130,7 +130,7 @@ fn items_of_a_map_list_correlate_by_key() {
     let old = json!([{"k": "a", "v": 1}, {"k": "b", "v": 2}]);
     let new = json!([{"k": "b", "v": 3}, {"k": "c", "v": 4}, {"k": "a", "v": 1}]);
     let path = |text: &str| text.parse::<FieldPath>().unwrap();
-    let expected = Violation {
+    let expected = SchemaViolation {
         path: path("spec[0].v"),
         node: path("spec[0].v"),
         old_node: Some(path("spec[1].v")),

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::node::Node;
-use super::{Violation, ViolationKind, blame};
-use crate::cel::{Budget, Fault, Rule, Unevaluated};
+use super::node::SchemaNode;
+use super::{SchemaViolation, ViolationKind, blame};
+use crate::cel::{Budget, CelRule, Fault, Unevaluated};
 use crate::model::path::FieldPath;
 
-pub(super) fn check(node: &Node, budget: &Budget, violations: &mut Vec<Violation>) {
+pub(super) fn check(node: &SchemaNode, budget: &Budget, violations: &mut Vec<SchemaViolation>) {
     if node.new.json.is_null() {
         return;
     }
@@ -16,7 +16,7 @@ pub(super) fn check(node: &Node, budget: &Budget, violations: &mut Vec<Violation
     node.each_child(|child| check(child, budget, violations));
 }
 
-fn run(entry: &Value, node: &Node, budget: &Budget) -> Option<Violation> {
+fn run(entry: &Value, node: &SchemaNode, budget: &Budget) -> Option<SchemaViolation> {
     let source = entry["rule"].as_str()?.trim();
     let optional = entry["optionalOldSelf"] == true;
     let old = node.old.filter(|old| !old.json.is_null());
@@ -25,7 +25,7 @@ fn run(entry: &Value, node: &Node, budget: &Budget) -> Option<Violation> {
         (is_transition || !node.is_forgiven())
             .then(|| node.violation(ViolationKind::Unevaluated, &FieldPath::default(), message))
     };
-    let rule = match Rule::parse(source) {
+    let rule = match CelRule::parse(source) {
         Ok(rule) => rule,
         Err(why) => return unevaluated(why, source.contains("oldSelf")),
     };

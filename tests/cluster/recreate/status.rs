@@ -74,7 +74,7 @@ fn a_kept_volume_a_backup_and_a_pin_are_listed_until_they_are_ended() {
 #[test]
 fn runs_that_cannot_be_listed_are_not_taken_for_none() {
     let shop = Shop::new("status-hidden");
-    let proxy = Proxy::in_front_of(&shop.sandbox.kubeconfig, |seen| match seen.path().ends_with("/secrets") {
+    let proxy = Proxy::start(shop.plane, |seen| match seen.path().ends_with("/secrets") {
         true => Fault::status(403, "secrets is forbidden"),
         false => Fault::None,
     });
@@ -111,7 +111,7 @@ fn status_0_waits_for_the_pods_that_were_stopped() {
 fn a_run_that_cannot_renew_its_lease_stops() {
     let shop = Shop::new("lease-lost");
     shop.apply(&settings("old", true).replace("{name: settings}", "{name: settings, finalizers: [example.com/hold]}"));
-    let proxy = Proxy::in_front_of(&shop.sandbox.kubeconfig, |seen| match seen.method == "PATCH" {
+    let proxy = Proxy::start(shop.plane, |seen| match seen.method == "PATCH" {
         true if seen.target.contains("/leases/") => Fault::status(403, "leases is forbidden"),
         _ => Fault::None,
     });

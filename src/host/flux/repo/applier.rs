@@ -4,14 +4,14 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::charts::Charts;
-use super::walk::{Address, Built, Node, Walk};
+use super::walk::{Address, Built, Node, RepoWalk};
 use crate::host::flux::chart::{self, Chart, Location};
 use crate::host::flux::installed::{ChartName, Installed, Prior};
 use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::release::{HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::template::Capabilities;
-use crate::host::flux::upgrade::{self, ChartInputs, Upgrade, find_live, find_values};
+use crate::host::flux::upgrade::{self, ChartInputs, FluxUpgrade, find_live, find_values};
 use crate::host::flux::values::{self, Source};
 use crate::host::flux::{request, uninstall};
 use crate::model::gitops;
@@ -23,45 +23,46 @@ pub(super) const REMOTE: &str = "it installs into another cluster (spec.kubeConf
 
 /// What applies manifests.
 #[derive(Clone, Copy)]
-pub(super) struct Applier<'a> {
+pub(super) struct FluxApplier<'a> {
     pub(super) id: &'a ObjectId,
-    pub(super) walk: &'a Walk<'a>,
-    pub(super) kind: Kind,
+    pub(super) walk: &'a RepoWalk<'a>,
+    pub(super) kind: ApplierKind,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum ApplierKind {
     /// With its place among the nodes.
     Kustomization(usize),
     HelmRelease(Address),
 }
 
 /// What rendering takes.
-pub(super) struct Renderer {
+pub(super) struct ApplierRenderer {
     pub(super) charts: Charts,
     pub(super) capabilities: Capabilities,
 }
 
 /// The Kustomizations in the order that they were found, then the HelmReleases by name.
-pub(super) fn all<'a>(walk: &'a Walk<'a>) -> Vec<Applier<'a>> {
-    let nodes = walk.nodes.iter().enumerate().map(|(at, node)| (&node.kustomization.id, Kind::Kustomization(at)));
+pub(super) fn all<'a>(walk: &'a RepoWalk<'a>) -> Vec<FluxApplier<'a>> {
+    let nodes =
+        walk.nodes.iter().enumerate().map(|(at, node)| (&node.kustomization.id, ApplierKind::Kustomization(at)));
     let releases =
-        walk.objects().filter(|(id, _)| gitops::is_helm_release(id)).map(|(id, at)| (id, Kind::HelmRelease(at)));
-    nodes.chain(releases).map(|(id, kind)| Applier { id, walk, kind }).collect()
+        walk.objects().filter(|(id, _)| gitops::is_helm_release(id)).map(|(id, at)| (id, ApplierKind::HelmRelease(at)));
+    nodes.chain(releases).map(|(id, kind)| FluxApplier { id, walk, kind }).collect()
 }
 
-impl<'a> Applier<'a> {
+impl<'a> FluxApplier<'a> {
     pub(super) fn object(&self) -> &'a Value {
         match self.kind {
-            Kind::Kustomization(at) => &self.walk.nodes[at].kustomization.object,
-            Kind::HelmRelease(address) => &self.walk.object(address).manifest.value,
+            ApplierKind::Kustomization(at) => &self.walk.nodes[at].kustomization.object,
+            ApplierKind::HelmRelease(address) => &self.walk.object(address).manifest.value,
         }
     }
 
     pub(super) fn address(&self) -> Option<Address> {
         match self.kind {
-            Kind::Kustomization(at) => self.walk.nodes[at].address,
-            Kind::HelmRelease(address) => Some(address),
+            ApplierKind::Kustomization(at) => self.walk.nodes[at].address,
+            ApplierKind::HelmRelease(address) => Some(address),
         }
     }
 
@@ -70,7 +71,7 @@ impl<'a> Applier<'a> {
     }
 
     /// The release that a HelmRelease asks for.
-    pub(super) fn installed(&self, renderer: &Renderer, session: &Session) -> Result<Installed> {
+    pub(super) fn installed(&self, renderer: &ApplierRenderer, session: &Session) -> Result<Installed> {
         let release = self.release()?;
         let mut installed = Installed::from_spec(&release);
         let chart = self.chart(&release).and_then(|wanted| renderer.charts.get(&wanted, self.walk, &session.live));
@@ -84,29 +85,29 @@ impl<'a> Applier<'a> {
     /// renders are compared, a HelmRelease with none is installed.
     pub(super) fn render(
         &self,
-        renderer: &Renderer,
+        renderer: &ApplierRenderer,
         base: Option<&Self>,
         blank: &Session,
-    ) -> Result<(Upgrade, Session)> {
+    ) -> Result<(FluxUpgrade, Session)> {
         match self.kind {
-            Kind::Kustomization(at) => {
+            ApplierKind::Kustomization(at) => {
                 let Node { kustomization, built, .. } = &self.walk.nodes[at];
                 let request = request::of_kustomization(blank.request(), kustomization, kustomization.prunes());
                 let mut session = blank.fork().serving(request);
                 let built = built.as_ref().map_err(|why| anyhow!("{why}"))?;
                 Ok((of_kustomization(kustomization, built, &mut session), session))
             }
-            Kind::HelmRelease(address) => self.render_release(address, renderer, base, blank),
+            ApplierKind::HelmRelease(address) => self.render_release(address, renderer, base, blank),
         }
     }
 
     fn render_release(
         &self,
         address: Address,
-        renderer: &Renderer,
+        renderer: &ApplierRenderer,
         base: Option<&Self>,
         blank: &Session,
-    ) -> Result<(Upgrade, Session)> {
+    ) -> Result<(FluxUpgrade, Session)> {
         let release = self.release()?;
         ensure!(!release.is_remote(), REMOTE);
         let session = &mut blank.fork().serving(request::of_upgrade(blank.request(), &release));
@@ -114,7 +115,7 @@ impl<'a> Applier<'a> {
         let substituted =
             sources.iter().filter_map(|source| self.walk.get(&source.id)).chain([self.walk.object(address)]);
         let secrets = Vec::from_iter(substituted.flat_map(|object| &object.secrets).chain(&sources));
-        let mut upgrade = Upgrade::of(&release, secrets.iter().copied(), session);
+        let mut upgrade = FluxUpgrade::of(&release, secrets.iter().copied(), session);
         let wanted = self.chart(&release)?;
         let chart = renderer.charts.get(&wanted, self.walk, &session.live)?;
         let mut earlier = None;
@@ -142,7 +143,7 @@ impl<'a> Applier<'a> {
         });
         let session = &mut with_record;
         if assumed == HelmAction::Upgrade && upgrade::next_action(&release, session) == HelmAction::Install {
-            upgrade = Upgrade::of(&release, secrets, session);
+            upgrade = FluxUpgrade::of(&release, secrets, session);
             rendered = upgrade.render(&release, inputs, HelmAction::Install, session);
         }
         rendered?;
@@ -170,7 +171,7 @@ impl<'a> Applier<'a> {
     }
 }
 
-fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut Session) -> Upgrade {
+fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut Session) -> FluxUpgrade {
     let mut secrets = Vec::from_iter(built.objects.iter().flat_map(|object| &object.secrets));
     secrets.sort_by_key(|source| &source.id);
     secrets.dedup_by_key(|source| &source.id);
@@ -179,7 +180,7 @@ fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut 
     // The controller applies CRDs and namespaces first.
     let mut objects = Vec::from_iter(&built.objects);
     objects.sort_by_key(|object| !object.stated.is_definition() && !object.stated.is("", "Namespace"));
-    Upgrade {
+    FluxUpgrade {
         manifests: objects.iter().map(|object| object.manifest.clone()).collect(),
         stated: objects.iter().map(|object| object.stated.clone()).collect(),
         stamps: kustomization.stamps(),
@@ -187,6 +188,6 @@ fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut 
         are_in_place: true,
         secrecy,
         doubts: built.doubts.clone(),
-        ..Upgrade::default()
+        ..FluxUpgrade::default()
     }
 }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::sources::Once;
 use super::tree::{Tree, normal};
-use super::walk::Walk;
+use super::walk::RepoWalk;
 use crate::host::flux::chart::{Chart, Location, Remote};
 use crate::host::flux::values::merge;
 use crate::input;
@@ -26,17 +26,17 @@ const ARCHIVE: &str = "chart.tgz";
 const DIGEST: &str = "digest";
 
 /// An error that several releases can share.
-type Shared<T> = Result<T, std::sync::Arc<anyhow::Error>>;
+type SharedResult<T> = Result<T, std::sync::Arc<anyhow::Error>>;
 
 /// The charts of a run.
 pub(super) struct Charts {
     /// For charts that may be others tomorrow.
     scratch: TempDir,
-    pulled: Once<Remote, Shared<PathBuf>>,
-    completed: Once<PathBuf, Shared<()>>,
+    pulled: Once<Remote, SharedResult<PathBuf>>,
+    completed: Once<PathBuf, SharedResult<()>>,
     /// What `helm repo list` gives.
     added: OnceLock<Value>,
-    updated: Once<String, Shared<String>>,
+    updated: Once<String, SharedResult<String>>,
 }
 
 impl Charts {
@@ -46,7 +46,7 @@ impl Charts {
     }
 
     /// The chart with the version and the default values that Flux gives it.
-    pub(super) fn get(&self, wanted: &Chart, walk: &Walk, live: &Live) -> Result<LocalChart> {
+    pub(super) fn get(&self, wanted: &Chart, walk: &RepoWalk, live: &Live) -> Result<LocalChart> {
         let (mut chart, digest, tree) = match &wanted.location {
             Location::Git { source, path } => {
                 let tree = walk.tree_of(source)?;
@@ -136,7 +136,7 @@ fn helm(words: &[&str]) -> Result<String> {
         .context(format!("helm {} {}", words[0], words[1]))
 }
 
-fn own<T>(shared: Shared<T>) -> Result<T> {
+fn own<T>(shared: SharedResult<T>) -> Result<T> {
     shared.map_err(|error| {
         error.downcast_ref::<MissingProgram>().map_or_else(|| anyhow!("{error:#}"), |missing| missing.clone().into())
     })
@@ -162,7 +162,7 @@ fn add_dependencies(folder: &Path) -> Result<()> {
 }
 
 /// Stands for all that a chart of a repository is made from: its files, its local dependencies and its values files.
-pub(super) fn fingerprint(chart: &Chart, walk: &Walk) -> Result<Vec<u8>> {
+pub(super) fn fingerprint(chart: &Chart, walk: &RepoWalk) -> Result<Vec<u8>> {
     let Location::Git { source, path } = &chart.location else { return Ok(Vec::new()) };
     let tree: &Tree = &*walk.tree_of(source)?;
     let mut paths = Vec::from_iter([path].into_iter().chain(&chart.values_files).map(|file| normal(Path::new(file))));

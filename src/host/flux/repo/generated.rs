@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::tree::{self, Tree};
-use super::walk::Walk;
+use super::walk::RepoWalk;
 use crate::host::flux::kustomization::source_id;
 use crate::model::object::{ObjectId, items, text};
 use crate::render::chart::copy_folder;
@@ -30,7 +30,7 @@ fn is_pattern(path: &str) -> bool {
     path.contains(['*', '?', '[', '{'])
 }
 
-pub(super) fn tree(artifact: &ObjectId, walk: &Walk) -> Result<Tree> {
+pub(super) fn tree(artifact: &ObjectId, walk: &RepoWalk) -> Result<Tree> {
     let generators = walk.objects().filter(|(id, _)| is_generator(id) && id.namespace == artifact.namespace);
     let mut generators = generators.map(|(_, at)| &walk.object(at).manifest.value);
     let (generator, spec) = generators

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::applier::{Applier, Kind, Renderer};
+use super::applier::{ApplierKind, ApplierRenderer, FluxApplier};
 use super::build::Patches;
-use super::walk::Walk;
+use super::walk::RepoWalk;
 use super::{late, reason, side_by_side};
 use crate::host::flux::change::Change;
 use crate::host::flux::installed::Prior;
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::plan::{Plan, refuse_pin};
+use crate::host::flux::plan::{PatchPlan, refuse_pin};
 use crate::host::flux::pruned::{self, Past};
 use crate::host::flux::request;
-use crate::host::flux::upgrade::{Patching, Upgrade, Verdicts, request_after_record};
+use crate::host::flux::upgrade::{FluxUpgrade, Patching, Verdicts, request_after_record};
 use crate::judge::CheckError;
 use crate::manifest::Manifest;
 use crate::model::lookup::Lookup;
@@ -31,8 +31,8 @@ use crate::session::Session;
 const MAX_JUDGED: usize = 32;
 
 /// What became of one applier.
-pub(super) struct Judged<'a> {
-    pub(super) applier: Applier<'a>,
+pub(super) struct JudgedApplier<'a> {
+    pub(super) applier: FluxApplier<'a>,
     /// The error says why it could not be checked.
     pub(super) result: Result<Verdicts, String>,
 }
@@ -40,19 +40,19 @@ pub(super) struct Judged<'a> {
 /// A run over one walk.
 pub(super) struct Judge<'a> {
     pub(super) session: &'a Session,
-    pub(super) renderer: Renderer,
+    pub(super) renderer: ApplierRenderer,
     /// The appliers before the change, under `--base`.
-    pub(super) base: BTreeMap<&'a ObjectId, Applier<'a>>,
+    pub(super) base: BTreeMap<&'a ObjectId, FluxApplier<'a>>,
     pub(super) patching: Patching,
 }
 
 /// An applier's manifests with the session that is aimed at it, or why it has none.
-type Rendered = Result<(Arc<Upgrade>, Session), String>;
+type RenderedApplier = Result<(Arc<FluxUpgrade>, Session), String>;
 
 impl<'a> Judge<'a> {
     /// `known` has the CRDs that Kustomizations apply.
-    pub(super) fn all(&self, appliers: &[Applier<'a>], known: &[&Value]) -> Result<Vec<Judged<'a>>> {
-        let judge = |at: usize, rendered: Rendered| {
+    pub(super) fn all(&self, appliers: &[FluxApplier<'a>], known: &[&Value]) -> Result<Vec<JudgedApplier<'a>>> {
+        let judge = |at: usize, rendered: RenderedApplier| {
             let applier = appliers[at];
             let result = match rendered {
                 Err(why) => Err(applier.walk.tree.shown(&why)),
@@ -64,9 +64,9 @@ impl<'a> Judge<'a> {
                     Ok(verdicts) => Ok(verdicts),
                 },
             };
-            Ok(Judged { applier, result })
+            Ok(JudgedApplier { applier, result })
         };
-        let render = |hand_over: &(dyn Fn(usize, Rendered) + Sync)| self.render_all(appliers, known, hand_over);
+        let render = |hand_over: &(dyn Fn(usize, RenderedApplier) + Sync)| self.render_all(appliers, known, hand_over);
         parallel::map_fed(MAX_JUDGED, appliers.len(), judge, render)?.into_iter().collect()
     }
 
@@ -74,11 +74,11 @@ impl<'a> Judge<'a> {
     /// of them may bring its CRD.
     fn render_all(
         &self,
-        appliers: &[Applier<'a>],
+        appliers: &[FluxApplier<'a>],
         known: &[&Value],
-        hand_over: &(dyn Fn(usize, Rendered) + Sync),
+        hand_over: &(dyn Fn(usize, RenderedApplier) + Sync),
     ) -> Result<()> {
-        let render = |&(at, applier): &(usize, &Applier<'a>)| {
+        let render = |&(at, applier): &(usize, &FluxApplier<'a>)| {
             let (upgrade, session) = match self.render(applier) {
                 Ok((upgrade, session)) => (Arc::new(upgrade), session),
                 Err(error) => return reason(error).map(|why| hand_over(at, Err(why))).map(|()| None),
@@ -108,13 +108,13 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    fn render(&self, applier: &Applier<'a>) -> Result<(Upgrade, Session)> {
+    fn render(&self, applier: &FluxApplier<'a>) -> Result<(FluxUpgrade, Session)> {
         let base = self.base.get(applier.id);
         let (mut upgrade, session) = applier.render(&self.renderer, base, self.session)?;
         upgrade.patching = self.patching;
         let request = request::after(session.request(), namespaces_for(&upgrade, applier.walk));
         let mut session = session.serving(request);
-        if let (Some(base), Kind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
+        if let (Some(base), ApplierKind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
             (base, applier.kind, &upgrade.prior)
         {
             upgrade.prior = Prior::Present(base.installed(&self.renderer, &session).context("before the change")?);
@@ -135,15 +135,15 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    fn judge(&self, applier: &Applier<'a>, upgrade: &Upgrade, session: &mut Session) -> Result<Verdicts> {
+    fn judge(&self, applier: &FluxApplier<'a>, upgrade: &FluxUpgrade, session: &mut Session) -> Result<Verdicts> {
         session.restart_clock();
         let past = Past { blank: self.session, recall: &|id, session| self.recall(id, session) };
         match applier.kind {
-            Kind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
-            Kind::HelmRelease(_) if self.patching == Patching::Off => {
+            ApplierKind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
+            ApplierKind::HelmRelease(_) if self.patching == Patching::Off => {
                 upgrade.judge_only(&request_after_record(&applier.release()?, session), session)
             }
-            Kind::HelmRelease(_) => {
+            ApplierKind::HelmRelease(_) => {
                 let release = &applier.release()?;
                 let base = self.base.values().next().map(|applier| applier.walk);
                 let was_applied = &|id: &ObjectId| base.is_some_and(|walk| walk.get(id).is_some());
@@ -154,9 +154,9 @@ impl<'a> Judge<'a> {
 
     fn judge_kustomization(
         &self,
-        applier: &Applier<'a>,
+        applier: &FluxApplier<'a>,
         at: usize,
-        upgrade: &Upgrade,
+        upgrade: &FluxUpgrade,
         session: &mut Session,
         past: &Past,
     ) -> Result<Verdicts> {
@@ -164,7 +164,7 @@ impl<'a> Judge<'a> {
         let live = pruned::find_kustomization(applier.id, session);
         let released = match &live {
             Lookup::Present(object) => Some(object),
-            Lookup::Absent | Lookup::Unknown(_) => self.base.get(applier.id).map(Applier::object),
+            Lookup::Absent | Lookup::Unknown(_) => self.base.get(applier.id).map(FluxApplier::object),
         };
         let released = released.map(|object| Kustomization { id: applier.id.clone(), object: object.clone() });
         let stops_pruning = !node.kustomization.prunes() && released.as_ref().is_some_and(Kustomization::prunes);
@@ -200,7 +200,7 @@ impl<'a> Judge<'a> {
 }
 
 /// The namespaces that the manifests name and that some Kustomization applies. Flux retries until they are there.
-fn namespaces_for(upgrade: &Upgrade, walk: &Walk) -> Vec<Value> {
+fn namespaces_for(upgrade: &FluxUpgrade, walk: &RepoWalk) -> Vec<Value> {
     let names = BTreeSet::from_iter(upgrade.manifests.iter().filter_map(|manifest| namespace(&manifest.value)));
     let applied = names.into_iter().filter_map(|name| walk.get(&ObjectId::new("", "Namespace", None, name)));
     applied.map(|object| object.manifest.value.clone()).collect()
@@ -209,12 +209,12 @@ fn namespaces_for(upgrade: &Upgrade, walk: &Walk) -> Vec<Value> {
 /// `spec.patches` run before the kustomization's own labels, images and names, and before substitution. So the
 /// pins are built, and taken back unless the result is what was judged.
 fn prove(
-    applier: &Applier,
+    applier: &FluxApplier,
     at: usize,
-    upgrade: &Upgrade,
+    upgrade: &FluxUpgrade,
     judged: &[Manifest],
     outcome: &mut Outcome,
-    plan: &mut Plan,
+    plan: &mut PatchPlan,
 ) -> Result<()> {
     let node = &applier.walk.nodes[at];
     let Some(built) = node.built.as_ref().ok() else { return Ok(()) };
@@ -252,7 +252,7 @@ fn prove(
             .iter_mut()
             .filter(|judged| judged.action == Action::Pin)
             .for_each(|judged| refuse_pin(judged, why.clone()));
-        *plan = Plan::default();
+        *plan = PatchPlan::default();
     }
     Ok(())
 }

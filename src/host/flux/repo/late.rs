@@ -4,10 +4,10 @@
 use serde_json::Value;
 
 use super::sharing::Sharing;
-use super::walk::{Built, Walk};
+use super::walk::{Built, RepoWalk};
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::plan::{State, refuse_pin};
+use crate::host::flux::plan::{PatchState, refuse_pin};
 use crate::host::flux::upgrade::Verdicts;
 use crate::live::Live;
 use crate::model::gitops;
@@ -26,7 +26,7 @@ pub(super) fn explain_pruning(next: &Kustomization, outcome: &mut Outcome) {
 /// Under `force`, an object is replaced if its pin is late. Each such pin goes into the folder's own
 /// `kustomization.yaml`, which arrives with the change, or is refused. `released` is the Kustomization before the change.
 pub(super) fn hold_forced_pins(
-    walk: &Walk,
+    walk: &RepoWalk,
     next: &Kustomization,
     built: &Built,
     released: Option<&Kustomization>,
@@ -49,7 +49,7 @@ pub(super) fn hold_forced_pins(
         let Some((place, pin)) = plan.pin_of(&object.id) else { continue };
         let is_released = match &released_pins {
             Some(pins) => pins.iter().any(|released| released.keeps_like(pin)),
-            None => plan.states[place].1 == State::Current,
+            None => plan.states[place].1 == PatchState::Current,
         };
         if is_released || built.overlay_pins.iter().any(|known| known.has_target_of(pin)) {
             continue;
@@ -57,8 +57,8 @@ pub(super) fn hold_forced_pins(
         let is_private = || built.place.overlay().is_some_and(|file| Sharing::of(walk).is_private(&file, &built.place));
         if *has_overlay.get_or_insert_with(is_private) {
             plan.in_folder.push(pin.clone());
-            if plan.states[place].1 == State::Current {
-                plan.states[place].1 = State::Stale;
+            if plan.states[place].1 == PatchState::Current {
+                plan.states[place].1 = PatchState::Stale;
             }
         } else {
             let why = format!(

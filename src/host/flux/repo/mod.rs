@@ -22,7 +22,7 @@ use std::thread;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::report::Report;
+use super::report::FluxReport;
 use super::{FluxFlags, open_session, reason, replace, request, upgrade};
 use crate::console;
 use crate::host::flux::carrier::Holder;
@@ -32,7 +32,7 @@ use crate::model::{gitops, parallel};
 use crate::policy::OnError;
 use crate::run::GivenFlags;
 use crate::session::StandIn;
-use applier::{Applier, Renderer};
+use applier::{ApplierRenderer, FluxApplier};
 use build::Patches;
 use charts::Charts;
 use judge::Judge;
@@ -40,7 +40,7 @@ use sources::Repositories;
 use summary::Summary;
 use touched::{Comparison, Touch};
 use tree::Tree;
-use walk::Walk;
+use walk::RepoWalk;
 use write::Writer;
 
 pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path) -> Result<u8> {
@@ -63,7 +63,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
     let started = connected.and_then(|()| {
         thread::scope(|scope| {
             let asked = scope.spawn(|| Capabilities::of(&session, true, &flags.api_versions));
-            let walk = Walk::new(tree.clone(), &folder, &repositories, &session, Patches::Only(&[]));
+            let walk = RepoWalk::new(tree.clone(), &folder, &repositories, &session, Patches::Only(&[]));
             asked.join().unwrap_or_else(|panic| resume_unwind(panic)).map(|capabilities| (capabilities, walk))
         })
     });
@@ -83,7 +83,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
         .transpose()?;
     let base = base.filter(|tree| tree.locate(&folder).is_dir());
     let base = base
-        .map(|tree| Walk::new(tree.into(), &folder, &repositories, &session, Patches::Only(&[])))
+        .map(|tree| RepoWalk::new(tree.into(), &folder, &repositories, &session, Patches::Only(&[])))
         .transpose()
         .context("--base")?;
     let definitions =
@@ -92,7 +92,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
     definitions.iter().for_each(|definition| capabilities.expect(definition));
     let judge = Judge {
         session: &session,
-        renderer: Renderer { charts: Charts::new()?, capabilities },
+        renderer: ApplierRenderer { charts: Charts::new()?, capabilities },
         base: base.iter().flat_map(applier::all).map(|applier| (applier.id, applier)).collect(),
         patching: flags.patching(),
     };
@@ -128,11 +128,11 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
     }
     let Summary { outcome, plan, commands, applied } =
         Summary::of(&walk, &judged, &unfollowed, session.request(), flags);
-    let report = Report::new(&outcome, &plan, commands, flags).of_repository(applied);
+    let report = FluxReport::new(&outcome, &plan, commands, flags).of_repository(applied);
     let mut changed = Default::default();
     if flags.in_place && outcome.exit_code() == 0 && plan.changes_file() {
         let writer = Writer::place(&walk, &judged).context("no pin was written")?;
-        let after = Walk::new(tree, &folder, &repositories, &session, Patches::Committed);
+        let after = RepoWalk::new(tree, &folder, &repositories, &session, Patches::Committed);
         after.and_then(|after| writer.verify(&after, &judged)).context("no pin was written, since with the pins")?;
         changed = writer.changed;
     }
@@ -145,12 +145,12 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
 }
 
 /// Those that `--name` names.
-fn choose<'a>(mut all: Vec<Applier<'a>>, flags: &FluxFlags) -> Result<Vec<Applier<'a>>> {
+fn choose<'a>(mut all: Vec<FluxApplier<'a>>, flags: &FluxFlags) -> Result<Vec<FluxApplier<'a>>> {
     let Some(name) = &flags.name else {
         ensure!(!flags.manifests, "with --repo, --manifests needs --name");
         return Ok(all);
     };
-    all.retain(|Applier { id, .. }| {
+    all.retain(|FluxApplier { id, .. }| {
         let full = format!("{}/{}", id.namespace.as_deref().unwrap_or_default(), id.name);
         name.eq_ignore_ascii_case(&format!("{}/{full}", id.kind))
             || (gitops::is_helm_release(id) && [&full, &id.name].contains(&name))

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use super::build::Place;
 use super::generated;
 use super::tree::{self, Tree, normal};
-use super::walk::Walk;
+use super::walk::RepoWalk;
 use crate::host::flux::kustomization::Kustomization;
 use crate::manifest;
 use crate::model::gitops;
@@ -26,7 +26,7 @@ pub(super) struct Sharing {
 }
 
 impl Sharing {
-    pub(super) fn of(walk: &Walk) -> Self {
+    pub(super) fn of(walk: &RepoWalk) -> Self {
         let tree = &walk.tree;
         let own = read_by_each(walk);
 
@@ -69,7 +69,7 @@ impl Sharing {
 }
 
 /// The files and folders of the repository that each Kustomization of a walk reads.
-pub(super) fn read_by_each(walk: &Walk) -> Vec<BTreeSet<PathBuf>> {
+pub(super) fn read_by_each(walk: &RepoWalk) -> Vec<BTreeSet<PathBuf>> {
     let mut all = Vec::new();
     for node in &walk.nodes {
         if let Ok(built) = &node.built

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::applier::{Applier, Kind};
-use super::judge::Judged;
+use super::applier::{ApplierKind, FluxApplier};
+use super::judge::JudgedApplier;
 use super::name_of;
-use super::walk::Walk;
+use super::walk::RepoWalk;
 use crate::check;
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::plan::Plan;
-use crate::host::flux::recreation::{self, Recreation};
+use crate::host::flux::plan::PatchPlan;
+use crate::host::flux::recreation::{self, RecreationSteps};
 use crate::host::flux::upgrade::Verdicts;
 use crate::host::flux::{FluxFlags, report};
 use crate::model::object::ObjectId;
@@ -23,7 +23,7 @@ use crate::run::Request;
 #[derive(Default)]
 pub(super) struct Summary {
     pub(super) outcome: Outcome,
-    pub(super) plan: Plan,
+    pub(super) plan: PatchPlan,
     pub(super) commands: Vec<String>,
     /// For the JSON report.
     pub(super) applied: Vec<Value>,
@@ -32,9 +32,9 @@ pub(super) struct Summary {
 impl Summary {
     /// `untouched` has the appliers that the change leaves alone and that cannot be followed, each with the reason.
     pub(super) fn of(
-        walk: &Walk,
-        judged: &[Judged],
-        untouched: &[(Applier, String)],
+        walk: &RepoWalk,
+        judged: &[JudgedApplier],
+        untouched: &[(FluxApplier, String)],
         run: &Request,
         flags: &FluxFlags,
     ) -> Self {
@@ -45,7 +45,7 @@ impl Summary {
             .extend(walk.nodes.iter().flat_map(|node| &node.built).flat_map(|built| built.faults.iter().cloned()));
         report::refuse_outdated_pins(&mut all.outcome, &all.plan, flags.checks());
         let mut recreations = Vec::new();
-        for Judged { applier, result } in judged {
+        for JudgedApplier { applier, result } in judged {
             match result {
                 Ok(verdicts) => recreations.push(all.add(applier, verdicts, flags)),
                 Err(why) => all.add_unfollowed(applier, why, true, run),
@@ -60,7 +60,7 @@ impl Summary {
         all
     }
 
-    fn add(&mut self, applier: &Applier, verdicts: &Verdicts, flags: &FluxFlags) -> Recreation {
+    fn add(&mut self, applier: &FluxApplier, verdicts: &Verdicts, flags: &FluxFlags) -> RecreationSteps {
         let mut outcome = verdicts.outcome.clone();
         let recreated = report::abort_what_stalls(&mut outcome, &verdicts.plan, flags.checks());
         let mut entry = entry(applier, None);
@@ -71,7 +71,7 @@ impl Summary {
         self.outcome.adopt_notes(&outcome);
         self.outcome.consented.append(&mut outcome.consented);
         let Outcome { mut objects, removed, .. } = outcome;
-        if matches!(applier.kind, Kind::HelmRelease(_)) {
+        if matches!(applier.kind, ApplierKind::HelmRelease(_)) {
             for object in &mut objects {
                 object.file = file_of(applier);
                 object.source = match object.source.take() {
@@ -89,7 +89,7 @@ impl Summary {
         recreation_of(applier, recreated)
     }
 
-    fn add_unfollowed(&mut self, applier: &Applier, why: &str, is_touched: bool, run: &Request) {
+    fn add_unfollowed(&mut self, applier: &FluxApplier, why: &str, is_touched: bool, run: &Request) {
         self.applied.push(entry(applier, Some(why)));
         let reason = format!("What it applies is not known: {}.", why.trim_end_matches('.'));
         let mut object = report::entry_of(applier.id, applier.object(), "not-followed", reason);
@@ -121,22 +121,22 @@ impl Summary {
     }
 }
 
-fn file_of(applier: &Applier) -> Option<String> {
+fn file_of(applier: &FluxApplier) -> Option<String> {
     applier.walk.object(applier.address()?).manifest.source.clone()
 }
 
 /// An item of the JSON report's `flux.applied`.
-fn entry(applier: &Applier, unchecked: Option<&str>) -> Value {
+fn entry(applier: &FluxApplier, unchecked: Option<&str>) -> Value {
     let id = applier.id;
     json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "file": file_of(applier), "unchecked": unchecked})
 }
 
-fn recreation_of(applier: &Applier, objects: Vec<ObjectId>) -> Recreation {
+fn recreation_of(applier: &FluxApplier, objects: Vec<ObjectId>) -> RecreationSteps {
     match (applier.kind, applier.release()) {
-        (Kind::HelmRelease(_), Ok(release)) => Recreation::of(&release, objects),
+        (ApplierKind::HelmRelease(_), Ok(release)) => RecreationSteps::of(&release, objects),
         _ => {
             let kustomization = Kustomization { id: applier.id.clone(), object: applier.object().clone() };
-            Recreation::of_kustomization(&kustomization, objects)
+            RecreationSteps::of_kustomization(&kustomization, objects)
         }
     }
 }

@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::applier::{Applier, Kind};
+use super::applier::{ApplierKind, FluxApplier};
 use super::sharing;
 use super::tree::{is_yaml, normal};
-use super::walk::{Built, Walk};
+use super::walk::{Built, RepoWalk};
 use super::{charts, generated};
 use crate::host::flux::chart::{self, Location};
 use crate::host::flux::kustomization::Kustomization;
@@ -29,22 +29,22 @@ pub(super) enum Touch {
 
 /// A repository before and after a change.
 pub(super) struct Comparison<'a> {
-    walks: [&'a Walk<'a>; 2],
+    walks: [&'a RepoWalk<'a>; 2],
     session: &'a Session,
     changed: OnceLock<BTreeSet<PathBuf>>,
 }
 
 impl<'a> Comparison<'a> {
-    pub(super) fn new(base: &'a Walk<'a>, head: &'a Walk<'a>, session: &'a Session) -> Self {
+    pub(super) fn new(base: &'a RepoWalk<'a>, head: &'a RepoWalk<'a>, session: &'a Session) -> Self {
         Self { walks: [base, head], session, changed: OnceLock::new() }
     }
 
-    pub(super) fn touch(&self, base: &Applier, head: &Applier) -> Touch {
+    pub(super) fn touch(&self, base: &FluxApplier, head: &FluxApplier) -> Touch {
         if base.object()["spec"] != head.object()["spec"] {
             return Touch::Touched;
         }
         match (base.kind, head.kind) {
-            (Kind::Kustomization(before), Kind::Kustomization(after)) => {
+            (ApplierKind::Kustomization(before), ApplierKind::Kustomization(after)) => {
                 let node = &head.walk.nodes[after];
                 match (&base.walk.nodes[before].built, &node.built) {
                     (Ok(before), Ok(after)) if builds_alike(before, after) => Touch::Untouched,
@@ -60,7 +60,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// The spec of `release` is the same on both sides.
-    fn touch_release(&self, release: &HelmRelease, base: &Applier, head: &Applier) -> Touch {
+    fn touch_release(&self, release: &HelmRelease, base: &FluxApplier, head: &FluxApplier) -> Touch {
         let sources = head.sources(release, self.session).unwrap_or_default();
         if sources.iter().any(|source| self.differs(&source.id)) {
             return Touch::Touched;

@@ -14,7 +14,7 @@ use super::{generated, reason, side_by_side};
 use crate::host::flux::carrier::{Holder, is_carrier};
 use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::patch::Patch;
-use crate::host::flux::plan::State;
+use crate::host::flux::plan::PatchState;
 use crate::host::flux::upgrade::{concern_of_unread, find_live};
 use crate::host::flux::values::Source;
 use crate::host::flux::variables::Variables;
@@ -28,7 +28,7 @@ use crate::session::Session;
 /// A path made from variables can lead to new Kustomizations without end.
 const MAX_KUSTOMIZATIONS: usize = 2000;
 
-/// A Kustomization's place in [`Walk::nodes`], and an object's place in that.
+/// A Kustomization's place in [`RepoWalk::nodes`], and an object's place in that.
 pub(super) type Address = (usize, usize);
 
 /// One Kustomization. The first is that of the cluster's folder.
@@ -49,12 +49,12 @@ pub(super) struct Built {
     /// Those of the pins that the folder's own `kustomization.yaml` has.
     pub(super) overlay_pins: Vec<Patch>,
     /// The objects whose carrier has no target any more, or would fail the build.
-    pub(super) faults: Vec<(ObjectId, State)>,
+    pub(super) faults: Vec<(ObjectId, PatchState)>,
     pub(super) doubts: Vec<(Concern, String)>,
 }
 
 /// All that a cluster's folder leads to.
-pub(super) struct Walk<'a> {
+pub(super) struct RepoWalk<'a> {
     pub(super) tree: Arc<Tree>,
     pub(super) nodes: Vec<Node>,
     index: BTreeMap<ObjectId, Address>,
@@ -66,9 +66,9 @@ pub(super) struct Walk<'a> {
 }
 
 /// A Kustomization that kustomize has built, and that awaits its variables.
-type Pending = (usize, Place, Output);
+type PendingKustomization = (usize, Place, Output);
 
-impl<'a> Walk<'a> {
+impl<'a> RepoWalk<'a> {
     pub(super) fn new(
         tree: Arc<Tree>,
         folder: &Path,
@@ -125,14 +125,15 @@ impl<'a> Walk<'a> {
     }
 
     /// A Kustomization waits for the sources and variables that others apply, as it would in the cluster.
-    fn follow(&mut self, mut pending: Vec<Pending>) -> Result<()> {
+    fn follow(&mut self, mut pending: Vec<PendingKustomization>) -> Result<()> {
         let (mut queued, mut seen) = (Vec::new(), self.nodes.len());
         while !pending.is_empty() || !queued.is_empty() {
             let has = |id: &ObjectId| *id == *self.home.id() || self.index.contains_key(id);
             let mut ready =
                 Vec::from_iter(queued.extract_if(.., |at: &mut usize| has(&self.nodes[*at].kustomization.source())));
-            let is_set =
-                |(at, ..): &mut Pending| self.nodes[*at].kustomization.substitute_from().all(|(id, _)| has(&id));
+            let is_set = |(at, ..): &mut PendingKustomization| {
+                self.nodes[*at].kustomization.substitute_from().all(|(id, _)| has(&id))
+            };
             let mut set = Vec::from_iter(pending.extract_if(.., is_set));
             if ready.is_empty() && set.is_empty() {
                 if pending.is_empty() { ready.append(&mut queued) } else { set.push(pending.remove(0)) }
@@ -190,9 +191,9 @@ impl<'a> Walk<'a> {
                 match target.and_then(|object| Some((Holder::of(&object.stated)?, &mut object.manifest.value))) {
                     Some((holder, value)) => {
                         let fits = holder.unload(carrier, value);
-                        faults.extend((!fits).then(|| (ObjectId::of(value), State::Stale)));
+                        faults.extend((!fits).then(|| (ObjectId::of(value), PatchState::Stale)));
                     }
-                    None => faults.push((carrier.object(), State::Needless)),
+                    None => faults.push((carrier.object(), PatchState::Needless)),
                 }
             }
         }

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::applier::Kind;
+use super::applier::ApplierKind;
 use super::build::Object;
-use super::judge::Judged;
+use super::judge::JudgedApplier;
 use super::sharing::Sharing;
-use super::walk::{Address, Built, Walk};
+use super::walk::{Address, Built, RepoWalk};
 use super::{name_of, without_patches};
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::entry;
@@ -27,7 +27,7 @@ use crate::resolve::record;
 
 /// Edits the private copy of the repository.
 pub(super) struct Writer<'a> {
-    walk: &'a Walk<'a>,
+    walk: &'a RepoWalk<'a>,
     sharing: Sharing,
     /// The patches that each HelmRelease and Kustomization is to have. One that is not here keeps its own.
     wanted: BTreeMap<Address, Vec<Patch>>,
@@ -36,15 +36,15 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn place(walk: &'a Walk<'a>, judged: &[Judged]) -> Result<Self> {
+    pub(super) fn place(walk: &'a RepoWalk<'a>, judged: &[JudgedApplier]) -> Result<Self> {
         let mut writer = Self { walk, sharing: Sharing::of(walk), wanted: BTreeMap::new(), changed: BTreeMap::new() };
         let mut pins = BTreeMap::new();
         for (kind, verdicts) in
             judged.iter().filter_map(|result| Some((result.applier.kind, result.result.as_ref().ok()?)))
         {
             match kind {
-                Kind::Kustomization(at) => drop(pins.insert(at, &verdicts.plan)),
-                Kind::HelmRelease(address) => drop(writer.wanted.insert(address, verdicts.plan.patches.clone())),
+                ApplierKind::Kustomization(at) => drop(pins.insert(at, &verdicts.plan)),
+                ApplierKind::HelmRelease(address) => drop(writer.wanted.insert(address, verdicts.plan.patches.clone())),
             }
         }
         // A Kustomization comes after the one that applies it.
@@ -131,8 +131,8 @@ impl<'a> Writer<'a> {
     }
 
     /// Compares what kustomize builds from the edited files with what was judged.
-    pub(super) fn verify(&self, after: &Walk, judged: &[Judged]) -> Result<()> {
-        let pinned = judged.iter().filter(|result| matches!(result.applier.kind, Kind::Kustomization(_)));
+    pub(super) fn verify(&self, after: &RepoWalk, judged: &[JudgedApplier]) -> Result<()> {
+        let pinned = judged.iter().filter(|result| matches!(result.applier.kind, ApplierKind::Kustomization(_)));
         let pinned =
             pinned.flat_map(|judged| judged.result.iter().flat_map(|result| result.outcome.with_action(Action::Pin)));
         let pinned = BTreeMap::from_iter(pinned.filter_map(|pin| Some((&pin.id, pin.edited.as_ref()?))));
