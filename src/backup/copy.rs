@@ -1,4 +1,4 @@
-//! The copy of an unfinished backup in the cluster, from which any machine can go on. It is a Secret, like Helm's record.
+//! The copy of an unfinished backup, in a Secret of the cluster, from which any machine can go on.
 
 use std::io::{Read, Write as _};
 use std::path::Path;

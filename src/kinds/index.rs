@@ -10,7 +10,9 @@ use crate::model::lookup::List;
 
 /// The kinds that are searched for selectors of pods. Other kinds count where the manifests have them.
 pub(crate) const SELECTING: [(&str, &str); 3] =
-    [("v1", "Service"), ("policy/v1", "PodDisruptionBudget"), ("networking.k8s.io/v1", "NetworkPolicy")];
+    [("v1", "Service"), ("policy/v1", "PodDisruptionBudget"), NETWORK_POLICY];
+/// The one of those whose selectors can reach into another namespace.
+pub(crate) const NETWORK_POLICY: (&str, &str) = ("networking.k8s.io/v1", "NetworkPolicy");
 
 /// Finds the entries of a list by their labels.
 #[derive(Default)]

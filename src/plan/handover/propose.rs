@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::bridge::{Bridge, Passing, pod_selectors};
+use super::bridge::{Bridge, Passing, PodSelector, pod_selectors};
 use super::{HandedWorkload, Handover};
-use crate::kinds::index::{LabelIndex, Labelled, SELECTING};
+use crate::kinds::index::{LabelIndex, Labelled, NETWORK_POLICY, SELECTING};
+use crate::kinds::selectors::Scope;
 use crate::kinds::workload::{self, pod_labels};
 use crate::kinds::{Family, pod, stateful_set};
 use crate::live::server::Verb;
@@ -156,7 +157,8 @@ impl Surroundings {
                 }
             }
         }
-        // Other kinds, and other namespaces, count where the manifests have them.
+        around.selecting.extend(policies_elsewhere(facts, &relabelled)?);
+        // Other kinds count where the manifests have them, as do other namespaces for a user who cannot list them all.
         let mut listed = BTreeSet::from_iter(around.selecting.iter().map(ObjectId::of));
         for manifest in stream {
             let id = ObjectId::of(manifest);
@@ -285,6 +287,31 @@ impl Surroundings {
         let bridge = Bridge::new(object, wanted.unwrap_or(&Value::Null), &workloads, picks_others)?;
         Some(Bridge { workloads: picked.to_vec(), ..bridge })
     }
+}
+
+/// The network policies of other namespaces that have a peer in one of these, each with a workload that is there.
+fn policies_elsewhere(facts: &Facts, homes: &BTreeMap<Option<String>, ObjectId>) -> Result<Vec<Value>> {
+    if homes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (api_version, kind) = NETWORK_POLICY;
+    let List::Known(policies) = facts.list(api_version, kind, None)? else { return Ok(Vec::new()) };
+    let mut others =
+        Vec::from_iter(policies.iter().filter(|policy| !homes.contains_key(&ObjectId::of(policy).namespace)));
+    let mut found = Vec::new();
+    for (home, workload) in homes {
+        if others.is_empty() {
+            break;
+        }
+        let id = ObjectId::new("", "Namespace", None, home.as_deref().unwrap_or_default());
+        let namespace_labels = facts.get("v1", &id)?.present().map(|namespace| labels(&namespace));
+        let reaches = |peer: &PodSelector| match (&peer.scope, &namespace_labels) {
+            (Scope::Labelled { selector, .. }, Some(labels)) => selector.selects(labels),
+            (scope, _) => scope.reaches(workload),
+        };
+        found.extend(others.extract_if(.., |policy| pod_selectors(policy).iter().any(reaches)).cloned());
+    }
+    Ok(found)
 }
 
 /// The places of the workloads whose bridge the server would refuse.

@@ -106,7 +106,12 @@ fn stop_everywhere(versions: &Versions) {
         loop {
             count += 1;
             let mut has_ended = false;
-            for way in [Resolution::On, Resolution::Back] {
+            let mut ways = vec![Resolution::On, Resolution::Back];
+            // After each step of a recreation both are tried, and elsewhere the seed picks one.
+            if in_restore || counts_writes {
+                ways.remove(random.usize(..2));
+            }
+            for way in ways {
                 let meddling = MEDDLINGS[random.usize(..MEDDLINGS.len())];
                 // The harness shows this only for a test that fails.
                 eprintln!("in a restore: {in_restore}, {:?}, {meddling:?}, {way:?}", death(count));

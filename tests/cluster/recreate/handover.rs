@@ -230,3 +230,29 @@ fn a_killed_hand_over_goes_on_after_the_workload_was_scaled() {
     assert_eq!(shop.get("deployment/web")["spec"]["replicas"], 2);
     assert_clean(&shop, "b");
 }
+
+#[test]
+fn the_plan_names_a_strangers_policy_in_another_namespace_that_loses_the_pods() {
+    let (shop, other) = (Shop::new("peer-home"), Shop::new("peer-other"));
+    shop.apply(&site("peer-a"));
+    shop.await_pods(1);
+    let policy = |name: &str, namespace: &str| {
+        format!(
+            "---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{name: {name}}}
+spec:
+  podSelector: {{}}
+  ingress:
+  - from:
+    - podSelector: {{matchLabels: {{app: peer-a}}}}
+      namespaceSelector: {{matchLabels: {{team: {namespace}}}}}
+"
+        )
+    };
+    shop.kubectl(&format!("label namespace {0} team={0}", shop.name)).ok();
+    other.apply(&(policy("only-web", &shop.name) + &policy("unrelated", "nobody")));
+    let plan = shop.recreate("--dry-run", &site("peer-b")).ok();
+    plan.stderr_has("NetworkPolicy only-web loses these pods").never_shows("unrelated");
+}
