@@ -12,7 +12,7 @@ use crate::kinds::{pod, stateful_set};
 use crate::live::server::{Verb, Write};
 use crate::model::labels::{Labels, Selector};
 use crate::model::lookup::List;
-use crate::model::object::{ObjectId, has_condition, is_terminating, name, namespace, text, uid};
+use crate::model::object::{ObjectId, controller_of, has_condition, is_terminating, name, namespace, text, uid};
 use crate::plan::handover::{HandedWorkload, Handover, difference, is_owned_by};
 use crate::plan::journal::Journal;
 use crate::plan::{MANAGER, patch_of, saved, write_of};
@@ -271,6 +271,9 @@ pub(super) fn release(api: &Api, handed: &HandedWorkload) -> Result<()> {
     for set in &handed.replica_sets {
         await_counted(api, handed, set)?;
     }
+    if !handed.is_deployment() {
+        await_adopted(api, handed)?;
+    }
     let mut now = live_successor(api, handed)?;
     let wanted = &handed.next.body;
     if let Some((key, _)) = handed.brake()
@@ -296,6 +299,15 @@ fn await_counted(api: &Api, handed: &HandedWorkload, set: &Value) -> Result<()> 
         let ready = serving.filter(|pod| is_owned_by(pod, &now) || handed.has_pod(pod)).count() as u64;
         let counted = workload::ready_pods(&now);
         Ok(if counted < ready { Some(format!("it has {counted} of {ready}")) } else { None })
+    })
+}
+
+/// A hand-over has not ended while a pod has no owner.
+fn await_adopted(api: &Api, handed: &HandedWorkload) -> Result<()> {
+    api.wait(&format!("{} to adopt its pods", handed.id()), || {
+        let pods = api.selected("v1", pod::KIND, namespace(&handed.from), &handed.next.body["spec"]["selector"])?;
+        let is_orphan = |pod: &&Value| controller_of(pod).is_none() && handed.has_pod(pod) && !is_terminating(pod);
+        Ok(pods.iter().find(is_orphan).map(|pod| format!("{} has no owner", ObjectId::of(pod))))
     })
 }
 

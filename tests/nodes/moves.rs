@@ -39,7 +39,10 @@ fn a_claim_moves_with_all_that_it_holds(helm: Helm) {
         let more = format!("--set {values} --copy-image local.test/busybox:1 --yes");
         let output = ledger.helm(&format!("{} {more}", from_manual.strip_prefix("helm ").unwrap())).ok();
         output.stderr_has("Up to 2Gi").stderr_has("Downtime: after a first copy").stderr_has("paused CronJob");
-        assert!(output.stderr.lines().last().unwrap().contains(&format!("kubectl patch persistentvolume/{old}")), "{output}");
+        assert!(
+            output.stderr.lines().last().unwrap().contains(&format!("kubectl patch persistentvolume/{old}")),
+            "{output}"
+        );
     });
     ledger.assert_on("late", &["data"]);
     assert_eq!([ledger.shell(&ledger.folder("data"), LISTING), ledger.shell(&folder, LISTING)], [&*files; 2]);
