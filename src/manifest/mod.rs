@@ -33,6 +33,7 @@ pub use error::ReadError;
 pub(crate) use items::ItemChange;
 use items::RenderDocument;
 pub use kubectl::Unreadable;
+#[cfg(feature = "cli")]
 pub(crate) use limits::MAX_INPUT_BYTES;
 pub use limits::{MAX_DEPTH, MAX_OBJECT_NODES};
 use limits::{MAX_JUDGED_OBJECTS, ReadBudget};
