@@ -3,6 +3,9 @@
 //! It covers the target, the uids of the objects, the changes and the steps. It leaves out what differs between two
 //! runs of the same change: times, random names and values, the state of pods, and the values of Secrets.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest as _, Sha256};
 
@@ -95,10 +98,13 @@ fn choices_of(entries: &[JournalEntry]) -> Value {
 /// The manifests in the order of their ids, each without what may differ between two renders.
 fn stable_manifests(change: &PlannedChange) -> Value {
     let mut stable = Vec::new();
-    for Manifest { value, .. } in change.manifests {
+    let second =
+        change.second_render.map(|render| Vec::from_iter(render.iter().map(|manifest| without_times(&manifest.value))));
+    for manifest in change.manifests {
+        let value = &without_times(&manifest.value);
         let id = ObjectId::of(value);
-        let again = match change.second_render {
-            Some(render) => render.iter().map(|manifest| &manifest.value).find(|other| ObjectId::of(other) == id),
+        let again = match &second {
+            Some(render) => render.iter().find(|other| ObjectId::of(other) == id),
             None => Some(value),
         };
         // Without its like in the second render, its name is random.
@@ -115,8 +121,26 @@ fn stable_manifests(change: &PlannedChange) -> Value {
     stable.into_iter().map(|(_, manifest)| manifest).collect()
 }
 
-/// What two renders agree on, with its keys in order. Labels and annotations are left out: they hold times, on which
-/// two renders can agree by chance, and checksums of Secrets.
+/// Two renders in one second agree on what a template's `now` gives, and a later one does not.
+fn without_times(value: &Value) -> Value {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b20\d\d-?\d\d-?\d\d[Tt -]?\d\d[:-]?\d\d[:-]?\d\d(\.\d+)?").expect("the pattern is valid")
+    });
+    match value {
+        Value::String(text) => TIME.replace_all(text, "TIME").into(),
+        Value::Array(items) => items.iter().map(without_times).collect(),
+        Value::Object(fields) => {
+            // A time in an image's tag is a version.
+            let masked =
+                |key: &String, field: &Value| if key == "image" { field.clone() } else { without_times(field) };
+            fields.iter().map(|(key, field)| (key.clone(), masked(key, field))).collect()
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => value.clone(),
+    }
+}
+
+/// What two renders agree on, with its keys in order. Labels and annotations are left out: they hold times in any
+/// form, and checksums of Secrets.
 fn agreed(first: &Value, second: &Value) -> Value {
     match first {
         Value::Object(fields) => {
@@ -127,5 +151,22 @@ fn agreed(first: &Value, second: &Value) -> Value {
         Value::Array(items) => (0..items.len()).map(|at| agreed(&first[at], &second[at])).collect(),
         _ if first == second => first.clone(),
         _ => Value::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_left_out_unless_it_is_an_images_tag() {
+        let stamped = |time: &str, tag: &str| {
+            without_times(&json!({"name": format!("job-{time}"), "image": format!("app:{tag}")}))
+        };
+        for (first, later) in [("20300101120000", "20300101120007"), ("2030-01-01T12:00:00Z", "2030-01-02T09:30:00Z")] {
+            assert_eq!(stamped(first, "1"), stamped(later, "1"));
+            assert_ne!(stamped("1", first), stamped("1", later));
+        }
+        assert_ne!(stamped("1", "1"), stamped("2", "1"));
     }
 }

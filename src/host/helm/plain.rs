@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::again::HelmCommand;
 use super::parent::{Parent, ask_version};
 use super::plugin::as_helm4_error;
 use super::render::{self, PostRendered, render};
-use super::{FlagReader, hooks};
+use super::{FlagReader, HelmFlags, hooks};
 use crate::console;
 use crate::input;
 use crate::policy::Applier;
@@ -27,7 +27,8 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
     let invocation = parent.as_ref().and_then(|parent| parent.invocation.as_ref());
     let rendered = PostRendered::catching(false, || {
         let text = input::stdin()?;
-        let given = (reader.read)(arguments)?.given;
+        let HelmFlags { given, operator } = (reader.read)(arguments)?;
+        ensure!(operator.approved_digest().is_none(), "a post-renderer has no plan to approve; run `helm holdfast`");
         let again = parent.as_ref().and_then(Parent::command);
         let hooks = match again.as_ref().zip(invocation) {
             _ if helm == Applier::Helm4 => Ok(Some(String::new())),

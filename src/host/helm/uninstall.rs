@@ -17,6 +17,7 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
     let line = CommandLine::read(&run.words, &|_| false);
     let releases = &line.operands[1..];
     ensure!(!releases.is_empty(), "give `helm holdfast uninstall RELEASE`");
+    ensure!(flags.operator.approved_digest().is_none(), "an uninstall has no plan to approve; leave out --approve");
     let invocation = Invocation { release: None, ..run.invocation.clone() };
     let request = request::of(session::read_request(&flags.given)?, helm_version()?, &invocation);
     let session = request::open(request, &invocation)?;

@@ -113,6 +113,7 @@ fn helm_approves_a_chart_that_renders_differently_each_time() {
         for other in [deployment("c"), deployment("a").replace("app:1", "app:2")] {
             upgrade(&other, &approve).exits(1);
         }
+        shop.sandbox.helm(helm).words(&format!("holdfast uninstall app {approve} -n {}", shop.name)).exits(2);
         assert_eq!(statuses(&shop, helm), ["deployed"]);
         upgrade(&deployment("b"), &approve).ok();
         assert_eq!(statuses(&shop, helm), ["superseded", "deployed"]);
