@@ -124,5 +124,9 @@ pub(super) fn forget_move(api: &Api, journal: &mut Journal) {
 
 /// An old volume goes only while the new one is in use.
 pub(super) fn dispose_of_old_volume(api: &Api, claim: &ClaimMove, fate: OldVolume) -> Result<()> {
-    if claim.moved_claim(api)?.is_some() { volume::dispose(api, &claim.old, &claim.source, fate) } else { Ok(()) }
+    if claim.moved_claim(api)?.is_some_and(|moved| claim::is_bound(&moved)) {
+        volume::dispose(api, &claim.old, &claim.source, fate)
+    } else {
+        Ok(())
+    }
 }

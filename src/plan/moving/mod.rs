@@ -20,6 +20,7 @@ use super::note::OldData;
 use super::replacement::Replacement;
 use super::review::Assessed;
 use super::{Facts, volume};
+use crate::kinds::volume::is_reserved_for;
 use crate::kinds::writers::Writers;
 use crate::kinds::{claim, references, stateful_set};
 use crate::live::Live;
@@ -163,10 +164,15 @@ impl ClaimMove {
         text(&self.job["spec"]["template"]["spec"]["containers"][0], "/image")
     }
 
-    /// The claim of the target's name, if it has the new volume.
+    /// The claim of the target's name, if it has the new volume or is about to bind it.
     pub(crate) fn moved_claim(&self, facts: &Facts) -> Result<Option<Value>> {
         let Some(new) = &self.new else { return Ok(None) };
-        Ok(facts.by_name(&self.target.body)?.filter(|now| claim::volume_name(now) == name(new)))
+        let Some(now) = facts.by_name(&self.target.body)? else { return Ok(None) };
+        let has_new = match claim::volume_name(&now) {
+            "" => facts.reread(new)?.is_some_and(|volume| is_reserved_for(&volume, &now)),
+            bound => bound == name(new),
+        };
+        Ok(if has_new { Some(now) } else { None })
     }
 
     /// The claim that the application is leaving, if it still exists.
