@@ -11,6 +11,7 @@ use crate::backup::{Backup, Homes, Store};
 use crate::cluster::api::Api;
 use crate::console;
 use crate::kinds::{self, volume};
+use crate::live::withheld::PINNED;
 use crate::model::command::ShellCommand;
 use crate::model::lookup::{List, Reader};
 use crate::model::object::{ObjectId, name, namespace, text};
@@ -145,7 +146,8 @@ impl Survey<'_> {
             self.found.unreadable.push(format!("pins on these kinds: {}", pins.unreadable.join(", ")));
         }
         for item in pins.objects {
-            let written = item.written.as_deref().and_then(|time| humantime::parse_rfc3339(time).ok());
+            // The search for pins leaves the field managers out.
+            let written = self.api.get(&item.api_version, &item.id)?.present().as_ref().and_then(pinned_at);
             let command = self.session.request().target.cluster.aim(ending_command(&item));
             self.found.pins.push(Listed { item, age: age(written), command });
         }
@@ -173,6 +175,14 @@ fn ending_command(pinned: &PinnedObject) -> ShellCommand {
     let moves_data = has_data && !pinned.is_dropped();
     let command = command.with(["--on-change", "recreate"]).with_switch("--move-data", moves_data);
     if has_data || kinds::holds_data(id) { command.with_flag("--consent", [flag_value(id)]) } else { command }
+}
+
+/// When the manager of the pins' record last changed the object.
+fn pinned_at(object: &Value) -> Option<SystemTime> {
+    let key = format!("f:{PINNED}");
+    let mut managers = plan::saved::managers(object).iter();
+    let manager = managers.find(|manager| manager["fieldsV1"]["f:metadata"]["f:annotations"][&key].is_object())?;
+    humantime::parse_rfc3339(text(manager, "/time")).ok()
 }
 
 fn released_at(volume: &Value) -> Option<SystemTime> {

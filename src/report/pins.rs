@@ -16,8 +16,6 @@ pub(crate) struct PinnedObject {
     /// Each pinned field, with the value that the manifest wanted, safe to show.
     pub(crate) fields: Vec<(FieldPath, Value)>,
     pub(crate) release: Option<ReleaseId>,
-    /// When the record was last written, as RFC 3339.
-    pub(crate) written: Option<String>,
 }
 
 /// What a search has found.

@@ -4,9 +4,8 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::Session;
-use crate::live::withheld::PINNED;
 use crate::model::helm::release_of;
-use crate::model::object::{ObjectId, controller_of, items, text};
+use crate::model::object::{ObjectId, controller_of, text};
 use crate::model::redact::Redactor;
 use crate::report::pins::{PinnedObject, Pins};
 use crate::resolve::record;
@@ -34,13 +33,7 @@ impl Session {
                 *wanted = redactor.show(&id, path, Some(wanted)).value().clone();
             }
             let api_version = text(object, "/apiVersion").to_owned();
-            objects.push(PinnedObject {
-                id,
-                api_version,
-                fields,
-                release: release_of(object),
-                written: written(object),
-            });
+            objects.push(PinnedObject { id, api_version, fields, release: release_of(object) });
         }
         objects.sort_by_key(|PinnedObject { id, .. }| (id.namespace.clone(), id.kind.clone(), id.name.clone()));
         Ok(Pins { objects, unreadable })
@@ -50,12 +43,4 @@ impl Session {
 /// Controllers copy a workload's annotations to its ReplicaSets and revisions, which outlive the pin.
 fn is_derived(object: &Value) -> bool {
     controller_of(object).is_some() && ["ReplicaSet", "ControllerRevision"].contains(&text(object, "/kind"))
-}
-
-/// When the manager of the record last changed the object.
-fn written(object: &Value) -> Option<String> {
-    let key = format!("f:{}", PINNED);
-    let mut managers = items(object, "/metadata/managedFields").iter();
-    let manager = managers.find(|manager| manager["fieldsV1"]["f:metadata"]["f:annotations"][&key].is_object())?;
-    manager["time"].as_str().map(str::to_owned)
 }

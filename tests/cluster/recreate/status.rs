@@ -58,6 +58,7 @@ fn a_kept_volume_a_backup_and_a_pin_are_listed_until_they_are_ended() {
         (&json!(true), &json!("settings"))
     );
     assert_eq!(standing["volumes"][0]["run"], standing["backups"][0]["name"]);
+    assert!(["volumes", "backups", "pins"].iter().all(|key| standing[key][0]["ageSeconds"].is_u64()), "{standing}");
     assert!(!shop.holdfast("status", "").ok().stdout.contains("hush"));
 
     shop.holdfast("prune-backups --older-than 1h", "").ok();
