@@ -3,21 +3,20 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
+use super::wait::NOT_CAUGHT_UP;
 use super::workload::set_labels;
 use super::{bridge, managers, remove, stateful};
 use crate::backup::OpenRun;
 use crate::cluster::api::Api;
-use crate::kinds::workload::{self, HASH_LABEL, REVISION_LABEL};
+use crate::kinds::workload::{self, REVISION_LABEL};
 use crate::kinds::{pod, stateful_set};
 use crate::live::server::{Verb, Write};
 use crate::model::labels::{Labels, Selector};
 use crate::model::lookup::List;
 use crate::model::object::{ObjectId, controller_of, has_condition, is_terminating, name, namespace, text, uid};
-use crate::plan::handover::{HandedWorkload, Handover, difference, is_owned_by};
+use crate::plan::handover::{HandedWorkload, Handover, difference, has_same_hash, is_owned_by};
 use crate::plan::journal::Journal;
 use crate::plan::{MANAGER, patch_of, saved, write_of};
-
-const NOT_CAUGHT_UP: &str = "its controller has not caught up";
 
 /// Stops the old owner's rollout. A Deployment is always paused, so that its ReplicaSets can go before it does. As
 /// orphans, another Deployment with a wider selector would adopt them and scale them down.
@@ -216,8 +215,9 @@ pub(super) fn adopt(api: &Api, journal: &mut Journal, at: usize) -> Result<()> {
 
 /// A successor that has rolled since may have removed the copy of a ReplicaSet, which must not come back then.
 fn has_orphans(api: &Api, handed: &HandedWorkload, set: &Value) -> Result<bool> {
-    let is_of_set = |pod: &Value| pod["metadata"]["labels"][HASH_LABEL] == set["metadata"]["labels"][HASH_LABEL];
-    Ok(pods_by_selectors(api, handed)?.iter().any(|pod| is_of_set(pod) && handed.has_pod(pod) && !is_terminating(pod)))
+    Ok(pods_by_selectors(api, handed)?
+        .iter()
+        .any(|pod| has_same_hash(set, pod) && handed.has_pod(pod) && !is_terminating(pod)))
 }
 
 /// Has a StatefulSet's successor learn the revisions of its pods, while its brake is on.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::remove::delete_leftover;
+use super::wait::NOT_CAUGHT_UP;
 use super::{managers, workload};
 use crate::cluster::api::Api;
 use crate::kinds::stateful_set::{RETENTION, adopts, deletes_claims, has_pod, has_same_volumes, has_volumes, wants};
@@ -43,7 +44,7 @@ pub(super) fn await_retention(api: &Api, set: &Value) -> Result<()> {
         }
         // The controller reports no progress on a set whose pods it cannot create, but then it adds no owners either.
         let owns_any = api.all("v1", claim::KIND, namespace(set))?.iter().any(|claim| is_owned_by(claim, set));
-        Ok(if owns_any { Some("its controller has not caught up".to_owned()) } else { None })
+        Ok(if owns_any { Some(NOT_CAUGHT_UP.to_owned()) } else { None })
     })
 }
 

@@ -11,6 +11,8 @@ use crate::live::server::{Reply, Write};
 use crate::live::status::Refusal;
 use crate::model::object::ObjectId;
 
+pub(super) const NOT_CAUGHT_UP: &str = "its controller has not caught up";
+
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const MAX_POLL: Duration = Duration::from_secs(1);
 const FIRST_REPORT: Duration = Duration::from_secs(1);

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::wait::NOT_CAUGHT_UP;
 use super::{managers, stop};
 use crate::cluster::api::Api;
 use crate::kinds::workload::{is_behind, ready_pods, wanted_pods};
@@ -60,7 +61,7 @@ pub(super) fn await_ready(api: &Api, Readiness { api_version, id, pods }: &Readi
     api.wait(&format!("the pods of {id} to be ready"), || {
         let Some(now) = api.read(api_version, id)? else { return Ok(None) };
         if is_behind(&now) {
-            return Ok(Some("its controller has not caught up".to_owned()));
+            return Ok(Some(NOT_CAUGHT_UP.to_owned()));
         }
         let (ready, wanted) = (ready_pods(&now), wanted_pods(&now).min(*pods));
         Ok(if ready < wanted { Some(format!("{ready} of {wanted} are")) } else { None })

@@ -96,14 +96,8 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
 /// Stops a rollback to an object that a later revision has left behind, if this Helm would fail on it. `current` are
 /// the last revision's manifests. A move sees to its claims itself.
 fn refuse_kept_objects(outcome: &mut Outcome, current: &[Manifest], to: &Revision, moves_data: bool) {
-    let is_current = |id: &ObjectId| {
-        current.iter().map(|manifest| ObjectId::of(&manifest.value)).any(|stated| {
-            let namespace = stated.namespace.as_ref().unwrap_or(&to.namespace);
-            id.is(&stated.group, &stated.kind)
-                && id.name == stated.name
-                && id.namespace.iter().all(|actual| actual == namespace)
-        })
-    };
+    let is_current =
+        |id: &ObjectId| current.iter().any(|manifest| ObjectId::of(&manifest.value).stands_for(id, &to.namespace));
     let existing = outcome.objects.iter().filter(|judged| judged.verdict == Verdict::Accepted && !judged.skipped);
     let is_moved = |id: &ObjectId| moves_data && id.is("", claim::KIND);
     let kept = existing.map(|judged| &judged.id).filter(|id| !is_current(id) && !is_moved(id));

@@ -19,7 +19,7 @@ use crate::model::object::{ObjectId, uid};
 pub(crate) use bridge::Bridge;
 pub(super) use bridge::is_bridged;
 pub(super) use propose::HandoverProposal;
-pub(crate) use workload::{HandedWorkload, is_owned_by};
+pub(crate) use workload::{HandedWorkload, has_same_hash, is_owned_by};
 
 /// The hand-overs of one run.
 #[derive(Clone, Default)]

@@ -237,6 +237,6 @@ pub(crate) fn is_owned_by(object: &Value, owner: &Value) -> bool {
     owner_references(object).iter().any(|reference| reference["uid"] == owner["metadata"]["uid"])
 }
 
-fn has_same_hash(set: &Value, pod: &Value) -> bool {
+pub(crate) fn has_same_hash(set: &Value, pod: &Value) -> bool {
     set["metadata"]["labels"][HASH_LABEL] == pod["metadata"]["labels"][HASH_LABEL]
 }

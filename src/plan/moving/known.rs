@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{ClaimMove, DataMove};
+use crate::kinds::workload::wanted_pods;
 use crate::kinds::writers::{AUTOSCALER, Writers, is_stopped};
 use crate::kinds::{claim, stateful_set};
 use crate::model::object::{ObjectId, namespace, uid};
@@ -26,7 +27,7 @@ impl KnownWriters {
             return Ok(Self { workloads, ..Self::default() });
         };
         let claims = bound_claims(facts, set)?.iter().map(|claim| uid(claim).to_owned()).collect();
-        Ok(Self { workloads, replicas: replicas(set), claims })
+        Ok(Self { workloads, replicas: wanted_pods(set), claims })
     }
 
     pub(super) fn has(&self, workload: &Value) -> bool {
@@ -47,7 +48,7 @@ impl DataMove {
             let Some(set) = find(writers, set).filter(|set| !checked.contains(&uid(set))) else { continue };
             checked.push(uid(set));
             let id = ObjectId::of(set);
-            ensure!(replicas(set) <= known.replicas, "{id} has been scaled up since the plan");
+            ensure!(wanted_pods(set) <= known.replicas, "{id} has been scaled up since the plan");
             for bound in bound_claims(facts, set)? {
                 ensure!(
                     known.claims.iter().any(|known| known == uid(&bound)),
@@ -62,10 +63,6 @@ impl DataMove {
 
 fn find<'a>(writers: &'a [Value], set: &Value) -> Option<&'a Value> {
     writers.iter().find(|writer| ObjectId::of(writer) == ObjectId::of(set))
-}
-
-fn replicas(set: &Value) -> u64 {
-    set["spec"]["replicas"].as_u64().unwrap_or(1)
 }
 
 fn bound_claims(facts: &Facts, set: &Value) -> Result<Vec<Value>> {
