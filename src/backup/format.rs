@@ -14,7 +14,7 @@ use crate::plan::handover::{Bridge, HandedWorkload, Handover};
 use crate::plan::journal::{
     Approval, ClusterIdentity, Growth, Heading, Journal, JournalEntry, Progress, Readiness, Stage,
 };
-use crate::plan::moving::{ClaimMove, DataMove, KnownWriters, Standstill};
+use crate::plan::moving::{ClaimMove, DataMove, KnownWriters, Roll, RolledSet, SpecChange, Standstill};
 use crate::plan::replacement::Replacement;
 use crate::policy::OldVolume;
 
@@ -53,6 +53,10 @@ fn journal_of(stored: StoredBackup) -> Journal {
             claims: all(migration.transfers),
             paused: migration.paused,
             standstill: migration.standstill.map(Into::into),
+            roll: migration.roll.map(Into::into).unwrap_or_default(),
+            changes: all(migration.changes),
+            predecessors: migration.predecessors,
+            retired: migration.retired,
         };
     }
     let mut stopped: Vec<Readiness> = all(stored.stopped);
@@ -143,12 +147,26 @@ fn migration_of(data_move: DataMove, progress: Progress) -> Option<StoredMigrati
         Stage::Replacing | Stage::HandingOver | Stage::Replaced | Stage::Ended if goes_back => StoredStage::Copying,
         Stage::Replacing | Stage::HandingOver | Stage::Replaced | Stage::Ended => StoredStage::Ended,
     };
-    let DataMove { claims, paused, standstill } = data_move;
-    Some(StoredMigration { transfers: all(claims), stage, paused, goes_back, standstill: standstill.map(Into::into) })
+    let DataMove { claims, paused, standstill, roll, changes, predecessors, retired } = data_move;
+    Some(StoredMigration {
+        transfers: all(claims),
+        stage,
+        paused,
+        goes_back,
+        standstill: standstill.map(Into::into),
+        roll: if roll.is_under_way() { Some(roll.into()) } else { None },
+        changes: all(changes),
+        predecessors,
+        retired,
+    })
 }
 
 fn all<From: Into<To>, To>(list: Vec<From>) -> Vec<To> {
     list.into_iter().map(Into::into).collect()
+}
+
+fn all_of_each<From: Into<To>, To>(lists: Vec<Vec<From>>) -> Vec<Vec<To>> {
+    lists.into_iter().map(all).collect()
 }
 
 /// Converts both ways between a stored type and a working type whose fields have the same names. The fields after the
@@ -180,6 +198,9 @@ same_fields!(StoredGrowth, Growth: claim, size;);
 same_fields!(StoredBridge, Bridge: object, during, after, selectors, workloads;);
 same_fields!(StoredStandstill, Standstill: since, ended;);
 same_fields!(StoredWriters, KnownWriters: workloads, replicas, claims;);
+same_fields!(StoredChange, SpecChange: workload, key, before, after;);
+same_fields!(StoredRolledSet, RolledSet: set, is_touched; replacing by if_any);
+same_fields!(StoredRoll, Roll: ; sets by all, done by all, later by all_of_each);
 same_fields!(StoredApproval, Approval: digest, manifests, objects;);
 same_fields!(StoredWorkload, HandedWorkload: from, managers, replica_sets, current_template; next by Into::into);
 same_fields!(StoredEntry, JournalEntry:
@@ -188,7 +209,7 @@ same_fields!(StoredEntry, JournalEntry:
     replacement by Into::into, old_volume by Into::into, growth by all
 );
 same_fields!(StoredTransfer, ClaimMove:
-    source, old, staging, new, job, live, begun, set, templates, stated;
+    source, old, staging, new, job, live, begun, set, templates, stated, job_as_user, new_set, leaves_placeholder;
     target by Into::into, old_volume by Into::into, known by if_any
 );
 

@@ -157,6 +157,37 @@ pub(super) struct StoredMigration {
     pub(super) goes_back: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) standstill: Option<StoredStandstill>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) roll: Option<StoredRoll>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) changes: Vec<StoredChange>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) predecessors: Vec<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) retired: Vec<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredRoll {
+    pub(super) sets: Vec<StoredRolledSet>,
+    pub(super) done: Vec<StoredTransfer>,
+    pub(super) later: Vec<Vec<StoredTransfer>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StoredRolledSet {
+    pub(super) set: Value,
+    pub(super) is_touched: bool,
+    pub(super) replacing: Option<StoredWorkload>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredChange {
+    pub(super) workload: Value,
+    pub(super) key: String,
+    pub(super) before: Value,
+    pub(super) after: Value,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -194,6 +225,12 @@ pub(super) struct StoredTransfer {
     pub(super) known: Option<StoredWriters>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) stated: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) job_as_user: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) new_set: Option<Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) leaves_placeholder: bool,
 }
 
 #[derive(Serialize, Deserialize)]

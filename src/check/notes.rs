@@ -111,16 +111,17 @@ pub(crate) fn idle_flags(outcome: &Outcome, run: &Request) -> Vec<String> {
         }
     }
     for renamed in &run.given.keys.renamed {
-        if !movable.iter().any(|id| id.name == renamed.old || is_of(id, Family::StatefulSet))
-            || !run.policy.may_move_data()
-        {
+        let names_data = movable.iter().any(|id| id.name == renamed.old || is_of(id, Family::StatefulSet));
+        let is_new_workload = |id: &ObjectId| id.name == renamed.new && Kind::for_id(id).family.runs_pods();
+        let names_workload = outcome.objects.iter().any(|object| is_new_workload(&object.id));
+        if !(names_workload || (names_data && run.policy.may_move_data())) {
             let (old, new) = (&renamed.old, &renamed.new);
             notes.push(format!(
-                "--renamed {old}={new} applies to nothing: it names a claim or a claim template for --move-data."
+                "--renamed {old}={new} applies to nothing: it names a workload, or a claim or a claim template for --move-data."
             ));
         }
     }
-    if run.given.keys.move_data && movable.is_empty() {
+    if run.given.keys.move_data && movable.is_empty() && outcome.successions.is_empty() {
         notes.push("--move-data applies to nothing: no claim is replaced or renamed. No data moves.".to_owned());
     }
     notes

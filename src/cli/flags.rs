@@ -255,15 +255,22 @@ pub(super) struct GlobalFlags {
     /// What becomes of a replaced claim's volume [default: keep]
     #[arg(long, global = true, value_name = "FATE", help_heading = "Policy")]
     pub(super) old_volume: Option<OldVolume>,
-    /// Copy a replaced claim's data to its new volume
+    /// Give a replaced or renamed claim its data
     #[arg(long, global = true, help_heading = "Policy")]
     pub(super) move_data: bool,
-    /// The new name of a claim or claim template whose data moves [default: what is mounted in its place]
+    /// The new name of a workload, claim or claim template, where holdfast cannot tell
     #[arg(long, global = true, value_name = "OLD=NEW", value_delimiter = ',', help_heading = "Policy")]
     pub(super) renamed: Vec<Renamed>,
     /// The image that copies data, with rsync and a POSIX shell [default: a pinned instrumentisto/rsync-ssh]
     #[arg(long, global = true, value_name = "IMAGE", help_heading = "Policy")]
     pub(super) copy_image: Option<String>,
+    /// Stop all replicas of a StatefulSet for a move, whatever their budget [default: one at a time]
+    #[arg(long, global = true, help_heading = "Policy")]
+    pub(super) all_at_once: bool,
+    /// The longest that a move may keep a workload or a replica stopped [default: 5m]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(help_heading = "Policy")]
+    pub(super) max_downtime: Option<Duration>,
     /// Clear the finalizers that hold up a recreation
     #[arg(long, global = true, help_heading = "Policy")]
     pub(super) clear_finalizers: bool,
@@ -346,6 +353,8 @@ impl From<GlobalFlags> for GivenFlags {
             move_data: flags.move_data,
             renamed: flags.renamed,
             copy_image: flags.copy_image,
+            all_at_once: flags.all_at_once,
+            max_downtime: flags.max_downtime.map(|limit| humantime::format_duration(limit).to_string()),
             namespace: flags.namespace,
             applier: flags.applier,
             field_manager: flags.field_manager,

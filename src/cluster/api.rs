@@ -23,11 +23,19 @@ pub(crate) trait ApiServer: Inspector {
 
     fn delete(&self, api_version: &str, id: &ObjectId, options: &DeleteOptions) -> Result<Reply, ServerError>;
 
+    fn evict(&self, pod: &Value) -> Result<Reply, ServerError>;
+
     /// A resourceVersion of pods that is no later than now.
     fn version_of_pods(&self, namespace: &str) -> Result<String, ServerError>;
 
-    /// The pods that were created after a resourceVersion, also those that have gone again.
-    fn pods_created_since(&self, namespaces: &[&str], version: &str) -> Result<Vec<Value>, ServerError>;
+    /// The pods that were created after a resourceVersion, also those that have gone again. `ends_at` is a
+    /// text that was written to a pod when the time of interest ended.
+    fn pods_created_since(
+        &self,
+        namespaces: &[&str],
+        version: &str,
+        ends_at: Option<&str>,
+    ) -> Result<Vec<Value>, ServerError>;
 
     fn last_log_line(&self, pod: &ObjectId, container: &str) -> Option<String>;
 
@@ -46,6 +54,8 @@ pub(crate) struct Api<'a> {
     pub(crate) patience: Duration,
     /// That of the step that is being carried out.
     pub(crate) phase: Cell<Phase>,
+    /// Set while a move keeps pods stopped: since when, and for how long it may.
+    pub(crate) downtime: Cell<Option<(Instant, Duration)>>,
 }
 
 impl<'a> Deref for Api<'a> {
@@ -59,7 +69,8 @@ impl<'a> Deref for Api<'a> {
 impl<'a> Api<'a> {
     /// The values of `secrets` are masked in what the server says. `tell` gets the progress.
     pub(crate) fn new(server: &'a dyn ApiServer, patience: Duration, secrets: Vec<Value>, tell: fn(&str)) -> Self {
-        Self { facts: Facts::fresh(server, secrets), server, tell, patience, phase: Cell::new(Phase::Preparing) }
+        let facts = Facts::fresh(server, secrets);
+        Self { facts, server, tell, patience, phase: Cell::new(Phase::Preparing), downtime: Cell::new(None) }
     }
 
     /// The server, with the whole `--timeout` for the next request.
@@ -127,6 +138,10 @@ impl Inspector for Cluster {
         Ok(self.dry_run(std::slice::from_ref(write))?.remove(0))
     }
 
+    fn dry_run_eviction(&self, pod: &Value) -> Result<Reply, ServerError> {
+        Cluster::evict(self, pod, true)
+    }
+
     fn url(&self) -> &str {
         Cluster::url(self)
     }
@@ -149,12 +164,21 @@ impl ApiServer for Cluster {
         Cluster::delete(self, api_version, id, options)
     }
 
+    fn evict(&self, pod: &Value) -> Result<Reply, ServerError> {
+        Cluster::evict(self, pod, false)
+    }
+
     fn version_of_pods(&self, namespace: &str) -> Result<String, ServerError> {
         Cluster::version_of_pods(self, namespace)
     }
 
-    fn pods_created_since(&self, namespaces: &[&str], version: &str) -> Result<Vec<Value>, ServerError> {
-        Cluster::pods_created_since(self, namespaces, version)
+    fn pods_created_since(
+        &self,
+        namespaces: &[&str],
+        version: &str,
+        ends_at: Option<&str>,
+    ) -> Result<Vec<Value>, ServerError> {
+        Cluster::pods_created_since(self, namespaces, version, ends_at)
     }
 
     fn last_log_line(&self, pod: &ObjectId, container: &str) -> Option<String> {

@@ -69,6 +69,7 @@ impl Cluster {
             content_type,
             body: encode(&write.body),
             changes_cluster: !dry_run,
+            ends_at: None,
         }))
     }
 

@@ -44,7 +44,7 @@ impl Cluster {
         let pods = ApiResource::built_in("v1", pod::KIND).expect("Pod is built in");
         // No name has a capital, so the list is empty.
         let query = [("fieldSelector", "metadata.name=None"), ("resourceVersion", "0")];
-        let replies = RUNTIME.block_on(self.read_values(pods.within(Some(namespace)), "list", &query))?;
+        let replies = RUNTIME.block_on(self.read_values(pods.within(Some(namespace)), "list", &query, None))?;
         match replies.first().map(|list| text(list, "/metadata/resourceVersion")) {
             None | Some("") => Err(self.transport.garbled("list pods").into()),
             Some(version) => Ok(version.to_owned()),
@@ -52,12 +52,17 @@ impl Cluster {
     }
 
     /// The pods that were created after a resourceVersion, also those that have gone again. It takes a second, which
-    /// is the shortest watch that the server grants.
-    pub(crate) fn pods_created_since(&self, namespaces: &[&str], version: &str) -> Result<Vec<Value>, ServerError> {
+    /// is the shortest watch that the server grants, or until a change of a pod holds the text `ends_at`.
+    pub(crate) fn pods_created_since(
+        &self,
+        namespaces: &[&str],
+        version: &str,
+        ends_at: Option<&str>,
+    ) -> Result<Vec<Value>, ServerError> {
         let pods = ApiResource::built_in("v1", pod::KIND).expect("Pod is built in");
         let query = [("watch", "true"), ("resourceVersion", version), ("timeoutSeconds", "1")];
         let watches =
-            namespaces.iter().map(|namespace| self.read_values(pods.within(Some(namespace)), "watch", &query));
+            namespaces.iter().map(|namespace| self.read_values(pods.within(Some(namespace)), "watch", &query, ends_at));
         let mut created = Vec::new();
         for mut event in RUNTIME.block_on(try_join_all(watches))?.into_iter().flatten() {
             match text(&event, "/type") {
@@ -70,8 +75,15 @@ impl Cluster {
     }
 
     /// The JSON values of one reply.
-    async fn read_values(&self, from: Collection<'_>, verb: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, Error> {
+    async fn read_values(
+        &self,
+        from: Collection<'_>,
+        verb: &str,
+        query: &[(&str, &str)],
+        ends_at: Option<&str>,
+    ) -> Result<Vec<Value>, Error> {
         let request = HttpRequest::get(format!("{verb} {from}"), with_query(&from.path()?, query));
+        let request = HttpRequest { ends_at: ends_at.map(str::to_owned), ..request };
         let response = self.transport.send(&request).await?;
         if response.code != StatusCode::OK {
             return Err(self.transport.refused(&request, &response, || from.right(verb)));

@@ -57,6 +57,8 @@ pub(super) struct HttpRequest {
     pub(super) body: Vec<u8>,
     /// A request that changes the cluster is repeated only after a 429, which proves that it did nothing.
     pub(super) changes_cluster: bool,
+    /// A watch is read no further than the line that holds this text.
+    pub(super) ends_at: Option<String>,
 }
 
 impl HttpRequest {
@@ -69,6 +71,7 @@ impl HttpRequest {
             content_type: JSON,
             body: Vec::new(),
             changes_cluster: false,
+            ends_at: None,
         }
     }
 }
@@ -83,7 +86,12 @@ impl Response {
     /// Whether the server's state, and not the request, is at fault.
     pub(super) fn is_transient(&self) -> bool {
         let lasting = || LASTING_FAULTS.iter().any(|text| String::from_utf8_lossy(&self.body).contains(text));
-        self.code == StatusCode::TOO_MANY_REQUESTS || (self.code.is_server_error() && !lasting())
+        self.is_throttled() || (self.code.is_server_error() && !lasting())
+    }
+
+    /// The server refuses an eviction with the same code, which only the budget's pods can change.
+    fn is_throttled(&self) -> bool {
+        self.code == StatusCode::TOO_MANY_REQUESTS && !String::from_utf8_lossy(&self.body).contains("DisruptionBudget")
     }
 
     fn retry_after(&self) -> Option<Duration> {
@@ -174,7 +182,7 @@ impl Transport {
             log::debug!("{} {}: {answer} in {} ms", request.method, request.path, started.elapsed().as_millis());
             tries += 1;
             let allowed = match &result {
-                Ok(response) if response.code == StatusCode::TOO_MANY_REQUESTS => MAX_THROTTLED_TRIES,
+                Ok(response) if response.is_throttled() => MAX_THROTTLED_TRIES,
                 _ if request.changes_cluster => 1,
                 Ok(response) if response.is_transient() => MAX_TRIES,
                 Err(Error::Broken { .. }) => MAX_TRIES,
@@ -272,6 +280,10 @@ impl Transport {
             body.extend_from_slice(&frame.map_err(failed)?.into_data().unwrap_or_default());
             if body.len() > MAX_BODY_BYTES {
                 return Err(too_large());
+            }
+            let has_line = |text: &String| body.ends_with(b"\n") && String::from_utf8_lossy(&body).contains(text);
+            if request.ends_at.as_ref().is_some_and(has_line) {
+                break;
             }
         }
         if head.headers.get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip") {

@@ -4,15 +4,15 @@
 
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::error::Error;
 use super::transport::HttpRequest;
-use super::{Cluster, RUNTIME};
+use super::{Cluster, RUNTIME, path};
 use crate::live::server::{Reply, Write};
 use crate::live::status::Status;
 use crate::model::lookup::ServerError;
-use crate::model::object::ObjectId;
+use crate::model::object::{ObjectId, uid};
 
 impl Cluster {
     /// Really sends a write. Every refusal is a reply.
@@ -35,6 +35,26 @@ impl Cluster {
             ..HttpRequest::get(format!("delete {id}"), path)
         };
         Ok(RUNTIME.block_on(async { self.change(self.write_path(api_version, id, true).await?.map(request)).await })?)
+    }
+
+    /// Asks for a pod's deletion as far as its disruption budget allows.
+    pub(crate) fn evict(&self, pod: &Value, is_dry_run: bool) -> Result<Reply, ServerError> {
+        let id = ObjectId::of(pod);
+        let dry_run: &[&str] = if is_dry_run { &["All"] } else { &[] };
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": id.name, "namespace": id.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid(pod)}, "dryRun": dry_run},
+        });
+        let request = |path: String| HttpRequest {
+            method: Method::POST,
+            body: eviction.to_string().into_bytes(),
+            changes_cluster: !is_dry_run,
+            ..HttpRequest::get(
+                format!("evict {id}"),
+                path::with_query(&format!("{path}/eviction"), &[("dryRun", &dry_run.concat())]),
+            )
+        };
+        Ok(RUNTIME.block_on(async { self.change(self.write_path("v1", &id, true).await?.map(request)).await })?)
     }
 
     async fn change(&self, request: Result<HttpRequest, Status>) -> Result<Reply, Error> {

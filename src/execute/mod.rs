@@ -4,6 +4,8 @@
 
 mod bridge;
 mod copy;
+mod copy_watch;
+mod downtime;
 mod handover;
 pub(crate) mod interrupt;
 pub(crate) mod lease;
@@ -11,7 +13,10 @@ mod managers;
 mod progress;
 mod remove;
 mod replace;
+mod replica;
 mod restore;
+mod roll;
+mod staging;
 mod standstill;
 mod stateful;
 mod stop;
@@ -22,6 +27,7 @@ mod workload;
 mod writers;
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use serde_json::Value;
@@ -59,11 +65,22 @@ pub(crate) struct Executor<'a> {
     changed: HashMap<String, Value>,
     /// Whether any pod behind the bridges is running, once that has been asked.
     pods_run: Option<bool>,
+    /// How long the last copies of this turn should take.
+    expected_copy: Duration,
 }
 
 impl<'a> Executor<'a> {
     pub(crate) fn new(api: &'a Api<'a>, store: &'a Store, runs: &'a mut Vec<OpenRun>, first_run: usize) -> Self {
-        Self { api, store, runs, first_run, applier: None, changed: HashMap::new(), pods_run: None }
+        Self {
+            api,
+            store,
+            runs,
+            first_run,
+            applier: None,
+            changed: HashMap::new(),
+            pods_run: None,
+            expected_copy: Duration::ZERO,
+        }
     }
 
     pub(crate) fn with_applier(self, applier: Option<RunApplier<'a>>) -> Self {
@@ -90,6 +107,7 @@ impl<'a> Executor<'a> {
                 Some(first) => Stopped { error: anyhow!("{:#}; {error:#}", first.error), ..first },
             });
         }
+        self.api.downtime.set(None);
         stopped.map_or(Ok(()), Err)
     }
 
@@ -156,14 +174,32 @@ impl<'a> Executor<'a> {
             Act::UnlabelPods(at) => bridge::unlabel_pods(api, &self.journal(step).handover.bridges[*at]),
             Act::Release(at) => handover::release(api, &self.journal(step).handover.workloads[*at]),
 
-            Act::DiscardCopy(claim) => copy::discard(api, claim),
+            Act::DiscardCopy(claim) => staging::discard(api, claim),
+            Act::KeepCopy(claim) => staging::keep(api, claim),
             Act::StartCopy(at, task) => copy::start(api, &self.journal(step).data_move.claims[*at], *task),
-            Act::AwaitFirstCopies => copy::await_first(api, &mut self.journal(step).data_move),
+            Act::AwaitFirstCopies(limit) => {
+                let data_move = &mut self.journal(step).data_move;
+                let expected = copy::await_first(api, data_move)?;
+                downtime::foresee(api, data_move, expected, *limit)?;
+                self.expected_copy = expected.unwrap_or(*limit);
+                Ok(())
+            }
+            Act::LimitDowntime(limit) => {
+                api.downtime.set(Some((api.server().now(), *limit)));
+                Ok(())
+            }
             Act::PauseWriters => writers::pause(api, self.run(step)),
             Act::BeginStandstill => standstill::begin(api, &mut self.journal(step).data_move),
-            Act::AwaitLastCopies => copy::await_last(api, &mut self.journal(step).data_move),
+            Act::AwaitLastCopies => {
+                let expected = self.expected_copy;
+                copy::await_last(api, &mut self.journal(step).data_move, expected)
+            }
             Act::StopCopy(at) => copy::stop(api, &self.journal(step).data_move.claims[*at]),
+            Act::RemoveCopyJob(at) => copy::remove_verified(api, &self.journal(step).data_move.claims[*at]),
             Act::MarkVolumes(at) => switch::mark_volumes(api, self.run(step), *at),
+            Act::ReserveNewVolume(at) => switch::reserve_new_volume(api, &self.journal(step).data_move.claims[*at]),
+            Act::ReturnToStaging(at) => staging::give_volume_back(api, &self.journal(step).data_move.claims[*at]),
+            Act::ReserveOldVolume(at) => switch::reserve_old_volume(api, &self.journal(step).data_move.claims[*at]),
             Act::ConfirmStandstill => standstill::confirm(api, self.journal(step)),
             Act::DeleteClaims(at) => switch::delete_claims(api, self.journal(step), *at),
             Act::EndStandstill => standstill::end(api, self.run(step)),
@@ -171,6 +207,7 @@ impl<'a> Executor<'a> {
                 switch::bind_new(api, &self.journal(step).data_move.claims[*claim], *clears_finalizers)
             }
             Act::EnsureClaim(at) => switch::ensure_claim(api, &self.journal(step).data_move.claims[*at]),
+            Act::LeavePlaceholder(at) => switch::leave_placeholder(api, self.journal(step), *at),
             Act::BindOldVolume { claim, clears_finalizers } => {
                 switch::bind_old(api, &self.journal(step).data_move.claims[*claim], *clears_finalizers)
             }
@@ -179,6 +216,17 @@ impl<'a> Executor<'a> {
                 switch::forget_move(api, self.journal(step));
                 Ok(())
             }
+
+            Act::AwaitEvictable => replica::await_evictable(api, &self.journal(step).data_move),
+            Act::ChangeClaimTemplates(set) => roll::change_claim_templates(api, self.run(step), *set),
+            Act::RestoreClaimTemplates(set) => roll::restore_claim_templates(api, self.run(step), *set),
+            Act::CompleteSet(set) => roll::complete(api, &mut self.journal(step).data_move, *set),
+            Act::HoldReplica => replica::hold(api, &self.journal(step).data_move),
+            Act::ReleaseReplica { has_moved } => replica::release(api, &self.journal(step).data_move, *has_moved),
+            Act::AwaitReplicas(set) => replica::await_all(api, &self.journal(step).data_move.roll.sets[*set].set),
+            Act::BeginNextTurn => roll::begin_next_turn(api, self.run(step)),
+            Act::ReleaseSet { set, shape, has_moved } => roll::release(api, self.run(step), *set, *shape, *has_moved),
+            Act::EndRoll { keeps_turn, next } => roll::end(api, self.run(step), *keeps_turn, *next),
 
             Act::HandToApplier(revision) => {
                 let run = self.run(step);

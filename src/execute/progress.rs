@@ -10,22 +10,78 @@ const FIRST_LINE: Duration = Duration::from_secs(1);
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
 /// What a copy's pod last said.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum CopyReport {
-    Copying { done: u64, total: u64 },
-    Verifying { total: u64 },
-    Verified,
+    Copying {
+        done: u64,
+        total: u64,
+    },
+    Verifying {
+        total: u64,
+    },
+    /// `last_round` is how long its last round should take.
+    Waiting {
+        last_round: Duration,
+        omitted: Vec<Omission>,
+    },
+    Verified {
+        omitted: Vec<Omission>,
+    },
+}
+
+/// What a copy has found that it cannot carry over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Omission {
+    Snapshots,
+    LostAndFound,
+    Owners,
+    Attributes,
+    Acls,
+}
+
+impl Omission {
+    fn read(word: &&str) -> Option<Self> {
+        Some(match *word {
+            "snapshots" => Self::Snapshots,
+            "lost+found" => Self::LostAndFound,
+            "owners" => Self::Owners,
+            "attributes" => Self::Attributes,
+            "acls" => Self::Acls,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn words(self) -> &'static str {
+        match self {
+            Self::Snapshots => "the file server's snapshot folder",
+            Self::LostAndFound => "the files in lost+found, which only root can copy",
+            Self::Owners => "the owners of what another user owns, which the workload's user gets",
+            Self::Attributes => "extended attributes, which the new volume cannot store",
+            Self::Acls => "ACLs, which the new volume cannot store",
+        }
+    }
 }
 
 impl CopyReport {
     /// Reads a line of `copy.sh`.
     pub(super) fn read(line: &str) -> Option<Self> {
+        let omissions = |words: &[&str]| words.iter().map(Omission::read).collect::<Option<Vec<_>>>();
         Some(match *Vec::from_iter(line.strip_prefix("holdfast: ")?.split_whitespace()) {
             ["copying", done, total] => Self::Copying { done: done.parse().ok()?, total: total.parse().ok()? },
             ["verifying", total] => Self::Verifying { total: total.parse().ok()? },
-            ["verified"] => Self::Verified,
+            ["waiting", seconds, ref rest @ ..] => {
+                Self::Waiting { last_round: Duration::from_secs(seconds.parse().ok()?), omitted: omissions(rest)? }
+            }
+            ["verified", ref rest @ ..] => Self::Verified { omitted: omissions(rest)? },
             _ => return None,
         })
+    }
+
+    pub(super) fn omitted(&self) -> &[Omission] {
+        match self {
+            Self::Waiting { omitted, .. } | Self::Verified { omitted } => omitted,
+            Self::Copying { .. } | Self::Verifying { .. } => &[],
+        }
     }
 }
 
@@ -48,7 +104,7 @@ impl CopyProgress {
             let (done, total) = match *report {
                 CopyReport::Copying { done, total } => (done.min(total), total),
                 CopyReport::Verifying { total } => (total, total),
-                CopyReport::Verified => continue,
+                CopyReport::Waiting { .. } | CopyReport::Verified { .. } => continue,
             };
             all_done += done;
             all += total;
@@ -95,7 +151,11 @@ mod tests {
             CopyReport::read("holdfast: copying 5 9000000000\n"),
             Some(CopyReport::Copying { done: 5, total: 9_000_000_000 })
         );
-        assert_eq!(CopyReport::read("holdfast: verified\n"), Some(CopyReport::Verified));
+        assert_eq!(CopyReport::read("holdfast: verified\n"), Some(CopyReport::Verified { omitted: Vec::new() }));
+        assert_eq!(
+            CopyReport::read("holdfast: waiting 7 owners"),
+            Some(CopyReport::Waiting { last_round: Duration::from_secs(7), omitted: vec![Omission::Owners] })
+        );
         for other in ["stat: cannot stat './holdfast: verified'", "holdfast: copying 5", "holdfast: waiting", ""] {
             assert_eq!(CopyReport::read(other), None, "{other}");
         }

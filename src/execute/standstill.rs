@@ -6,15 +6,17 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{copy, remove};
 use crate::backup::OpenRun;
 use crate::cluster::api::Api;
 use crate::kinds::writers::{Writers, is_paused, is_writer};
-use crate::model::object::{ObjectId, is_terminating, listing, namespace, uid};
+use crate::model::object::{ObjectId, is_terminating, listing, namespace, text, uid};
 use crate::plan::journal::{Heading, Journal};
 use crate::plan::moving::{ClaimMove, DataMove, Standstill, writers_of};
+
+const END_MARK: &str = "holdfast/claims-deleted";
 
 /// For claims whose writers have stopped, and whose last copy has yet to begin.
 pub(super) fn begin(api: &Api, data_move: &mut DataMove) -> Result<()> {
@@ -27,12 +29,17 @@ pub(super) fn begin(api: &Api, data_move: &mut DataMove) -> Result<()> {
     Ok(())
 }
 
-/// It takes a second, and the server remembers only the last minute or so.
-pub(super) fn prove_until_now(api: &Api, standstill: &mut Standstill, claims: &[ClaimMove]) -> Result<()> {
+/// The server remembers only the last minute or so. It takes a second, unless `ends_at` has just been written to a pod.
+pub(super) fn prove_until_now(
+    api: &Api,
+    standstill: &mut Standstill,
+    claims: &[ClaimMove],
+    ends_at: Option<&str>,
+) -> Result<()> {
     let homes = Vec::from_iter(BTreeSet::from_iter(claims.iter().filter_map(|claim| namespace(&claim.source))));
     let Some(first) = homes.first() else { return Ok(()) };
     let now = api.server().version_of_pods(first)?;
-    let created = api.server().pods_created_since(&homes, &standstill.since);
+    let created = api.server().pods_created_since(&homes, &standstill.since, ends_at);
     let mut pods = created.context("cannot tell whether a pod has written since the last copy")?;
     pods.retain(|pod| claims.iter().any(|claim| is_writer(pod, &claim.source)));
     ensure_no_pod(&pods)?;
@@ -46,7 +53,9 @@ pub(super) fn confirm(api: &Api, journal: &Journal) -> Result<()> {
     let goes_back = journal.progress.heading == Heading::AllBack;
     let mut intact = Vec::new();
     for claim in &data_move.claims {
-        copy::await_stopped(api, claim)?;
+        if goes_back && claim.copies() {
+            copy::await_stopped(api, claim)?;
+        }
         intact.extend(claim.leaving(api, goes_back)?.filter(|leaving| !is_terminating(leaving)));
     }
     if intact.is_empty() {
@@ -89,9 +98,32 @@ pub(super) fn end(api: &Api, run: &mut OpenRun) -> Result<()> {
         run.record(api);
         return Ok(());
     }
-    prove_until_now(api, open, claims)?;
-    *standstill = None;
+    let mark = mark_end(api, claims, open)?;
+    let proof = prove_until_now(api, open, claims, mark.as_deref());
+    let mut is_in_use = false;
+    for claim in claims.iter() {
+        is_in_use |= claim.moved_claim(api)?.is_some();
+    }
+    match proof {
+        // Something has started on a verified copy since a kill, and going back would leave its writes behind.
+        Err(error) if is_in_use => {
+            api.warn(
+                &error.context("the new volumes are in use already, so the move goes on, and the old ones are kept"),
+            );
+            run.journal.keep_volumes();
+        }
+        proof => proof?,
+    }
+    run.journal.data_move.standstill = None;
     run.save(api)
+}
+
+/// Writes a new text to a pod that has copied, if there still is one. A watch that shows it has shown all before it.
+fn mark_end(api: &Api, claims: &[ClaimMove], standstill: &Standstill) -> Result<Option<String>> {
+    let Some(claim) = claims.iter().find(|claim| claim.copies()) else { return Ok(None) };
+    let Some(pod) = copy::pods(api, claim)?.pop() else { return Ok(None) };
+    let mark = format!("standstill-{}-{}", standstill.since, text(&pod, "/metadata/resourceVersion"));
+    Ok(api.patch(&pod, json!({"metadata": {"annotations": {END_MARK: mark}}})).ok().map(|_| mark))
 }
 
 fn ensure_no_pod(pods: &[Value]) -> Result<()> {

@@ -10,6 +10,7 @@ use crate::kinds::volume::{
     KIND as VOLUME, RECLAIM_POLICY, RETAIN, can_rebind, claim_uid, is_free_for, is_reserved_for, is_retained,
     provisioner, reclaim_policy,
 };
+use crate::kinds::writers::is_part_of_copy;
 use crate::kinds::{claim, pod};
 use crate::model::object::{ObjectId, is_terminating, listing, name, namespace, uid};
 use crate::plan::volume::{kept_mark, successor};
@@ -19,7 +20,9 @@ use crate::policy::OldVolume;
 const FENCE: &str = "holdfast/standing";
 
 pub(super) fn users(api: &Api, claim: &Value) -> Result<Vec<Value>> {
-    Ok(claim::users(claim, &api.all("v1", pod::KIND, namespace(claim))?).into_iter().cloned().collect())
+    let pods = api.all("v1", pod::KIND, namespace(claim))?;
+    // The move itself removes the pod that has copied, right after the claim.
+    Ok(claim::users(claim, &pods).into_iter().filter(|pod| !is_part_of_copy(pod)).cloned().collect())
 }
 
 pub(super) fn await_unused(api: &Api, claim: &Value) -> Result<()> {
@@ -88,7 +91,7 @@ pub(super) fn reserve_unless_claimed(api: &Api, saved: &Value, claim: &Value) ->
     if api.by_name(claim)?.is_some() { Ok(()) } else { reserve(api, saved, claim, claim) }
 }
 
-/// The same, for a volume that `former` had. No claim may have the name now.
+/// The same, for a volume that `former` has or had. A claim of that name with another volume keeps its own.
 pub(super) fn reserve(api: &Api, saved: &Value, former: &Value, claim: &Value) -> Result<()> {
     let now = successor(api, saved)?
         .filter(|now| can_rebind(now, former) || can_rebind(now, claim))
@@ -100,6 +103,15 @@ pub(super) fn reserve(api: &Api, saved: &Value, former: &Value, claim: &Value) -
         api.say(&format!("reserved {VOLUME} {} for {}", name(saved), ObjectId::of(claim)));
     }
     Ok(())
+}
+
+/// Gives a volume that is only reserved to this very claim.
+pub(super) fn assign(api: &Api, volume: &Value, claim: &Value) -> Result<()> {
+    change_spec(
+        api,
+        volume,
+        json!({"claimRef": {"namespace": namespace(claim), "name": name(claim), "uid": uid(claim)}}),
+    )
 }
 
 /// Does with the old claim's volume what the policy says, unless it has been bound again.

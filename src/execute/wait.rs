@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
-use super::interrupt;
+use super::{downtime, interrupt};
 use crate::cluster::api::Api;
+use crate::kinds::pod;
 use crate::live::server::{Reply, Write};
 use crate::live::status::Refusal;
 use crate::model::object::ObjectId;
@@ -15,6 +16,7 @@ pub(super) const NOT_CAUGHT_UP: &str = "its controller has not caught up";
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const MAX_POLL: Duration = Duration::from_secs(1);
+const STUCK: Duration = Duration::from_secs(3);
 const FIRST_REPORT: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 /// How long the server may go on holding a deleted Service's address and ports.
@@ -34,6 +36,20 @@ impl Api<'_> {
         }
     }
 
+    /// The same, for pods that are stopping. `--wait` begins once the longest of their grace periods has passed.
+    pub(super) fn wait_with_grace(
+        &self,
+        what: &str,
+        pods: &[Value],
+        pending: impl FnMut() -> Result<Option<String>>,
+    ) -> Result<()> {
+        let grace = Duration::from_secs(pods.iter().map(pod::grace_seconds).max().unwrap_or(0));
+        match self.poll_for(grace.saturating_add(self.patience), what, pending)? {
+            None => Ok(()),
+            Some(why) => bail!("{}, beyond the grace period", self.gave_up(what, &why)),
+        }
+    }
+
     /// Waits until this very object is in a state.
     pub(super) fn await_state(&self, object: &Value, state: &str, is_reached: impl Fn(&Value) -> bool) -> Result<()> {
         self.wait(&format!("{} to be {state}", ObjectId::of(object)), || match self.reread(object)? {
@@ -47,8 +63,13 @@ impl Api<'_> {
     }
 
     /// [`Api::wait`], for a caller that has a way on when the time runs out.
-    pub(super) fn poll(
+    pub(super) fn poll(&self, what: &str, pending: impl FnMut() -> Result<Option<String>>) -> Result<Option<String>> {
+        self.poll_for(self.patience, what, pending)
+    }
+
+    fn poll_for(
         &self,
+        patience: Duration,
         what: &str,
         mut pending: impl FnMut() -> Result<Option<String>>,
     ) -> Result<Option<String>> {
@@ -59,14 +80,18 @@ impl Api<'_> {
         while let Some(why) = pending()? {
             self.heed_signals()?;
             let waited = self.server().now() - started;
-            if waited >= self.patience {
+            if waited >= patience {
                 return Ok(Some(why));
+            }
+            // A switch that is getting on ends the downtime sooner than the way back would.
+            if waited >= STUCK {
+                downtime::ensure_within_limit(self, &format!("waiting for {what}: {why}"))?;
             }
             if waited >= report_at {
                 self.say(&format!("waiting for {what} ({}s): {why}", waited.as_secs()));
                 report_at = waited + REPORT_EVERY;
             }
-            self.server().sleep(pause.min(self.patience - waited));
+            self.server().sleep(pause.min(patience - waited));
             pause = (pause * 2).min(max_pause);
         }
         Ok(None)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::deletion::{Assessor, Deleter, Severity};
 use super::writers::Writers;
-use super::{Family, Kind, Read, pod, volume};
+use super::{Family, Kind, Read, placeholder, pod, volume, workload};
 use crate::model::lookup::{List, Lookup, Query, Reader};
 use crate::model::object::{
     ObjectId, annotation, at, finalizers, is_terminating, items, listing, name, namespace, remove_annotation,
@@ -33,11 +33,7 @@ pub(super) const KINDS: &[Kind] = &[Kind {
             .flatten()
             .collect()
     },
-    warnings: |live, _| {
-        let lost =
-            || format!("the claim is Lost: its volume {} is gone, and no update brings it back", volume_name(live));
-        Vec::from_iter((live["status"]["phase"] == "Lost").then(lost))
-    },
+    warnings: |live, _| Vec::from_iter(lack_of_volume(live)),
     quota_usage,
     data: Some(data),
     hazards,
@@ -68,7 +64,7 @@ pub(crate) fn is_bound(claim: &Value) -> bool {
 
 /// Whether it has a volume, or had one until that was lost.
 pub(crate) fn has_volume(claim: &Value) -> bool {
-    is_bound(claim) || !volume_name(claim).is_empty()
+    is_bound(claim) || (!volume_name(claim).is_empty() && !placeholder::is(claim))
 }
 
 /// Whether it starts as a copy of the claim with this name.
@@ -105,6 +101,37 @@ pub(crate) fn is_alike(claim: &Value, other: &Value) -> bool {
         && !is_smaller(other, size(claim))
 }
 
+/// Whether a successor of another name asks for just what the claim's volume is, so that no data has to be copied. One
+/// that states no class may still get another.
+pub(crate) fn can_pass_volume(claim: &Value, successor: &Value) -> bool {
+    let is_of_class = successor["spec"]["storageClassName"].is_null() && storage_class(successor).is_empty()
+        || storage_class(successor) == storage_class(claim);
+    let holds = claim["status"]["capacity"].get("storage").unwrap_or(size(claim));
+    let is_of_size = !is_smaller(successor, size(claim)) && Quantity::of(size(successor)) <= Quantity::of(holds);
+    name(claim) != name(successor)
+        && is_of_class
+        && is_of_size
+        && access_modes(successor) == access_modes(claim)
+        && is_block(successor) == is_block(claim)
+        && volume_name(successor).is_empty()
+        && successor["spec"]["selector"].is_null()
+}
+
+pub(crate) fn is_block(claim: &Value) -> bool {
+    claim["spec"]["volumeMode"] == "Block"
+}
+
+/// Why no data can be copied from a claim to its successor.
+pub(crate) fn why_not_copyable(claim: &Value, successor: &Value) -> Option<&'static str> {
+    if is_block(claim) || is_block(successor) {
+        return Some("Only files can be moved, and a volume with volumeMode: Block has none.");
+    }
+    if access_modes(successor) == ["ReadOnlyMany"].into() {
+        return Some("Nothing can be copied to a ReadOnlyMany volume.");
+    }
+    None
+}
+
 /// The size that a claim or a claim template asks for.
 pub(crate) fn size(claim: &Value) -> &Value {
     at(claim, "/spec/resources/requests/storage")
@@ -126,6 +153,19 @@ pub(crate) fn resize(size: &Value) -> Value {
 /// The pods that keep a claim from being deleted: Kubernetes counts those that have a node.
 pub(crate) fn users<'a>(claim: &Value, pods: &'a [Value]) -> Vec<&'a Value> {
     pods.iter().filter(|pod| pod::is_scheduled(pod) && pod::uses(pod, claim)).collect()
+}
+
+fn lack_of_volume(claim: &Value) -> Option<String> {
+    if let Some(new) = placeholder::renamed_to(claim) {
+        return Some(format!("its data is in the claim {} now, and only --move-data brings it back", new.name));
+    }
+    if claim["status"]["phase"] == "Lost" {
+        return Some(format!(
+            "the claim is Lost: its volume {} is gone, and no update brings it back",
+            volume_name(claim)
+        ));
+    }
+    None
 }
 
 fn decode(claim: &mut Value) {
@@ -165,7 +205,7 @@ fn quota_usage(claim: &Value, resource: &str) -> Option<Quantity> {
 }
 
 fn data(claim: &Value, reader: &dyn Reader) -> Read<String> {
-    if volume_name(claim).is_empty() {
+    if !has_volume(claim) {
         return Ok("it has no volume yet".to_owned());
     }
     let size = claim["status"]["capacity"]["storage"].as_str().unwrap_or(size_text(claim));
@@ -212,28 +252,35 @@ fn hazards(deletion: &mut Assessor) -> Read {
 
 fn hazards_of_move(deletion: &mut Assessor) -> Read {
     let (claim, successor) = (deletion.object, deletion.successor);
-    let obstacles = [
-        (
-            [claim, successor].iter().any(|version| version["spec"]["volumeMode"] == "Block"),
-            "Only files can be moved, and a volume with volumeMode: Block has none.",
-        ),
-        (is_terminating(claim), "It is being deleted, so no pod can mount it to copy its data."),
-        (access_modes(successor) == ["ReadOnlyMany"].into(), "Nothing can be copied to a ReadOnlyMany volume."),
-    ];
-    for (_, text) in obstacles.iter().filter(|(holds, _)| *holds) {
-        if !deletion.by(Deleter::Restore) {
-            deletion.add(Severity::Obstacle, *text);
+    if !deletion.by(Deleter::Restore) {
+        if !can_pass_volume(claim, successor)
+            && let Some(why) = why_not_copyable(claim, successor)
+        {
+            deletion.add(Severity::Obstacle, why);
+        }
+        if is_terminating(claim) {
+            deletion.add(Severity::Obstacle, "It is being deleted, so no pod can mount it to copy its data.");
         }
     }
     let target = ObjectId::new("", KIND, namespace(claim), name(successor));
-    if target.name != name(claim) && deletion.get(&target)?.present().is_some_and(|found| uid(&found) != uid(successor))
-    {
+    let is_in_the_way = |found: Value| uid(&found) != uid(successor) && !placeholder::is(&found);
+    if target.name != name(claim) && deletion.get(&target)?.present().is_some_and(is_in_the_way) {
         deletion.add(Severity::Obstacle, format!("{target} exists already. If it holds nothing, delete it first."));
     }
     let find = if deletion.is_for_plan() { Writers::all } else { Writers::with_pods };
     let Writers { pausable, ended, hazards, .. } = find(claim, deletion.reader())?;
     hazards.into_iter().for_each(|hazard| deletion.add(hazard.severity, hazard.text));
-    deletion.result.rights.extend(pausable.into_iter().map(|writer| ("patch", writer)));
+    for writer in pausable {
+        if workload::is_paused_halfway(&writer) {
+            let text = format!(
+                "{} is paused in the middle of a rollout, and all its pods would start again in one version. Resume \
+                 or undo that rollout first.",
+                ObjectId::of(&writer)
+            );
+            deletion.add(Severity::Obstacle, text);
+        }
+        deletion.result.rights.extend([("get", writer.clone()), ("patch", writer)]);
+    }
     if let Some(pod) = ended.first() {
         deletion.result.rights.push(("delete", pod.clone()));
         deletion.note(format!("These have ended but hold it, and are deleted with their logs: {}.", listing(&ended)));

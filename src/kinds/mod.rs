@@ -16,6 +16,7 @@ pub(crate) mod mounts;
 pub(crate) mod namespace;
 mod other;
 mod owners;
+pub(crate) mod placeholder;
 pub(crate) mod pod;
 pub(crate) mod quota;
 pub(crate) mod references;

@@ -45,6 +45,11 @@ pub(super) const KINDS: &[Kind] = &[Kind {
     ..Kind::PLAIN
 }];
 
+/// How long it may take to stop.
+pub(crate) fn grace_seconds(pod: &Value) -> u64 {
+    pod["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30)
+}
+
 pub(super) fn is_scheduled(pod: &Value) -> bool {
     !text(pod, "/spec/nodeName").is_empty() || pod["status"]["phase"] == "Running"
 }

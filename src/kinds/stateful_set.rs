@@ -147,6 +147,43 @@ pub(crate) fn wants(set: &Value, pod: &Value) -> bool {
     ordinal(pod, name(set)).is_some_and(|ordinal| runs(set, ordinal))
 }
 
+/// The place of a pod among the set's replicas, which is what a partition counts. None if it runs no such pod.
+pub(crate) fn place_of(set: &Value, pod_name: &str) -> Option<u64> {
+    let ordinal = pod_name.strip_prefix(name(set))?.strip_prefix('-')?.parse().ok()?;
+    if runs(set, ordinal) { Some(ordinal - ordinals(set).start) } else { None }
+}
+
+pub(crate) fn first_ordinal(set: &Value) -> u64 {
+    ordinals(set).start
+}
+
+/// The claim that a template of the set would make under this name, to follow one that it did not make.
+pub(crate) fn claim_named(set: &Value, id: &ObjectId) -> Option<Value> {
+    let named = json!({"metadata": {"name": id.name}});
+    let template = templates(set).iter().find(|template| claim_ordinal(set, template, &named).is_some())?;
+    Some(claim_from(set, template, id))
+}
+
+fn claim_from(set: &Value, template: &Value, id: &ObjectId) -> Value {
+    let own_labels =
+        Labels::from_iter(labels(template).into_iter().chain(labels_at(set, "/spec/selector/matchLabels")));
+    let mut claim = json!({"apiVersion": "v1", "kind": claim::KIND, "spec": template["spec"], "metadata": {
+        "name": id.name, "namespace": id.namespace, "labels": own_labels,
+    }});
+    FieldPath::of(&["metadata", "annotations"]).put(&mut claim, template["metadata"].get("annotations").cloned());
+    claim
+}
+
+/// A claim that was grown by hand keeps its size, unless the template itself shrinks. `set` has made that claim.
+pub(crate) fn keep_grown_size(set: &Value, claim: &Value, successor: &mut Value) {
+    let Some(earlier) = templates(set).iter().find(|template| claim_ordinal(set, template, claim).is_some()) else {
+        return;
+    };
+    if claim::is_smaller(successor, claim::size(claim)) && !claim::is_smaller(successor, claim::size(earlier)) {
+        json_patch::merge(successor, &claim::resize(claim::size(claim)));
+    }
+}
+
 /// Gives a pod the volumes that the set's controller would add. Any other workload has no templates.
 pub(crate) fn add_claim_volumes(set: &Value, pod: &mut Value) {
     let own = items(pod, "/spec/volumes").iter().filter(|volume| template_named(set, text(volume, "/name")).is_none());
@@ -201,17 +238,11 @@ pub(crate) fn successions<'a, 'b>(
         let Some(earlier) = template_named(set, name(template)).or_else(|| dropped.find(is_followed)) else { continue };
         for claim in claims {
             let Some(ordinal) = claim_ordinal(set, earlier, claim) else { continue };
-            let mut manifest = json!({"apiVersion": "v1", "kind": claim::KIND, "spec": template["spec"], "metadata": {
-                "name": format!("{}-{}-{ordinal}", name(template), name(set)), "namespace": namespace(claim),
-            }});
-            let own_labels = [labels(claim), labels(template), labels_at(successor, "/spec/selector/matchLabels")];
-            manifest["metadata"]["labels"] = own_labels.into_iter().flatten().collect::<Labels>().into();
-            FieldPath::of(&["metadata", "annotations"])
-                .put(&mut manifest, template["metadata"].get("annotations").cloned());
-            // A claim that was grown by hand keeps its size, unless the template itself shrinks.
-            if claim::is_smaller(template, claim::size(claim)) && !claim::is_smaller(template, claim::size(earlier)) {
-                json_patch::merge(&mut manifest, &claim::resize(claim::size(claim)));
-            }
+            let id = ObjectId { name: format!("{}-{}-{ordinal}", name(template), name(set)), ..ObjectId::of(claim) };
+            let mut manifest = claim_from(successor, template, &id);
+            let all_labels = Labels::from_iter(labels(claim).into_iter().chain(labels(&manifest)));
+            manifest["metadata"]["labels"] = all_labels.into();
+            keep_grown_size(set, claim, &mut manifest);
             let mut stored = manifest.clone();
             if [earlier, template].iter().all(|version| claim::storage_class(version).is_empty()) {
                 stored["spec"]["storageClassName"] = claim::storage_class(claim).into();

@@ -135,6 +135,12 @@ pub(crate) fn is_replacing_pods(workload: &Value) -> bool {
     is_behind(workload) || updated < wanted_pods(workload)
 }
 
+/// Whether it is a paused Deployment that has pods of two versions.
+pub(super) fn is_paused_halfway(workload: &Value) -> bool {
+    let count = |key: &str| workload["status"][key].as_u64().unwrap_or(0);
+    workload["spec"]["paused"] == true && (1..count("replicas")).contains(&count("updatedReplicas"))
+}
+
 /// Whether its controller has yet to see its spec.
 pub(crate) fn is_behind(workload: &Value) -> bool {
     workload["status"]["observedGeneration"] != workload["metadata"]["generation"]

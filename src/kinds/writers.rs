@@ -4,14 +4,18 @@ use serde_json::{Value, json};
 
 use super::deletion::{Hazard, Severity};
 use super::owners::Owners;
-use super::workload::{CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, has_ended};
+use super::workload::{CRON_JOB, DEPLOYMENT, JOB, REPLICA_SET, has_ended, pod_template};
 use super::{Read, pod, stateful_set};
 use crate::model::lookup::{List, Lookup, Reader};
-use crate::model::object::{ObjectId, controller_of, is_terminating, listing, name, namespace, owner_id, text, uid};
+use crate::model::object::{ObjectId, controller_of, is_terminating, items, listing, namespace, owner_id, text, uid};
 
 /// On what holdfast creates to copy a claim, with the name that all of it has.
 pub(crate) const COPY_LABEL: &str = "holdfast/copy";
-pub(crate) const AUTOSCALER: &str = "HorizontalPodAutoscaler";
+/// The scheduling gate that holds a replica while its claims are switched.
+pub(crate) const GATE: &str = "holdfast/moving";
+const AUTOSCALER: &str = "HorizontalPodAutoscaler";
+/// KEDA's autoscaler. It owns one of Kubernetes' own, and also scales a workload up from 0.
+pub(crate) const SCALED_OBJECT: &str = "ScaledObject";
 const PAUSABLE: [(&str, &str); 3] = [("apps/v1", DEPLOYMENT), ("apps/v1", stateful_set::KIND), ("batch/v1", CRON_JOB)];
 
 /// All that uses one claim.
@@ -31,6 +35,7 @@ pub(crate) fn pause(object: &Value) -> Value {
     let spec = match text(object, "/kind") {
         CRON_JOB => json!({"suspend": true}),
         AUTOSCALER => json!({"behavior": {"scaleUp": {"selectPolicy": "Disabled"}}}),
+        SCALED_OBJECT => return json!({"metadata": {"annotations": {"autoscaling.keda.sh/paused-replicas": "0"}}}),
         // In one write, so that its controller never sees the count without the policy.
         _ if stateful_set::deletes_claims_when(object, "whenScaled") => {
             json!({"replicas": 0, stateful_set::RETENTION: {"whenScaled": "Retain"}})
@@ -52,15 +57,38 @@ pub(crate) fn is_stopped(workload: &Value) -> bool {
     workload["spec"]["replicas"] == 0 || workload["spec"]["suspend"] == true
 }
 
-/// Whether a pod uses the claim, other than to copy it.
+pub(crate) fn is_autoscaler(object: &Value) -> bool {
+    object["kind"] == AUTOSCALER || object["kind"] == SCALED_OBJECT
+}
+
+/// Whether an object is this workload, or an autoscaler of it.
+pub(crate) fn is_or_scales(object: &Value, workload: &ObjectId) -> bool {
+    if !is_autoscaler(object) {
+        return ObjectId::of(object) == *workload;
+    }
+    let target = &object["spec"]["scaleTargetRef"];
+    target["kind"].as_str().unwrap_or(DEPLOYMENT) == workload.kind && target["name"] == workload.name.as_str()
+}
+
+/// Whether a pod, or each new pod of a workload, is held by [`GATE`].
+pub(crate) fn is_gated(object: &Value) -> bool {
+    items(pod_template(object), "/spec/schedulingGates").iter().any(|gate| gate["name"] == GATE)
+}
+
+/// Whether it is a staging claim, or the Job or the pod that fills one.
+pub(crate) fn is_part_of_copy(object: &Value) -> bool {
+    !object["metadata"]["labels"][COPY_LABEL].is_null()
+}
+
+/// Whether a pod uses the claim, other than to copy it or to wait for its move.
 pub(crate) fn is_writer(pod: &Value, claim: &Value) -> bool {
-    pod::uses(pod, claim) && pod["metadata"]["labels"][COPY_LABEL].is_null()
+    pod::uses(pod, claim) && !is_part_of_copy(pod) && !is_gated(pod)
 }
 
 impl Writers {
     /// The workloads that have pods, or may start one.
     pub(crate) fn running(&self) -> impl Iterator<Item = &Value> {
-        self.pausable.iter().filter(|object| object["kind"] != AUTOSCALER && !is_stopped(object))
+        self.pausable.iter().filter(|object| !is_autoscaler(object) && !is_stopped(object))
     }
 
     /// Those that have a pod now.
@@ -86,11 +114,8 @@ impl Writers {
                 writers.add(&workload, &owners)?;
             }
         }
-        let workloads = writers.pausable.clone();
-        let scales = |autoscaler: &Value| {
-            let target = &autoscaler["spec"]["scaleTargetRef"];
-            workloads.iter().any(|workload| target["kind"] == workload["kind"] && target["name"] == name(workload))
-        };
+        let workloads = Vec::from_iter(writers.pausable.iter().map(ObjectId::of));
+        let scales = |autoscaler: &Value| workloads.iter().any(|workload| is_or_scales(autoscaler, workload));
         for autoscaler in writers.list(reader, ("autoscaling/v2", AUTOSCALER), claim, scales)? {
             writers.add(&autoscaler, &owners)?;
         }
@@ -121,6 +146,7 @@ impl Writers {
                 pod::KIND => id.is("apps", REPLICA_SET) || id.is("apps", stateful_set::KIND) || id.is("batch", JOB),
                 REPLICA_SET => id.is("apps", DEPLOYMENT),
                 JOB => id.is("batch", CRON_JOB),
+                AUTOSCALER => id.is("keda.sh", SCALED_OBJECT),
                 _ => false,
             };
             if !is_usual {
@@ -137,7 +163,7 @@ impl Writers {
                 }
             }
         }
-        if top["kind"] == AUTOSCALER || PAUSABLE.iter().any(|(_, kind)| top["kind"] == *kind) {
+        if is_autoscaler(&top) || PAUSABLE.iter().any(|(_, kind)| top["kind"] == *kind) {
             let is_new = self.pausable.iter().all(|known| uid(known) != uid(&top));
             self.pausable.extend(is_new.then_some(top));
         } else if uid(&top) != uid(user) {

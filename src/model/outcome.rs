@@ -222,12 +222,21 @@ pub struct Outcome {
     pub(crate) consented: Vec<ObjectId>,
     /// For each marked object that is new, the object of another name that it replaces.
     pub(crate) predecessors: BTreeMap<ObjectId, ObjectId>,
+    /// The claims whose data is to follow a workload to other claims.
+    pub(crate) successions: Vec<ClaimSuccession>,
     /// How many manifests came in.
     pub(crate) manifests: usize,
     /// Whether nothing was checked, and `--on-error pass` has let the run through. The first note says why.
     pub(crate) has_failed_open: bool,
     /// For a run that stops, if that was worked out.
     pub(crate) advice: Option<Advice>,
+}
+
+/// A claim, and the one that the manifests mount in its place.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ClaimSuccession {
+    pub(crate) from: ObjectId,
+    pub(crate) to: ObjectId,
 }
 
 impl Outcome {

@@ -32,10 +32,10 @@ pub(crate) enum Way {
 pub(crate) enum Goal {
     KeepLiveValue,
     Replace,
-    /// `to` is the new claim, if it has another name. `stop_first` is a workload that would run beside its successor.
+    /// `to` is the new claim, if it has another name. With `keeps_volume`, that gets the old one's volume.
     MoveData {
         to: Option<String>,
-        stop_first: Option<ObjectId>,
+        keeps_volume: bool,
     },
     UndoChange,
     SkipObject,
@@ -182,7 +182,7 @@ pub(crate) enum FlagFault {
 }
 
 impl Goal {
-    pub(crate) const MOVE_DATA: Self = Self::MoveData { to: None, stop_first: None };
+    pub(crate) const MOVE_DATA: Self = Self::MoveData { to: None, keeps_volume: false };
 }
 
 impl Remedy {

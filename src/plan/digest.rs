@@ -75,7 +75,7 @@ fn conflicts(judged: &Judged) -> Option<Value> {
 fn step(step: &Step) -> Value {
     let choices = match &step.act {
         Act::Begin(journal) => {
-            let claims = journal.data_move.claims.iter();
+            let claims = journal.data_move.all_claims();
             let copies = claims.map(|claim| json!([claim.target.body["spec"], claim.image()]));
             json!([copies.collect::<Value>(), choices_of(&journal.entries)])
         }
@@ -83,6 +83,7 @@ fn step(step: &Step) -> Value {
         Act::AwaitGone { clears_finalizers, .. }
         | Act::BindNewVolume { clears_finalizers, .. }
         | Act::BindOldVolume { clears_finalizers, .. } => json!(clears_finalizers),
+        Act::LimitDowntime(limit) => json!(limit.as_secs()),
         Act::StopOrphans { all, .. } => json!(all),
         Act::Grow { size, .. } => size.clone(),
         Act::DisposeOfVolume { fate, .. } | Act::DisposeOfMovedVolume { fate, .. } => json!(fate),

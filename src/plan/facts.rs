@@ -38,6 +38,8 @@ pub(crate) trait Inspector: Reader {
 
     fn dry_run_write(&self, write: &Write) -> Result<Reply, ServerError>;
 
+    fn dry_run_eviction(&self, pod: &Value) -> Result<Reply, ServerError>;
+
     /// The server's address, without credentials.
     fn url(&self) -> &str;
 
@@ -135,6 +137,10 @@ impl<'a> Facts<'a> {
 
     pub(crate) fn dry_run(&self, write: &Write) -> Result<Reply> {
         Ok(self.ask().dry_run_write(write)?)
+    }
+
+    pub(crate) fn dry_run_eviction(&self, pod: &Value) -> Result<Reply> {
+        Ok(self.ask().dry_run_eviction(pod)?)
     }
 
     /// Why the server refused a request about this object, safe to show.

@@ -4,20 +4,45 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::journal::{Current, Heading, Journal, Stage};
+use super::moving::back::Cause;
 use super::{Act, Facts, FailureScope, Phase, Plan, Steps, finish, moving};
+use crate::kinds::writers::Writers;
 use crate::kinds::{Family, pod, stateful_set, workload};
 use crate::model::helm::release_of;
 use crate::model::object::{ObjectId, namespace, uid};
 use crate::run::Request;
 
-/// Takes a move that has failed before its writers went on back to the old volumes, and ends its run.
+/// Takes a move that has failed before its writers went on back to the old volumes, and ends its run. The replicas
+/// of earlier turns stay on their new ones.
 pub(crate) fn abandon_move(facts: &Facts, run: &Request, journal: &Journal) -> Result<Plan> {
     let mut steps = Steps::new(Phase::Switching);
+    if journal.data_move.roll.is_under_way() {
+        moving::back::stop_roll(&mut steps, facts, journal, Cause::Failure, run)?;
+        return Ok(Plan::of(Vec::new(), steps));
+    }
     let heading = moving::back::heading(facts, journal)?;
     steps.add(Act::Record(heading.at(journal.progress.stage)));
-    moving::back::steps(&mut steps, journal, heading, run);
+    moving::back::steps(&mut steps, journal, heading, Cause::Failure, run);
     steps.add(Act::Record(heading.at(Stage::Ended)));
     Ok(Plan::of(Vec::new(), steps))
+}
+
+/// Whether a move has stopped workloads for good, and the applier has failed before it created any in their place.
+/// Going back then loses nothing, unless another workload has gone on with a copy.
+pub(crate) fn lacks_successors(facts: &Facts, journal: &Journal) -> Result<bool> {
+    let data_move = &journal.data_move;
+    if data_move.retired.is_empty() || !journal.has_moved_data() {
+        return Ok(false);
+    }
+    for claim in &data_move.claims {
+        let users = moving::writers_of(facts, std::slice::from_ref(&claim.target.body), Writers::all)?;
+        let is_newcomer = |writer: &Value| claim.known.as_ref().is_some_and(|known| !known.has(writer));
+        let may_have_written = |writer: &Value| is_newcomer(writer) || claim.copies();
+        if !users.hazards.is_empty() || users.running().any(may_have_written) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// How far an applier that has failed had got with a run's objects.

@@ -287,7 +287,8 @@ impl Journal {
         for entry in &mut self.entries {
             entry.old_volume = OldVolume::Keep;
         }
-        for claim in &mut self.data_move.claims {
+        let DataMove { claims, roll, .. } = &mut self.data_move;
+        for claim in claims.iter_mut().chain(&mut roll.done) {
             claim.old_volume = OldVolume::Keep;
         }
     }
@@ -295,7 +296,7 @@ impl Journal {
     /// The names of the volumes that it has taken from their claims, or is about to give to one.
     pub(crate) fn volumes(&self) -> Vec<String> {
         let replaced = self.entries.iter().flat_map(|entry| entry.volume.iter().chain(&entry.earlier_volume));
-        let moved = self.data_move.claims.iter().flat_map(|claim| claim.new.iter().chain([&claim.old]));
+        let moved = self.data_move.all_claims().flat_map(|claim| claim.new.iter().chain([&claim.old]));
         replaced.chain(moved).map(|volume| name(volume).to_owned()).collect()
     }
 

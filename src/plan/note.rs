@@ -2,6 +2,8 @@
 //!
 //! A `why` is the server's own answer or a right that is missing, already safe to show.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::kinds::deletion::{Hazard, Severity};
@@ -74,7 +76,36 @@ pub(crate) enum Note {
         image: String,
         user: Option<u64>,
     },
+    GoesOnFromCopy {
+        staging: String,
+    },
+    PassesVolume {
+        volume: String,
+        claim: String,
+    },
     NoWriters,
+    EvictsReplica {
+        pod: ObjectId,
+        for_whole_copy: bool,
+    },
+    PausesForSwitch(Vec<ObjectId>),
+    StopsAllReplicas {
+        set: ObjectId,
+        replicas: u64,
+    },
+    /// `hooks` are those that Helm runs before it creates the successors. None if the plan runs no applier.
+    StaysStopped {
+        predecessors: Vec<ObjectId>,
+        successors: Vec<ObjectId>,
+        hooks: Option<Vec<ObjectId>>,
+    },
+    LimitsDowntime(Duration),
+    StartsWithNewTemplate(ObjectId),
+    RestartsAgain(ObjectId, SecondRestart),
+    LeavesPlaceholder {
+        claim: String,
+        removal: ShellCommand,
+    },
     PausesAfterFirstCopy(Vec<ObjectId>),
     PausesForWholeCopy(Vec<ObjectId>),
     ClearsFinalizers(Vec<String>),
@@ -120,6 +151,15 @@ pub(crate) enum Unchecked {
     LiftedByManifests,
     MayNotCreatePods,
     Refused { why: String },
+}
+
+/// Why a workload gets its new pod template only after its move.
+#[derive(Clone)]
+pub(crate) enum SecondRestart {
+    Hooks(Vec<ObjectId>),
+    /// Its new pods may need these, which have yet to be applied.
+    Needs(Vec<ObjectId>),
+    OtherChanges,
 }
 
 /// Where a moved claim's old data is, and what becomes of it.
@@ -217,6 +257,16 @@ pub(crate) enum Obstacle {
         why: String,
         lacks_user: bool,
     },
+    MayNotOnKind {
+        verb: &'static str,
+        kind: &'static str,
+    },
+    /// This budget lets no replica go.
+    BudgetForbids(ObjectId),
+    CannotEvict {
+        pod: ObjectId,
+        why: String,
+    },
     MayNotPatchNewVolume,
     MayNotWatchPods,
     /// A workload would run beside another on one volume. On the way back, that other is not known by name.
@@ -243,6 +293,8 @@ impl Note {
             Self::LosesPods { is_service, .. } => *is_service,
             Self::PausesAfterFirstCopy(_)
             | Self::PausesForWholeCopy(_)
+            | Self::PausesForSwitch(_)
+            | Self::StaysStopped { .. }
             | Self::ClearsFinalizers(_)
             | Self::PausesToGoBack { .. } => true,
             _ => false,

@@ -122,9 +122,9 @@ impl Planner<'_> {
         let EarlierRun { place, journal } = &self.earlier[run];
         let journal = with_present_policy(journal, self.input);
         let currents = journal.entries.iter().map(|entry| entry.current(self.facts)).collect::<Result<Vec<_>>>()?;
-        // A run that has only moved data so far goes on with the replacements.
+        // A run that has only moved data so far goes on with the other claims, and with the replacements.
         let has_more_to_do = if journal.has_moved_data() {
-            currents.is_empty() && self.moves.is_empty() && !self.replaced.is_empty()
+            currents.is_empty() && !(self.moves.is_empty() && self.replaced.is_empty())
         } else {
             !journal.data_move.is_empty()
         };
@@ -258,7 +258,9 @@ impl Planner<'_> {
         journal.progress = Heading::Forward.at(Stage::Replacing);
         journal.take_in(Replacements::default());
         if !self.moves.is_empty() {
-            journal.data_move = std::mem::take(&mut self.moves.data_move);
+            let earlier =
+                std::mem::replace(&mut journal.data_move, std::mem::take(&mut self.moves.data_move).in_turns());
+            journal.data_move.follow(earlier);
             journal.progress.stage = Stage::Copying;
             for readiness in std::mem::take(&mut self.moves.stopped) {
                 // The pods that an interrupted run has stopped may still be starting.
@@ -282,7 +284,10 @@ impl Planner<'_> {
         let replacements = Replacements { entries, handover, selecting };
         if journal.progress.stage == Stage::Copying {
             steps.add(Act::Begin(Box::new(journal.clone())));
-            moving::steps::forward(steps, &journal.data_move, self.input.run);
+            for claim in &self.moves.stranded_copies {
+                steps.add_for(&claim.staging, Act::DiscardCopy(Box::new(claim.clone())));
+            }
+            moving::steps::forward(steps, &mut journal.data_move, self.input.run)?;
             journal.progress.stage = Stage::Replacing;
             steps.phase = Phase::FollowingMove;
             if !replacements.entries.is_empty() {

@@ -290,11 +290,12 @@ fn images(workload: &Value) -> Vec<&Value> {
 }
 
 /// The hooks that run before the applier creates anything.
-fn early_hooks(input: &PlanInput) -> Vec<ObjectId> {
+pub(super) fn early_hooks(input: &PlanInput) -> Vec<ObjectId> {
     if input.run.applier.skips_hooks {
         return Vec::new();
     }
-    ids(input.manifests.iter().map(|manifest| &manifest.value).filter(|hook| runs_on(hook, "pre-upgrade")))
+    let event = if input.run.applier.operation == Operation::Rollback { "pre-rollback" } else { "pre-upgrade" };
+    ids(input.manifests.iter().map(|manifest| &manifest.value).filter(|hook| runs_on(hook, event)))
 }
 
 fn note_volumes(facts: &Facts, all: &mut [Reviewed]) -> Result<()> {

@@ -8,7 +8,7 @@ use super::note::{Note, Obstacle};
 use super::{Facts, Intent, Section, patch_of, saved, trial};
 use crate::judge::predecessor;
 use crate::kinds::deletion::{self, Assessment, Batch, Deleter, Deletion, Hazard, Severity};
-use crate::kinds::{claim, quota, service, stateful_set, volume, workload};
+use crate::kinds::{claim, placeholder, quota, service, stateful_set, volume, workload};
 use crate::live::Live;
 use crate::live::reader::Cached;
 use crate::live::server::{Verb, Write};
@@ -193,7 +193,9 @@ pub(super) fn refusal(facts: &Facts, write: &Write, current: &Value) -> Result<O
     let Err(status) = facts.dry_run(&Write { verb: Verb::Create, body, ..write.clone() })? else { return Ok(None) };
     let passes_later = match status.refusal() {
         Refusal::OverQuota(excess) => !excess.is_empty() && excess.iter().all(|excess| fits_without(current, excess)),
-        Refusal::AlreadyExists => ObjectId::of(&write.body) == ObjectId::of(current),
+        Refusal::AlreadyExists if ObjectId::of(&write.body) == ObjectId::of(current) => true,
+        // A move deletes the placeholder of the name that it takes.
+        Refusal::AlreadyExists => facts.by_name(&write.body)?.is_some_and(|found| placeholder::is(&found)),
         _ => predecessor::stands_in_the_way(current, &write.body, &status),
     };
     Ok(if passes_later { None } else { Some(facts.refusal(&write.body, &status)) })

@@ -50,6 +50,15 @@ pub(crate) fn body_of(saved: &Value) -> Value {
     body
 }
 
+/// The same, for an object that is created again and goes on standing for the saved one that it was a copy of.
+pub(crate) fn body_with_origin(live: &Value) -> Value {
+    let mut body = body_of(live);
+    if let Some(origin) = annotation(live, RESTORED_FROM) {
+        set_annotation(&mut body, RESTORED_FROM, origin);
+    }
+    body
+}
+
 /// [`creation`], with the owners that there are now.
 pub(crate) fn owned_creation(facts: &Facts, saved: &Value) -> Result<Write> {
     let mut write = creation(saved);

@@ -1,10 +1,12 @@
 //! The steps of a plan. `execute/` carries each out, and `report/` puts each into words.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::journal::{Journal, Progress, Readiness, Replacements};
-use super::moving::ClaimMove;
 use super::moving::job::CopyTask;
+use super::moving::{ClaimMove, SetShape};
 use super::review::Assessed;
 use crate::model::helm::Revision;
 use crate::model::object::{ObjectId, uid};
@@ -96,13 +98,24 @@ pub(crate) enum Act {
     // A move of data.
     /// Removes the staging claim of an earlier attempt.
     DiscardCopy(Box<ClaimMove>),
+    /// Leaves a staging claim to the next try.
+    KeepCopy(Box<ClaimMove>),
     StartCopy(usize, CopyTask),
-    AwaitFirstCopies,
+    /// It fails if the downtime would be longer than this.
+    AwaitFirstCopies(Duration),
     PauseWriters,
+    /// From here until the writers go on, a step fails once this time has passed.
+    LimitDowntime(Duration),
     BeginStandstill,
     AwaitLastCopies,
     StopCopy(usize),
+    /// The same, without waiting for the kubelet, since the copy is verified.
+    RemoveCopyJob(usize),
     MarkVolumes(usize),
+    ReserveNewVolume(usize),
+    /// Undoes that.
+    ReturnToStaging(usize),
+    ReserveOldVolume(usize),
     ConfirmStandstill,
     DeleteClaims(usize),
     EndStandstill,
@@ -113,6 +126,7 @@ pub(crate) enum Act {
     },
     /// Creates a claim that was left to the applier, if that has not.
     EnsureClaim(usize),
+    LeavePlaceholder(usize),
     BindOldVolume {
         claim: usize,
         clears_finalizers: bool,
@@ -122,6 +136,32 @@ pub(crate) enum Act {
         is_switched: bool,
     },
     ForgetMove,
+
+    // A move in turns. A number is a place among its StatefulSets.
+    /// Waits until all replicas are ready, and the budget lets this one go.
+    AwaitEvictable,
+    /// Creates the set again with its new claim templates, and leaves it its pods.
+    ChangeClaimTemplates(usize),
+    RestoreClaimTemplates(usize),
+    /// Goes on with either after a kill.
+    CompleteSet(usize),
+    /// Evicts the replica's pod, and holds its successor with a scheduling gate.
+    HoldReplica,
+    ReleaseReplica {
+        has_moved: bool,
+    },
+    AwaitReplicas(usize),
+    BeginNextTurn,
+    /// `has_moved` is about the present turn.
+    ReleaseSet {
+        set: usize,
+        shape: SetShape,
+        has_moved: bool,
+    },
+    EndRoll {
+        keeps_turn: bool,
+        next: Progress,
+    },
 
     // Around the applier.
     /// Notes the revision that Helm is about to make, and lets Helm inherit the backup's lock.
@@ -289,11 +329,12 @@ impl Act {
             Self::Release(_) => "release-successor",
             Self::DiscardCopy(_) => "discard-copy",
             Self::StartCopy(..) => "start-copy",
-            Self::AwaitFirstCopies => "await-first-copies",
+            Self::KeepCopy(_) => "keep-copy",
+            Self::AwaitFirstCopies(_) => "await-first-copies",
             Self::PauseWriters => "pause-writers",
             Self::BeginStandstill => "begin-standstill",
             Self::AwaitLastCopies => "await-last-copies",
-            Self::StopCopy(_) => "stop-copy",
+            Self::StopCopy(_) | Self::RemoveCopyJob(_) => "stop-copy",
             Self::MarkVolumes(_) => "mark-volumes",
             Self::ConfirmStandstill => "confirm-standstill",
             Self::DeleteClaims(_) => "delete-claims",
@@ -303,6 +344,21 @@ impl Act {
             Self::BindOldVolume { .. } => "bind-old-volume",
             Self::ResumeWriters { .. } => "resume-writers",
             Self::ForgetMove => "forget-move",
+            Self::LimitDowntime(_) => "limit-downtime",
+            Self::ReserveNewVolume(_) => "reserve-new-volume",
+            Self::ReturnToStaging(_) => "return-to-staging",
+            Self::LeavePlaceholder(_) => "leave-placeholder",
+            Self::AwaitEvictable => "await-evictable",
+            Self::ReserveOldVolume(_) => "reserve-old-volume",
+            Self::ChangeClaimTemplates(_) | Self::RestoreClaimTemplates(_) | Self::CompleteSet(_) => {
+                "change-claim-templates"
+            }
+            Self::HoldReplica => "hold-replica",
+            Self::ReleaseReplica { .. } => "release-replica",
+            Self::AwaitReplicas(_) => "await-replicas",
+            Self::BeginNextTurn => "begin-next-turn",
+            Self::ReleaseSet { .. } => "release-set",
+            Self::EndRoll { .. } => "end-roll",
             Self::HandToApplier(_) => "hand-to-applier",
             Self::Apply => "apply",
             Self::NoteSuccessors(_) => "note-successors",

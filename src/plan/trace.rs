@@ -16,5 +16,5 @@ const PAUSES: [&str; 3] = ["replicas", "suspend", "behavior"];
 pub(crate) fn is_held(object: &Value) -> bool {
     let is_stopped = writers::is_paused(object) && PAUSES.iter().any(|key| has_set(object, key));
     let is_frozen = object["spec"]["paused"] == true && has_set(object, "paused");
-    is_stopped || is_frozen || handover::is_bridged(object)
+    is_stopped || is_frozen || writers::is_gated(object) || handover::is_bridged(object)
 }

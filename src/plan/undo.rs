@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::handover::steps::Found;
 use super::handover::{self, HandedWorkload, Handover, HandoverProposal};
 use super::journal::{Current, Heading, Journal, JournalEntry, Readiness, Replacements, Stage};
+use super::moving::back::Cause;
 use super::note::{Note, Obstacle};
 use super::review::{Exchange, Review, Reviewer};
 use super::{Act, Facts, FailureScope, Intent, Phase, Plan, Section, Steps, changes, finish, moving, saved, volume};
@@ -25,7 +26,9 @@ pub(crate) enum Extent {
     Interrupted,
     /// What a failed run has replaced. It deletes only what that run created, and takes no moved data back.
     Run,
-    /// The same, but `helm rollback` follows, and rolls the pods.
+    /// The same, and the old volumes, where nothing has run on the moved data.
+    RunWithData,
+    /// As `Run`, but `helm rollback` follows, and rolls the pods.
     RunBeforeRollback,
     /// What a failed run has left missing. The replacements stay.
     Missing,
@@ -68,20 +71,29 @@ pub(crate) fn plan(facts: &Facts, run: &Request, journal: &Journal, extent: Exte
         here.context,
         here.server
     );
+    let mut steps = Steps::new(Phase::Undoing);
+    let leases = journal.leases();
+    let is_rolling = journal.data_move.roll.is_under_way();
+    let journal = &if is_rolling {
+        moving::back::stop_roll(&mut steps, facts, journal, Cause::Restore, run)?
+    } else {
+        journal.clone()
+    };
     let mut undo = Undo { facts, run, journal, extent, comebacks: Vec::new(), handover: Handover::default() };
     undo.look_at_entries()?;
     undo.review_removals()?;
     undo.keep_handover_together();
 
-    let mut plan = Plan { leases: journal.leases(), ..Plan::default() };
+    let mut plan = Plan { leases, ..Plan::default() };
     plan.sections.extend(undo.comebacks.iter().map(Comeback::section));
     let mut takes_data_back = false;
-    if !extent.follows_failure() {
-        let data = moving::back::sections(facts, run, journal, &|object| undo.has_consent(object))?;
+    if !extent.follows_failure() || extent == Extent::RunWithData {
+        let has_consent = |object: &Value| extent == Extent::RunWithData || undo.has_consent(object);
+        let data = moving::back::sections(facts, run, journal, &has_consent, is_rolling || undo.is_handing_over())?;
         takes_data_back = !data.is_empty() && data.iter().all(|section| section.obstacles.is_empty());
         plan.sections.extend(data);
     }
-    plan.steps = undo.steps(takes_data_back, plan.is_refused())?.into_list();
+    plan.steps = undo.steps(steps, takes_data_back, plan.is_refused())?.into_list();
     Ok(plan)
 }
 
@@ -104,7 +116,9 @@ impl Undo<'_> {
         match self.extent {
             Extent::Interrupted => self.journal.displaces(object),
             Extent::Backup => self.journal.displaces(object) || self.run.consents_to(object),
-            Extent::Run | Extent::RunBeforeRollback | Extent::Missing => self.run.consents_to(object),
+            Extent::Run | Extent::RunWithData | Extent::RunBeforeRollback | Extent::Missing => {
+                self.run.consents_to(object)
+            }
         }
     }
 
@@ -181,11 +195,11 @@ impl Undo<'_> {
         self.handover = Handover::default();
     }
 
-    fn steps(&self, takes_data_back: bool, is_refused: bool) -> Result<Steps> {
-        let mut steps = Steps::new(Phase::Undoing);
+    fn steps(&self, mut steps: Steps, takes_data_back: bool, is_refused: bool) -> Result<Steps> {
         let mut journal = self.journal.clone();
         if takes_data_back && journal.has_moved_data() && journal.progress.stage == Stage::Resuming {
-            moving::steps::resume(&mut steps, journal.progress.heading);
+            moving::steps::resume(&mut steps, &journal.data_move, journal.progress.heading);
+            steps.add(Act::Record(journal.progress.heading.at(Stage::Replacing)));
             journal.progress.stage = Stage::Replacing;
         }
         let heading = match self.extent {
@@ -204,7 +218,7 @@ impl Undo<'_> {
             journal.progress.stage = Stage::Replacing;
         }
         if takes_data_back {
-            moving::back::steps(&mut steps, &journal, heading, self.run);
+            moving::back::steps(&mut steps, &journal, heading, Cause::Restore, self.run);
             journal.progress.stage = Stage::Replacing;
         }
         steps.phase = Phase::Undoing;

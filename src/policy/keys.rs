@@ -30,6 +30,8 @@ pub struct Policy {
     pub(crate) move_data: bool,
     pub(crate) renamed: Vec<Renamed>,
     pub(crate) copy_image: Option<String>,
+    pub(crate) all_at_once: bool,
+    pub(crate) max_downtime: Option<String>,
     pub(crate) namespace: Option<String>,
     pub(crate) applier: Option<Applier>,
     pub(crate) field_manager: Option<String>,
@@ -72,6 +74,8 @@ impl Policy {
             move_data: self.move_data || file.move_data,
             renamed: if self.renamed.is_empty() { file.renamed } else { self.renamed },
             copy_image: name(self.copy_image, file.copy_image),
+            all_at_once: self.all_at_once || file.all_at_once,
+            max_downtime: self.max_downtime.or(file.max_downtime),
             namespace: name(self.namespace, file.namespace),
             applier: self.applier.or(file.applier),
             field_manager: self.field_manager.or(file.field_manager),
@@ -188,7 +192,7 @@ impl Policy {
         rules.filter_map(|rule| rule.move_data).next().unwrap_or(self.move_data)
     }
 
-    /// The name that the operator says a claim or a claim template had.
+    /// The name that the operator says a workload, a claim or a claim template had.
     pub(crate) fn earlier_name(&self, new: &str) -> Option<&str> {
         self.renamed.iter().find(|renamed| renamed.new == new).map(|renamed| renamed.old.as_str())
     }

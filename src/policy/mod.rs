@@ -200,7 +200,7 @@ fn is_at_home(id: &ObjectId, home: Option<&str>) -> bool {
     id.namespace.is_none() || id.namespace.as_deref() == home
 }
 
-/// A claim or a claim template that has a new name, for `--renamed`: `OLD=NEW`.
+/// A workload, a claim or a claim template that has a new name, for `--renamed`: `OLD=NEW`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Renamed {
@@ -217,7 +217,10 @@ impl FromStr for Renamed {
             Some((old, new)) if is_name(old) && is_name(new) && old != new => {
                 Ok(Self { old: old.into(), new: new.into() })
             }
-            _ => Err("a rename gives two names of claims or of claim templates, as OLD=NEW".to_owned()),
+            _ => Err(
+                "a rename gives two names of workloads, of claims or of claim templates, as OLD=NEW, without a kind"
+                    .to_owned(),
+            ),
         }
     }
 }

@@ -256,7 +256,9 @@ impl<'a> Recreation<'a> {
     pub(crate) fn tell_old_volumes(&self) {
         for run in self.runs.open.iter().filter(|run| run.journal.has_moved_data()) {
             for claim in &run.journal.data_move.claims {
-                console::say(&report::plan::old_data(&claim.old_data(&self.session.request().target)));
+                for note in claim.leftovers(&self.session.request().target) {
+                    console::say(&report::plan::note(&note));
+                }
             }
         }
     }

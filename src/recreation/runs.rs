@@ -7,6 +7,7 @@ use crate::cluster::api::Api;
 use crate::execute::{ApplierFailed, Executor, RunApplier, Stopped};
 use crate::model::command::ShellCommand;
 use crate::model::status::FAILED;
+use crate::model::words::first_few;
 use crate::plan::journal::{Heading, Journal, Stage};
 use crate::plan::recreate::EarlierRun;
 use crate::plan::undo::{self, Extent};
@@ -133,16 +134,21 @@ impl Runs {
     fn after_failed_move(&mut self, api: &Api, request: &Request, error: anyhow::Error) -> anyhow::Error {
         let at = self.own.expect("a move begins with its backup");
         let journal = &self.open[at].journal;
-        if journal.has_moved_data() {
+        if journal.has_moved_data() && !journal.data_move.roll.is_under_way() {
             return error.context("the data has moved, but not all its writers run; run this again");
         }
         if failure::is_held_by_finalizer(api, journal) {
             return error.context("the run has not ended, and the writers stay paused until the old claim has gone");
         }
-        match self.abandon_move(api, request, at) {
-            Ok(()) => anyhow!("{error:#}. The application is on its old volumes, as it was"),
-            Err(second) => anyhow!("{error:#}; and going back failed too: {second:#}. Run this again"),
+        if let Err(second) = self.abandon_move(api, request, at) {
+            return anyhow!("{error:#}; and going back failed too: {second:#}. Run this again");
         }
+        let moved = &self.open[at].journal.data_move.claims;
+        if moved.is_empty() {
+            return anyhow!("{error:#}. The application is on its old volumes, as it was");
+        }
+        let moved = first_few(moved.iter().map(|claim| claim.id().name));
+        anyhow!("{error:#}. These stay on their new volumes, and the same command goes on with the rest: {moved}")
     }
 
     fn abandon_move(&mut self, api: &Api, request: &Request, at: usize) -> Result<()> {
@@ -167,7 +173,7 @@ impl Runs {
     /// Puts this command's old objects back after a failure, and tells whether all within the extent are.
     pub(crate) fn undo(&mut self, api: &Api, request: &Request, extent: Extent) -> bool {
         let Some(at) = self.own else { return true };
-        if self.open[at].journal.has_moved_data() && extent != Extent::Missing {
+        if self.open[at].journal.has_moved_data() && ![Extent::Missing, Extent::RunWithData].contains(&extent) {
             api.say("The data stays on its new volumes, since the application may have written to them.");
         }
         let undone = self.try_undo(api, request, at, extent).inspect_err(|error| api.tell_error(error));

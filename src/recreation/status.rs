@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::backup::{Backup, Homes, Store};
 use crate::cluster::api::Api;
 use crate::console;
-use crate::kinds::{self, volume};
+use crate::kinds::writers::is_part_of_copy;
+use crate::kinds::{self, claim, placeholder, volume};
 use crate::live::withheld::PINNED;
 use crate::model::command::ShellCommand;
 use crate::model::lookup::{List, Reader};
@@ -20,7 +21,7 @@ use crate::plan;
 use crate::plan::journal::Journal;
 use crate::policy::flag_value;
 use crate::report::pins::PinnedObject;
-use crate::report::status::{KeptVolume, Listed, ListedBackup, ListedRun, Standing};
+use crate::report::status::{KeptVolume, LeftClaim, Listed, ListedBackup, ListedRun, Standing};
 use crate::session::Session;
 
 struct Survey<'a> {
@@ -46,6 +47,7 @@ pub(crate) fn survey(session: &Session, namespace: Option<&str>, backup_dir: Opt
         (true, true) => PASSED,
     };
     survey.find_volumes()?;
+    survey.find_claims()?;
     survey.find_backups(&unfinished)?;
     survey.find_pins()?;
     Ok((survey.found, status))
@@ -112,6 +114,28 @@ impl Survey<'_> {
                 is_erasable: removal.erases_storage,
             };
             self.found.volumes.push(Listed { item, age: age(released_at(kept)), command: removal.command });
+        }
+        Ok(())
+    }
+
+    fn find_claims(&mut self) -> Result<()> {
+        let claims = match self.api.list("v1", claim::KIND, self.namespace)? {
+            List::Known(claims) => claims,
+            List::Unknown(why) => {
+                self.found.unreadable.push(format!("the claims of moves: {why}"));
+                return Ok(());
+            }
+        };
+        for left in claims.iter() {
+            let renamed_to = placeholder::renamed_to(left).map(|new| new.name);
+            // An unfinished run may be filling it.
+            let is_kept_copy = is_part_of_copy(left) && self.found.runs.is_empty();
+            if renamed_to.is_some() || is_kept_copy {
+                let item = LeftClaim { id: ObjectId::of(left), renamed_to };
+                let command = self.session.request().target.kubectl(&["delete"], &item.id, &[]);
+                let created = humantime::parse_rfc3339(text(left, "/metadata/creationTimestamp")).ok();
+                self.found.claims.push(Listed { item, age: age(created), command });
+            }
         }
         Ok(())
     }

@@ -39,11 +39,11 @@ pub(super) fn names(means: &Means, id: &ObjectId) -> bool {
 
 pub(crate) fn goal(goal: &Goal) -> String {
     let words = match goal {
-        Goal::MoveData { to, stop_first } => {
-            let stop = stop_first.as_ref().map(|workload| format!("scale {workload} to 0, and ")).unwrap_or_default();
-            let to = to.as_ref().map(|claim| format!(" to {claim}")).unwrap_or_default();
-            return format!("{stop}move its data{to}");
+        Goal::MoveData { to: Some(claims), keeps_volume: true } => {
+            return format!("move its data to {claims}, with no copy");
         }
+        Goal::MoveData { to: Some(claims), keeps_volume: false } => return format!("move its data to {claims}"),
+        Goal::MoveData { to: None, .. } => "move its data",
         Goal::KeepLiveValue => "keep the live value",
         Goal::Replace => "replace the object",
         Goal::UndoChange => "undo the change",

@@ -18,6 +18,7 @@ const VERSION: u32 = 1;
 pub(crate) struct Standing {
     pub(crate) runs: Vec<Listed<ListedRun>>,
     pub(crate) volumes: Vec<Listed<KeptVolume>>,
+    pub(crate) claims: Vec<Listed<LeftClaim>>,
     pub(crate) backups: Vec<Listed<ListedBackup>>,
     pub(crate) pins: Vec<Listed<PinnedObject>>,
     /// Why any of the lists may be incomplete.
@@ -52,6 +53,12 @@ pub(crate) struct KeptVolume {
     pub(crate) is_erasable: bool,
 }
 
+pub(crate) struct LeftClaim {
+    pub(crate) id: ObjectId,
+    /// For a placeholder, the claim that has its data. None for the staging claim of a move that has failed.
+    pub(crate) renamed_to: Option<String>,
+}
+
 pub(crate) struct ListedBackup {
     pub(crate) name: String,
     pub(crate) path: String,
@@ -71,6 +78,10 @@ pub(crate) fn text(standing: &Standing, place: &str) -> String {
     add_list(&mut lines, "Kept volumes", &standing.volumes, |volume| {
         let purpose = if volume.is_erasable { "To erase it" } else { "To remove it, but not its storage" };
         (format!("{}, {}, with the data of {}", volume.name, volume.capacity, volume.claim), Vec::new(), purpose)
+    });
+    add_list(&mut lines, "Claims of moves", &standing.claims, |claim| match &claim.renamed_to {
+        Some(new) => (format!("{}, a placeholder whose data is in {new}", claim.id), Vec::new(), "To remove it"),
+        None => (format!("{}, with a copy that the next try goes on from", claim.id), Vec::new(), "To give it up"),
     });
     add_list(&mut lines, "Backups", &standing.backups, |backup| {
         let details = if backup.has_secrets { vec!["It holds the values of Secrets.".to_owned()] } else { Vec::new() };
@@ -114,6 +125,10 @@ pub(crate) fn json(standing: &Standing) -> Value {
         let claim = json!({"namespace": volume.claim.namespace, "name": volume.claim.name});
         json!({"name": volume.name, "claim": claim, "capacity": volume.capacity, "run": volume.run})
     });
+    let claims = list(
+        &standing.claims,
+        |claim| json!({"name": claim.id.name, "namespace": claim.id.namespace, "renamedTo": claim.renamed_to}),
+    );
     let backups = list(
         &standing.backups,
         |backup| json!({"name": backup.name, "path": backup.path, "of": backup.topic, "hasSecrets": backup.has_secrets}),
@@ -122,6 +137,7 @@ pub(crate) fn json(standing: &Standing) -> Value {
         "version": VERSION,
         "runs": runs,
         "volumes": volumes,
+        "claims": claims,
         "backups": backups,
         "pins": list(&standing.pins, PinnedObject::json),
         "unreadable": standing.unreadable,

@@ -27,12 +27,30 @@ impl<'a> NextObjects<'a> {
         Self { objects, live: upgrade.live, run: upgrade.run }
     }
 
+    /// The claim of this name as the manifests have it, or as one of their StatefulSets would make it.
+    pub(crate) fn claim_named(&self, id: &ObjectId) -> Option<Value> {
+        let stated = self.objects.iter().find(|(other, _)| *other == id).map(|(_, manifest)| (*manifest).clone());
+        stated.or_else(|| stateful_set::claim_named(self.maker_of(id)?, id))
+    }
+
+    /// The StatefulSet whose template would make this claim.
+    pub(crate) fn maker_of(&self, claim: &ObjectId) -> Option<&'a Value> {
+        let beside = self.objects.iter().filter(|(id, _)| id.namespace == claim.namespace);
+        let mut sets = beside.map(|(_, manifest)| *manifest).filter(|set| Family::of(set) == Family::StatefulSet);
+        sets.find(|set| stateful_set::claim_named(set, claim).is_some())
+    }
+
     /// The claim that takes a dropped one's place: the one that the operator names, or else the only one that
     /// workloads mount where they had it.
     pub(crate) fn successor_of(&self, dropped: &ObjectId) -> Option<(&'a ObjectId, &'a Value)> {
         let beside = self.objects.iter().copied().filter(|(id, _)| id.namespace == dropped.namespace);
         let named = |wanted: &str| beside.clone().find(|(id, _)| id.is("", claim::KIND) && id.name == wanted);
-        if let Some(renamed) = self.run.policy.renamed.iter().find(|renamed| renamed.old == dropped.name) {
+        // A workload may have had the claim's name.
+        let is_workload =
+            |name: &str| beside.clone().any(|(id, manifest)| id.name == name && Family::of(manifest).runs_pods());
+        if let Some(renamed) = self.run.policy.renamed.iter().find(|renamed| renamed.old == dropped.name)
+            && (named(&renamed.new).is_some() || !is_workload(&renamed.new))
+        {
             return named(&renamed.new);
         }
         let mut names = BTreeSet::new();
@@ -70,19 +88,33 @@ pub(super) fn remedy(
         },
         _ => Vec::new(),
     };
+    let to = if name(live) == name(manifest) { None } else { Some(name(manifest).to_owned()) };
+    let keeps_name = to.is_none();
+    let means = Means::Move { asking, consent: ObjectId::of(live), renamed: None };
+    let mut remedy = remedy_for(upgrade, &pairs, to, means, reader)?;
+    if let Some(remedy) = remedy.as_mut().filter(|remedy| keeps_name && remedy.refusal().is_none()) {
+        remedy.way = Some(Way::Move);
+    }
+    Ok(remedy)
+}
+
+/// `--move-data` by these means, for pairs of a live claim and its successor; or what stands in its way.
+pub(super) fn remedy_for(
+    upgrade: &Upgrade,
+    pairs: &[(Value, Value)],
+    to: Option<String>,
+    means: Means,
+    reader: &dyn Reader,
+) -> Result<Option<Remedy>, ServerError> {
     if pairs.is_empty() || !upgrade.run.policy.mark_for.is_empty() {
         return Ok(None);
     }
     let deletions = Vec::from_iter(pairs.iter().map(|(object, successor)| Deletion { object, successor }));
     let moving = Vec::from_iter(pairs.iter().map(|(claim, _)| ObjectId::of(claim)));
     let assessed = Batch::new(&deletions, Deleter::Recreate, &[], reader).moving(&moving).assess()?;
-    let obstacle =
-        assessed.iter().flat_map(|assessment| &assessment.hazards).find(|hazard| hazard.severity == Severity::Obstacle);
-    let keeps_name = name(live) == name(manifest);
-    let goal = Goal::MoveData { to: (!keeps_name).then(|| name(manifest).to_owned()), stop_first: None };
-    if let Some(obstacle) = obstacle {
-        return Ok(Some(Remedy::new(goal, Means::Blocked(obstacle.text.clone()))));
-    }
-    let means = Means::Move { asking, consent: ObjectId::of(live), renamed: None };
-    Ok(Some(Remedy { way: keeps_name.then_some(Way::Move), ..Remedy::new(goal, means) }))
+    let mut hazards = assessed.iter().flat_map(|assessment| &assessment.hazards);
+    let obstacle = hazards.find(|hazard| hazard.severity == Severity::Obstacle);
+    let keeps_volume = pairs.iter().all(|(claim, successor)| claim::can_pass_volume(claim, successor));
+    let means = obstacle.map_or(means, |obstacle| Means::Blocked(obstacle.text.clone()));
+    Ok(Some(Remedy::new(Goal::MoveData { to, keeps_volume }, means)))
 }

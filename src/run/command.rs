@@ -42,6 +42,8 @@ impl Request {
             .with_flag("--policy", self.given.policy_files.iter().map(|path| path.display()))
             .with_flag("--old-volume", keys.old_volume)
             .with_flag("--copy-image", &keys.copy_image)
+            .with_switch("--all-at-once", keys.all_at_once)
+            .with_flag("--max-downtime", &keys.max_downtime)
             .with_switch("--clear-finalizers", keys.clear_finalizers);
         self.target.cluster.aim(command)
     }
@@ -62,7 +64,11 @@ impl Request {
         let command = ShellCommand::new(&["helm", "holdfast"]).with(rollback_words(to));
         let mut command = self.target.cluster.aim(command).with(["--on-change", "recreate"]);
         if moves_data {
-            command = command.with(["--move-data"]).with_flag("--copy-image", &self.policy.copy_image);
+            command = command
+                .with(["--move-data"])
+                .with_flag("--copy-image", &self.policy.copy_image)
+                .with_switch("--all-at-once", self.policy.all_at_once)
+                .with_flag("--max-downtime", &self.policy.max_downtime);
         }
         command.with_flag("--consent", consents.iter().map(flag_value)).with_flag("--skip", &self.policy.skip)
     }

@@ -1,17 +1,18 @@
 //! An application that writes numbered records to its claims, and a client that knows which it has acknowledged.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
-
-use serde_json::Value;
 
 use crate::namespace::Namespace;
 use crate::support::{Helm, eventually};
 use crate::traffic;
 
 pub(crate) const MOVE: &str = "--on-change recreate --move-data --copy-image local.test/busybox:1 --yes";
+
+/// The words for Helm that move data.
+pub(crate) fn upgrade(values: &str, consent: &str) -> String {
+    format!("holdfast upgrade app ./app --set {values} {MOVE} --consent {consent}")
+}
 
 pub(crate) struct Ledger {
     namespace: Namespace,
@@ -70,32 +71,5 @@ impl Ledger {
             let at = written.iter().position(|own| own == number).unwrap_or_else(|| panic!("record {number} is lost"));
             written.swap_remove(at);
         }
-    }
-
-    pub(crate) fn claims(&self) -> BTreeSet<String> {
-        self.all("pvc").iter().map(|claim| claim["metadata"]["name"].as_str().unwrap().to_owned()).collect()
-    }
-
-    pub(crate) fn volume(&self, claim: &str) -> Value {
-        self.get(&format!("pv/{}", self.get(&format!("pvc/{claim}"))["spec"]["volumeName"].as_str().unwrap()))
-    }
-
-    pub(crate) fn folder(&self, claim: &str) -> PathBuf {
-        self.volume(claim)["spec"]["local"]["path"].as_str().unwrap().into()
-    }
-
-    pub(crate) fn shell(&self, folder: &std::path::Path, script: &str) -> String {
-        self.sandbox.run("bash").args(["-ec", script]).current_dir(folder).ok().stdout
-    }
-
-    /// Asserts that there are just these claims, with volumes of this class and its reclaim policy.
-    #[track_caller]
-    pub(crate) fn assert_on(&self, class: &str, claims: &[&str]) {
-        assert_eq!(Vec::from_iter(self.claims()), claims);
-        for claim in claims {
-            let spec = &self.volume(claim)["spec"];
-            assert_eq!([&spec["storageClassName"], &spec["persistentVolumeReclaimPolicy"]], [class, "Delete"]);
-        }
-        self.assert_nothing_of_ours_is_left();
     }
 }

@@ -19,12 +19,15 @@ spec: {selector: {app: ledger}, ports: [{port: 80, targetPort: 8080}]}
 ---
 apiVersion: apps/v1
 kind: {{ if .Values.replicas }}StatefulSet{{ else }}Deployment{{ end }}
-metadata: {name: ledger}
+metadata: {name: {{ .Values.name | default "ledger" }}}
 spec:
   selector: {matchLabels: {app: ledger}}
   {{- if .Values.replicas }}
   replicas: {{ .Values.replicas }}
   serviceName: ledger
+  {{- with .Values.partition }}
+  updateStrategy: {rollingUpdate: {partition: {{ . }}}}
+  {{- end }}
   persistentVolumeClaimRetentionPolicy: {whenScaled: {{ .Values.whenScaled | default "Retain" }}}
   volumeClaimTemplates:
     - metadata: {name: {{ $claim }}}
@@ -50,7 +53,7 @@ spec:
               mkdir -p /tmp/cgi-bin && cd /tmp
               printf '#!/bin/sh\necho $QUERY_STRING >>/data/records && echo && echo written\n' >cgi-bin/add
               chmod +x cgi-bin/add
-              trap exit TERM
+              trap 'sleep {{ .Values.stopSeconds | default 0 }}; exit' TERM
               httpd -f -p 8080 & wait
           volumeMounts: [{name: {{ $claim }}, mountPath: /data}]
       {{- if not .Values.replicas }}
@@ -76,11 +79,18 @@ spec:
           containers: [{name: main, image: "local.test/busybox:1"}]
           volumes: [{name: data, persistentVolumeClaim: {claimName: {{ $claim }}}}]
 {{- end }}
+{{- with .Values.minAvailable }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: ledger}
+spec: {minAvailable: {{ . }}, selector: {matchLabels: {app: ledger}}}
+{{- end }}
 {{- if .Values.fails }}
 ---
 apiVersion: batch/v1
 kind: Job
-metadata: {name: fails, annotations: {helm.sh/hook: post-upgrade}}
+metadata: {name: fails, annotations: {helm.sh/hook: {{ .Values.fails }}}}
 spec:
   backoffLimit: 0
   template:

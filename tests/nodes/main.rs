@@ -6,11 +6,17 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod copy_script;
+mod databases;
 mod handover;
 mod ledger;
 mod moves;
+mod moves_bounded;
 mod moves_guarded;
 mod moves_interrupted;
+mod moves_renamed;
+mod moves_rolling;
+mod moves_storage;
 mod namespace;
 mod shop;
 mod traffic;

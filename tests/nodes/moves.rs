@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::ledger::{Ledger, MOVE};
+use crate::ledger::{Ledger, MOVE, upgrade};
 use crate::support::recipes::recipe;
 use crate::support::{Helm, eventually};
 
@@ -20,10 +20,6 @@ const LISTING: &str = r#"
     find . -mindepth 1 ! -name records -printf '%p %y %U:%G %m %n %Ts %l\n' | sort | cat -v
     find . -type f ! -name records ! -name sparse -exec sha256sum {} + | sort | cat -v
     stat -c %s odd/sparse && tail -c 4 odd/sparse && [ "$(du -k odd/sparse | cut -f 1)" -lt 1024 ]"#;
-
-fn upgrade(values: &str, consent: &str) -> String {
-    format!("holdfast upgrade app ./app --set {values} {MOVE} --consent {consent}")
-}
 
 fn a_claim_moves_with_all_that_it_holds(helm: Helm) {
     let ledger = Ledger::install(&format!("move-{helm:?}").to_lowercase(), helm, "extras=true");
@@ -93,11 +89,11 @@ fn a_renamed_template_moves_and_the_pause_deletes_no_claim() {
 fn a_renamed_claim_moves_and_its_old_volume_goes_on_request() {
     let ledger = Ledger::install("move-renamed", Helm::V3, "class=slow");
     let old = ledger.folder("data");
-    let words = upgrade("claim=books", "pvc/data --renamed data=books --old-volume delete");
+    let words = upgrade("claim=books,class=fast", "pvc/data --renamed data=books --old-volume delete");
     ledger.while_writing(|| drop(ledger.helm(&words).ok()));
-    ledger.assert_on("slow", &["books"]);
+    ledger.assert_renamed_on("fast", &["books"]);
     eventually("the old volume is erased", || !old.exists());
-    ledger.helm("upgrade app ./app --set claim=books").ok();
+    ledger.helm("upgrade app ./app --set claim=books,class=fast").ok();
 }
 
 #[test]
@@ -140,7 +136,7 @@ fn a_copy_that_cannot_be_made_leaves_the_application_running() {
 fn a_failed_atomic_upgrade_goes_back_with_every_record() {
     let ledger = Ledger::install("move-atomic", Helm::V3, "class=slow");
     let old = ledger.folder("data");
-    let words = upgrade("class=fast,fails=true", "pvc/data --atomic --old-volume delete");
+    let words = upgrade("class=fast,fails=post-upgrade", "pvc/data --atomic --old-volume delete");
     ledger.while_writing(|| drop(ledger.helm(&words).exits(1)));
     ledger.kubectl("delete job fails --cascade=foreground").ok();
     ledger.assert_on("slow", &["data"]);

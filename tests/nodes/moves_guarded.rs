@@ -2,16 +2,12 @@
 
 use serde_json::json;
 
-use crate::ledger::{Ledger, MOVE};
+use crate::ledger::{Ledger, upgrade};
 use crate::support::proxy::{Fault, Proxy, Seen};
 use crate::support::{Helm, Output, eventually};
 
-fn upgrade(values: &str, consent: &str) -> String {
-    format!("holdfast upgrade app ./app --set {values} {MOVE} --consent {consent}")
-}
-
 /// Runs Helm, and a script just before the first write that `is_due` picks.
-fn disturbed(ledger: &Ledger, words: &str, is_due: fn(&Seen) -> bool, script: &str) -> Output {
+pub(crate) fn disturbed(ledger: &Ledger, words: &str, is_due: fn(&Seen) -> bool, script: &str) -> Output {
     let (shell, script) = (ledger.sandbox.clone(), script.replace("kubectl", &format!("kubectl -n {}", ledger.name)));
     let once = std::sync::Once::new();
     let proxy = Proxy::in_front_of(std::env::var("HOLDFAST_NODES").unwrap().as_ref(), move |seen| {
@@ -28,7 +24,7 @@ fn starts_copy(seen: &Seen) -> bool {
 }
 
 fn follows_last_copy(seen: &Seen) -> bool {
-    seen.method == "DELETE" && seen.path().contains("/jobs/")
+    seen.method == "PATCH" && seen.path().contains("/persistentvolumes/")
 }
 
 #[test]
@@ -53,7 +49,9 @@ fn what_a_short_pod_writes_after_the_last_copy_is_not_left_behind() {
         assert_eq!(output.stderr_has("has started Pod import").stderr_has("on its old volumes").code, 2);
         ledger.await_serving();
     }
-    ledger.assert_on("slow", &["data"]);
+    assert_eq!(ledger.volume("data")["spec"]["storageClassName"], "slow");
+    ledger.helm(&words).ok().stderr_has("goes on from what an earlier try has left");
+    ledger.assert_on("fast", &["data"]);
     assert_eq!(ledger.shell(&ledger.folder("data"), "cat import"), "row\nrow\n");
 }
 

@@ -19,18 +19,39 @@ pub(crate) struct Count {
     pub(crate) answered: Vec<usize>,
 }
 
-/// One request on a new connection, with no retry.
+/// One GET on a new connection, with no retry.
 pub(crate) fn request(address: SocketAddr, path: &str) -> std::io::Result<()> {
-    let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply)?;
-    reply.contains("200 OK").then_some(()).ok_or_else(|| std::io::Error::other(reply))
+    exchange(address, &format!("GET {path} HTTP/1.0\r\n\r\n")).map(drop)
 }
 
-/// Sends requests to each address for as long as `work` takes. `path` is given each one's number.
+/// The same for a POST. It gives the reply's body.
+pub(crate) fn post(address: SocketAddr, path: &str, body: &str) -> std::io::Result<String> {
+    exchange(address, &format!("POST {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
+}
+
+fn exchange(address: SocketAddr, request: &str) -> std::io::Result<String> {
+    let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(request.as_bytes())?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    match reply.split_once("\r\n\r\n") {
+        Some((head, body)) if head.contains("200 OK") => Ok(body.to_owned()),
+        Some(_) | None => Err(std::io::Error::other(reply)),
+    }
+}
+
+/// Sends GETs to each address for as long as `work` takes. `path` is given each one's number.
 pub(crate) fn during(addresses: &[SocketAddr], path: fn(usize) -> String, work: impl FnOnce()) -> Vec<Count> {
+    sent_during(addresses, |address, number| request(address, &path(number)), work)
+}
+
+/// The same, for requests of any protocol.
+pub(crate) fn sent_during(
+    addresses: &[SocketAddr],
+    send_one: impl Fn(SocketAddr, usize) -> std::io::Result<()> + Sync,
+    work: impl FnOnce(),
+) -> Vec<Count> {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
@@ -43,7 +64,7 @@ pub(crate) fn during(addresses: &[SocketAddr], path: fn(usize) -> String, work: 
         while !stopped.load(SeqCst) {
             assert!(count.sent < MAX_REQUESTS && started.elapsed() < MAX_TIME, "the work outlasted the traffic");
             count.sent += 1;
-            match request(address, &path(count.sent)) {
+            match send_one(address, count.sent) {
                 Ok(()) => count.answered.push(count.sent),
                 Err(error) => count.failed.push(format!("{:.1?}: {error}", started.elapsed())),
             }

@@ -73,6 +73,14 @@ pub fn after_each_write(at_least: usize, at_once: usize, round: impl Fn(usize) -
     assert!(last + step > at_least, "only {last} writes");
 }
 
+/// One of this many writes, for a command that is too slow to be killed after each. Successive runs try them all.
+pub fn rotating(writes: usize) -> usize {
+    // A step that has no factor in common with their number spreads the runs of one day.
+    let chosen = 1 + kill_offset() * 37 % writes;
+    eprintln!("killing after write {chosen}; to repeat that: HOLDFAST_KILL_OFFSET={}", kill_offset());
+    chosen
+}
+
 /// `HOLDFAST_KILL_OFFSET`, or else one that moves on with every hour, so that successive runs try every write.
 fn kill_offset() -> usize {
     let hours = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600;

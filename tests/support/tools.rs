@@ -16,7 +16,7 @@ pub fn root() -> PathBuf {
     std::env::var_os("HOLDFAST_TOOLS").map_or_else(|| super::root().join(".tools"), PathBuf::from)
 }
 
-/// A program of a prefix: `kube`, `helm3`, `helm40`, `oldest` or `wasm`.
+/// A program of a prefix: `kube`, `helm3`, `helm40`, `oldest`, `postgres` or `wasm`.
 pub fn program(prefix: &str, name: &str) -> PathBuf {
     assert!(!is_offline_tier(), "a test that runs {name} belongs in tests/cluster");
     let path = root().join(prefix).join("bin").join(name);

@@ -14,9 +14,10 @@ use crate::execute::{RunApplier, interrupt};
 use crate::live::Release;
 use crate::manifest::Manifest;
 use crate::model::helm::Revision;
-use crate::model::object::name;
+use crate::model::object::{ObjectId, name};
 use crate::plan::Plan;
 use crate::plan::failure::{self, Applied};
+use crate::plan::moving::DataMove;
 use crate::plan::recreate::Revisions;
 use crate::plan::undo::Extent;
 use crate::policy::Applier;
@@ -38,10 +39,13 @@ pub(super) struct Helm<'a> {
     pub(super) release: &'a str,
 }
 
+#[derive(Default)]
 pub(super) struct HelmEnded {
     pub(super) status: u8,
     /// The revision to go back to, where that crosses what an earlier run has replaced.
     pub(super) owes_rollback: Option<u32>,
+    /// What has taken over the data of a renamed claim or StatefulSet. Consent for the move holds for its way back.
+    pub(super) new_holders: Vec<ObjectId>,
 }
 
 /// Helm 4 refuses these only as it updates objects, which its dry run does not reach.
@@ -103,14 +107,17 @@ impl Helm<'_> {
         }
         let ending = match recreation.carry_out(plan, Some(run_helm))? {
             ControlFlow::Continue(ending) => ending,
-            ControlFlow::Break(status) => return Ok(HelmEnded { status, owes_rollback: None }),
+            ControlFlow::Break(status) => return Ok(HelmEnded { status, ..HelmEnded::default() }),
         };
         let manifests = recreation.manifests();
         let (session, api, runs) = recreation.parts()?;
         let mut aftermath = Aftermath { helm: self, session, api: &api, runs, manifests };
-        let mut ended = HelmEnded { status: 0, owes_rollback: None };
+        let mut ended = HelmEnded::default();
         if let Ending::ApplierFailed(status) = ending {
-            ended = HelmEnded { status, owes_rollback: aftermath.follow_failure(&revisions) };
+            let owes_rollback = aftermath.follow_failure(&revisions);
+            let moves = aftermath.runs.open.iter().map(|run| &run.journal.data_move);
+            let new_holders = moves.flat_map(DataMove::successors).map(ObjectId::of).collect();
+            ended = HelmEnded { status, owes_rollback, new_holders };
         } else if let Some(to) = aftermath.runs.open.iter().find_map(|run| run.journal.rollback.as_ref()) {
             let command = aftermath.way_back(to);
             console::say(&format!("`helm rollback` alone will not cross this revision. To go back:\n  {command}"));
@@ -167,6 +174,10 @@ impl Aftermath<'_> {
             console::say("The run was interrupted. holdfast first leaves the release in a state that serves.");
         }
         let reached = self.how_far(&revisions.next);
+        if self.lacks_successors() {
+            console::say("Helm has not started the successors of the stopped workloads, so those start again.");
+            self.undo(Extent::RunWithData);
+        }
         let has_moved = self.has_moved_data();
         if has_moved {
             self.runs.keep_volumes();
@@ -199,6 +210,13 @@ impl Aftermath<'_> {
             console::say(&format!("To take the release back:  {}", self.way_back(to)));
         }
         None
+    }
+
+    fn lacks_successors(&self) -> bool {
+        let Some(at) = self.runs.own else { return false };
+        failure::lacks_successors(self.api, &self.runs.open[at].journal)
+            .inspect_err(console::tell_error)
+            .unwrap_or(false)
     }
 
     /// Where that is not known, it is safer to delete nothing.

@@ -20,6 +20,7 @@ use crate::model::outcome::{Action, Outcome};
 use crate::model::status::REFUSED;
 use crate::plan::lookups::{Lookups, first_change};
 use crate::plan::{Plan, awaits_hooks};
+use crate::policy::flag_value;
 use crate::recreation::operator::{end_dry_run, ends_with};
 use crate::recreation::{ChartFacts, Recreation};
 use crate::session::{self, KnownRuns, Session};
@@ -155,7 +156,7 @@ impl RecreatingUpgrade<'_> {
         if status == 0 || history(helm.release, session)?.pop().is_none_or(|last| last.revision <= failed.revision) {
             return Ok(status);
         }
-        self.end(HelmEnded { status, owes_rollback: Some(deployed.revision) }, &helm, flags)
+        self.end(HelmEnded { status, owes_rollback: Some(deployed.revision), ..HelmEnded::default() }, &helm, flags)
     }
 
     fn with_plan(&self, helm: &Helm, recreation: &mut Recreation, plan: &Plan) -> Result<HelmEnded> {
@@ -176,7 +177,8 @@ impl RecreatingUpgrade<'_> {
     }
 
     /// Rolls back across what an earlier run has recreated, if that is left to do.
-    fn end(&self, HelmEnded { status, owes_rollback }: HelmEnded, helm: &Helm, flags: &HelmFlags) -> Result<u8> {
+    fn end(&self, ended: HelmEnded, helm: &Helm, flags: &HelmFlags) -> Result<u8> {
+        let HelmEnded { status, owes_rollback, new_holders } = ended;
         let Some(revision) = owes_rollback else { return Ok(status) };
         let words = ["rollback", helm.release, &revision.to_string()].map(str::to_owned);
         let words = [words.to_vec(), helm.rollback_flags(true)].concat();
@@ -184,7 +186,11 @@ impl RecreatingUpgrade<'_> {
         let invocation = Invocation { verb: HelmVerb::Rollback, undoes_failure: false, ..self.run.invocation.clone() };
         let run = HelmCall { words, invocation, ..self.run.clone() };
         ends_with(&format!("Rolling back to revision {revision}."), 0);
-        rollback::run(&run, flags).map(|_| status)
+        let mut flags = HelmFlags { given: flags.given.clone(), operator: flags.operator.clone() };
+        for holder in &new_holders {
+            flags.given.keys.consent.push(flag_value(holder).parse().map_err(anyhow::Error::msg)?);
+        }
+        rollback::run(&run, &flags).map(|_| status)
     }
 
     fn without_rollback(&self, waits: bool) -> HelmCall {

@@ -48,8 +48,8 @@ pub(super) fn compare<'a>(
             subjects: vec![id.clone(), transition.old_id.clone()],
             goal: Goal::AcceptVersion,
             left: Vec::new(),
-            successor: None,
-            predecessor: None,
+            successions: Vec::new(),
+            doubted_predecessor: None,
             fixes: Ok(vec![(transition.rendered.index, fix)]),
             by_hand: Remedy::new(
                 Goal::StayOnVersion,

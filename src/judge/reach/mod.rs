@@ -18,7 +18,7 @@ use crate::live::Origin;
 use crate::model::gitops::Directive;
 use crate::model::lookup::{List, Lookup, Reader, ServerError};
 use crate::model::object::{ObjectId, is_terminating};
-use crate::model::outcome::{Action, Finding, Judged, Verdict};
+use crate::model::outcome::{Action, ClaimSuccession, Finding, Judged, Verdict};
 use crate::model::parallel;
 use crate::model::path::FieldPath;
 use crate::model::remedy::{Goal, Remedy};
@@ -38,10 +38,10 @@ pub(crate) struct Break<'a> {
     pub(crate) goal: Goal,
     /// The claims that are left behind.
     pub(crate) left: Vec<ObjectId>,
-    /// The claim that takes their place, if that is a plain one.
-    pub(crate) successor: Option<ObjectId>,
-    /// The workload whose place the object takes, if that has another name.
-    pub(crate) predecessor: Option<ObjectId>,
+    /// The claim that takes the place of each, if the workload would find its data there after a move.
+    pub(crate) successions: Vec<ClaimSuccession>,
+    /// The workload whose place the object seems to take, if that is in doubt.
+    pub(crate) doubted_predecessor: Option<ObjectId>,
     /// What keeps the data in reach, each with its manifest's position; or why nothing can.
     pub(crate) fixes: Result<Vec<(usize, Fix)>, String>,
     /// What a person can do.
@@ -138,7 +138,7 @@ fn transitions<'a>(upgrade: &'a Upgrade<'a>, contents: &Contents, judged: &[Judg
         return found;
     }
     let coming = Vec::from_iter(upgrade.objects.iter().map(|rendered| (&rendered.id, rendered.manifest)));
-    for pair in pairing::pair(&going, &coming, upgrade.live) {
+    for pair in pairing::pair(&going, &coming, upgrade.live, &upgrade.run.policy) {
         let ((old_id, old), rendered) = (going[pair.going].clone(), &upgrade.objects[pair.coming]);
         let new = judged[pair.coming].edited.as_ref().unwrap_or(rendered.manifest).clone();
         if !rendered.skipped {

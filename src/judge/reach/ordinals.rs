@@ -49,8 +49,8 @@ pub(super) fn compare<'a>(
         subjects: vec![old_id.clone()],
         goal: Goal::StartAfresh,
         left,
-        successor: None,
-        predecessor: None,
+        successions: Vec::new(),
+        doubted_predecessor: None,
         fixes: Ok(vec![(rendered.index, fix)]),
         by_hand: Remedy::new(Goal::StayOnData, Means::KeepOrdinalsByValues),
     });

@@ -10,11 +10,14 @@ use crate::kinds::{Kind, workload};
 use crate::live::Live;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, text};
+use crate::policy::Policy;
 
 /// With less likeness, two workloads have nothing to do with each other.
 const LEAST: i32 = 5;
 /// With less, or with a rival that is as alike, the pairing is in doubt.
 const SURE: i32 = 8;
+/// The operator has said that the one becomes the other.
+const NAMED: i32 = 100;
 /// The labels that tell the parts of one application apart.
 const ROLE_LABELS: [&str; 2] = ["app.kubernetes.io/component", "component"];
 const NAME_LABELS: [&str; 3] = ["app.kubernetes.io/name", "app", "name"];
@@ -28,7 +31,12 @@ pub(crate) struct Pair {
 
 /// `going` are the live workloads that the manifests drop, and `stream` all of the manifests. Each is paired once,
 /// the most alike first. A Job is left out, since each version of one has a task of its own.
-pub(crate) fn pair(going: &[(ObjectId, Value)], stream: &[(&ObjectId, &Value)], live: &Live) -> Vec<Pair> {
+pub(crate) fn pair(
+    going: &[(ObjectId, Value)],
+    stream: &[(&ObjectId, &Value)],
+    live: &Live,
+    policy: &Policy,
+) -> Vec<Pair> {
     let lasts = |id: &ObjectId| Kind::for_id(id).pod_template.is_some() && !Kind::for_id(id).family.runs_once();
     let is_new = |id: &ObjectId| match live.previous_ids().next() {
         Some(_) => live.previous_api_version(id).is_none(),
@@ -37,7 +45,8 @@ pub(crate) fn pair(going: &[(ObjectId, Value)], stream: &[(&ObjectId, &Value)], 
     let mut candidates = Vec::new();
     for (coming, (new_id, new)) in stream.iter().enumerate().filter(|(_, (id, _))| lasts(id) && is_new(id)) {
         for (at, (old_id, old)) in going.iter().enumerate().filter(|(_, (id, _))| lasts(id)) {
-            let likeness = likeness(old_id, old, new_id, new);
+            let is_named = policy.earlier_name(&new_id.name) == Some(&old_id.name);
+            let likeness = likeness(old_id, old, new_id, new) + if is_named { NAMED } else { 0 };
             if likeness >= LEAST {
                 candidates.push((likeness, at, coming));
             }

@@ -143,8 +143,8 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &SecretChange<'a>) -> Break<'a
         subjects: vec![secret.id.clone()],
         goal: Goal::TakeNewSecret,
         left: Vec::new(),
-        successor: None,
-        predecessor: None,
+        successions: Vec::new(),
+        doubted_predecessor: None,
         fixes: fixes(upgrade, change),
         by_hand,
     }

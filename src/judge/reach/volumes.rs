@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::{Break, Fix, Reach, Transition, bound_claims, formats, pairing};
 use crate::judge::Upgrade;
 use crate::kinds::mounts::{self, Container, Mount, Storage, View, below};
-use crate::kinds::{Family, Kind, claim, volume};
+use crate::kinds::{Family, Kind, claim, placeholder, stateful_set, volume};
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, annotation, items, name, text};
+use crate::model::outcome::ClaimSuccession;
 use crate::model::path::FieldPath;
 use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::Concern;
@@ -63,10 +64,7 @@ pub(super) fn follow<'a>(
             continue;
         }
         let finding = transition.finding(upgrade, "data-out-of-reach", path, values, reason(transition, first, &left));
-        let successor = match first.finds.as_ref().map(|(_, view)| &view.storage) {
-            Some(Storage::Claim(id)) if matches!(storage, Storage::Claim(old) if old != id) => Some(id.clone()),
-            _ => None,
-        };
+        let successions = successions(upgrade, transition, first, &left);
         let mut subjects = left.clone();
         if matches!(storage, Storage::Template(_)) {
             subjects = vec![transition.old_id.clone()];
@@ -78,13 +76,42 @@ pub(super) fn follow<'a>(
             subjects,
             goal: Goal::StartAfresh,
             left,
-            successor,
-            predecessor: transition.is_renamed().then(|| transition.old_id.clone()),
+            successions,
+            doubted_predecessor: if transition.is_in_doubt { Some(transition.old_id.clone()) } else { None },
             fixes: fixes(upgrade, transition, &lasting),
             by_hand: Remedy::new(Goal::StayOnData, by_hand(transition, first)),
         });
     }
     Ok(())
+}
+
+/// The claim that takes the place of each one that is left. There are none unless that is clear for all of them.
+fn successions(upgrade: &Upgrade, transition: &Transition, loss: &Loss, left: &[ObjectId]) -> Vec<ClaimSuccession> {
+    let had = &loss.had.1;
+    let Some((_, finds)) = &loss.finds else { return Vec::new() };
+    if finds.folder != had.folder || finds.storage.is_same(&had.storage) {
+        return Vec::new();
+    }
+    let numbered =
+        |template: &ObjectId, suffix: &str| ObjectId { name: format!("{}{suffix}", template.name), ..template.clone() };
+    let successor = |old: &ObjectId| match (&had.storage, &finds.storage) {
+        (Storage::Claim(_), Storage::Claim(new)) => Some(new.clone()),
+        // A set that keeps its name is replaced for a change of its templates, which has a move of its own.
+        _ if !transition.is_renamed() => None,
+        (Storage::Template(earlier), Storage::Template(new)) => {
+            Some(numbered(new, old.name.strip_prefix(&earlier.name)?))
+        }
+        (Storage::Template(_), Storage::Claim(new)) if left.len() == 1 => Some(new.clone()),
+        (Storage::Claim(_), Storage::Template(new)) => {
+            let renames = upgrade.run.policy.renamed.iter().filter(|renamed| renamed.old == old.name);
+            let mut named = renames.map(|renamed| ObjectId { name: renamed.new.clone(), ..new.clone() });
+            let first = numbered(new, &format!("-{}", stateful_set::first_ordinal(&transition.new)));
+            Some(named.find(|claim| finds.storage.includes(claim)).unwrap_or(first))
+        }
+        _ => None,
+    };
+    let pairs = left.iter().map(|old| Some(ClaimSuccession { from: old.clone(), to: successor(old)? }));
+    pairs.collect::<Option<_>>().unwrap_or_default()
 }
 
 /// Where the containers that mount some storage would not find the same there.
@@ -171,6 +198,9 @@ fn has_its_data(upgrade: &Upgrade, loss: &Loss, left: &[ObjectId], reader: &dyn 
     }
     let rendered = upgrade.rendered(new_id).map(|rendered| rendered.manifest.clone());
     let Some(new) = reader.get("v1", new_id)?.present().or(rendered) else { return Ok(false) };
+    if placeholder::is(&new) {
+        return Ok(false);
+    }
     if claim::is_clone_of(&new, &old_id.name) {
         return Ok(true);
     }

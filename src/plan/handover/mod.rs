@@ -19,6 +19,7 @@ use crate::model::object::{ObjectId, uid};
 pub(crate) use bridge::Bridge;
 pub(super) use bridge::is_bridged;
 pub(super) use propose::HandoverProposal;
+pub(crate) use propose::template_of_revision;
 pub(crate) use workload::{HandedWorkload, has_same_hash, is_owned_by};
 
 /// The hand-overs of one run.

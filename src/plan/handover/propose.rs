@@ -359,21 +359,28 @@ fn is_at_older_revision(workload: &HandedWorkload) -> bool {
 }
 
 /// Finds the template that a partition or `OnDelete` holds pods back at, if the successor can start with it.
-fn find_current_template(facts: &Facts, workload: &mut HandedWorkload) -> Result<()> {
+pub(super) fn find_current_template(facts: &Facts, workload: &mut HandedWorkload) -> Result<()> {
     let revision = text(&workload.from, "/status/currentRevision");
     if !stateful_set::holds_pods_back(&workload.next.body) || revision.is_empty() || !is_at_older_revision(workload) {
         return Ok(());
     }
     let mut template = workload.from["spec"]["template"].clone();
     if stateful_set::is_rolling(&workload.from) {
-        let id = ObjectId::new("apps", workload::REVISION, namespace(&workload.from), revision);
-        let Some(stored) = facts.get("apps/v1", &id)?.present() else { return Ok(()) };
-        template = stored["data"]["spec"]["template"].clone();
-        FieldPath::of(&["$patch"]).remove(&mut template);
+        let Some(current) = template_of_revision(facts, &workload.from, revision)? else { return Ok(()) };
+        template = current;
     }
     workload.current_template = Some(template);
     if stateful_set::mount_without_template(&workload.from, &workload.first_successor()).is_some() {
         workload.current_template = None;
     }
     Ok(())
+}
+
+/// The pod template of one of a StatefulSet's revisions, if that can be read.
+pub(crate) fn template_of_revision(facts: &Facts, set: &Value, revision: &str) -> Result<Option<Value>> {
+    let id = ObjectId::new("apps", workload::REVISION, namespace(set), revision);
+    let Some(mut stored) = facts.get("apps/v1", &id)?.present() else { return Ok(None) };
+    let mut template = stored["data"]["spec"]["template"].take();
+    FieldPath::of(&["$patch"]).remove(&mut template);
+    Ok(Some(template))
 }

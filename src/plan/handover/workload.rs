@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::difference;
+use super::propose::find_current_template;
 use crate::kinds::workload::{self, GENERATION_LABEL, HASH_LABEL, REVISION_LABEL, pod_labels};
 use crate::kinds::{Family, stateful_set};
 use crate::model::labels::{Labels, labels, selects};
@@ -44,6 +45,15 @@ impl HandedWorkload {
         }
         let body = saved::body_of(&workload::stand_in(from, next));
         Self::new(from.clone(), Replacement::by_holdfast(body), managers)
+    }
+
+    /// To the same StatefulSet with other claim templates.
+    pub(crate) fn to_claim_templates(facts: &Facts, from: &Value, templates: &Value) -> Result<Self> {
+        let mut next = from.clone();
+        next["spec"]["volumeClaimTemplates"] = templates.clone();
+        let mut handed = Self::to_stand_in(from, &next);
+        find_current_template(facts, &mut handed)?;
+        Ok(handed)
     }
 
     /// To a copy of a saved object.

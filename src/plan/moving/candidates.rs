@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::kinds::references::claim_name;
 use crate::kinds::workload::pod_template;
-use crate::kinds::{Family, claim, stateful_set};
-use crate::model::object::{ObjectId, items, namespace};
-use crate::model::outcome::{Action, Judged};
+use crate::kinds::{Family, claim, placeholder, stateful_set};
+use crate::model::object::{ObjectId, items, name, namespace, uid};
+use crate::model::outcome::{Action, ClaimSuccession, Judged};
 use crate::plan::Facts;
 use crate::plan::recreate::PlanInput;
 use crate::resolve::moves::NextObjects;
@@ -20,13 +20,15 @@ pub(in crate::plan) struct MoveCandidate {
     pub(super) manifest: Value,
     /// The StatefulSet whose template made the source, with its metadata alone.
     pub(super) set: Option<Value>,
-    /// The old and the new name of that template.
+    /// The old and the new name of that template, if the set keeps its own name.
     pub(super) templates: Option<(String, String)>,
+    /// The other StatefulSet whose template would make the successor, with its metadata alone.
+    pub(super) new_set: Option<Value>,
 }
 
 impl MoveCandidate {
     fn of_claim(source: Value, manifest: Value) -> Self {
-        Self { source, manifest, set: None, templates: None }
+        Self { source, manifest, set: None, templates: None, new_set: None }
     }
 
     /// What the operator's consent names.
@@ -41,7 +43,23 @@ pub(in crate::plan) fn candidates(facts: &Facts, input: &PlanInput, stream: &[Va
         return Ok(Vec::new());
     }
     let mut found = changed_claims(facts, input, stream)?;
-    found.extend(renamed_claims(facts, input, stream)?);
+    let objects = input.outcome.objects.iter().map(|judged| &judged.id).zip(stream).collect();
+    let next = NextObjects { objects, live: input.live, run: input.run };
+    let mut others = Vec::new();
+    for succession in &input.outcome.successions {
+        others.extend(of_succession(facts, &next, succession)?);
+    }
+    for succession in ways_to_placeholders(facts, &next)? {
+        let returning = of_succession(facts, &next, &succession)?;
+        let moves = |owner: &Value| input.run.policy.moves_data(&ObjectId::of(owner), owner);
+        others.extend(returning.filter(|candidate| moves(candidate.owner())));
+    }
+    others.extend(renamed_claims(facts, input, &next)?);
+    for candidate in others {
+        if found.iter().all(|known| uid(&known.source) != uid(&candidate.source)) {
+            found.push(candidate);
+        }
+    }
     Ok(found)
 }
 
@@ -61,14 +79,14 @@ fn changed_claims(facts: &Facts, input: &PlanInput, stream: &[Value]) -> Result<
             }
             Family::StatefulSet if is_replaced || run.consents_to(&now) => {
                 let claims = facts.all("v1", claim::KIND, namespace(&now))?;
-                let set = json!({"apiVersion": now["apiVersion"], "kind": now["kind"], "metadata": now["metadata"]});
                 for succession in stateful_set::successions(&now, manifest, &claims, |new| run.policy.earlier_name(new))
                 {
                     found.push(MoveCandidate {
                         source: succession.claim.clone(),
                         manifest: succession.manifest,
-                        set: Some(set.clone()),
+                        set: Some(metadata_of(&now)),
                         templates: Some(succession.templates),
+                        new_set: None,
                     });
                 }
             }
@@ -78,11 +96,53 @@ fn changed_claims(facts: &Facts, input: &PlanInput, stream: &[Value]) -> Result<
     Ok(found)
 }
 
+fn metadata_of(set: &Value) -> Value {
+    json!({"apiVersion": set["apiVersion"], "kind": set["kind"], "metadata": set["metadata"]})
+}
+
+/// A claim whose data follows its workload, across a rename or a change of kind.
+fn of_succession(facts: &Facts, next: &NextObjects, succession: &ClaimSuccession) -> Result<Option<MoveCandidate>> {
+    let ClaimSuccession { from, to } = succession;
+    let (Some(source), Some(mut manifest)) = (facts.read("v1", from)?, next.claim_named(to)) else { return Ok(None) };
+    if !claim::has_data_for(&source, &manifest) {
+        return Ok(None);
+    }
+    let sets = facts.all("apps/v1", stateful_set::KIND, namespace(&source))?;
+    let set = sets.iter().find(|set| stateful_set::has_claim(set, &source));
+    let is_stated = next.objects.iter().any(|(id, _)| *id == to);
+    let new_set = if is_stated { None } else { next.maker_of(to) };
+    if let (Some(set), Some(_)) = (set, new_set) {
+        stateful_set::keep_grown_size(set, &source, &mut manifest);
+    }
+    let (set, new_set) = (set.map(metadata_of), new_set.map(metadata_of));
+    Ok(Some(MoveCandidate { set, new_set, ..MoveCandidate::of_claim(source, manifest) }))
+}
+
+/// For each placeholder that the manifests would use, the way there from the claim that has its data. After a plain
+/// rollback, no workload leads to that claim any more.
+fn ways_to_placeholders(facts: &Facts, next: &NextObjects) -> Result<Vec<ClaimSuccession>> {
+    let has_claims = |id: &&ObjectId| id.is("", claim::KIND) || id.is("apps", stateful_set::KIND);
+    let homes = BTreeSet::from_iter(
+        next.objects.iter().map(|(id, _)| *id).filter(has_claims).map(|id| id.namespace.as_deref()),
+    );
+    let mut found = Vec::new();
+    for home in homes {
+        let claims = facts.all("v1", claim::KIND, home)?;
+        let renamed = |id: &ObjectId| placeholder::renamed_to(claims.iter().find(|claim| name(claim) == id.name)?);
+        for to in claims.iter().filter(|claim| placeholder::is(claim)).map(ObjectId::of) {
+            // It may have been renamed more than once.
+            let from = std::iter::successors(renamed(&to), renamed).take(claims.len()).last();
+            if let Some(from) = from.filter(|from| next.claim_named(from).is_none()) {
+                found.push(ClaimSuccession { from, to });
+            }
+        }
+    }
+    Ok(found)
+}
+
 /// The claims that leave the manifests, while another takes their place.
-fn renamed_claims(facts: &Facts, input: &PlanInput, stream: &[Value]) -> Result<Vec<MoveCandidate>> {
-    let PlanInput { outcome, live, run, .. } = input;
-    let objects = outcome.objects.iter().map(|judged| &judged.id).zip(stream).collect();
-    let next = NextObjects { objects, live, run };
+fn renamed_claims(facts: &Facts, input: &PlanInput, next: &NextObjects) -> Result<Vec<MoveCandidate>> {
+    let PlanInput { outcome, run, .. } = input;
     let mut found = Vec::new();
     for id in &former_claims(input) {
         let removal = outcome.removed.iter().find(|removed| removed.id == *id);

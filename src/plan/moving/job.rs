@@ -18,6 +18,8 @@ pub(super) const DEFAULT_IMAGE: &str =
 pub(crate) const CONTAINER: &str = "copy";
 /// The annotation that tells the pod that the writers have stopped.
 pub(crate) const WRITERS_STOPPED: &str = "holdfast/writers-stopped";
+/// The status of a copy that has to be made as the workload's user.
+pub(crate) const ROOT_IS_SQUASHED: u64 = 77;
 /// No copy may take longer, nor a pod outlive a killed run for longer.
 const DEADLINE_SECONDS: u32 = 48 * 3600;
 const KEPT_SECONDS: u32 = 3600;
@@ -31,51 +33,59 @@ pub(crate) enum CopyTask {
     Live,
     /// Mounts only the new volume, which shows that the image can be pulled and the volume made.
     Prepare,
-    /// Copies a volume that nothing writes to.
+    /// Copies a volume that nothing writes to, in one round.
     Cold,
 }
 
-/// The first form of the Job whose pod the server would admit, or why there is none.
+/// The forms of a Job whose pod the server would admit.
+pub(super) struct Admitted {
+    pub(super) job: Value,
+    /// Set if `job` runs as root, and the workload has a user of its own.
+    pub(super) as_user: Option<Value>,
+}
+
 pub(super) fn admitted(
     facts: &Facts,
     source: &Value,
     staging: &Value,
     writers: &Writers,
     image: &str,
-) -> Result<Result<Value, Obstacle>> {
+) -> Result<Result<Admitted, Obstacle>> {
     let mut users = writers.pods.iter().chain(&writers.pausable).chain(&writers.ended);
     let user = users.find(|user| !pod_template(user).is_null()).unwrap_or(&Value::Null);
     let plain = manifest(source, staging, user, image);
-    for (verbs, object) in [(&["create", "delete"][..], &plain), (&["create", "patch", "delete"], &pod_of(&plain))] {
+    let rights = [(&["get", "create", "delete"][..], &plain), (&["get", "create", "patch", "delete"], &pod_of(&plain))];
+    for (verbs, object) in rights {
         for verb in verbs {
             if !facts.may(verb, text(object, "/apiVersion"), &ObjectId::of(object))? {
                 return Ok(Err(Obstacle::MayNotCopy { verb, id: ObjectId::of(object) }));
             }
         }
     }
-    let as_root = (json!({"runAsUser": 0, "runAsGroup": 0}), json!({}));
-    let as_workload = as_own_user(source, user);
-    let has_user = as_workload.is_some();
-    let limits =
-        json!({"resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}});
-    let mut why = String::new();
-    for (of_pod, of_container) in [as_root].into_iter().chain(as_workload) {
-        // A quota can demand limits, and a LimitRange gives its own.
-        for resources in [&json!({}), &limits] {
-            let mut job = plain.clone();
-            let spec = &mut job["spec"]["template"]["spec"];
-            json_patch::merge(&mut spec["securityContext"], &of_pod);
-            json_patch::merge(&mut spec["containers"][0]["securityContext"], &of_container);
-            json_patch::merge(&mut spec["containers"][0], resources);
-            match refusal(facts, &job)? {
-                Some(refused) => why = refused,
-                None => return Ok(Ok(job)),
-            }
-        }
+    let as_root = admitted_as(facts, &plain, (json!({"runAsUser": 0, "runAsGroup": 0}), json!({})))?;
+    let as_user = as_own_user(source, user).map(|contexts| admitted_as(facts, &plain, contexts)).transpose()?;
+    Ok(match (as_root, as_user) {
+        (Ok(job), as_user) => Ok(Admitted { job, as_user: as_user.and_then(Result::ok) }),
+        (Err(_), Some(Ok(job))) => Ok(Admitted { job, as_user: None }),
+        (Err(_), Some(Err(why))) => Err(Obstacle::CopyPodRefused { why, lacks_user: false }),
+        // Pod Security names the field that it objects to only in its message.
+        (Err(why), None) => Err(Obstacle::CopyPodRefused { lacks_user: why.contains("runAs"), why }),
+    })
+}
+
+/// The Job with these security contexts for its pod and its container, or why the server would refuse that.
+fn admitted_as(facts: &Facts, plain: &Value, (of_pod, of_container): (Value, Value)) -> Result<Result<Value, String>> {
+    let mut job = plain.clone();
+    let spec = &mut job["spec"]["template"]["spec"];
+    json_patch::merge(&mut spec["securityContext"], &of_pod);
+    json_patch::merge(&mut spec["containers"][0]["securityContext"], &of_container);
+    if refusal(facts, &job)?.is_none() {
+        return Ok(Ok(job));
     }
-    // Pod Security names the field that it objects to only in its message.
-    let lacks_user = !has_user && why.contains("runAs");
-    Ok(Err(Obstacle::CopyPodRefused { why, lacks_user }))
+    // A quota can demand limits, and a LimitRange gives its own.
+    job["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
+    Ok(refusal(facts, &job)?.map_or(Ok(job), Err))
 }
 
 /// Why the server would refuse the Job's pod, or the Job. An earlier attempt may still have the Job's name.
@@ -91,7 +101,7 @@ fn refusal(facts: &Facts, job: &Value) -> Result<Option<String>> {
 }
 
 /// None for root.
-pub(super) fn user_of(job: &Value) -> Option<u64> {
+pub(crate) fn user_of(job: &Value) -> Option<u64> {
     pod_template(job)["spec"]["securityContext"]["runAsUser"].as_u64().filter(|user| *user != 0)
 }
 
@@ -103,7 +113,7 @@ pub(crate) fn for_task(job: &Value, task: CopyTask, begun: bool) -> Value {
         CopyTask::Cold => "cold",
     };
     for container in items_mut(&mut job, "/spec/template/spec/containers") {
-        container["args"] = json!([word, if begun { "begun" } else { "new" }]);
+        container["args"] = json!([word, if begun { "begun" } else { "new" }, include_str!("changes.awk")]);
     }
     if task == CopyTask::Prepare {
         for list in ["/spec/template/spec/volumes", "/spec/template/spec/containers/0/volumeMounts"] {
@@ -182,9 +192,10 @@ fn manifest(source: &Value, staging: &Value, user: &Value, image: &str) -> Value
     })
 }
 
-/// The nodes that a Job is bound for.
-pub(super) fn placement(job: &Value) -> &Value {
-    &job["spec"]["template"]["spec"]["affinity"]
+/// The one node that a Job is bound for.
+pub(super) fn node_of(job: &Value) -> Option<&str> {
+    let terms = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+    pod_template(job).pointer(&format!("{terms}/0/matchFields/0/values/0"))?.as_str()
 }
 
 /// The container that mounts the source. A StatefulSet's template does not list that volume.

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{ClaimMove, DataMove};
 use crate::kinds::workload::wanted_pods;
-use crate::kinds::writers::{AUTOSCALER, Writers, is_stopped};
+use crate::kinds::writers::{Writers, is_autoscaler, is_stopped};
 use crate::kinds::{claim, stateful_set};
 use crate::model::object::{ObjectId, namespace, uid};
 use crate::plan::Facts;
@@ -30,7 +30,7 @@ impl KnownWriters {
         Ok(Self { workloads, replicas: wanted_pods(set), claims })
     }
 
-    pub(super) fn has(&self, workload: &Value) -> bool {
+    pub(in crate::plan) fn has(&self, workload: &Value) -> bool {
         self.workloads.contains(&ObjectId::of(workload).to_string())
     }
 }
@@ -38,7 +38,7 @@ impl KnownWriters {
 impl DataMove {
     /// Fails if these writers, as they are before the pause, are more than the plan knew.
     pub(crate) fn ensure_known(&self, facts: &Facts, writers: &[Value]) -> Result<()> {
-        for workload in writers.iter().filter(|writer| writer["kind"] != AUTOSCALER && !is_stopped(writer)) {
+        for workload in writers.iter().filter(|writer| !is_autoscaler(writer) && !is_stopped(writer)) {
             let is_known = |claim: &ClaimMove| claim.known.as_ref().is_none_or(|known| known.has(workload));
             ensure!(self.claims.iter().any(is_known), "{} has started since the plan", ObjectId::of(workload));
         }

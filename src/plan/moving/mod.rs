@@ -1,50 +1,61 @@
-//! Moves claims to new volumes, with their data.
+//! Moves claims to new volumes or to new names, with their data.
 //!
 //! A Job fills a staging claim while the application runs. Its writers are paused for the rest of the copy and for the
-//! switch, which gives the staging claim's volume to a claim of the final name. They then go on as they were, and only
-//! after that is anything else replaced or upgraded.
+//! switch, which gives the staging claim's volume to a claim of the final name. They then go on, and only after that is
+//! anything else replaced or upgraded. A claim that only gets a new name needs no Job, and keeps its volume.
+//!
+//! The claims that share one downtime make a turn. Each replica of a StatefulSet has a turn of its own.
 
 pub(super) mod back;
 mod candidates;
+mod claim_move;
 pub(crate) mod job;
 mod known;
 mod propose;
+mod propose_claim;
+mod propose_roll;
+mod restart;
+mod roll;
 mod safeguards;
 mod sharing;
 pub(super) mod steps;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::note::OldData;
-use super::replacement::Replacement;
-use super::review::Assessed;
-use super::{Facts, volume};
-use crate::kinds::volume::is_reserved_for;
-use crate::kinds::writers::Writers;
-use crate::kinds::{claim, references, stateful_set};
+use super::Facts;
+use crate::kinds::writers::{Writers, is_or_scales};
+use crate::kinds::{references, stateful_set};
 use crate::live::Live;
 use crate::live::reader::Cached;
 use crate::model::lookup::{Reader, ServerError};
-use crate::model::object::{ObjectId, finalizers, is_terminating, name, namespace, text, uid};
-use crate::policy::OldVolume;
-use crate::run::Target;
+use crate::model::object::{ObjectId, finalizers, is_terminating, name, namespace, uid};
 
 pub(super) use candidates::candidates;
+pub(crate) use claim_move::{BEGUN, ClaimMove};
 pub(crate) use known::KnownWriters;
 pub(super) use propose::MoveProposal;
+pub(crate) use roll::{Replica, Roll, RolledSet, SetShape};
 
 /// Kubernetes removes this finalizer itself once no pod uses the claim.
 const IN_USE: &str = "kubernetes.io/pvc-protection";
 
-/// The moves of one run. They share one downtime.
+/// The moves of one run.
 #[derive(Clone, Default)]
 pub(crate) struct DataMove {
+    /// Those of the present turn, which the journal's stage is about. After the last turn, all that have moved.
     pub(crate) claims: Vec<ClaimMove>,
     /// The workloads and autoscalers that are paused, as they were before.
     pub(crate) paused: Vec<Value>,
     /// Set until it is proved that nothing has written to the sources since their last copy.
     pub(crate) standstill: Option<Standstill>,
+    pub(crate) roll: Roll,
+    /// What workloads get along with their new volumes.
+    pub(crate) changes: Vec<SpecChange>,
+    /// The workloads that a successor of another name or kind follows, as the plan found them. They stay stopped.
+    pub(crate) predecessors: Vec<Value>,
+    /// Those and their autoscalers, as they were before the pause, once the switch has been made.
+    pub(crate) retired: Vec<Value>,
 }
 
 /// How far it is proved that no pod has had the claims since their writers stopped.
@@ -56,31 +67,23 @@ pub(crate) struct Standstill {
     pub(crate) ended: Vec<String>,
 }
 
-/// One claim's move.
+/// A workload's pod template or its claim templates, before the move and after.
 #[derive(Clone)]
-pub(crate) struct ClaimMove {
-    pub(crate) source: Value,
-    /// The source's volume, as it was.
-    pub(crate) old: Value,
-    pub(crate) target: Replacement,
-    /// The claim that is filled. The Jobs have its name.
-    pub(crate) staging: Value,
-    /// Its volume as it was, once the copy is verified.
-    pub(crate) new: Option<Value>,
-    pub(crate) job: Value,
-    /// Whether the first copy can be made while the application runs.
-    pub(crate) live: bool,
-    /// Whether the staging claim was found empty, so that all it holds is ours.
-    pub(crate) begun: bool,
-    /// The StatefulSet whose template made the source, with its metadata alone.
-    pub(crate) set: Option<Value>,
-    /// The old and the new name of that template.
-    pub(crate) templates: Option<(String, String)>,
-    pub(crate) old_volume: OldVolume,
-    /// None in a backup of a version that did not note it.
-    pub(crate) known: Option<KnownWriters>,
-    /// The keys of the source's labels and annotations that its last manifest stated.
-    pub(crate) stated: Vec<String>,
+pub(crate) struct SpecChange {
+    /// With its name and namespace alone.
+    pub(crate) workload: Value,
+    /// The field of its spec.
+    pub(crate) key: String,
+    pub(crate) before: Value,
+    pub(crate) after: Value,
+}
+
+impl SpecChange {
+    fn new(live: &Value, key: &str, after: Value) -> Self {
+        let metadata = json!({"name": name(live), "namespace": namespace(live)});
+        let workload = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata});
+        Self { workload, key: key.to_owned(), before: live["spec"][key].clone(), after }
+    }
 }
 
 impl DataMove {
@@ -88,14 +91,24 @@ impl DataMove {
         self.claims.is_empty()
     }
 
+    /// The claims of all turns, in their order.
+    pub(crate) fn all_claims(&self) -> impl Iterator<Item = &ClaimMove> + Clone {
+        self.roll.done.iter().chain(&self.claims).chain(self.roll.later.iter().flatten())
+    }
+
     /// The objects that it is about, for Leases and for finding the run again.
     pub(super) fn owners(&self) -> impl Iterator<Item = &Value> + Clone {
-        self.claims.iter().map(ClaimMove::owner)
+        self.all_claims().map(ClaimMove::owner)
     }
 
     /// What it leaves in their place.
-    pub(super) fn successors(&self) -> impl Iterator<Item = &Value> {
-        self.claims.iter().map(ClaimMove::successor)
+    pub(crate) fn successors(&self) -> impl Iterator<Item = &Value> {
+        self.all_claims().map(ClaimMove::successor)
+    }
+
+    /// Whether any data of the present turn is copied.
+    pub(crate) fn copies(&self) -> bool {
+        self.claims.iter().any(ClaimMove::copies)
     }
 
     /// The sources that still exist.
@@ -119,90 +132,55 @@ impl DataMove {
         Ok(self.standstill.is_none() && self.sources(facts)?.iter().any(is_held))
     }
 
-    /// A workload, with the names that its claims have on the new volumes.
+    /// Whether a workload or an autoscaler stays paused after the switch.
+    pub(crate) fn retires(&self, writer: &Value) -> bool {
+        let is_beside = |predecessor: &&Value| namespace(predecessor) == namespace(writer);
+        self.predecessors.iter().filter(is_beside).any(|predecessor| is_or_scales(writer, &ObjectId::of(predecessor)))
+    }
+
+    /// A workload as it runs on the new volumes.
     pub(crate) fn switched(&self, workload: &Value) -> Value {
-        self.renamed(workload, |old, new| (old, new))
+        self.changed(workload, false)
     }
 
-    /// A workload, with the names that its claims have on the old volumes.
+    /// A workload as it runs on the old volumes.
     pub(crate) fn switched_back(&self, workload: &Value) -> Value {
-        self.renamed(workload, |old, new| (new, old))
+        self.changed(workload, true)
     }
 
-    fn renamed(&self, workload: &Value, order: for<'a> fn(&'a str, &'a str) -> (&'a str, &'a str)) -> Value {
-        let mut renamed = workload.clone();
+    fn changed(&self, workload: &Value, goes_back: bool) -> Value {
+        let id = ObjectId::of(workload);
+        let mut changed = workload.clone();
         for claim in self.claims.iter().filter(|claim| namespace(&claim.source) == namespace(workload)) {
-            let (from, to) = order(name(&claim.source), name(&claim.target.body));
-            references::rename_claim(&mut renamed, from, to);
+            let (from, to) = in_order(name(&claim.source), name(&claim.target.body), goes_back);
+            references::rename_claim(&mut changed, from, to);
             if let Some((old, new)) = &claim.templates
-                && ObjectId::of(claim.owner()) == ObjectId::of(workload)
+                && ObjectId::of(claim.owner()) == id
             {
-                let (from, to) = order(old, new);
-                stateful_set::rename_template(&mut renamed, from, to);
+                let (from, to) = in_order(old, new, goes_back);
+                stateful_set::rename_template(&mut changed, from, to);
             }
         }
-        renamed
+        for change in self.changes.iter().filter(|change| ObjectId::of(&change.workload) == id) {
+            let (from, to) = in_order(&change.before, &change.after, goes_back);
+            // What someone else has set meanwhile stays.
+            if workload["spec"][&change.key] == *from {
+                changed["spec"][&change.key] = to.clone();
+            }
+        }
+        changed
     }
 }
 
-impl ClaimMove {
-    /// What the operator's consent names.
-    pub(super) fn owner(&self) -> &Value {
-        self.set.as_ref().unwrap_or(&self.source)
-    }
-
-    /// What it names on the way back.
-    fn successor(&self) -> &Value {
-        self.set.as_ref().unwrap_or(&self.target.body)
-    }
-
-    pub(crate) fn id(&self) -> ObjectId {
-        ObjectId::of(&self.source)
-    }
-
-    pub(super) fn image(&self) -> &str {
-        text(&self.job["spec"]["template"]["spec"]["containers"][0], "/image")
-    }
-
-    /// The claim of the target's name, if it has the new volume or is about to bind it.
-    pub(crate) fn moved_claim(&self, facts: &Facts) -> Result<Option<Value>> {
-        let Some(new) = &self.new else { return Ok(None) };
-        let Some(now) = facts.by_name(&self.target.body)? else { return Ok(None) };
-        let has_new = match claim::volume_name(&now) {
-            "" => facts.reread(new)?.is_some_and(|volume| is_reserved_for(&volume, &now)),
-            bound => bound == name(new),
-        };
-        Ok(if has_new { Some(now) } else { None })
-    }
-
-    /// The claim that the application is leaving, if it still exists.
-    pub(crate) fn leaving(&self, facts: &Facts, goes_back: bool) -> Result<Option<Value>> {
-        if goes_back { self.moved_claim(facts) } else { facts.reread(&self.source) }
-    }
-
-    /// The permissions to delete the claim that is left and the staging claim, as far as those still exist.
-    pub(crate) fn assessed(&self, facts: &Facts, goes_back: bool) -> Result<Vec<Assessed>> {
-        let going = [self.leaving(facts, goes_back)?, facts.by_name(&self.staging)?];
-        Ok(going.iter().flatten().map(Assessed::by_journal).collect())
-    }
-
-    /// The permission to delete the StatefulSet whose claim template is renamed, as it is while it is paused.
-    pub(crate) fn assessed_set(&self, paused: &Value) -> Option<Assessed> {
-        if ObjectId::of(self.set.as_ref()?) == ObjectId::of(paused) { Some(Assessed::by_journal(paused)) } else { None }
-    }
-
-    pub(crate) fn old_data(&self, target: &Target) -> OldData {
-        let removal = volume::removal(&self.old, target);
-        OldData { claim: self.id(), volume: name(&self.old).to_owned(), fate: self.old_volume, removal }
-    }
+fn in_order<T>(old: T, new: T, goes_back: bool) -> (T, T) {
+    if goes_back { (new, old) } else { (old, new) }
 }
 
-/// All that uses any of these claims. `of_claim` is one of [`Writers`]' ways to look.
-pub(crate) fn writers_of(
-    facts: &Facts,
-    claims: &[Value],
-    of_claim: fn(&Value, &dyn Reader) -> Result<Writers, ServerError>,
-) -> Result<Writers> {
+/// One of [`Writers`]' ways to look.
+pub(crate) type FindWriters = fn(&Value, &dyn Reader) -> Result<Writers, ServerError>;
+
+/// All that uses any of these claims.
+pub(crate) fn writers_of(facts: &Facts, claims: &[Value], of_claim: FindWriters) -> Result<Writers> {
     let nothing_read = Live::default();
     let reader = Cached::new(&nothing_read, Some(facts));
     let mut all = Writers::default();

@@ -1,46 +1,45 @@
-//! Finds out whether each claim's data can move, and dry-runs what that takes.
+//! Gathers the moves of a run, and tells what each means.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::candidates::{MoveCandidate, candidates};
-use super::{ClaimMove, DataMove, KnownWriters, holders, job, safeguards, sharing, writers_of};
+use super::propose_claim::{Feasible, Proposed};
+use super::sharing::Changeover;
+use super::{ClaimMove, DataMove, holders, job, propose_roll, restart, sharing, steps, writers_of};
 use crate::kinds::deletion::Deleter;
-use crate::kinds::workload::counts_ready_pods;
-use crate::kinds::writers::{COPY_LABEL, Writers};
-use crate::kinds::{claim, pod, volume};
-use crate::live::server::Verb;
-use crate::model::lookup::{List, Reader};
-use crate::model::object::{ObjectId, name, namespace, uid};
-use crate::model::path::FieldPath;
-use crate::model::words::short_digest;
+use crate::kinds::workload::{counts_ready_pods, wanted_pods};
+use crate::kinds::writers::{Writers, is_or_scales};
+use crate::kinds::{Family, stateful_set};
+use crate::model::object::{ObjectId, name, uid};
 use crate::plan::journal::Readiness;
 use crate::plan::note::{Note, Obstacle, ids};
 use crate::plan::recreate::PlanInput;
+use crate::plan::replace::early_hooks;
 use crate::plan::replacement::Replacement;
-use crate::plan::review::{Exchange, Review, Reviewer, missing_right};
-use crate::plan::{Facts, Intent, Section, write_of};
-
-/// Annotations by which an applier would take the staging claim for its own, and prune it.
-const APPLIER_ANNOTATIONS: [&str; 6] =
-    ["helm.sh/", "kubectl.kubernetes.io/", "argoproj.io/", "k14s.io/", "fluxcd.io/", "holdfast/"];
+use crate::plan::review::{Exchange, Review, Reviewer};
+use crate::plan::{Facts, Intent, Section};
+use crate::run::Operation;
 
 /// The moves that a run would make.
 #[derive(Default)]
 pub(in crate::plan) struct MoveProposal {
+    /// With the claims of all turns as its present ones.
     pub(in crate::plan) data_move: DataMove,
-    /// The workloads that it stops.
+    /// The workloads that it stops, or their successors.
     pub(in crate::plan) stopped: Vec<Readiness>,
+    /// The moves whose earlier staging claims have to go first.
+    pub(in crate::plan) stranded_copies: Vec<ClaimMove>,
     reviews: Vec<(ObjectId, Review)>,
+    /// One for each claim of the move.
+    surroundings: Vec<ClaimSurroundings>,
 }
 
-/// One claim, while its move is worked out.
-struct Proposed<'a> {
-    facts: &'a Facts<'a>,
-    input: &'a PlanInput<'a>,
-    candidate: &'a MoveCandidate,
-    target: Replacement,
+struct ClaimSurroundings {
+    /// The target as the server would store it.
+    stored: Value,
     writers: Writers,
+    changeover: Changeover,
 }
 
 impl MoveProposal {
@@ -63,47 +62,114 @@ impl MoveProposal {
         for ((candidate, target), mut review) in accepted.into_iter().zip(reviews) {
             if review.obstacles.is_empty() {
                 let writers = writers_of(facts, std::slice::from_ref(&candidate.source), Writers::all)?;
-                let proposed = Proposed { facts, input, candidate, target, writers };
-                if !proposal.add(&proposed, stream, &mut review)? {
+                if !proposal.add(Proposed { facts, input, candidate, target, writers }, stream, &mut review)? {
                     continue;
                 }
             }
             proposal.reviews.push((ObjectId::of(&candidate.source), review));
         }
+        let running = proposal.running_workloads();
+        let mut obstacles = propose_roll::add_sets(facts, input, stream, &running, &mut proposal.data_move)?;
+        let mut restarts = restart::add_templates(facts, input, stream, &running, &mut proposal.data_move)?;
+        proposal.explain(input, &mut obstacles, &mut restarts)?;
         Ok(proposal)
     }
 
     /// Adds the claim's move, or what stands in its way to the review. It is false if a move would change nothing.
-    fn add(&mut self, proposed: &Proposed, stream: &[Value], review: &mut Review) -> Result<bool> {
-        let Proposed { facts, input, writers, .. } = proposed;
-        let claim = match proposed.claim_move(review)? {
-            Ok(Some(claim)) => claim,
+    fn add(&mut self, proposed: Proposed, stream: &[Value], review: &mut Review) -> Result<bool> {
+        let Feasible { claim, stored, has_stranded_copy } = match proposed.claim_move(review.volume.take())? {
+            Ok(Some(feasible)) => feasible,
             Ok(None) => return Ok(false),
             Err(obstacle) => {
                 review.obstacles.push(obstacle);
                 return Ok(true);
             }
         };
-        review.obstacles.extend(sharing::obstacle(facts, input, stream, &claim.target.body, writers)?);
-        // No claim then has the source's name when the applier starts.
+        let Proposed { facts, input, writers, .. } = proposed;
+        let changeover = sharing::changeover(facts, input, stream, (&claim.source, &claim.target.body), &writers)?;
+        let changeover = changeover.map_err(|obstacle| review.obstacles.push(obstacle)).unwrap_or_default();
+        // No claim then has the source's data when the applier starts.
         if claim.target.left_to_applier || name(&claim.source) != name(&claim.target.body) {
             review.obstacles.extend(input.lookups.obstacle(&claim.id()));
         }
-        for workload in writers.running().filter(|workload| counts_ready_pods(workload)) {
-            if self.stopped.iter().all(|known| known.id != ObjectId::of(workload)) {
-                self.stopped.push(Readiness::of(workload));
+        for predecessor in &changeover.predecessors {
+            if !self.data_move.retires(predecessor) {
+                self.data_move.predecessors.push(predecessor.clone());
             }
         }
+        for workload in writers.running().filter(|workload| counts_ready_pods(workload)) {
+            self.await_pods_of(workload, &changeover, stream);
+        }
+        if has_stranded_copy {
+            self.stranded_copies.push(claim.clone());
+        }
         self.data_move.claims.push(claim);
+        self.surroundings.push(ClaimSurroundings { stored, writers, changeover });
         Ok(true)
+    }
+
+    /// A successor must have as many ready pods as its predecessor had.
+    fn await_pods_of(&mut self, workload: &Value, changeover: &Changeover, stream: &[Value]) {
+        let own = Readiness::of(workload);
+        let mut awaited = vec![own.clone()];
+        if self.data_move.retires(workload) {
+            let is_successor = |manifest: &&Value| changeover.successors.contains(&ObjectId::of(manifest));
+            let successors = stream.iter().filter(is_successor).filter(|manifest| counts_ready_pods(manifest));
+            awaited.extend(successors.map(|successor| Readiness { pods: own.pods, ..Readiness::of(successor) }));
+        }
+        for readiness in awaited {
+            if self.stopped.iter().all(|known| known.id != readiness.id) {
+                self.stopped.push(readiness);
+            }
+        }
+    }
+
+    /// The workloads that have pods on the claims, and go on after the move.
+    fn running_workloads(&self) -> Vec<Value> {
+        let mut running = Vec::<Value>::new();
+        for workload in self.surroundings.iter().flat_map(|around| around.writers.running()) {
+            if !self.data_move.retires(workload) && running.iter().all(|known| uid(known) != uid(workload)) {
+                running.push(workload.clone());
+            }
+        }
+        running
+    }
+
+    /// What is known of a workload is told at the first claim that it uses.
+    fn explain(
+        &mut self,
+        input: &PlanInput,
+        obstacles: &mut Vec<(ObjectId, Obstacle)>,
+        restarts: &mut Vec<(ObjectId, Note)>,
+    ) -> Result<()> {
+        let limit = steps::max_downtime(input.run)?;
+        for (claim, around) in self.data_move.claims.iter().zip(&self.surroundings) {
+            let Some((_, review)) = self.reviews.iter_mut().find(|(id, _)| *id == claim.id()) else { continue };
+            let users = ids(&around.writers.pausable);
+            // The assessment's last note tells of the pods that have ended, which the move deletes.
+            let ended_pods = if around.writers.ended.is_empty() { None } else { review.notes.pop() };
+            review.notes = way_of_data(claim, &around.stored);
+            review.notes.extend(downtime(input, &self.data_move, claim, around));
+            if around.writers.running().next().is_some() {
+                review.notes.push(Note::LimitsDowntime(limit));
+            }
+            review.notes.extend(restarts.extract_if(.., |(id, _)| users.contains(id)).map(|(_, note)| note));
+            review.notes.push(Note::CarriesMetadata { is_retained: claim.retains_volume() });
+            review.notes.extend(ended_pods);
+            review.notes.extend(claim.leftovers(&input.run.target));
+            review.obstacles.extend(obstacles.extract_if(.., |(id, _)| users.contains(id)).map(|(_, found)| found));
+        }
+        Ok(())
     }
 
     pub(in crate::plan) fn is_empty(&self) -> bool {
         self.reviews.is_empty()
     }
 
+    /// Whether the data moves from a claim of this name, or to one.
     pub(in crate::plan) fn has_claim(&self, id: &ObjectId) -> bool {
         self.reviews.iter().any(|(claim, _)| claim == id)
+            || self.data_move.claims.iter().any(|claim| ObjectId::of(&claim.target.body) == *id)
     }
 
     /// The claims whose data is to move, and the StatefulSets of those.
@@ -119,7 +185,7 @@ impl MoveProposal {
 
 /// What stands in the way before anything is asked of the server.
 fn first_obstacle(input: &PlanInput, candidate: &MoveCandidate, all: &[MoveCandidate]) -> Option<Obstacle> {
-    let MoveCandidate { source, manifest, .. } = candidate;
+    let MoveCandidate { source, manifest, templates, .. } = candidate;
     if manifest.is_null() {
         return Some(Obstacle::UnclearSuccessor { claim: name(source).to_owned() });
     }
@@ -127,155 +193,79 @@ fn first_obstacle(input: &PlanInput, candidate: &MoveCandidate, all: &[MoveCandi
     if others.any(|other| ObjectId::of(&other.manifest) == ObjectId::of(manifest)) {
         return Some(Obstacle::SharedSuccessor { claim: name(manifest).to_owned() });
     }
-    if !input.run.consents_to(candidate.owner()) {
+    // A set that stays is changed too, so consent for one of its claims will not do.
+    if !(input.run.consents_to(candidate.owner()) || (templates.is_none() && input.run.consents_to(source))) {
         return Some(Obstacle::StopsWriters(ObjectId::of(candidate.owner())));
     }
     None
 }
 
 /// The claim that is to have the data.
-fn target_of(input: &PlanInput, MoveCandidate { source, manifest, set, .. }: &MoveCandidate) -> Replacement {
-    if set.is_some() {
+fn target_of(input: &PlanInput, candidate: &MoveCandidate) -> Replacement {
+    let MoveCandidate { source, manifest, templates, new_set, .. } = candidate;
+    if templates.is_some() || new_set.is_some() {
         return Replacement::by_holdfast(manifest.clone());
     }
     let mut target = Replacement::new(manifest, source, input.live, input.run);
     // A client-side Helm would try to take from the new claim what the last revision stated and the server fills in.
     let last = input.live.previous(&ObjectId::of(manifest)).unwrap_or_default();
     let is_dropped = |key: &&str| !last["spec"][key].is_null() && manifest["spec"][key].is_null();
-    target.left_to_applier = input.run.applier.creates_successors
-        && !target.server_side
-        && ["storageClassName", "volumeName"].iter().any(is_dropped);
+    let would_lose_field = !target.server_side && ["storageClassName", "volumeName"].iter().any(is_dropped);
+    // Helm before 4.2 fails to roll back to an object that exists and that its last revision lacks.
+    let would_be_stranger = input.run.applier.operation == Operation::Rollback && last.is_null();
+    target.left_to_applier = input.run.applier.creates_successors && (would_lose_field || would_be_stranger);
     target
 }
 
-fn staging_of(source: &Value, target: &Value) -> Value {
-    let digest = short_digest(&format!("{} {} {}", uid(source), name(target), target["spec"]));
-    let name = format!("holdfast-{:.30}-{digest}", name(target).replace('.', "-"));
-    let mut annotations = target["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-    annotations.retain(|key, _| APPLIER_ANNOTATIONS.iter().all(|part| !key.contains(part)));
-    let mut staging = json!({"apiVersion": "v1", "kind": claim::KIND, "spec": target["spec"], "metadata": {
-        "name": name, "namespace": namespace(source), "labels": {COPY_LABEL: name}, "annotations": annotations,
-    }});
-    for key in ["dataSource", "dataSourceRef"] {
-        FieldPath::of(&["spec", key]).remove(&mut staging);
+/// `stored` is the target as the server would store it.
+fn way_of_data(claim: &ClaimMove, stored: &Value) -> Vec<Note> {
+    if !claim.copies() {
+        return vec![Note::PassesVolume { volume: name(&claim.old).to_owned(), claim: name(stored).to_owned() }];
     }
-    staging
+    let mut notes = vec![
+        Note::Copies { volume: claim.old.clone(), claim: stored.clone() },
+        Note::CopyJob { image: claim.image().to_owned(), user: job::user_of(&claim.job) },
+    ];
+    if claim.begun {
+        notes.push(Note::GoesOnFromCopy { staging: name(&claim.staging).to_owned() });
+    }
+    notes
 }
 
-impl Proposed<'_> {
-    /// Gives the move, or what stands in its way. None if it would change nothing.
-    fn claim_move(&self, review: &mut Review) -> Result<Result<Option<ClaimMove>, Obstacle>> {
-        let Self { facts, input, candidate, target, writers } = self;
-        let MoveCandidate { source, set, templates, .. } = candidate;
-        let Some(old) = review.volume.take() else { return Ok(Err(Obstacle::LostItsVolume)) };
-        let staging = staging_of(source, &target.body);
-        let mut stored = match facts.by_name(&staging)? {
-            Some(stored) => stored,
-            None => match facts.dry_run(&write_of(&staging, Verb::Create, staging.clone()))? {
-                Ok(stored) => stored,
-                Err(status) => return Ok(Err(Obstacle::NoSecondVolume { why: facts.refusal(&staging, &status) })),
-            },
-        };
-        stored["metadata"]["name"] = name(&target.body).into();
-        if set.is_some() && claim::is_alike(source, &stored) {
-            return Ok(Ok(None));
+/// What does not serve while a claim moves.
+fn downtime(input: &PlanInput, data_move: &DataMove, claim: &ClaimMove, around: &ClaimSurroundings) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let mut paused = around.writers.pausable.clone();
+    if let Some(replica) = data_move.roll.replica_of(claim) {
+        let set = &data_move.roll.sets[replica.set].set;
+        paused.retain(|writer| !is_or_scales(writer, &ObjectId::of(set)));
+        if stateful_set::place_of(set, &replica.pod.name).is_some() {
+            notes.push(Note::EvictsReplica { pod: replica.pod, for_whole_copy: !claim.live });
         }
-        let (old_volume, clears_finalizers) = input.run.policy.disposal_for(candidate.owner(), &[FieldPath::default()]);
-        let held = [holders(source), holders(&stored)].into_iter().find(|finalizers| !finalizers.is_empty());
-        if !clears_finalizers && let Some(finalizers) = held {
-            return Ok(Err(Obstacle::HeldByFinalizers(finalizers)));
-        }
-        if let Some(obstacle) = unbindable(facts, &stored)? {
-            return Ok(Err(obstacle));
-        }
-        let image = input.run.policy.copy_image.as_deref().unwrap_or(job::DEFAULT_IMAGE);
-        let job = match job::admitted(facts, source, &staging, writers, image)? {
-            Ok(job) => job,
-            Err(obstacle) => return Ok(Err(obstacle)),
-        };
-        if let Some(obstacle) = self.missing_right(&staging)? {
-            return Ok(Err(obstacle));
-        }
-        let claim = ClaimMove {
-            source: source.clone(),
-            old,
-            target: target.clone(),
-            staging,
-            new: None,
-            job,
-            live: !claim::is_for_one_pod(source) || writers.pods.is_empty(),
-            begun: false,
-            set: set.clone(),
-            templates: templates.clone(),
-            old_volume,
-            known: Some(KnownWriters::new(facts, writers, set.as_ref())?),
-            stated: safeguards::stated_keys(source, input.live),
-        };
-        // The assessment's last note tells of the pods that have ended, which the move deletes.
-        let ended_pods = if writers.ended.is_empty() { None } else { review.notes.pop() };
-        review.notes = self.explain(&claim, stored);
-        review.notes.extend(ended_pods);
-        review.notes.push(Note::OldData(claim.old_data(&input.run.target)));
-        Ok(Ok(Some(claim)))
     }
-
-    fn missing_right(&self, staging: &Value) -> Result<Option<Obstacle>> {
-        // A set whose template is renamed is created again.
-        if let MoveCandidate { set: Some(set), templates: Some((old, new)), .. } = self.candidate
-            && old != new
-        {
-            for verb in ["create", "delete"] {
-                if let Some(obstacle) = missing_right(self.facts, verb, set)? {
-                    return Ok(Some(obstacle));
-                }
-            }
-        }
-        if !self.facts.may("patch", "v1", &ObjectId::new("", volume::KIND, None, name(staging)))? {
-            return Ok(Some(Obstacle::MayNotPatchNewVolume));
-        }
-        if !self.facts.may("watch", "v1", &ObjectId::new("", pod::KIND, namespace(staging), ""))? {
-            return Ok(Some(Obstacle::MayNotWatchPods));
-        }
-        Ok(None)
+    match ids(&paused) {
+        ids if ids.is_empty() && notes.is_empty() => notes.push(Note::NoWriters),
+        ids if ids.is_empty() => {}
+        ids if !claim.copies() => notes.push(Note::PausesForSwitch(ids)),
+        ids if claim.live => notes.push(Note::PausesAfterFirstCopy(ids)),
+        ids => notes.push(Note::PausesForWholeCopy(ids)),
     }
-
-    /// `stored` is the target as the server would store it.
-    fn explain(&self, claim: &ClaimMove, stored: Value) -> Vec<Note> {
-        let paused = ids(&self.writers.pausable);
-        let mut notes = vec![
-            Note::Copies { volume: claim.old.clone(), claim: stored },
-            Note::CopyJob { image: claim.image().to_owned(), user: job::user_of(&claim.job) },
-        ];
-        notes.push(match paused {
-            paused if paused.is_empty() => Note::NoWriters,
-            paused if claim.live => Note::PausesAfterFirstCopy(paused),
-            paused => Note::PausesForWholeCopy(paused),
+    for set in paused.iter().filter(|writer| Family::of(writer) == Family::StatefulSet && wanted_pods(writer) > 1) {
+        notes.push(Note::StopsAllReplicas { set: ObjectId::of(set), replicas: wanted_pods(set) });
+    }
+    if !around.changeover.predecessors.is_empty() {
+        notes.push(Note::StaysStopped {
+            predecessors: ids(&around.changeover.predecessors),
+            successors: around.changeover.successors.clone(),
+            hooks: if input.run.applier.creates_successors { Some(early_hooks(input)) } else { None },
         });
-        let holders = holders(&claim.source);
-        if !holders.is_empty() {
-            notes.push(Note::ClearsFinalizers(holders));
-        }
-        notes.push(Note::CarriesMetadata { is_retained: volume::is_retained(&claim.old) });
-        if claim.target.left_to_applier {
-            notes.push(Note::ClaimAwaitsHooks);
-        }
-        notes
     }
-}
-
-/// Why a staging claim would stay Pending, beyond a class that does not exist.
-fn unbindable(facts: &Facts, staging: &Value) -> Result<Option<Obstacle>> {
-    let named = claim::volume_name(staging);
-    if !named.is_empty() {
-        let volume = facts.read("v1", &claim::volume_id(staging))?;
-        let is_free = volume.is_some_and(|volume| volume["spec"]["claimRef"].is_null());
-        let can_bind = is_free || claim::is_bound(staging);
-        return Ok(if can_bind { None } else { Some(Obstacle::NamedVolumeIsTaken(named.to_owned())) });
+    let holders = holders(&claim.source);
+    if !holders.is_empty() {
+        notes.push(Note::ClearsFinalizers(holders));
     }
-    if !claim::storage_class(staging).is_empty() {
-        return Ok(None);
+    if claim.target.left_to_applier {
+        notes.push(Note::ClaimAwaitsHooks);
     }
-    let List::Known(volumes) = facts.list("v1", volume::KIND, None)? else { return Ok(None) };
-    let fits = |volume: &Value| claim::storage_class(volume).is_empty() && volume["status"]["phase"] == "Available";
-    Ok(if volumes.iter().any(fits) { None } else { Some(Obstacle::NoClass) })
+    notes
 }

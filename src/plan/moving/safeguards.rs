@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 use super::ClaimMove;
 use crate::kinds::volume::{RECLAIM_POLICY, RETAIN, is_retained, provisioner};
 use crate::live::Live;
-use crate::model::object::{LAST_APPLIED, ObjectId, annotation, name, text};
+use crate::model::helm::{RESOURCE_POLICY, release_of};
+use crate::model::object::{LAST_APPLIED, ObjectId, annotation, name, set_annotation, text};
 use crate::plan::{Facts, saved};
 
 const MAPS: [&str; 2] = ["labels", "annotations"];
@@ -59,8 +60,12 @@ impl ClaimMove {
 
     /// The merge patch that gives the new claim the old one's labels and annotations, if it lacks any.
     pub(crate) fn claim_safeguards(&self, claim: &Value) -> Option<Value> {
-        let metadata = missing_metadata(&self.source, claim, &self.stated);
-        if metadata.is_empty() { None } else { Some(json!({"metadata": metadata})) }
+        let mut patch = json!({"metadata": missing_metadata(&self.source, claim, &self.stated)});
+        // A plain rollback would delete it, and the next upgrade would make an empty one.
+        if self.leaves_placeholder && release_of(claim).is_some() && annotation(claim, RESOURCE_POLICY).is_none() {
+            set_annotation(&mut patch, RESOURCE_POLICY, "keep");
+        }
+        if patch["metadata"] == json!({}) { None } else { Some(patch) }
     }
 
     /// The merge patch that gives the new volume the old one's labels and annotations.
@@ -68,10 +73,15 @@ impl ClaimMove {
         json!({"metadata": missing_metadata(&self.old, new, &[])})
     }
 
-    /// The new volume with the reclaim policy that it ends with. A move takes `Retain` from neither.
+    /// A move takes `Retain` from no volume. After a rename, a plain rollback may delete the claim that has the data.
+    pub(super) fn retains_volume(&self) -> bool {
+        is_retained(&self.old) || self.leaves_placeholder
+    }
+
+    /// The new volume with the reclaim policy that it ends with.
     pub(crate) fn guarded_volume(&self, new: &Value) -> Value {
         let mut guarded = new.clone();
-        if is_retained(&self.old) {
+        if self.retains_volume() {
             guarded["spec"][RECLAIM_POLICY] = RETAIN.into();
         }
         guarded

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::memory::World;
 use crate::kinds::references::claim_name;
 use crate::kinds::workload::{HASH_LABEL, REVISION_LABEL, has_ended, ready_pods, wanted_pods};
-use crate::kinds::writers::COPY_LABEL;
+use crate::kinds::writers::{COPY_LABEL, is_gated};
 use crate::kinds::{claim, stateful_set, volume};
 use crate::model::labels::{labels, selects};
 use crate::model::object::{
@@ -33,7 +33,7 @@ fn owned(mut object: Value, owner: &Value) -> Value {
 }
 
 fn pod_from(template: &Value, name: &str, owner: &Value) -> Value {
-    let metadata = json!({"name": name, "labels": template["metadata"]["labels"]});
+    let metadata = json!({"name": name, "labels": template["metadata"]["labels"], "annotations": template["metadata"]["annotations"]});
     owned(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}), owner)
 }
 
@@ -82,6 +82,9 @@ impl World {
     pub(super) fn look_for_harm(&mut self) {
         if self.all("Service").iter().any(|service| self.endpoints(service).is_empty()) {
             self.dark_turns += 1;
+        }
+        for service in self.all("Service") {
+            self.fewest_serving = self.fewest_serving.min(self.endpoints(&service).len());
         }
         let orphans = self.all("Pod").into_iter().filter(|pod| controller_of(pod).is_none());
         let workloads = BTreeSet::from_iter(orphans.map(|pod| text(&pod, "/metadata/labels/name").to_owned()));
@@ -192,8 +195,11 @@ impl World {
         }
         let names = Vec::from_iter((0..wanted).map(|ordinal| format!("{}-{ordinal}", name(&set))));
         for (ordinal, name) in (0..).zip(&names) {
-            if self.named("Pod", name).is_none() {
-                self.create_replica(&set, name, if ordinal < partition { &current } else { &update });
+            match self.named("Pod", name) {
+                None if self.has_going_claim(&set, name) => {}
+                None => self.create_replica(&set, name, if ordinal < partition { &current } else { &update }),
+                Some(pod) if pod["spec"]["nodeName"].is_null() => drop(self.create_claims(&set, name)),
+                Some(_) => {}
             }
         }
         let ready = pods.iter().filter(|pod| serves(pod) && stateful_set::wants(&set, pod)).count() as u64;
@@ -230,6 +236,19 @@ impl World {
         let mut pod = pod_from(&stored["data"]["spec"]["template"], pod_name, set);
         pod["metadata"]["labels"][REVISION_LABEL] = revision.into();
         pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = pod_name.into();
+        pod["spec"]["volumes"] = self.create_claims(set, pod_name).into();
+        self.create(pod);
+    }
+
+    fn has_going_claim(&self, set: &Value, pod_name: &str) -> bool {
+        let templates = items(set, "/spec/volumeClaimTemplates").iter();
+        let mut claims =
+            templates.filter_map(|template| self.named(claim::KIND, &format!("{}-{pod_name}", name(template))));
+        claims.any(|claim| is_terminating(&claim))
+    }
+
+    /// Makes the replica's claims that are missing, and gives its volumes.
+    fn create_claims(&mut self, set: &Value, pod_name: &str) -> Vec<Value> {
         let mut volumes = Vec::new();
         for template in items(set, "/spec/volumeClaimTemplates") {
             let claim = format!("{}-{pod_name}", name(template));
@@ -241,8 +260,7 @@ impl World {
             }
             volumes.push(json!({"name": name(template), "persistentVolumeClaim": {"claimName": claim}}));
         }
-        pod["spec"]["volumes"] = volumes.into();
-        self.create(pod);
+        volumes
     }
 
     fn run_job(&mut self, job: Value) {
@@ -276,7 +294,10 @@ impl World {
         if claim::is_bound(&claim) {
             return;
         }
-        let is_waiting = |disk: &Value| volume::is_reserved_for(disk, &claim) && volume::claim_uid(disk).is_empty();
+        let is_waiting = |disk: &Value| {
+            let is_wanted = ["", name(disk)].contains(&claim::volume_name(&claim));
+            is_wanted && volume::is_reserved_for(disk, &claim) && volume::claim_uid(disk).is_empty()
+        };
         let mut disk = match self.all(volume::KIND).into_iter().find(is_waiting) {
             Some(reserved) => reserved,
             None if !claim::volume_name(&claim).is_empty() => return,
@@ -301,7 +322,7 @@ impl World {
         let claims =
             Vec::from_iter(claims_of(&pod).into_iter().map(|name| self.named(claim::KIND, name).unwrap_or_default()));
         if pod["spec"]["nodeName"].is_null() {
-            if claims.iter().all(|claim| claim::is_bound(claim) && !is_terminating(claim)) {
+            if !is_gated(&pod) && claims.iter().all(|claim| claim::is_bound(claim) && !is_terminating(claim)) {
                 pod["spec"]["nodeName"] = "node".into();
                 self.put(pod);
             }
@@ -315,11 +336,26 @@ impl World {
             self.copy(&mut pod, &claims);
         } else {
             for claim in &claims {
+                self.has_misplaced_pod |= self.is_misplaced(&pod, claim);
                 self.disks.entry(claim::volume_name(claim).to_owned()).or_default().push(self.rows.len());
                 self.rows.push(name(claim).to_owned());
             }
         }
         self.put(pod);
+    }
+
+    fn is_misplaced(&self, pod: &Value, claim: &Value) -> bool {
+        let volume = claim::volume_name(claim);
+        let is_empty = self.disks.get(volume).is_none_or(Vec::is_empty);
+        let replica = |claim: &str| claim.chars().last().filter(char::is_ascii_digit).unwrap_or('0');
+        let has_had_rows = self.rows.iter().any(|earlier| replica(earlier) == replica(name(claim)));
+        let is_rival = |other: &Value| {
+            let mut theirs = claims_of(other).into_iter().filter_map(|name| self.named(claim::KIND, name));
+            other["spec"]["nodeName"].is_string()
+                && labels(other).get("name").is_some_and(|workload| *workload != labels(pod)["name"])
+                && theirs.any(|theirs| claim::volume_name(&theirs) == volume)
+        };
+        (is_empty && has_had_rows) || self.all("Pod").iter().any(is_rival)
     }
 
     fn copy(&mut self, pod: &mut Value, claims: &[Value]) {

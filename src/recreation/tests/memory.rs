@@ -35,13 +35,17 @@ pub(super) struct World {
     pub(super) objects: BTreeMap<ObjectId, Value>,
     pub(super) version: u64,
     /// Each pod that was ever created, with the version at that time.
-    created_pods: Vec<(u64, Value)>,
+    pub(super) created_pods: Vec<(u64, Value)>,
     /// The rows on each volume.
     pub(super) disks: BTreeMap<String, Vec<usize>>,
     /// For each row that a pod has written, the claim that it wrote to.
     pub(super) rows: Vec<String>,
+    /// Whether a pod has run on a volume that lacked a row of its claim's name, or beside a pod of another workload.
+    pub(super) has_misplaced_pod: bool,
     /// In how many turns of the controllers a Service had no ready pod.
     pub(super) dark_turns: usize,
+    /// The fewest ready pods that a Service has had.
+    pub(super) fewest_serving: usize,
     /// The most workloads whose pods have had no owner at one time.
     pub(super) most_orphaned: usize,
 }
@@ -234,6 +238,10 @@ impl Inspector for Memory {
         Ok(self.request()?.write(write, true))
     }
 
+    fn dry_run_eviction(&self, pod: &Value) -> Result<Reply, ServerError> {
+        self.request().map(|_| Ok(pod.clone()))
+    }
+
     fn url(&self) -> &str {
         "https://cluster.test"
     }
@@ -274,11 +282,17 @@ impl ApiServer for Memory {
         Ok(Ok(object))
     }
 
+    fn evict(&self, pod: &Value) -> Result<Reply, ServerError> {
+        self.request()?.delete(&ObjectId::of(pod));
+        self.after_write();
+        Ok(Ok(pod.clone()))
+    }
+
     fn version_of_pods(&self, _: &str) -> Result<String, ServerError> {
         Ok(self.request()?.version.to_string())
     }
 
-    fn pods_created_since(&self, _: &[&str], version: &str) -> Result<Vec<Value>, ServerError> {
+    fn pods_created_since(&self, _: &[&str], version: &str, _: Option<&str>) -> Result<Vec<Value>, ServerError> {
         let since: u64 = version.parse().expect("it is a version of this server");
         Ok(self.request()?.created_pods.iter().filter(|(at, _)| *at > since).map(|(_, pod)| pod.clone()).collect())
     }

@@ -3,6 +3,7 @@
 mod controllers;
 mod fixtures;
 mod memory;
+mod moves;
 mod scenarios;
 mod stops;
 
@@ -17,11 +18,11 @@ use super::runs::{Ending, Runs};
 use crate::backup::{Backup, Homes, OpenRun, Store};
 use crate::cluster::api::Api;
 use crate::execute::Executor;
-use crate::kinds::claim;
 use crate::kinds::workload::wanted_pods;
+use crate::kinds::{claim, placeholder};
 use crate::live::Live;
 use crate::manifest::Manifest;
-use crate::model::object::{controller_of, name};
+use crate::model::object::{ObjectId, controller_of, name};
 use crate::plan::recreate::PlanInput;
 use crate::plan::undo::Extent;
 use crate::plan::{self, Plan};
@@ -44,9 +45,10 @@ impl Shop {
         let keys = Policy {
             on_change: Some(OnChange::Recreate),
             move_data: true,
-            consent: ["pvc/data", "statefulset/db"].map(|object| object.parse().expect("it names an object")).into(),
+            consent: ["pvc/data", "pvc/files", "sts/db", "sts/store", "sts/web-set"]
+                .map(|object| object.parse().expect("it names an object"))
+                .into(),
             namespace: Some(namespace.to_owned()),
-            no_prune: true,
             ..Policy::default()
         };
         let request = Request::new(GivenFlags { keys, ..GivenFlags::default() }, Policy::default()).planning();
@@ -59,6 +61,7 @@ impl Shop {
         let site = Self::new(seed, scenarios::NAMESPACE, before, after);
         site.apply(&site.before);
         site.cluster.world().dark_turns = 0;
+        site.cluster.world().fewest_serving = usize::MAX;
         site
     }
 
@@ -73,6 +76,13 @@ impl Shop {
                 manifest["spec"]["replicas"] = live["spec"]["replicas"].clone();
             }
             world.apply(&manifest).unwrap_or_else(|status| panic!("{} is refused: {status:?}", name(&manifest)));
+        }
+        // It prunes as Helm does.
+        for known in self.before.iter().chain(&self.after).map(ObjectId::of) {
+            let is_kept = world.objects.get(&known).is_some_and(placeholder::is);
+            if !is_kept && manifests.iter().all(|manifest| ObjectId::of(manifest) != known) {
+                world.delete(&known);
+            }
         }
         world.settle();
     }
@@ -97,6 +107,9 @@ impl Shop {
         let manifests =
             Vec::from_iter(self.after.iter().map(|value| Manifest { value: value.clone(), source: None, line: 1 }));
         let mut live = Live::from_objects(self.cluster.world().objects.values())?;
+        for manifest in &self.before {
+            live.add_previous(manifest, scenarios::NAMESPACE);
+        }
         let mut outcome = check::check_with(&manifests, &mut live, &self.request, None)?;
         ensure!(outcome.exit_code() == 0, "{}", report::text::render(&outcome, &Default::default()));
         for judged in &mut outcome.objects {
@@ -174,7 +187,14 @@ impl Shop {
         assert!(world.all("Pod").iter().all(|pod| controller_of(pod).is_some()), "a pod has no owner");
         for object in world.objects.values().filter(|object| object["kind"] != "Event") {
             let text = object.to_string();
-            let marks = ["holdfast/bridge-", "holdfast/copy", "holdfast/stopped", "holdfast/standing"];
+            let marks = [
+                "holdfast/bridge-",
+                "holdfast/copy",
+                "holdfast/stopped",
+                "holdfast/standing",
+                "holdfast/moving",
+                "holdfast/held",
+            ];
             assert!(!marks.iter().any(|mark| text.contains(mark)), "{text}");
         }
     }
@@ -183,8 +203,11 @@ impl Shop {
     fn assert_has_rows(&self, rows: usize) {
         let world = self.cluster.world();
         for (row, claim_name) in world.rows.iter().enumerate() {
-            let claim = world.named(claim::KIND, claim_name).unwrap_or_else(|| panic!("claim {claim_name} is missing"));
-            let is_in_reach = world.disks[claim::volume_name(&claim)].contains(&row);
+            let mut claim = world.named(claim::KIND, claim_name).unwrap_or_default();
+            if let Some(new) = placeholder::renamed_to(&claim) {
+                claim = world.objects[&new].clone();
+            }
+            let is_in_reach = world.disks.get(claim::volume_name(&claim)).is_some_and(|disk| disk.contains(&row));
             let is_kept = row >= rows && world.disks.values().any(|disk| disk.contains(&row));
             assert!(is_in_reach || is_kept, "row {row} of claim {claim_name} is lost");
         }

@@ -72,3 +72,34 @@ pub(super) fn new_class_and_selector() -> Versions {
 pub(super) fn new_class_of_a_set() -> Versions {
     (stateful_set("a", "db:1", "slow"), stateful_set("a", "db:1", "fast"))
 }
+
+pub(super) fn new_class_and_image() -> Versions {
+    let mut after = with_claim("a", "fast");
+    after[1]["spec"]["template"]["spec"]["containers"][0]["image"] = "web:2".into();
+    (with_claim("a", "slow"), after)
+}
+
+pub(super) fn new_class_and_image_of_a_set() -> Versions {
+    (stateful_set("a", "db:1", "slow"), stateful_set("a", "db:2", "fast"))
+}
+
+pub(super) fn new_class_and_selector_of_a_set() -> Versions {
+    (stateful_set("a", "db:1", "slow"), stateful_set("b", "db:1", "fast"))
+}
+
+fn renamed(manifests: &[Value], old: &str, new: &str) -> Vec<Value> {
+    let text = json!(manifests).to_string().replace(&format!(":\"{old}\""), &format!(":\"{new}\""));
+    serde_json::from_str(&text).expect("only a name has changed")
+}
+
+pub(super) fn new_name_of_a_set(class: &str) -> Versions {
+    (stateful_set("a", "db:1", "slow"), renamed(&stateful_set("a", "db:1", class), "db", "store"))
+}
+
+pub(super) fn new_name_of_a_claim() -> Versions {
+    (with_claim("a", "slow"), renamed(&with_claim("a", "slow"), "data", "files"))
+}
+
+pub(super) fn deployment_to_set() -> Versions {
+    (with_claim("a", "slow"), renamed(&stateful_set("a", "web:1", "slow"), "db", "web-set"))
+}

@@ -4,11 +4,10 @@
 
 use serde_json::{Value, json};
 
-use super::memory::World;
 use super::scenarios::{self, Versions};
 use super::{Death, Shop};
 use crate::kinds::workload::wanted_pods;
-use crate::model::object::{ObjectId, is_terminating, name, text};
+use crate::model::object::{ObjectId, name, text};
 use crate::plan::trace::STOPPED;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +31,18 @@ enum Resolution {
     Back,
 }
 
+/// When a Service may have no pod.
+#[derive(Clone, Copy)]
+enum Outage {
+    Never,
+    OnlyInRestore,
+    Brief,
+}
+
+fn seed() -> u64 {
+    std::env::var("HOLDFAST_SEED").map_or(1, |seed| seed.parse().expect("HOLDFAST_SEED is a number"))
+}
+
 fn meddle(site: &Shop, meddling: Meddling) {
     let mut world = site.cluster.world();
     let workloads = ["Deployment", "StatefulSet"].map(|kind| world.all(kind)).concat();
@@ -44,9 +55,9 @@ fn meddle(site: &Shop, meddling: Meddling) {
             }
         }
         Meddling::Repairing => {
-            for manifest in site.after.iter().filter(|manifest| manifest["spec"]["replicas"].is_u64()) {
+            let is_old = |manifest: &&Value| site.before.iter().any(|old| ObjectId::of(old) == ObjectId::of(manifest));
+            for manifest in site.after.iter().filter(|manifest| manifest["spec"]["replicas"].is_u64()).filter(is_old) {
                 match world.named(text(manifest, "/kind"), name(manifest)) {
-                    Some(live) if lacks_claims(&world, &live) => {}
                     Some(live) => world.patch(&live, json!({"spec": {"replicas": 2}})),
                     // A person who is in a hurry would take a StatefulSet's pods down with a new version.
                     None if manifest["kind"] == "Deployment" => drop(world.create(manifest.clone())),
@@ -64,20 +75,34 @@ fn meddle(site: &Shop, meddling: Meddling) {
     world.settle();
 }
 
-/// A StatefulSet that is started while a claim of its own is missing makes an empty one. That has a test of its own.
-fn lacks_claims(world: &World, workload: &Value) -> bool {
-    let is_there = |name| world.named("PersistentVolumeClaim", name).is_some_and(|claim| !is_terminating(&claim));
-    workload["kind"] == "StatefulSet" && !["data-db-0", "data-db-1"].into_iter().all(is_there)
+/// A restore asks the operator to stop the workloads that have come by a rename.
+fn scale_successors(site: &Shop, replicas: u64) {
+    let mut world = site.cluster.world();
+    let is_new = |manifest: &&Value| site.before.iter().all(|old| ObjectId::of(old) != ObjectId::of(manifest));
+    for successor in site.after.iter().filter(is_new).filter(|manifest| manifest["spec"]["replicas"].is_u64()) {
+        if let Some(live) = world.objects.get(&ObjectId::of(successor)).cloned() {
+            world.patch(&live, json!({"spec": {"replicas": replicas}}));
+        }
+    }
+    world.settle();
 }
 
 /// One round: `death` stops the recreation, or with `in_restore` the restore that follows it. It tells whether the
 /// plan was shorter than that.
-fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddling: Meddling, way: Resolution) -> bool {
+fn round(
+    (versions, outage): (&Versions, Outage),
+    seed: u64,
+    in_restore: bool,
+    death: Death,
+    meddling: Meddling,
+    way: Resolution,
+) -> bool {
     let site = Shop::running(seed, versions.clone());
     let first_rows = site.cluster.world().rows.len();
     let has_ended = if in_restore {
         site.recreate().expect("an undisturbed run succeeds");
         site.apply(&site.after);
+        scale_successors(&site, 0);
         let (runs, plan) = site.restoration().expect("it can be undone").expect("there is a backup");
         site.die(runs, &plan, death)
     } else {
@@ -88,18 +113,28 @@ fn round(versions: &Versions, seed: u64, in_restore: bool, death: Death, meddlin
     meddle(&site, meddling);
     let command = || if way == Resolution::On { site.recreate() } else { site.restore() };
     // A run that finds something changed leaves the application serving, and says to run it again.
-    command().or_else(|_| command()).unwrap_or_else(|error| panic!("{error:#}"));
+    command()
+        .inspect_err(|error| eprintln!("at first: {error:#}"))
+        .or_else(|_| command())
+        .unwrap_or_else(|error| panic!("{error:#}"));
     site.apply(if way == Resolution::On { &site.after } else { &site.before });
+    scale_successors(&site, 2);
     site.assert_serves();
     site.assert_has_rows(if way == Resolution::On && !in_restore { usize::MAX } else { first_rows });
-    let moves_data = site.after.iter().any(|manifest| manifest.to_string().contains("fast"));
-    assert!(moves_data || site.cluster.world().dark_turns == 0, "a Service has lost its pods");
+    let world = site.cluster.world();
+    assert!(!world.has_misplaced_pod, "a pod has run on an empty volume, or beside its predecessor");
+    let is_undisturbed = way == Resolution::On && !in_restore && !matches!(meddling, Meddling::DeletingPod);
+    let may_be_dark = match outage {
+        Outage::Never => false,
+        Outage::OnlyInRestore => !is_undisturbed,
+        Outage::Brief => true,
+    };
+    assert!(may_be_dark || world.dark_turns == 0, "a Service has lost its pods");
     has_ended
 }
 
-fn stop_everywhere(versions: &Versions) {
-    let seed = std::env::var("HOLDFAST_SEED").map_or(1, |seed| seed.parse().expect("HOLDFAST_SEED is a number"));
-    let mut random = fastrand::Rng::with_seed(seed);
+fn stop_everywhere(versions: &Versions, outage: Outage) {
+    let mut random = fastrand::Rng::with_seed(seed());
     for (in_restore, counts_writes) in [(false, false), (false, true), (true, false)] {
         let death = if counts_writes { Death::AfterWrite } else { Death::AfterStep };
         let mut count = 0;
@@ -115,7 +150,7 @@ fn stop_everywhere(versions: &Versions) {
                 let meddling = MEDDLINGS[random.usize(..MEDDLINGS.len())];
                 // The harness shows this only for a test that fails.
                 eprintln!("in a restore: {in_restore}, {:?}, {meddling:?}, {way:?}", death(count));
-                has_ended = round(versions, random.u64(..), in_restore, death(count), meddling, way);
+                has_ended = round((versions, outage), random.u64(..), in_restore, death(count), meddling, way);
             }
             if has_ended {
                 break;
@@ -127,59 +162,50 @@ fn stop_everywhere(versions: &Versions) {
 
 #[test]
 fn a_hand_over_of_deployments_serves_throughout_wherever_it_stops() {
-    stop_everywhere(&scenarios::new_selectors(2));
+    stop_everywhere(&scenarios::new_selectors(2), Outage::Never);
 }
 
 #[test]
 fn a_hand_over_of_a_stateful_set_serves_throughout_wherever_it_stops() {
-    stop_everywhere(&scenarios::new_selector_of_a_set());
+    stop_everywhere(&scenarios::new_selector_of_a_set(), Outage::Never);
 }
 
 #[test]
 fn a_move_loses_no_row_wherever_it_stops() {
-    stop_everywhere(&scenarios::new_class());
+    stop_everywhere(&scenarios::new_class_and_image(), Outage::Brief);
 }
 
 #[test]
 fn a_move_and_a_hand_over_lose_no_row_wherever_they_stop() {
-    stop_everywhere(&scenarios::new_class_and_selector());
+    stop_everywhere(&scenarios::new_class_and_selector(), Outage::Brief);
 }
 
 #[test]
-fn a_move_of_a_stateful_set_loses_no_row_wherever_it_stops() {
-    stop_everywhere(&scenarios::new_class_of_a_set());
+fn a_rolling_move_serves_and_loses_no_row_wherever_it_stops() {
+    stop_everywhere(&scenarios::new_class_and_image_of_a_set(), Outage::OnlyInRestore);
 }
 
 #[test]
-fn a_set_that_is_started_on_empty_claims_stops_the_run_until_those_are_deleted() {
-    let site = Shop::running(1, scenarios::new_class_of_a_set());
-    let runs = site.unfinished().expect("there is no run yet");
-    let plan = site.plan(&runs).expect("it can be planned");
-    let deleted = plan.steps.iter().position(|step| step.act.name() == "end-standstill").expect("a move has that");
-    site.die(runs, &plan, Death::AfterStep(deleted + 1));
-    let scale = |replicas: u64| {
-        let mut world = site.cluster.world();
-        let set = world.all("StatefulSet").remove(0);
-        world.patch(&set, json!({"spec": {"replicas": replicas}}));
-        world.settle();
-    };
-    let rows = site.cluster.world().rows.len();
-    scale(2);
-    let error = site.recreate().expect_err("the claims are not those of the move");
-    assert!(format!("{error:#}").contains("delete that claim"), "{error:#}");
+fn a_renamed_set_loses_no_row_wherever_it_stops() {
+    stop_everywhere(&scenarios::new_name_of_a_set("slow"), Outage::Brief);
+}
 
-    scale(0);
-    let mut world = site.cluster.world();
-    for claim in world.all("PersistentVolumeClaim") {
-        world.delete(&ObjectId::of(&claim));
-    }
-    world.rows.truncate(rows);
-    world.settle();
-    drop(world);
-    site.recreate().expect("the way is clear");
-    site.apply(&site.after);
-    site.assert_serves();
-    site.assert_has_rows(usize::MAX);
+#[test]
+fn a_renamed_claim_loses_no_row_wherever_it_stops() {
+    stop_everywhere(&scenarios::new_name_of_a_claim(), Outage::Brief);
+}
+
+/// The rest of the combinations, which take too long for every run.
+#[test]
+fn one_further_move_by_the_seed_loses_no_row_wherever_it_stops() {
+    let further = [
+        (scenarios::deployment_to_set(), Outage::Brief),
+        (scenarios::new_name_of_a_set("fast"), Outage::Brief),
+        (scenarios::new_class_and_selector_of_a_set(), Outage::OnlyInRestore),
+        (scenarios::new_class_of_a_set(), Outage::OnlyInRestore),
+    ];
+    let (versions, outage) = &further[seed() as usize % further.len()];
+    stop_everywhere(versions, *outage);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::model::status::REFUSED;
 use crate::plan::journal::{Heading, Progress, Stage};
 use crate::plan::{Intent, Plan, Section};
 
-pub(crate) use notes::old_data;
+pub(crate) use notes::note;
 pub(super) use steps::stage;
 
 pub(crate) struct PlanReport<'a> {

@@ -4,10 +4,10 @@ use crate::kinds::{claim, volume};
 use crate::model::object::{ObjectId, name};
 use crate::model::path::FieldPath;
 use crate::model::words::first_few;
-use crate::plan::note::{HandoverObstacle, Note, Obstacle, OldData, Unchecked};
+use crate::plan::note::{HandoverObstacle, Note, Obstacle, OldData, SecondRestart, Unchecked};
 use crate::policy::{OldVolume, consent_flag};
 
-pub(super) fn note(note: &Note) -> String {
+pub(crate) fn note(note: &Note) -> String {
     let label = if note.is_downtime() { "Downtime: " } else { "" };
     format!("{label}{}", without_label(note))
 }
@@ -82,8 +82,51 @@ pub(super) fn without_label(note: &Note) -> String {
         ),
         Note::CopyJob { image, user } => {
             let user = user.map(|user| format!(" as user {user}")).unwrap_or_default();
-            format!("A Job with {image} copies it{user}, and verifies it by checksum.")
+            format!(
+                "A Job with {image} copies it{user}, and verifies it by checksum. It leaves out SELinux labels, and the \
+                 extended attributes trusted.* and system.*, such as the ACLs of NFSv4."
+            )
         }
+        Note::GoesOnFromCopy { staging } => format!("It goes on from what an earlier try has left in claim {staging}."),
+        Note::PassesVolume { volume, claim } => format!("Nothing is copied: claim {claim} gets its volume, {volume}."),
+        Note::EvictsReplica { pod, for_whole_copy } => {
+            let time = if *for_whole_copy { "the whole copy" } else { "the rest of the copy" };
+            format!("One replica moves at a time. {} is evicted for {time}, while the others serve.", short(pod))
+        }
+        Note::PausesForSwitch(writers) => {
+            format!("these are paused while the claim is switched: {}.", listing(writers))
+        }
+        Note::StopsAllReplicas { set, replicas } => {
+            format!("All {replicas} replicas of {} stop together, whatever their disruption budget says.", short(set))
+        }
+        Note::StaysStopped { predecessors, successors, hooks } => {
+            let successors = if successors.is_empty() { "its successor".to_owned() } else { listing(successors) };
+            let until = match hooks.as_deref() {
+                None => format!("you apply the manifests, which start {successors}"),
+                Some([]) => format!("Helm starts {successors}"),
+                Some(hooks) => format!("Helm has run {}, and starts {successors}", listing(hooks)),
+            };
+            format!("{} stays stopped for good, and nothing serves until {until}.", listing(predecessors))
+        }
+        Note::LimitsDowntime(limit) => format!(
+            "holdfast gives up if the pods would stay stopped for more than {} (--max-downtime).",
+            humantime::format_duration(*limit)
+        ),
+        Note::StartsWithNewTemplate(id) => {
+            format!("{} starts with its new pod template, so its pods are stopped only once.", short(id))
+        }
+        Note::RestartsAgain(id, cause) => {
+            let cause = match cause {
+                SecondRestart::Hooks(hooks) => format!("Helm has to run {} first", listing(hooks)),
+                SecondRestart::Needs(needed) => format!("{} has to be applied first", listing(needed)),
+                SecondRestart::OtherChanges => "that depends on its other changes".to_owned(),
+            };
+            format!("{} restarts again for its new pod template, since {cause}.", short(id))
+        }
+        Note::LeavesPlaceholder { claim, removal } => format!(
+            "A claim {claim} stays, with no volume, so that a plain rollback waits and does not start empty. To remove \
+             it:  {removal}"
+        ),
         Note::NoWriters => "Nothing uses it, so there is no downtime.".to_owned(),
         Note::PausesAfterFirstCopy(writers) => format!(
             "after a first copy, these are paused while what has changed is copied and the claim is switched: {}.",
@@ -100,7 +143,7 @@ pub(super) fn without_label(note: &Note) -> String {
             format!("The new claim and volume get the old ones' labels and annotations{policy}.")
         }
         Note::ClaimAwaitsHooks => {
-            "Helm creates the new claim, so the downtime lasts through its pre-upgrade hooks.".to_owned()
+            "Helm creates the new claim, so the downtime lasts through the hooks that it runs first.".to_owned()
         }
         Note::OldData(data) => old_data(data),
 
@@ -146,7 +189,7 @@ pub(super) fn without_label(note: &Note) -> String {
     }
 }
 
-pub(crate) fn old_data(OldData { claim, volume, fate, removal }: &OldData) -> String {
+fn old_data(OldData { claim, volume, fate, removal }: &OldData) -> String {
     let fate = match fate {
         OldVolume::Keep if removal.erases_storage => format!("kept. To erase it:  {}", removal.command),
         OldVolume::Keep => format!("kept. To remove it, but not its storage:  {}", removal.command),
@@ -215,7 +258,7 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::StopsWriters(id) => format!("Its writers are stopped for that. To go ahead: {}", consent_flag(id)),
         Obstacle::LostItsVolume => "Its volume is not its own any more.".to_owned(),
         Obstacle::NoSecondVolume { why } => {
-            format!("Both volumes are needed for a while, and the second is refused: {why}.")
+            format!("Two claims are needed for it, and the second is refused: {why}.")
         }
         Obstacle::HeldByFinalizers(holders) => format!(
             "It is held by {}, and its writers would be down until that lets go. Run this again once it has, or with \
@@ -235,7 +278,13 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
                 if *lacks_user { " Give the workload a runAsUser, so that the copy can run as that user." } else { "" };
             format!("The pod that copies it would be refused: {why}.{hint}")
         }
-        Obstacle::MayNotPatchNewVolume => "This user may not patch the new PersistentVolume.".to_owned(),
+        Obstacle::MayNotOnKind { verb, kind } => format!("This user may not {verb} {kind}, which this move takes."),
+        Obstacle::BudgetForbids(budget) => format!(
+            "{} lets no replica be evicted. Give it room for one, or stop all replicas together with --all-at-once.",
+            short(budget)
+        ),
+        Obstacle::CannotEvict { pod, why } => format!("{} could not be evicted: {why}.", short(pod)),
+        Obstacle::MayNotPatchNewVolume => "This user may not get or patch the new PersistentVolume.".to_owned(),
         Obstacle::MayNotWatchPods => {
             "This user may not watch pods, which shows that none writes during the last copy.".to_owned()
         }

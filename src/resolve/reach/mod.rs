@@ -9,13 +9,15 @@ use serde_json::Value;
 use super::proof::FOLLOWS_PIN;
 use super::{moves, record, ways_out};
 use crate::judge::reach::{Break, Fix};
-use crate::judge::{Judgement, Upgrade};
+use crate::judge::{Judgement, Rendered, Upgrade};
+use crate::kinds::{claim, placeholder, pod};
 use crate::manifest::Manifest;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, ConflictKind, Finding, Judged, Outcome, Removed, Verdict};
+use crate::model::outcome::{Action, ClaimSuccession, ConflictKind, Finding, Judged, Outcome, Removed, Verdict};
 use crate::model::path::FieldPath;
-use crate::model::remedy::{Asking, Goal, Means, Remedy, Way};
+use crate::model::remedy::{Asking, Means, Remedy, Way};
+use crate::model::words::first_few;
 use crate::policy::OnChange;
 
 /// A break, with what the policy makes of it.
@@ -33,6 +35,8 @@ pub(crate) struct Decision {
     subjects: Vec<ObjectId>,
     /// The claims that it leaves behind.
     left: Vec<ObjectId>,
+    /// Where a move takes their data.
+    successions: Vec<ClaimSuccession>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,11 +63,10 @@ pub(crate) fn decide(
 ) -> Result<Decision, ServerError> {
     let (run, rendered) = (upgrade.run, found.rendered);
     let removal = removed.iter().find(|removed| found.left.contains(&removed.id));
-    let mut remedies = Vec::from_iter(by_move(upgrade, &found, reader)?);
-    // Across a renamed workload, only the operator's word leads the plan to the new claim.
-    let is_led =
-        |new: &ObjectId| found.predecessor.is_none() || run.policy.earlier_name(&new.name) == Some(&found.left[0].name);
-    let can_move = !remedies.is_empty() && found.successor.as_ref().is_some_and(is_led);
+    let doubt = doubt_to_clear(upgrade, &found, reader)?;
+    let can_move = doubt.is_none();
+    let mut remedies = Vec::from_iter(by_move(upgrade, &found, doubt, reader)?);
+    let can_move = can_move && !remedies.is_empty();
     let is_to_move = |id: &&ObjectId| {
         let object = upgrade.live_object(id).unwrap_or_default();
         run.policy.moves_data(id, &object) && run.has_consent(id, &object, &[FieldPath::default()])
@@ -90,22 +93,54 @@ pub(crate) fn decide(
         OnChange::Pin => Asking::Flag(Way::Pin),
         OnChange::Recreate | OnChange::Abort => Asking::Rule(rendered.id.clone(), Way::Pin, None),
     };
-    let Break { finding, subjects, left, .. } = found;
-    Ok(Decision { judged, finding, choice, pin, remedies, asking, subjects, left })
+    let Break { finding, subjects, left, successions, .. } = found;
+    Ok(Decision { judged, finding, choice, pin, remedies, asking, subjects, left, successions })
 }
 
-/// `--move-data`, where one claim gives way to another that the manifests bring.
-fn by_move(upgrade: &Upgrade, found: &Break, reader: &dyn Reader) -> Result<Option<Remedy>, ServerError> {
-    let successor = found.successor.as_ref().and_then(|id| upgrade.rendered(id));
-    let ([old_id], Some(new)) = (found.left.as_slice(), successor) else { return Ok(None) };
-    let Some(old) = reader.get("v1", old_id)?.present() else { return Ok(None) };
-    let Some(mut remedy) = moves::remedy(upgrade, &old, new.manifest, None, reader)? else { return Ok(None) };
-    if let (Goal::MoveData { stop_first, .. }, Means::Move { renamed, .. }) = (&mut remedy.goal, &mut remedy.means)
-        && found.predecessor.is_some()
-    {
-        stop_first.clone_from(&found.predecessor);
-        *renamed = Some((old_id.name.clone(), new.id.name.clone()));
+/// The `--renamed` that a move needs, because it is in doubt which workload succeeds which.
+fn doubt_to_clear(
+    upgrade: &Upgrade,
+    found: &Break,
+    reader: &dyn Reader,
+) -> Result<Option<(String, String)>, ServerError> {
+    let (Some(predecessor), Some(first)) = (&found.doubted_predecessor, found.successions.first()) else {
+        return Ok(None);
+    };
+    let is_named = upgrade.run.policy.earlier_name(&first.to.name) == Some(&first.from.name);
+    let goes_back = reader.get("v1", &first.to)?.present().as_ref().and_then(placeholder::renamed_to);
+    if is_named || goes_back.as_ref() == Some(&first.from) {
+        return Ok(None);
     }
+    let (old, new) = if predecessor.name == found.rendered.id.name {
+        (&first.from, &first.to)
+    } else {
+        (predecessor, &found.rendered.id)
+    };
+    Ok(Some((old.name.clone(), new.name.clone())))
+}
+
+/// `--move-data`, where claims give way to others that the manifests bring.
+fn by_move(
+    upgrade: &Upgrade,
+    found: &Break,
+    renamed: Option<(String, String)>,
+    reader: &dyn Reader,
+) -> Result<Option<Remedy>, ServerError> {
+    let next = moves::NextObjects::of(upgrade);
+    let mut pairs = Vec::new();
+    for ClaimSuccession { from, to } in &found.successions {
+        let (Some(old), Some(new)) = (reader.get("v1", from)?.present(), next.claim_named(to)) else { return Ok(None) };
+        // A move leaves the old name without its data.
+        let needs_old = |other: &Rendered| other.id == *from || pod::names(other.manifest, claim::KIND, &from.name);
+        let is_needed = upgrade.objects.iter().any(|other| other.id.namespace == from.namespace && needs_old(other));
+        if is_needed || !claim::has_data_for(&old, &new) {
+            return Ok(None);
+        }
+        pairs.push((old, new));
+    }
+    let to = first_few(found.successions.iter().map(|succession| succession.to.name.clone()));
+    let means = Means::Move { asking: None, consent: found.subjects[0].clone(), renamed };
+    let Some(mut remedy) = moves::remedy_for(upgrade, &pairs, Some(to), means, reader)? else { return Ok(None) };
     ways_out::name_the_command(&mut remedy, upgrade.run);
     Ok(Some(remedy))
 }
@@ -167,7 +202,7 @@ impl Decision {
         let judged = self.entry_in(outcome);
         match self.choice {
             Choice::Consented => return judged.warnings.push(format!("this has consent. {}", self.finding.reason)),
-            Choice::Move => return,
+            Choice::Move => return outcome.successions.extend_from_slice(&self.successions),
             Choice::Pin | Choice::Abort => {}
         }
         let by_pin = Remedy::pin(self.pin.as_ref().map(|_| self.asking.clone()).map_err(Clone::clone));
