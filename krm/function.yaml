@@ -113,12 +113,19 @@ spec:
                   description: Whether a recreation copies a replaced claim's data to its new volume.
                   type: boolean
                 renamed:
-                  description: The claims and claim templates whose data moves to a new name, each as OLD=NEW.
+                  description: The workloads, claims and claim templates that have a new name, each as OLD=NEW.
                   type: array
                   items: {type: string, example: data=storage}
                 copyImage:
                   description: The image that copies data.
                   type: string
+                allAtOnce:
+                  description: Whether a move stops all replicas of a StatefulSet together.
+                  type: boolean
+                maxDowntime:
+                  description: The longest that a move may keep a workload or a replica stopped.
+                  type: string
+                  example: 5m
                 namespace:
                   description: The namespace of manifests that name none.
                   type: string

@@ -9,8 +9,8 @@ use super::copy_watch::{LastCopy, Watch};
 use super::progress::CopyReport;
 use super::remove;
 use crate::cluster::api::Api;
-use crate::kinds::pod;
 use crate::kinds::writers::COPY_LABEL;
+use crate::kinds::{claim, pod};
 use crate::live::server::Verb;
 use crate::model::lookup::List;
 use crate::model::object::{ObjectId, name, namespace};
@@ -45,6 +45,10 @@ pub(super) fn stop(api: &Api, claim: &ClaimMove) -> Result<()> {
 pub(super) fn remove_verified(api: &Api, claim: &ClaimMove) -> Result<()> {
     let pods = pods(api, claim)?;
     stop(api, claim)?;
+    // The kubelet must have unmounted such a volume, or it refuses the next pod and backs off.
+    if claim::is_for_one_pod(&claim.staging) {
+        return Ok(());
+    }
     pods.iter().try_for_each(|pod| remove::delete_without_grace(api, pod))
 }
 

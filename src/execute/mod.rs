@@ -10,11 +10,13 @@ mod handover;
 pub(crate) mod interrupt;
 pub(crate) mod lease;
 mod managers;
+mod pause;
 mod progress;
 mod remove;
 mod replace;
 mod replica;
 mod restore;
+mod resume;
 mod roll;
 mod staging;
 mod standstill;
@@ -24,7 +26,6 @@ mod switch;
 mod volume;
 mod wait;
 mod workload;
-mod writers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -188,7 +189,7 @@ impl<'a> Executor<'a> {
                 api.downtime.set(Some((api.server().now(), *limit)));
                 Ok(())
             }
-            Act::PauseWriters => writers::pause(api, self.run(step)),
+            Act::PauseWriters => pause::all(api, self.run(step)),
             Act::BeginStandstill => standstill::begin(api, &mut self.journal(step).data_move),
             Act::AwaitLastCopies => {
                 let expected = self.expected_copy;
@@ -211,7 +212,7 @@ impl<'a> Executor<'a> {
             Act::BindOldVolume { claim, clears_finalizers } => {
                 switch::bind_old(api, &self.journal(step).data_move.claims[*claim], *clears_finalizers)
             }
-            Act::ResumeWriters { is_switched } => writers::resume(api, self.journal(step), *is_switched),
+            Act::ResumeWriters { is_switched } => resume::all(api, self.journal(step), *is_switched),
             Act::ForgetMove => {
                 switch::forget_move(api, self.journal(step));
                 Ok(())

@@ -36,13 +36,23 @@ pub(crate) fn pause(object: &Value) -> Value {
         CRON_JOB => json!({"suspend": true}),
         AUTOSCALER => json!({"behavior": {"scaleUp": {"selectPolicy": "Disabled"}}}),
         SCALED_OBJECT => return json!({"metadata": {"annotations": {"autoscaling.keda.sh/paused-replicas": "0"}}}),
-        // In one write, so that its controller never sees the count without the policy.
-        _ if stateful_set::deletes_claims_when(object, "whenScaled") => {
-            json!({"replicas": 0, stateful_set::RETENTION: {"whenScaled": "Retain"}})
-        }
+        stateful_set::KIND => stop_of_set(object),
         _ => json!({"replicas": 0}),
     };
     json!({"spec": spec})
+}
+
+/// It is one write, so that the controller never sees the count without the rest.
+fn stop_of_set(set: &Value) -> Value {
+    let mut spec = json!({"replicas": 0});
+    if stateful_set::deletes_claims_when(set, "whenScaled") {
+        spec[stateful_set::RETENTION] = json!({"whenScaled": "Retain"});
+    }
+    // With no pods, a rolling update counts as complete, and the partition would lose its revision.
+    if stateful_set::partition(set) > 0 {
+        spec["updateStrategy"] = json!({"type": "OnDelete", "rollingUpdate": null});
+    }
+    spec
 }
 
 /// Whether [`pause`] would change nothing.

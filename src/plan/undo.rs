@@ -72,19 +72,20 @@ pub(crate) fn plan(facts: &Facts, run: &Request, journal: &Journal, extent: Exte
         here.server
     );
     let mut steps = Steps::new(Phase::Undoing);
-    let leases = journal.leases();
+    let mut plan = Plan { leases: journal.leases(), ..Plan::default() };
     let is_rolling = journal.data_move.roll.is_under_way();
-    let journal = &if is_rolling {
-        moving::back::stop_roll(&mut steps, facts, journal, Cause::Restore, run)?
-    } else {
-        journal.clone()
-    };
+    let mut journal = journal.clone();
+    if is_rolling {
+        let turn = journal.data_move.claims.clone();
+        journal = moving::back::stop_roll(&mut steps, facts, &journal, Cause::Restore, run)?;
+        plan.sections.extend(moving::back::unused_copies(&turn, &journal));
+    }
+    let journal = &journal;
     let mut undo = Undo { facts, run, journal, extent, comebacks: Vec::new(), handover: Handover::default() };
     undo.look_at_entries()?;
     undo.review_removals()?;
     undo.keep_handover_together();
 
-    let mut plan = Plan { leases, ..Plan::default() };
     plan.sections.extend(undo.comebacks.iter().map(Comeback::section));
     let mut takes_data_back = false;
     if !extent.follows_failure() || extent == Extent::RunWithData {

@@ -44,7 +44,7 @@ spec:
             - sh
             - -c
             - |-
-              peer() { echo "http://`printenv MEMBER$1_SERVICE_HOST`:2380"; }
+              peer() { eval echo "http://\$MEMBER$1_SERVICE_HOST:2380"; }
               exec etcd --name $HOSTNAME --data-dir /data/etcd --logger zap --log-level warn \
                 --listen-client-urls http://0.0.0.0:2379 --advertise-client-urls http://127.0.0.1:2379 \
                 --listen-peer-urls http://0.0.0.0:2380 --initial-advertise-peer-urls `peer ${HOSTNAME##*-}` \

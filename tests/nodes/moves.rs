@@ -41,6 +41,7 @@ fn a_claim_moves_with_all_that_it_holds(helm: Helm) {
         );
     });
     ledger.assert_on("late", &["data"]);
+    assert_eq!(ledger.pods_started("ledger-"), 2);
     assert_eq!([ledger.shell(&ledger.folder("data"), LISTING), ledger.shell(&folder, LISTING)], [&*files; 2]);
     assert_eq!(specs(), paused);
     assert_eq!(ledger.get(&format!("pv/{old}"))["spec"]["persistentVolumeReclaimPolicy"], "Retain");

@@ -72,10 +72,7 @@ fn a_held_replica_never_starts_empty_and_a_restore_brings_all_back() {
     ledger.holdfast(&format!("restore --yes --consent sts/ledger {backup}")).ok();
     ledger.await_serving();
     ledger.assert_on("slow", &CLAIMS[..2]);
-    assert_eq!(
-        (folders(), ledger.kubectl("exec ledger-0 -- cat /data/row").ok().stdout),
-        (old, "precious\n".to_owned())
-    );
+    assert_eq!((ledger.shell(&old[0], "cat row"), folders()), ("precious\n".to_owned(), old));
     ledger.helm("upgrade app ./app --set replicas=2").ok();
 }
 

@@ -43,3 +43,19 @@ fn an_export_that_squashes_root_moves_without_its_snapshots_and_its_own_attribut
     let copied = ledger.shell(&ledger.folder("data"), "ls -A; stat -c %u db/row; cat db/row");
     assert_eq!(copied, "db\n1000\nprecious\n");
 }
+
+/// As with kubernetes-csi's hostpath driver, whose attacher keeps a finalizer on each volume.
+#[test]
+fn a_volume_for_one_pod_is_unmounted_before_the_application_gets_it() {
+    let ledger = Ledger::install("storage-one-pod", Helm::V4, "replicas=2,mode=ReadWriteOncePod");
+    let old = format!("pv/{}", ledger.volume("data-ledger-0")["metadata"]["name"].as_str().unwrap());
+    let finalizer = "[{op: add, path: /metadata/finalizers/-, value: external-attacher/driver}]";
+    ledger.kubectl(&format!("patch {old} --type json -p '{finalizer}'")).ok();
+    ledger.while_writing(|| {
+        let words = upgrade("replicas=2,mode=ReadWriteOncePod,class=late", "sts/ledger");
+        ledger.helm(&words).ok().stderr_has("evicted for the whole copy").stderr_has("cannot foresee the downtime");
+    });
+    ledger.assert_on("late", &["data-ledger-0", "data-ledger-1"]);
+    assert_eq!(ledger.all("events --field-selector reason=FailedMount"), Vec::<serde_json::Value>::new());
+    assert_eq!(ledger.get(&old)["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+}

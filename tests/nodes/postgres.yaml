@@ -44,3 +44,4 @@ spec:
               wait
           readinessProbe: {exec: {command: [pg_isready, -h, /tmp]}, periodSeconds: 1, timeoutSeconds: 10}
           volumeMounts: [{name: data, mountPath: /data, subPath: db}]
+      volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]

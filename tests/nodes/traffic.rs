@@ -35,10 +35,10 @@ fn exchange(address: SocketAddr, request: &str) -> std::io::Result<String> {
     stream.write_all(request.as_bytes())?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;
-    match reply.split_once("\r\n\r\n") {
-        Some((head, body)) if head.contains("200 OK") => Ok(body.to_owned()),
-        Some(_) | None => Err(std::io::Error::other(reply)),
+    if !reply.contains("200 OK") {
+        return Err(std::io::Error::other(reply));
     }
+    Ok(reply.split_once("\r\n\r\n").map_or("", |(_, body)| body).to_owned())
 }
 
 /// Sends GETs to each address for as long as `work` takes. `path` is given each one's number.

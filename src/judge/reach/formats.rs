@@ -49,7 +49,8 @@ pub(super) fn compare<'a>(
             goal: Goal::AcceptVersion,
             left: Vec::new(),
             successions: Vec::new(),
-            doubted_predecessor: None,
+            predecessor: None,
+            is_in_doubt: false,
             fixes: Ok(vec![(transition.rendered.index, fix)]),
             by_hand: Remedy::new(
                 Goal::StayOnVersion,

@@ -40,8 +40,9 @@ pub(crate) struct Break<'a> {
     pub(crate) left: Vec<ObjectId>,
     /// The claim that takes the place of each, if the workload would find its data there after a move.
     pub(crate) successions: Vec<ClaimSuccession>,
-    /// The workload whose place the object seems to take, if that is in doubt.
-    pub(crate) doubted_predecessor: Option<ObjectId>,
+    /// The workload whose place the object takes, if that has another name or kind.
+    pub(crate) predecessor: Option<ObjectId>,
+    pub(crate) is_in_doubt: bool,
     /// What keeps the data in reach, each with its manifest's position; or why nothing can.
     pub(crate) fixes: Result<Vec<(usize, Fix)>, String>,
     /// What a person can do.

@@ -50,7 +50,8 @@ pub(super) fn compare<'a>(
         goal: Goal::StartAfresh,
         left,
         successions: Vec::new(),
-        doubted_predecessor: None,
+        predecessor: None,
+        is_in_doubt: false,
         fixes: Ok(vec![(rendered.index, fix)]),
         by_hand: Remedy::new(Goal::StayOnData, Means::KeepOrdinalsByValues),
     });

@@ -144,7 +144,8 @@ fn conflict<'a>(upgrade: &'a Upgrade<'a>, change: &SecretChange<'a>) -> Break<'a
         goal: Goal::TakeNewSecret,
         left: Vec::new(),
         successions: Vec::new(),
-        doubted_predecessor: None,
+        predecessor: None,
+        is_in_doubt: false,
         fixes: fixes(upgrade, change),
         by_hand,
     }

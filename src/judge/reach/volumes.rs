@@ -77,7 +77,8 @@ pub(super) fn follow<'a>(
             goal: Goal::StartAfresh,
             left,
             successions,
-            doubted_predecessor: if transition.is_in_doubt { Some(transition.old_id.clone()) } else { None },
+            predecessor: transition.is_renamed().then(|| transition.old_id.clone()),
+            is_in_doubt: transition.is_in_doubt,
             fixes: fixes(upgrade, transition, &lasting),
             by_hand: Remedy::new(Goal::StayOnData, by_hand(transition, first)),
         });

@@ -102,6 +102,16 @@ pub(in crate::plan) fn stop_roll(
     Ok(stopped)
 }
 
+/// The sections for the claims of a turn that [`stop_roll`] has given up.
+pub(in crate::plan) fn unused_copies(turn: &[ClaimMove], stopped: &Journal) -> Vec<Section> {
+    let mut sections = Vec::new();
+    for claim in turn.iter().filter(|claim| stopped.data_move.claims.iter().all(|moved| moved.id() != claim.id())) {
+        let note = Note::CopyIsUnused { volume: name(&claim.old).to_owned() };
+        sections.push(Section::new(Intent::Restore(claim.id()), vec![note]));
+    }
+    sections
+}
+
 /// `has_consent` tells whether the operator has named a claim or a StatefulSet. `may_have_orphans` says that
 /// the writers may lack their owners, which earlier steps give back.
 pub(in crate::plan) fn sections(

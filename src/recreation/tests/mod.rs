@@ -31,6 +31,8 @@ use crate::run::{GivenFlags, Request};
 use crate::{check, report};
 use memory::Memory;
 
+const CONSENTS: &str = "pvc/data pvc/files pvc/data-db-0 pvc/data-db-1 sts/db sts/store sts/web-set";
+
 /// An application in a cluster, the manifests of its next version, and an operator's machine.
 struct Shop {
     cluster: Memory,
@@ -45,9 +47,7 @@ impl Shop {
         let keys = Policy {
             on_change: Some(OnChange::Recreate),
             move_data: true,
-            consent: ["pvc/data", "pvc/files", "sts/db", "sts/store", "sts/web-set"]
-                .map(|object| object.parse().expect("it names an object"))
-                .into(),
+            consent: CONSENTS.split(' ').map(|object| object.parse().expect("it names an object")).collect(),
             namespace: Some(namespace.to_owned()),
             ..Policy::default()
         };

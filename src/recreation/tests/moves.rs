@@ -56,24 +56,44 @@ fn replicas_move_from_the_last_down_and_all_others_serve() {
     assert!(world.all(claim::KIND).iter().all(|claim| claim::storage_class(claim) == "fast"));
 }
 
+/// A set with db-1 in a new image and db-0 held back in the old, whose class is to change.
+fn held_back(strategy: &Value) -> Shop {
+    let (mut before, mut after) = scenarios::new_class_and_image_of_a_set();
+    for set in [&mut before[1], &mut after[1]] {
+        set["spec"]["updateStrategy"] = strategy.clone();
+    }
+    let site = Shop::running(1, (before.clone(), after));
+    before[1]["spec"]["template"]["spec"]["containers"][0]["image"] = "db:2".into();
+    site.apply(&before);
+    let canary = site.cluster.world().named("Pod", "db-1").expect("it runs");
+    site.cluster.world().delete(&ObjectId::of(&canary));
+    site.cluster.world().settle();
+    site
+}
+
 #[test]
 fn a_partition_and_on_delete_keep_each_replica_at_its_revision() {
     for strategy in [json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}), json!({"type": "OnDelete"})] {
-        let (mut before, mut after) = scenarios::new_class_and_image_of_a_set();
-        for set in [&mut before[1], &mut after[1]] {
-            set["spec"]["updateStrategy"] = strategy.clone();
-        }
-        let site = Shop::running(1, (before.clone(), after));
-        before[1]["spec"]["template"]["spec"]["containers"][0]["image"] = "db:2".into();
-        site.apply(&before);
-        let canary = site.cluster.world().named("Pod", "db-1").expect("it runs");
-        site.cluster.world().delete(&ObjectId::of(&canary));
-        site.cluster.world().settle();
+        let site = held_back(&strategy);
         let set = || site.cluster.world().all("StatefulSet").remove(0);
         let revision = set()["status"]["currentRevision"].take();
-
         assert_eq!(Vec::from_iter(upgrade(&site).iter().map(image)), ["db:2", "db:1"]);
         assert_eq!([&set()["spec"]["updateStrategy"], &set()["status"]["currentRevision"]], [&strategy, &revision]);
+    }
+}
+
+#[test]
+fn a_partition_holds_when_all_replicas_stop_together() {
+    for all_at_once in [false, true] {
+        let mut site = held_back(&json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}));
+        site.request.policy.all_at_once = all_at_once;
+        let assert_held_back =
+            || assert_eq!(Vec::from_iter(site.cluster.world().all("Pod").iter().map(image)), ["db:1", "db:2"]);
+        upgrade(&site);
+        assert_held_back();
+        site.restore().expect("it can be undone");
+        site.assert_serves();
+        assert_held_back();
     }
 }
 

@@ -195,7 +195,7 @@ fn a_renamed_claim_loses_no_row_wherever_it_stops() {
     stop_everywhere(&scenarios::new_name_of_a_claim(), Outage::Brief);
 }
 
-/// The rest of the combinations, which take too long for every run.
+/// All of these together would take too long for every run.
 #[test]
 fn one_further_move_by_the_seed_loses_no_row_wherever_it_stops() {
     let further = [

@@ -1,23 +1,22 @@
 //! Data that gets out of a workload's reach is a conflict: it is pinned, moved, given up by consent, or stops the run.
 
 mod fix;
+mod moving;
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::proof::FOLLOWS_PIN;
-use super::{moves, record, ways_out};
+use super::record;
 use crate::judge::reach::{Break, Fix};
-use crate::judge::{Judgement, Rendered, Upgrade};
-use crate::kinds::{claim, placeholder, pod};
+use crate::judge::{Judgement, Upgrade};
 use crate::manifest::Manifest;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, ClaimSuccession, ConflictKind, Finding, Judged, Outcome, Removed, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::remedy::{Asking, Means, Remedy, Way};
-use crate::model::words::first_few;
 use crate::policy::OnChange;
 
 /// A break, with what the policy makes of it.
@@ -63,10 +62,10 @@ pub(crate) fn decide(
 ) -> Result<Decision, ServerError> {
     let (run, rendered) = (upgrade.run, found.rendered);
     let removal = removed.iter().find(|removed| found.left.contains(&removed.id));
-    let doubt = doubt_to_clear(upgrade, &found, reader)?;
-    let can_move = doubt.is_none();
-    let mut remedies = Vec::from_iter(by_move(upgrade, &found, doubt, reader)?);
-    let can_move = can_move && !remedies.is_empty();
+    let needed_name = moving::needed_name(upgrade, &found, reader)?;
+    let is_led = needed_name.is_none();
+    let mut remedies = Vec::from_iter(moving::remedy(upgrade, &found, removed, needed_name, reader)?);
+    let can_move = is_led && !remedies.is_empty();
     let is_to_move = |id: &&ObjectId| {
         let object = upgrade.live_object(id).unwrap_or_default();
         run.policy.moves_data(id, &object) && run.has_consent(id, &object, &[FieldPath::default()])
@@ -95,54 +94,6 @@ pub(crate) fn decide(
     };
     let Break { finding, subjects, left, successions, .. } = found;
     Ok(Decision { judged, finding, choice, pin, remedies, asking, subjects, left, successions })
-}
-
-/// The `--renamed` that a move needs, because it is in doubt which workload succeeds which.
-fn doubt_to_clear(
-    upgrade: &Upgrade,
-    found: &Break,
-    reader: &dyn Reader,
-) -> Result<Option<(String, String)>, ServerError> {
-    let (Some(predecessor), Some(first)) = (&found.doubted_predecessor, found.successions.first()) else {
-        return Ok(None);
-    };
-    let is_named = upgrade.run.policy.earlier_name(&first.to.name) == Some(&first.from.name);
-    let goes_back = reader.get("v1", &first.to)?.present().as_ref().and_then(placeholder::renamed_to);
-    if is_named || goes_back.as_ref() == Some(&first.from) {
-        return Ok(None);
-    }
-    let (old, new) = if predecessor.name == found.rendered.id.name {
-        (&first.from, &first.to)
-    } else {
-        (predecessor, &found.rendered.id)
-    };
-    Ok(Some((old.name.clone(), new.name.clone())))
-}
-
-/// `--move-data`, where claims give way to others that the manifests bring.
-fn by_move(
-    upgrade: &Upgrade,
-    found: &Break,
-    renamed: Option<(String, String)>,
-    reader: &dyn Reader,
-) -> Result<Option<Remedy>, ServerError> {
-    let next = moves::NextObjects::of(upgrade);
-    let mut pairs = Vec::new();
-    for ClaimSuccession { from, to } in &found.successions {
-        let (Some(old), Some(new)) = (reader.get("v1", from)?.present(), next.claim_named(to)) else { return Ok(None) };
-        // A move leaves the old name without its data.
-        let needs_old = |other: &Rendered| other.id == *from || pod::names(other.manifest, claim::KIND, &from.name);
-        let is_needed = upgrade.objects.iter().any(|other| other.id.namespace == from.namespace && needs_old(other));
-        if is_needed || !claim::has_data_for(&old, &new) {
-            return Ok(None);
-        }
-        pairs.push((old, new));
-    }
-    let to = first_few(found.successions.iter().map(|succession| succession.to.name.clone()));
-    let means = Means::Move { asking: None, consent: found.subjects[0].clone(), renamed };
-    let Some(mut remedy) = moves::remedy_for(upgrade, &pairs, Some(to), means, reader)? else { return Ok(None) };
-    ways_out::name_the_command(&mut remedy, upgrade.run);
-    Ok(Some(remedy))
 }
 
 impl ReachPin {

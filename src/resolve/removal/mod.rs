@@ -135,6 +135,7 @@ impl Removal {
         let is_let_go = matches!(self.delete.cause, DeleteCause::Dropped | DeleteCause::Uninstall);
         self.removed.moves = is_let_go && run.leads_to_plan();
         if self.removed.moves {
+            self.removed.warnings.push("--move-data moves its data first".to_owned());
             return;
         }
         self.removed.action = Action::Abort;
