@@ -129,6 +129,12 @@ impl Writers {
         for autoscaler in writers.list(reader, ("autoscaling/v2", AUTOSCALER), claim, scales)? {
             writers.add(&autoscaler, &owners)?;
         }
+        // One that is at work has been found by its autoscaler, whether or not this user may list them.
+        if let List::Known(of_keda) = reader.list("keda.sh/v1alpha1", SCALED_OBJECT, namespace(claim))? {
+            for scaled_object in of_keda.iter().filter(|scaled_object| scales(scaled_object)) {
+                writers.add(scaled_object, &owners)?;
+            }
+        }
         Ok(writers)
     }
 

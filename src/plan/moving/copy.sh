@@ -22,15 +22,14 @@ is_root() { [ "$(id -u)" = 0 ]; }
 is_last() { [ -e last ]; }
 omit() { case " $omitted " in *" $1 "*) ;; *) omitted="$omitted $1" ;; esac; }
 
+# Whether a volume is NFS, FUSE, CIFS, SMB2 or ZFS.
+is_served() { case $(stat -f -c %t "$1") in 6969 | 65735546 | ff534d42 | fe534d42 | 2fc12fc1) ;; *) false ;; esac; }
+
 # The folders in which a file server shows its snapshots. On a disk, a folder of such a name is data.
 snapshot_folders() { # volume
   for name in .snapshot .zfs '~snapshot' '#snapshot'; do
     [ -d "$1/$name" ] || continue
-    case $(stat -f -c %t "$1") in
-      # NFS, FUSE, CIFS, SMB2 and ZFS.
-      6969 | 65735546 | ff534d42 | fe534d42 | 2fc12fc1) echo "$name" ;;
-      *) [ "$(stat -c %d "$1")" = "$(stat -c %d "$1/$name")" ] || echo "$name" ;;
-    esac
+    if is_served "$1" || [ "$(stat -c %d "$1")" != "$(stat -c %d "$1/$name")" ]; then echo "$name"; fi
   done
 }
 
@@ -47,6 +46,9 @@ walk() { # volume names format
   find_below "$1" "$2" -path "$odd" -exec sh -c 'printf "%s\0" "$@" >>/work/odd && stat -c "$0" "$@"' "$3" {} + \
     -o -exec stat -c "$3 %n" {} +
 }
+
+# An NFS client may keep a file's stamp for a minute after another node has written, but not once it has opened the file.
+refresh_stamps() { find_below /source "$not_of_source" -type f -exec head -c 0 {} + >/dev/null 2>&1 || true; }
 
 kib() { # volume names
   find_below "$1" "$2" -prune -print0 | (cd "$1" && xargs -0 -r du -sk 2>/dev/null) |
@@ -112,7 +114,6 @@ copy() { # list flags...
 # Lists in the file "different" what the target does not have as the source does.
 verify() { # list flags...
   [ -s "$1" ] || return 0
-  # Files come and go while the application runs.
   transfer "$@" --dry-run --8-bit-output --out-format='%i %n' >>different 2>errors || ! is_last ||
     fail "$(head -n 5 errors)"
 }
@@ -126,14 +127,19 @@ await_writers() { # seconds
 
 round() { # the seconds to wait before it
   mv odd earlier-odd
+  rm -f walked
   for file in gone rewritten pending errors different; do : >$file; done
   {
     await_writers "$1"
     date +%s >started
-    walk /source "$not_of_source" %f:%h:%i:%s:%Z 2>errors || echo "the walk has failed" >>errors
+    ! is_last || ! is_served /source || refresh_stamps
+    walk /source "$not_of_source" %f:%h:%i:%s:%Z 2>errors && : >walked
   } | tee now | awk "$changes" >sizes
   give_way_if_squashed
-  ! grep -q 'Permission denied' errors && { [ ! -s errors ] || ! is_last; } || fail "$(head -n 5 errors)"
+  # Files come and go while the application runs. The last round forgives nothing.
+  if grep -q 'Permission denied' errors || { is_last && [ ! -e walked ]; }; then
+    fail "the source cannot be read: $(head -n 5 errors)"
+  fi
   # After this, any write gives its file a later ctime: also one through a mapping, whose pages are clean again.
   is_last || { sleep 1; sync -f /source; }
   # A parent comes first, so that no path leads through a link that has taken a folder's place.
