@@ -57,7 +57,7 @@ fn a_quota_must_have_room_for_both_volumes() {
     let shop = shop_in_use("move-quota");
     shop.kubectl("create quota disks --hard requests.storage=1500Mi").ok();
     eventually("the quota counts the claim", || shop.get("quota/disks")["status"]["used"]["requests.storage"] == "1Gi");
-    refused(&shop, MOVE, &claim("new")).stderr_has("Both volumes are needed").stderr_has("exceeded quota");
+    refused(&shop, MOVE, &claim("new")).stderr_has("Two claims are needed").stderr_has("exceeded quota");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_claim_that_a_finalizer_holds_is_refused_unless_that_may_be_cleared() {
 }
 
 #[test]
-fn a_workload_that_would_run_beside_its_successor_has_to_be_stopped_first() {
+fn a_workload_that_would_run_beside_its_successor_is_stopped_if_that_is_known_for_one() {
     let shop = shop_in_use("move-successor");
     let successor = mounting("b").replace("{name: web}", "{name: shop}");
     let renamed =
@@ -137,7 +137,6 @@ fn a_workload_that_would_run_beside_its_successor_has_to_be_stopped_first() {
     let upgrades = [
         (format!("{MOVE} --renamed data=books"), renamed(&(claim("new") + &successor))),
         (MOVE.to_owned(), claim("new") + &successor),
-        (MOVE.to_owned(), claim("new") + &other_kind),
         (MOVE.to_owned(), claim("new") + &deployment("a") + &successor),
     ];
     let mut advice = String::new();
@@ -145,6 +144,10 @@ fn a_workload_that_would_run_beside_its_successor_has_to_be_stopped_first() {
         let output = refused(&shop, flags, manifests);
         output.stderr_has(&format!("Deployment {}/web would run on the new volume beside", shop.name));
         advice = output.stderr.split("it stays stopped:").nth(1).unwrap().lines().next().unwrap().to_owned();
+    }
+    for (flags, successor) in [("", &other_kind), ("--renamed web=shop", &successor)] {
+        let output = shop.recreate(&format!("{MOVE} {flags} --dry-run"), &(claim("new") + successor)).ok();
+        output.stderr_has("Deployment web stays stopped for good");
     }
     // A workload that the manifests add beside one that they keep succeeds nothing.
     shop.recreate(&format!("{MOVE} --dry-run"), &(claim("new") + &mounting("a") + &successor)).ok();
