@@ -24,7 +24,7 @@ const MAX_NAME: usize = 53;
 
 /// What the records of a release say.
 pub(super) enum History {
-    Recorded { from: Record, server_side: bool },
+    Recorded { from: Record, server_side: bool, newest: u32 },
     Absent,
     Unknown(String),
 }
@@ -79,6 +79,14 @@ impl Cluster {
             History::Absent => Ok(Vec::new()),
             History::Unknown(why) => Err(why),
         })
+    }
+
+    /// The revision that an upgrade would make, if the release's records can be read.
+    pub(crate) fn next_revision(&self, id: &ReleaseId) -> Option<u32> {
+        match RUNTIME.block_on(self.release(id)).ok()? {
+            History::Recorded { newest, .. } => newest.checked_add(1),
+            History::Absent | History::Unknown(_) => None,
+        }
     }
 
     pub(super) async fn release(&self, id: &ReleaseId) -> Result<History, Error> {
@@ -138,7 +146,7 @@ impl Cluster {
         let recorded = |start: u32| {
             let from = open(start)?;
             let server_side = if start == newest { from.is_server_side() } else { open(newest)?.is_server_side() };
-            Some(History::Recorded { from, server_side })
+            Some(History::Recorded { from, server_side, newest })
         };
         Ok(Some(match (start, statuses.get(&newest).map(String::as_str)) {
             (Some(start), _) => {
@@ -192,7 +200,7 @@ impl Record {
 impl History {
     pub(super) fn record(self, id: &ReleaseId, live: &mut Live) {
         let release = match self {
-            Self::Recorded { from, server_side } => match from.add_manifests(id, live) {
+            Self::Recorded { from, server_side, .. } => match from.add_manifests(id, live) {
                 Some(()) => Release::Recorded { server_side, from_server_side: from.is_server_side() },
                 None => Release::Unknown("the manifests in its record cannot be read".to_owned()),
             },

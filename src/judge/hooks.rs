@@ -35,7 +35,7 @@ pub(super) fn may_run(hook: &serde_json::Value, run: &Request) -> bool {
     !run.applier.skips_hooks && events.iter().flatten().any(|event| helm::runs_on(hook, event))
 }
 
-/// Flux's manifests come from `helm template`, whose revision is always 1, and so are the hook names made from it.
+/// Flux's manifests may come from a plain `helm template`, whose revision is 1, and so may hook names made from it.
 /// Two renders do not tell which hooks are still there.
 pub(super) fn can_be_judged(live: &Live, run: &Request) -> bool {
     !run.input.lacks_revision && live.origin != Origin::Render && run.applier.operation != Operation::Uninstall

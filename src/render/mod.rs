@@ -4,3 +4,4 @@ pub(crate) mod chart;
 pub(crate) mod kustomize;
 pub(crate) mod lookup;
 pub(crate) mod program;
+pub(crate) mod revision;

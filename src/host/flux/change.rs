@@ -136,7 +136,11 @@ impl Change<'_> {
             if session.compares_renders() {
                 return session.live.previous(id).is_some() || (self.was_applied)(id);
             }
-            session.live.get(id).present().is_some_and(|object| self.release.takes_ownership() || wanted.has(&object))
+            session
+                .live
+                .get(id)
+                .present()
+                .is_some_and(|object| self.release.takes_ownership(HelmAction::Install) || wanted.has(&object))
         };
         for action in [HelmAction::Install, HelmAction::Upgrade] {
             outcome.objects.extend(uninstall::of_remediation(self.release, action, next, is_adopted, self.past.blank)?);

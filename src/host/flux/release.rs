@@ -142,9 +142,9 @@ impl<'a> HelmRelease<'a> {
         }
     }
 
-    /// Whether an install adopts objects that are not the release's.
-    pub(crate) fn takes_ownership(&self) -> bool {
-        at(self.object, "/spec/install/disableTakeOwnership") != true
+    /// Whether this action adopts objects that are not the release's.
+    pub(crate) fn takes_ownership(&self, action: HelmAction) -> bool {
+        self.settings_for(action)["disableTakeOwnership"] != true
     }
 
     /// Whether helm-controller uninstalls the release when this action fails. Mirrors its `actionForState`.

@@ -73,7 +73,14 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
             values::compose(&release, &sources, &[]).map_err(anyhow::Error::msg)?;
             let chart = local_chart(path, &release, &session, &mut upgrade.doubts)?;
             let capabilities = &Capabilities::of(&session, asks_cluster, &flags.api_versions)?;
-            let inputs = ChartInputs { chart: &chart, sources: &sources, earlier: None, capabilities, asks_cluster };
+            let inputs = ChartInputs {
+                chart: &chart,
+                sources: &sources,
+                earlier: None,
+                follows_render: false,
+                capabilities,
+                asks_cluster,
+            };
             upgrade.render(&release, inputs, upgrade::next_action(&release, &session), &session)?;
             upgrade.manifests.is_empty()
         }

@@ -16,7 +16,7 @@ use crate::model::helm::ReleaseId;
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, items, text};
 use crate::model::redact::Redactor;
 use crate::model::version::KubeVersion;
-use crate::render::chart::LocalChart;
+use crate::render::chart::{ChartFile, LocalChart};
 use crate::render::kustomize;
 use crate::render::lookup::{self, is_template};
 use crate::render::program::{private_folder, run};
@@ -89,7 +89,12 @@ impl ChartRender<'_> {
     /// Only a chart that calls `lookup` makes Helm ask the cluster.
     pub(super) fn template(&self) -> Result<Template> {
         let files = self.chart.files().with_context(|| format!("the chart {}", self.chart.name))?;
-        let looks_up = match lookup::trap(&files, &self.values.file)? {
+        self.template_of(&files)
+    }
+
+    /// The same, where the chart's files have been read.
+    pub(super) fn template_of(&self, files: &[ChartFile]) -> Result<Template> {
+        let looks_up = match lookup::trap(files, &self.values.file)? {
             Some((copy, values)) => self.locally(copy.path(), &values, self.action).is_err(),
             None => false,
         };

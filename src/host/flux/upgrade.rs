@@ -28,7 +28,7 @@ use crate::model::remedy::Way;
 use crate::model::status::Concern;
 use crate::policy::{Rule, annotated};
 use crate::render::chart::LocalChart;
-use crate::render::kustomize;
+use crate::render::{kustomize, revision};
 use crate::run::{Renderer, Request};
 use crate::session::Session;
 
@@ -94,13 +94,15 @@ pub(super) fn read_record(release: &HelmRelease, session: &mut Session) {
     session.look_up(&[Query::Release(release.id())]).ok();
 }
 
-/// The request for a release whose record has been read. That tells whether `upgrade.force` sends whole objects.
+/// The request for a release whose record has been read. That tells which action comes next, and whether
+/// `upgrade.force` sends whole objects.
 pub(super) fn request_after_record(release: &HelmRelease, session: &Session) -> Request {
     let record = session.live.releases.get(&release.id());
     let was_client_side = matches!(record, Some(Release::Recorded { server_side: false, .. }));
     let is_client_side = release.server_side().map_or(was_client_side, |is_on| !is_on);
     let mut request = session.request().clone();
     request.applier.sends_whole_objects = release.replaces() && is_client_side;
+    request.applier.adopts = release.takes_ownership(next_action(release, session));
     request
 }
 
@@ -132,6 +134,8 @@ pub(super) struct ChartInputs<'a> {
     pub(super) sources: &'a [Source],
     /// Without a cluster, what stands in for the values of the last revision.
     pub(super) earlier: Option<&'a Value>,
+    /// Whether it is compared with the render before the change, which stands for revision 1.
+    pub(super) follows_render: bool,
     pub(super) capabilities: &'a Capabilities,
     /// Whether there is a cluster, and it is worth asking.
     pub(super) asks_cluster: bool,
@@ -157,7 +161,7 @@ impl FluxUpgrade {
         action: HelmAction,
         session: &Session,
     ) -> Result<()> {
-        let ChartInputs { chart, sources, earlier, capabilities, asks_cluster } = inputs;
+        let ChartInputs { chart, sources, earlier, follows_render, capabilities, asks_cluster } = inputs;
         let preserved = match (session.cluster(), earlier) {
             _ if !release.preserves_values() || action == HelmAction::Install => Ok(Vec::new()),
             (Some(cluster), _) => cluster.release_values(&release.id()).unwrap_or_else(|error| Err(error.to_string())),
@@ -179,8 +183,19 @@ impl FluxUpgrade {
             None => known.clone(),
         };
         let redactor = &Redactor::new(false, find_secrets);
+        let next_revision = || match (action, session.cluster()) {
+            (HelmAction::Install, _) => 1,
+            (HelmAction::Upgrade, Some(cluster)) if asks_cluster => cluster.next_revision(&release.id()).unwrap_or(1),
+            (HelmAction::Upgrade, _) => 1 + u32::from(follows_render),
+        };
+        let files = chart.files().with_context(|| format!("the chart {}", chart.name))?;
+        let numbered = revision::numbered(chart, &files, &values.file, next_revision)?;
+        let chart = numbered.as_ref().unwrap_or(chart);
         let render = ChartRender { chart, release, action, values: &values, capabilities, cluster, redactor };
-        let Template { definitions, manifests, misses_lookup, missed_api } = render.template()?;
+        let Template { definitions, manifests, misses_lookup, missed_api } = match &numbered {
+            Some(_) => render.template()?,
+            None => render.template_of(&files)?,
+        };
         // What a `lookup` would have kept looks generated without it.
         if !misses_lookup {
             self.renderer = Some(render.renderer());

@@ -126,6 +126,7 @@ impl<'a> FluxApplier<'a> {
             chart: &chart,
             sources: &sources,
             earlier: earlier.as_ref(),
+            follows_render: session.compares_renders() && base.is_some_and(|base| !std::ptr::eq(base.walk, self.walk)),
             capabilities: &renderer.capabilities,
             asks_cluster: session.cluster().is_some(),
         };

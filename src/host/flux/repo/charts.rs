@@ -19,11 +19,12 @@ use crate::live::Live;
 use crate::manifest::{self, to_yaml};
 use crate::model::object::{items, text};
 use crate::model::redact::Redactor;
-use crate::render::chart::{LocalChart, is_chart};
+use crate::render::chart::{LocalChart, copy_folder, is_chart};
 use crate::render::program::{self, MissingProgram};
 
 const ARCHIVE: &str = "chart.tgz";
 const DIGEST: &str = "digest";
+const LOCKS: [&str; 2] = ["Chart.lock", "requirements.lock"];
 
 /// An error that several releases can share.
 type SharedResult<T> = Result<T, std::sync::Arc<anyhow::Error>>;
@@ -146,19 +147,46 @@ fn dependencies(folder: &Path) -> Vec<Value> {
     LocalChart::open(folder).map(|chart| items(&chart.metadata, "/dependencies").to_vec()).unwrap_or_default()
 }
 
-/// source-controller fetches the dependencies that a chart's folder lacks.
+/// source-controller fetches the dependencies that a chart's folder lacks. If there is a lock, that alone tells which.
 fn add_dependencies(folder: &Path) -> Result<()> {
+    if !folder.is_dir() {
+        return Ok(());
+    }
     let present = Vec::from_iter(std::fs::read_dir(folder.join("charts")).into_iter().flatten().flatten());
     let has = |name: &str| {
         present.iter().any(|entry| LocalChart::open(&entry.path()).is_ok_and(|chart| chart.metadata["name"] == name))
     };
-    let all = dependencies(folder);
-    if !folder.is_dir() || all.iter().all(|dependency| has(text(dependency, "/name"))) {
+    let mut wanted = locked(folder)?.unwrap_or_else(|| dependencies(folder));
+    wanted.retain(|dependency| !has(text(dependency, "/name")));
+    if wanted.is_empty() {
         return Ok(());
     }
-    let is_local = all.iter().all(|dependency| !text(dependency, "/repository").starts_with("http"));
+    // A chart of nothing but those keeps Helm from replacing what is there, and needs no `helm repo add`.
+    for dependency in &mut wanted {
+        if let Some(relative) = text(dependency, "/repository").strip_prefix("file://") {
+            dependency["repository"] = format!("file://{}", folder.join(relative).display()).into();
+        }
+    }
+    let is_local = wanted.iter().all(|dependency| !text(dependency, "/repository").starts_with("http"));
     let flags = if is_local { "--skip-refresh=true" } else { "--skip-refresh=false" };
-    helm(&["dependency", "update", flags, "--", &folder.to_string_lossy()]).map(drop)
+    let fetcher = program::private_folder()?;
+    let metadata = json!({"apiVersion": "v2", "name": "dependencies", "version": "1.0.0", "dependencies": wanted});
+    std::fs::write(fetcher.path().join("Chart.yaml"), to_yaml(&metadata))?;
+    helm(&["dependency", "update", flags, "--", &fetcher.path().to_string_lossy()])?;
+    copy_folder(&fetcher.path().join("charts"), &folder.join("charts"), |_| true)
+}
+
+/// The dependencies of the chart's lock, each once: a lock repeats one for each of its aliases.
+fn locked(folder: &Path) -> Result<Option<Vec<Value>>> {
+    let Some(name) = LOCKS.into_iter().find(|name| folder.join(name).is_file()) else { return Ok(None) };
+    let lock = manifest::parse(&input::file(&folder.join(name))?).context(name)?.pop().unwrap_or_default();
+    let mut all = Vec::new();
+    for dependency in items(&lock, "/dependencies") {
+        if !all.contains(dependency) {
+            all.push(dependency.clone());
+        }
+    }
+    Ok(Some(all))
 }
 
 /// Stands for all that a chart of a repository is made from: its files, its local dependencies and its values files.

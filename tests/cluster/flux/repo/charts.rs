@@ -103,6 +103,25 @@ fn a_chart_of_this_repository_gets_its_dependencies_and_values_files() {
 }
 
 #[test]
+fn a_lock_gives_the_versions_of_the_dependencies_that_are_not_committed() {
+    for helm in Helm::BOTH {
+        let (repo, server) = (repo(), FileServer::start(None));
+        for version in ["1.1.0", "1.2.0"] {
+            server.put(&format!("/shop-{version}.tgz"), package(&repo, version));
+        }
+        repo.helm(helm).words("repo index packed").ok();
+        server.put("/index.yaml", repo.read("packed/index.yaml"));
+        let dependency =
+            format!("dependencies: [{{name: shop, version: 1.x, repository: 'http://{}'}}]", server.address);
+        repo.put("charts/outer/Chart.yaml", &format!("{{apiVersion: v2, name: outer, version: 1.0.0, {dependency}}}"));
+        repo.base(&release("shop", "").replace("charts/shop", "charts/outer"));
+        assert_eq!(echo(&repo, helm), "1.2.0 slow");
+        repo.put("charts/outer/Chart.lock", &dependency.replace("1.x", "1.1.0"));
+        assert_eq!(echo(&repo, helm), "1.1.0 slow");
+    }
+}
+
+#[test]
 fn another_git_repository_is_fetched_at_its_reference() {
     let (repo, other) = (repo(), repo());
     other.put("charts/shop/values.yaml", "class: tagged\n");

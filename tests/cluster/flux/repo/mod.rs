@@ -7,6 +7,7 @@ mod late;
 mod lookup;
 mod placing;
 mod pruning;
+mod record;
 mod status;
 mod unasked;
 mod uninstall;
