@@ -5,7 +5,7 @@ image:
   tag: ""
   pullSecrets: []
 
-# Let every upgrade pass, and give a refusal as a warning.
+# Let every upgrade and deletion pass, and give a refusal as a warning.
 warnOnly: false
 
 # The `spec` of a holdfast policy. The gate reads `consent`, `skip`, rules with `skip: true`, and `immutable`.
@@ -13,7 +13,7 @@ policy: {}
 
 tls:
   # A Secret of type kubernetes.io/tls for <release name>.<namespace>.svc, and the PEM of its authority.
-  # Without them, cert-manager makes the certificate.
+  # Without them, cert-manager makes the certificate if the cluster has it. Else the chart makes one for ten years.
   secretName: ""
   caBundle: ""
   # A cert-manager issuer, as {kind, name}. The default is a self-signed authority of the chart's own.

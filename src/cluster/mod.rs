@@ -108,7 +108,9 @@ impl Cluster {
 
     /// A fork that remembers nothing, and reads only what the requester may.
     pub(crate) fn on_behalf_of(&self, requester: Requester, timeout: Duration) -> Self {
-        Self { documents: Arc::default(), version: Arc::default(), requester: Some(requester), ..self.fork(timeout) }
+        let mut fork = self.fork(timeout);
+        fork.transport.serves_requester = true;
+        Self { documents: Arc::default(), version: Arc::default(), requester: Some(requester), ..fork }
     }
 
     /// The namespace that kubectl would take for a manifest that names none.

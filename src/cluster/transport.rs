@@ -117,6 +117,8 @@ pub(super) struct Transport {
     link: Arc<Link>,
     timeout: Duration,
     started: Mutex<Option<Instant>>,
+    /// Whether it reads for a requester, whose own rights are asked for before a request is sent.
+    pub(super) serves_requester: bool,
 }
 
 impl Transport {
@@ -128,12 +130,12 @@ impl Transport {
         let (client, credential, connections) = (OnceCell::new(), Default::default(), Semaphore::new(MAX_CONNECTIONS));
         let is_cold = (address.scheme_str() == Some("https")).into();
         let link = Arc::new(Link { config, proxy, origin, url, client, credential, connections, is_cold });
-        Self { link, timeout, started: Mutex::new(None) }
+        Self { link, timeout, started: Mutex::new(None), serves_requester: false }
     }
 
     /// One with the same connections, and a clock of its own.
     pub(super) fn fork(&self, timeout: Duration) -> Self {
-        Self { link: self.link.clone(), timeout, started: Mutex::new(None) }
+        Self { link: self.link.clone(), timeout, started: Mutex::new(None), serves_requester: false }
     }
 
     pub(super) fn url(&self) -> &str {
@@ -296,6 +298,9 @@ impl Transport {
     pub(super) fn refused(&self, request: &HttpRequest, response: &Response, right: impl FnOnce() -> String) -> Error {
         let what = request.what.clone();
         match response.code {
+            StatusCode::FORBIDDEN if self.serves_requester => {
+                Error::Forbidden { what, right: format!("that runs the gate, by rbac.extraResources, {}", right()) }
+            }
             StatusCode::FORBIDDEN => Error::Forbidden { what, right: right() },
             code => Error::Status { what, url: self.link.url.clone(), code },
         }

@@ -1,6 +1,8 @@
 //! Plain data that every layer shares.
 
 pub(crate) mod command;
+#[cfg(feature = "cli")]
+pub(crate) mod consent;
 pub(crate) mod copies;
 pub(crate) mod free_text;
 pub(crate) mod gitops;

@@ -67,7 +67,7 @@ pub(crate) struct InputTraits {
     pub(crate) is_final: bool,
     /// Names and namespaces may change after holdfast has seen them.
     pub(crate) may_be_renamed: bool,
-    /// They were rendered as revision 1, whatever the release's is, and so were the names of hooks.
+    /// They may have been rendered as revision 1, whatever the release's is, and so may the names of hooks.
     pub(crate) lacks_revision: bool,
     /// The chart's `lookup` had no cluster to ask.
     pub(crate) lacks_lookup: bool,
@@ -109,6 +109,8 @@ pub(crate) struct Purpose {
     pub(crate) shares_flags: bool,
     /// The applier writes nothing in it.
     pub(crate) is_dry_run: bool,
+    /// It fails open, so a custom resource may go unless something shows that it holds data.
+    pub(crate) needs_sign_of_data: bool,
     /// The spelling of the policy's kinds and fields has been checked already.
     pub(crate) is_vetted: bool,
 }

@@ -8,6 +8,7 @@ pub mod support;
 
 mod copy_script;
 mod databases;
+mod gate;
 mod handover;
 mod ledger;
 mod moves;

@@ -1,4 +1,13 @@
-{{- if not .Values.tls.secretName }}
+{{- if eq (include "gate.issuer" .) "chart" }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "gate.tlsSecret" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "gate.selector" . | nindent 4 }}
+type: kubernetes.io/tls
+data: {{ include "gate.certificate" . }}
+{{- else if eq (include "gate.issuer" .) "cert-manager" }}
 {{- $authority := printf "%s-ca" .Release.Name }}
 {{- if not .Values.tls.issuerRef }}
 apiVersion: cert-manager.io/v1

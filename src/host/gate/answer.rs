@@ -1,11 +1,15 @@
 //! Words an outcome as an admission response, within the sizes that the API server and its clients keep.
 
 use kube::core::admission::AdmissionResponse;
+use serde_json::Value;
 
-use super::judge::PendingRelease;
+use super::deletion::ClaimVerdict;
+use super::judge::JudgedRelease;
+use crate::model::consent;
 use crate::model::outcome::{Action, Outcome};
 use crate::model::redact::printable;
 use crate::model::status::{Concern, PASSED, REFUSED};
+use crate::model::words::first_few;
 use crate::report::{self, Setting};
 
 /// The refusal ends up in a HelmRelease's status and in events.
@@ -14,17 +18,18 @@ const MAX_MESSAGE_BYTES: usize = 4000;
 const MAX_WARNING_CHARS: usize = 256;
 const MAX_WARNINGS: usize = 15;
 
-const WAY_OUT: &str = "The gate changes nothing: give those flags to `helm holdfast` or `holdfast flux`. It takes \
-                       consent and skips from its own policy alone.";
+const WAY_OUT: &str = "The gate changes nothing: give those flags to `helm holdfast` or `holdfast flux`. Under \
+                       Flux, consent takes the kubectl command too. Skips come from the gate's own policy alone.";
+const ONLY_WARNS: &str = "the gate only warns";
 
 /// What became of a review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum GateDecision {
-    /// It is no upgrade and no rollback.
+    /// It is no upgrade, no rollback and no deletion of a claim.
     Ignored,
     Passed,
     Refused,
-    /// It would be refused, but for `--warn-only`.
+    /// It would be refused, but for `--warn-only` or the failure that it takes back.
     Warned,
     /// It passes although some of it, or all, could not be judged.
     Unchecked,
@@ -38,49 +43,96 @@ impl GateDecision {
     }
 }
 
-/// `response` allows the request so far.
-pub(super) fn of(
-    mut response: AdmissionResponse,
-    pending: &PendingRelease,
-    judged: Result<Outcome, String>,
-    warn_only: bool,
-) -> (GateDecision, AdmissionResponse) {
-    let verb = if pending.is_rollback { "rollback" } else { "upgrade" };
-    let what = format!("the {verb} of release {}/{}", pending.release.namespace, pending.release.name);
-    let (decision, lines) = match judged {
-        Err(why) => (GateDecision::Unchecked, vec![format!("{what} passes unchecked: {why}")]),
-        Ok(outcome) if outcome.exit_code() != REFUSED => doubts(&what, &outcome),
-        Ok(outcome) if warn_only => {
-            let opening = format!("{what} would be refused, but the gate only warns.");
-            (
-                GateDecision::Warned,
-                [opening].into_iter().chain(blocks(&outcome).concat().lines().map(Into::into)).collect(),
-            )
-        }
-        Ok(outcome) => {
-            response = response.deny(refusal(&what, &outcome));
-            response.result.code = http::StatusCode::FORBIDDEN.as_u16();
-            return (GateDecision::Refused, response);
-        }
-    };
-    let warning =
-        |line: String| format!("holdfast: {}", printable(line.trim())).chars().take(MAX_WARNING_CHARS).collect();
-    let warnings = Vec::from_iter(lines.into_iter().filter(|line| !line.is_empty()).take(MAX_WARNINGS).map(warning));
-    response.warnings = (!warnings.is_empty()).then_some(warnings);
-    (decision, response)
+pub(super) struct Answer {
+    pub(super) decision: GateDecision,
+    /// One line for the log.
+    pub(super) reason: String,
+    /// The message of a refusal, or else a warning on each line.
+    text: String,
 }
 
-/// What a passing upgrade was not checked for. The gate fails open, so that includes what it failed to look at.
-fn doubts(what: &str, outcome: &Outcome) -> (GateDecision, Vec<String>) {
-    let unchecked = outcome.objects.iter().filter(|object| object.is_unchecked()).map(|object| {
-        let why = object.findings.first().map(|finding| finding.reason.as_str());
-        format!("{} could not be checked. {}", object.id, why.unwrap_or_default())
-    });
-    let lines = Vec::from_iter(unchecked.chain(outcome.concerns.iter().map(|(_, note)| note.clone())));
-    if lines.is_empty() && outcome.exit_code() == PASSED {
-        return (GateDecision::Passed, lines);
+impl Answer {
+    pub(super) fn unchecked(what: &str, why: String) -> Self {
+        Self { decision: GateDecision::Unchecked, text: format!("{what} passes unchecked: {why}"), reason: why }
     }
-    (GateDecision::Unchecked, [format!("{what} passes partly unchecked.")].into_iter().chain(lines).collect())
+
+    fn passed(reason: &str) -> Self {
+        Self { decision: GateDecision::Passed, reason: reason.to_owned(), text: String::new() }
+    }
+
+    pub(super) fn to_release(what: &str, judged: &JudgedRelease, warn_only: bool) -> Self {
+        let outcome = &judged.outcome;
+        if outcome.exit_code() != REFUSED {
+            return Self::with_doubts(what, outcome);
+        }
+        let reason = reasons(outcome);
+        let but = match (judged.undoes_failure, warn_only) {
+            (true, _) => "it takes back a revision that has failed",
+            (false, true) => ONLY_WARNS,
+            (false, false) => return Self { decision: GateDecision::Refused, reason, text: refusal(what, outcome) },
+        };
+        let text = format!("{what} would be refused, but {but}.\n{}", blocks(outcome).concat());
+        Self { decision: GateDecision::Warned, reason, text }
+    }
+
+    pub(super) fn to_deletion(what: &str, claim: &Value, verdict: ClaimVerdict, warn_only: bool) -> Self {
+        let reason = match verdict {
+            ClaimVerdict::Passes(why) => return Self::passed(why),
+            ClaimVerdict::Erases(loss) => loss,
+        };
+        if warn_only {
+            let text = format!("{what} would be refused, but {ONLY_WARNS}.\n{reason}");
+            return Self { decision: GateDecision::Warned, reason, text };
+        }
+        let text =
+            format!("holdfast stopped {what}. {reason} To delete it with its data:  {}", consent::command(claim));
+        Self { decision: GateDecision::Refused, reason, text }
+    }
+
+    /// What a passing upgrade was not checked for. The gate fails open, so that includes what it failed to look at.
+    fn with_doubts(what: &str, outcome: &Outcome) -> Self {
+        let unchecked = outcome.objects.iter().filter(|object| object.is_unchecked()).map(|object| {
+            let why = object.findings.first().map(|finding| finding.reason.as_str());
+            format!("{} could not be checked. {}", object.id, why.unwrap_or_default())
+        });
+        let mut lines = Vec::from_iter(unchecked.chain(outcome.concerns.iter().map(|(_, note)| note.clone())));
+        if lines.is_empty() && outcome.exit_code() == PASSED {
+            return Self::passed("nothing stands in its way");
+        }
+        for removed in &outcome.removed {
+            lines.extend(removed.warnings.first().map(|warning| format!("{} goes. {warning}", removed.id)));
+        }
+        let reason = lines.first().cloned().unwrap_or_default();
+        let text = format!("{what} passes partly unchecked.\n{}", lines.join("\n"));
+        Self { decision: GateDecision::Unchecked, reason, text }
+    }
+
+    /// `response` allows the request so far.
+    pub(super) fn into_response(self, mut response: AdmissionResponse) -> AdmissionResponse {
+        if self.decision == GateDecision::Refused {
+            response = response.deny(self.text);
+            response.result.code = http::StatusCode::FORBIDDEN.as_u16();
+            return response;
+        }
+        let warning =
+            |line: &str| format!("holdfast: {}", printable(line.trim())).chars().take(MAX_WARNING_CHARS).collect();
+        let lines = self.text.lines().filter(|line| !line.is_empty());
+        let warnings = Vec::from_iter(lines.take(MAX_WARNINGS).map(warning));
+        response.warnings = (!warnings.is_empty()).then_some(warnings);
+        response
+    }
+}
+
+/// Each object that stops the upgrade, with the field or the delete that does. It holds no value.
+fn reasons(outcome: &Outcome) -> String {
+    let conflicts = outcome.with_action(Action::Abort).map(|object| {
+        let fields = Vec::from_iter(object.findings.iter().map(|finding| finding.path.to_string()));
+        format!("{} is refused at {}", object.id, fields.join(", "))
+    });
+    let removed = outcome.removed.iter().filter(|removed| removed.action == Action::Abort);
+    let losses = removed.map(|removed| format!("{} would be deleted with data", removed.id));
+    let refusals = outcome.concerns.iter().filter(|(concern, _)| *concern == Concern::Refusal);
+    first_few(conflicts.chain(losses).chain(refusals.map(|(_, note)| note.clone())))
 }
 
 /// Each note that stops the upgrade, and the diagnostic of each object that does.
@@ -119,19 +171,15 @@ fn refusal(what: &str, outcome: &Outcome) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn answer(concern: Concern, warn_only: bool) -> (GateDecision, AdmissionResponse) {
-        let labels = json!({"owner": "helm", "name": "app", "status": "pending-upgrade"});
-        let record = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": labels}});
-        let pending = PendingRelease::of(record, "shop").expect("it is the record of an upgrade");
         let mut outcome = Outcome::default();
         outcome.raise(concern, "A move is unfinished.");
         let mut response = AdmissionResponse::invalid("");
         response.allowed = true;
-        of(response, &pending, Ok(outcome), warn_only)
+        let answer = Answer::to_release("the upgrade", &JudgedRelease { outcome, undoes_failure: false }, warn_only);
+        (answer.decision, answer.into_response(response))
     }
 
     #[test]

@@ -33,7 +33,7 @@ pub(crate) struct GateFlags {
     /// Take reviews only at /validate/TOKEN, with the secret token that this file holds
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// Let every upgrade pass, and give a refusal as a warning
+    /// Let every upgrade and deletion pass, and give a refusal as a warning
     #[arg(long)]
     warn_only: bool,
 }

@@ -2,21 +2,24 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::Value;
 
 use super::anonymous::Anonymous;
+use super::record::{self, PendingRelease};
 use crate::check::check_with;
 use crate::cluster::{Cluster, Record, Requester};
 use crate::host::helm::request as helm_request;
 use crate::live::Live;
 use crate::live::server::Server;
 use crate::manifest::{Manifest, Stream};
-use crate::model::helm::{self, ReleaseId};
+use crate::model::consent;
 use crate::model::lookup::{Query, Reader};
-use crate::model::object::{ObjectId, items, text};
-use crate::model::outcome::Outcome;
-use crate::policy::{Applier, Probe};
+use crate::model::object::ObjectId;
+use crate::model::outcome::{Action, Outcome, Removed};
+use crate::model::remedy::{Goal, Means, Remedy};
+use crate::policy::{Applier, Probe, flag_value};
 use crate::run::{ApplierTraits, Request, Target};
 
 /// The most that a record may unpack to. It holds the chart's files too.
@@ -36,58 +39,27 @@ pub(crate) struct Gate {
     pub(crate) timeout: Duration,
 }
 
-/// A release record that announces an upgrade or a rollback.
-pub(super) struct PendingRelease {
-    pub(super) release: ReleaseId,
-    pub(super) is_rollback: bool,
-    kind: &'static str,
-    stored: Value,
-}
-
-impl PendingRelease {
-    /// None for any other object, and for the record of a first install.
-    pub(super) fn of(stored: Value, namespace: &str) -> Option<Self> {
-        let id = ObjectId::of(&stored);
-        let kind = ["Secret", "ConfigMap"].into_iter().find(|kind| id.is("", kind))?;
-        let label = |key: &str| stored["metadata"]["labels"][key].as_str();
-        let is_rollback = match (label("owner")?, label("status")?) {
-            ("helm", "pending-upgrade") => false,
-            ("helm", "pending-rollback") => true,
-            _ => return None,
-        };
-        let release = ReleaseId { namespace: namespace.to_owned(), name: label("name")?.to_owned() };
-        Some(Self { release, is_rollback, kind, stored })
-    }
-
-    /// The record of the revision before this one.
-    fn predecessor(&self) -> Option<ObjectId> {
-        let revision = text(&self.stored, "/metadata/labels/version").parse::<u32>().ok()?.checked_sub(1)?;
-        Some(ObjectId::new(
-            "",
-            self.kind,
-            Some(&self.release.namespace),
-            &helm::record_name(&self.release.name, revision),
-        ))
-    }
-
-    /// A program that embeds Helm applies under its own name, which the server has noted on the record. Helm's own
-    /// and Flux's are told from the live objects.
-    fn field_manager(&self) -> Option<String> {
-        let manager = text(items(&self.stored, "/metadata/managedFields").first()?, "/manager");
-        let is_known = ["helm", "kubectl"].iter().any(|known| manager.to_lowercase().starts_with(known));
-        (!is_known).then(|| manager.to_owned())
-    }
+/// What the gate has found out about an upgrade or a rollback.
+pub(super) struct JudgedRelease {
+    pub(super) outcome: Outcome,
+    /// Whether it takes back a revision that has failed. To refuse it would leave that revision live.
+    pub(super) undoes_failure: bool,
 }
 
 impl Gate {
     /// The error says why the upgrade cannot be judged.
-    pub(super) fn judge(&self, pending: &PendingRelease, user: UserInfo, timeout: Duration) -> Result<Outcome, String> {
+    pub(super) fn judge(
+        &self,
+        pending: &PendingRelease,
+        user: UserInfo,
+        timeout: Duration,
+    ) -> Result<JudgedRelease, String> {
         let record = Record::unpack(&pending.stored, MAX_RECORD_BYTES)?;
         let manifests = manifests(&record)?;
         let mut run = self.request_for(pending, &record);
         drop(record);
         let cluster = self.cluster.on_behalf_of(Requester::new(user, pending.kind, MAX_RECORD_BYTES), timeout);
-        let mut live = Live::default();
+        let (mut live, mut undoes_failure) = (Live::default(), false);
         // An upgrade starts from the deployed revision, but a rollback from the last, and removes what that added.
         if let Some(last) = pending.predecessor()
             && pending.is_rollback
@@ -95,15 +67,31 @@ impl Gate {
             cluster.look_up(&[Query::Release(pending.release.clone())], &mut live).map_err(|why| why.to_string())?;
             if let Some(stored) = cluster.get("v1", &last).map_err(|why| why.to_string())?.present() {
                 Record::unpack(&stored, MAX_RECORD_BYTES)?.add_manifests(&pending.release, &mut live);
+                undoes_failure = record::has_failed(&stored);
             }
         }
-        if self.knows_caller {
-            return check_with(&manifests, &mut live, &run, Some(&cluster)).map_err(|why| why.to_string());
-        }
         let anonymous = Anonymous::new(&cluster);
-        anonymous.clear(&mut live);
-        run.policy.probe = Some(Probe::None);
-        check_with(&manifests, &mut live, &run, Some(&anonymous)).map_err(|why| why.to_string())
+        if !self.knows_caller {
+            anonymous.clear(&mut live);
+            run.policy.probe = Some(Probe::None);
+        }
+        let server: &dyn Server = if self.knows_caller { &cluster } else { &anonymous };
+        let mut check =
+            |run: &Request| check_with(&manifests, &mut live, run, Some(server)).map_err(|why| why.to_string());
+        let mut outcome = check(&run)?;
+        let objects = Vec::from_iter(outcome.removed.iter().filter_map(|removed| awaiting_consent(removed, &cluster)));
+        let given = Vec::from_iter(objects.iter().filter(|object| consent::is_given(object, Timestamp::now())));
+        if !given.is_empty() {
+            run.policy.consent.extend(given.iter().flat_map(|object| flag_value(&ObjectId::of(object)).parse()));
+            outcome = check(&run)?;
+        }
+        for removed in outcome.removed.iter_mut().filter(|removed| removed.action == Action::Abort) {
+            let object = objects.iter().find(|object| ObjectId::of(object) == removed.id);
+            removed
+                .remedies
+                .extend(object.map(|object| Remedy::new(Goal::Delete, Means::Run(consent::command(object)))));
+        }
+        Ok(JudgedRelease { outcome, undoes_failure })
     }
 
     /// The record does not tell Helm's flags, so those that let an upgrade pass are taken to be given.
@@ -112,6 +100,7 @@ impl Gate {
         let mut request = helm_request::of_any_helm(self.request.without_remedies(), method);
         request.policy.probe.get_or_insert(Probe::Suspects);
         request.purpose.is_vetted = true;
+        request.purpose.needs_sign_of_data = true;
         let namespace = if record.namespace.is_empty() { &pending.release.namespace } else { &record.namespace };
         // Those who read the answer do not have the gate's kubeconfig.
         request.target =
@@ -126,6 +115,14 @@ impl Gate {
         };
         request
     }
+}
+
+/// The live object, if nothing but consent is lacking for its delete.
+fn awaiting_consent(removed: &Removed, cluster: &Cluster) -> Option<Value> {
+    if !removed.remedies.iter().any(|remedy| matches!(remedy.means, Means::Consent(_))) {
+        return None;
+    }
+    cluster.get(&removed.api_version, &removed.id).ok()?.present()
 }
 
 fn manifests(record: &Record) -> Result<Vec<Manifest>, String> {

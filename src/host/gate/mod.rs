@@ -1,10 +1,13 @@
-//! The admission webhook that judges a Helm upgrade when its release record is created, before its first write.
+//! The admission webhook that judges a Helm upgrade before its first write, and the deletion of a claim.
 
 mod anonymous;
 mod answer;
+mod deletion;
 mod flags;
 mod judge;
 mod metrics;
+mod record;
+mod review;
 mod server;
 mod tls;
 mod token;

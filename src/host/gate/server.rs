@@ -16,23 +16,24 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use kube::core::DynamicObject;
-use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde::Deserialize;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
-use super::answer::{self, GateDecision};
-use super::judge::{Gate, PendingRelease};
+use super::answer::{Answer, GateDecision};
+use super::judge::Gate;
 use super::metrics::{self, Metrics};
+use super::review::Subject;
 use super::tls::{Tls, TlsFiles};
 use super::token::TokenFile;
 
 /// The API server takes 3 MiB for a request, and a review can hold an object twice.
 const MAX_REQUEST_BYTES: usize = 7 << 20;
 const MAX_CONNECTIONS: usize = 512;
-/// Upgrades that are judged at once. Others wait, as long as their time lasts.
+/// Requests that are judged at once. Others wait, as long as their time lasts.
 const MAX_JUDGED: usize = 20;
 /// For a handshake, for a request's body, and for the reviews under way when the gate is told to stop.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -194,25 +195,21 @@ async fn review(
     deadline: Instant,
 ) -> (GateDecision, AdmissionResponse) {
     let response = AdmissionResponse::from(&request);
-    let created = if request.operation == Operation::Create { request.object } else { None };
-    let namespace = request.namespace.unwrap_or_default();
-    let Some(pending) = created.and_then(|object| PendingRelease::of(serde_json::to_value(object).ok()?, &namespace))
-    else {
-        return (GateDecision::Ignored, response);
-    };
-    let pending = Arc::new(pending);
+    let user = request.user_info.clone();
+    let asker = user.username.clone().unwrap_or_default();
+    let Some(subject) = Subject::of(request) else { return (GateDecision::Ignored, response) };
+    let what = subject.title();
     let work = async {
         let permit = shared.judged.clone().acquire_owned().await;
-        let (shared, pending) = (shared.clone(), pending.clone());
+        let shared = shared.clone();
         let judge = move || {
             let _held = permit;
-            shared.gate.judge(&pending, request.user_info, deadline.saturating_duration_since(Instant::now()))
+            subject.answer(&shared.gate, user, deadline.saturating_duration_since(Instant::now()))
         };
         tokio::task::spawn_blocking(judge).await.unwrap_or_else(|_| Err("holdfast failed; please report it".to_owned()))
     };
     let judged = timeout_at(deadline, work).await.unwrap_or_else(|_| Err("it timed out".to_owned()));
-    let why = judged.as_ref().err().map(|why| format!(": {why}")).unwrap_or_default();
-    let (decision, response) = answer::of(response, &pending, judged, shared.gate.warn_only);
-    (shared.log)(&format!("release {}/{}: {}{why}", pending.release.namespace, pending.release.name, decision.word()));
-    (decision, response)
+    let answer = judged.unwrap_or_else(|why| Answer::unchecked(&what, why));
+    (shared.log)(&format!("{what}, by {asker}: {}: {}", answer.decision.word(), answer.reason));
+    (answer.decision, answer.into_response(response))
 }

@@ -7,12 +7,13 @@ use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::again::HelmCommand;
 use super::command_line::{HelmVerb, Invocation};
 use super::render::{self, PostRendered, render};
 use super::wrapper::HelmCall;
-use super::{FlagReader, helm_program, hooks};
+use super::{FlagReader, consent, helm_program, hooks};
 use crate::console;
 use crate::input;
 use crate::policy::Applier;
@@ -89,6 +90,8 @@ pub(super) struct RendererAnswer {
     pub(super) diagnostics: String,
     /// What Helm rendered, if it was to be captured.
     pub(super) rendered: Option<String>,
+    /// The live objects on which consent now stands.
+    pub(super) consented: Vec<Value>,
 }
 
 /// Runs as the post-renderer of `helm holdfast`.
@@ -98,7 +101,7 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool, reader: FlagReader) -> Re
     if handoff.job == Job::Discard {
         return input::stdin().map(|_| 0);
     }
-    let mut rendered = None;
+    let (mut rendered, mut consented) = (None, Vec::new());
     let PostRendered { status, manifests, diagnostics } = PostRendered::catching(handoff.colour, || {
         let text = through_chained(&handoff.chained, input::stdin()?)?;
         let hooks = handoff.hooks.as_deref().map_or_else(|| Ok(String::new()), hooks::receive);
@@ -117,9 +120,11 @@ pub(super) fn receive(handed: &OsStr, is_plugin: bool, reader: FlagReader) -> Re
         let helm = if is_plugin { Applier::Helm4 } else { Applier::Helm3 };
         let mut session = render::open(&given, helm, Some(&handoff.invocation), Some(again.into_renderer()))?;
         session.style.colour = handoff.colour;
-        render(session, Some(&handoff.invocation), &text, hooks.map(Some))
+        render(session, Some(&handoff.invocation), &text, hooks.map(Some), |session, outcome| {
+            consented = consent::give(session, outcome)
+        })
     });
-    std::fs::write(&handoff.answer, serde_json::to_vec(&RendererAnswer { status, diagnostics, rendered })?)
+    std::fs::write(&handoff.answer, serde_json::to_vec(&RendererAnswer { status, diagnostics, rendered, consented })?)
         .context("cannot answer `helm holdfast`")?;
     console::print(&manifests.unwrap_or_default())?;
     Ok(status)

@@ -3,6 +3,7 @@
 mod again;
 mod around;
 mod command_line;
+mod consent;
 mod crds;
 mod handoff;
 mod history;

@@ -38,7 +38,7 @@ pub(super) fn run(arguments: &[OsString], parent: Option<Parent>, is_plugin: boo
         let mut session = render::open(&given, helm, invocation, again.map(HelmCommand::into_renderer))?;
         session.style.colour = false;
         session.style.rerun = Rerun::PostRenderer;
-        render(session, invocation, &text, hooks)
+        render(session, invocation, &text, hooks, |_, _| {})
     });
     let PostRendered { status, manifests, diagnostics } = rendered;
     let helm4_reads_stdout = is_plugin || (helm == Applier::Helm4 && parent.as_ref().is_some_and(|p| p.is_direct));

@@ -10,7 +10,7 @@ use crate::console::{self, verbose};
 use crate::host::pipe::filter;
 use crate::input;
 use crate::manifest::Stream;
-use crate::model::outcome::Action;
+use crate::model::outcome::{Action, Outcome};
 use crate::model::status::{Concern, FAILED};
 use crate::policy::Applier;
 use crate::run::{GivenFlags, Renderer};
@@ -62,11 +62,13 @@ pub(super) fn open(
 
 /// Filters what Helm rendered, with the hooks that it does not show. Those, or `invocation`, are None if they are
 /// not known. What kept the hooks from being listed may be a fault that the judgement can name, so that goes on.
+/// `before_helm_writes` gets a run that has passed and is no dry run.
 pub(super) fn render(
     mut session: Session,
     invocation: Option<&Invocation>,
     text: &str,
     hooks: Result<Option<String>>,
+    before_helm_writes: impl FnOnce(&Session, &Outcome),
 ) -> Result<PostRendered> {
     let writes = invocation.is_none_or(|invocation| invocation.writes);
     session.style.recreate_command = if writes { String::new() } else { RECREATE_COMMAND.to_owned() };
@@ -95,6 +97,9 @@ pub(super) fn render(
     }
     session.write_outcome(&outcome)?;
     let status = outcome.exit_code();
+    if writes && status == 0 {
+        before_helm_writes(&session, &outcome);
+    }
     let manifests = (status == 0).then(|| stream.write(&outcome.edits()));
     Ok(PostRendered { status, manifests, diagnostics: session.diagnostics(&outcome) })
 }

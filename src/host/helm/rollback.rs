@@ -8,7 +8,7 @@ use super::around::{CLEANS_UP, Helm, refused_flags, run_to_its_end};
 use super::command_line::CommandLine;
 use super::history::{helm, history, hooks, manifests, was_server_side};
 use super::wrapper::{HelmCall, helm_version};
-use super::{HelmFlags, parent, pending, request};
+use super::{HelmFlags, consent, parent, pending, request};
 use crate::kinds::claim;
 use crate::manifest::Manifest;
 use crate::model::helm::{Revision, adopts_in_rollback};
@@ -81,11 +81,14 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
     {
         return Ok(ends_with(why, REFUSED));
     }
+    let session = recreation.session().fork();
     let roll_back = |removed: &[&str]| {
         let mut command = helm(&line.edit(&run.words, &[], removed));
         command.args(given.is_none().then(|| revision.to_string()));
-        let ended = run_to_its_end(command)?;
-        Ok(ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED))
+        consent::around(&session, &outcome, &run.invocation, || {
+            let ended = run_to_its_end(command)?;
+            Ok(ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED))
+        })
     };
     if plan.is_empty() || !writes {
         return roll_back(&[]);

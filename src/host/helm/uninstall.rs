@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::command_line::{CommandLine, Invocation};
 use super::history::{helm, history, hooks, manifests};
 use super::wrapper::{HelmCall, helm_version};
-use super::{HelmFlags, request};
+use super::{HelmFlags, consent, request};
 use crate::console;
 use crate::live::Release;
 use crate::model::helm::ReleaseId;
@@ -37,8 +37,10 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
         console::say("Nothing was uninstalled.");
         return Ok(outcome.exit_code());
     }
-    let ended = helm(&run.words).status().context("cannot run helm")?;
-    Ok(ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED))
+    consent::around(&session, &outcome, &run.invocation, || {
+        let ended = helm(&run.words).status().context("cannot run helm")?;
+        Ok(ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED))
+    })
 }
 
 /// An uninstall is an upgrade to no manifests. It starts from the last revision, whatever became of that.

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Gate, TOKEN, certificate, template};
 use crate::helm::Release;
-use crate::support::verdicts::{deployment, named_claim};
+use crate::support::verdicts::{definition, deployment, named_claim, store};
 use crate::support::{ControlPlane, Helm, Sandbox, Spec, eventually, root, tools};
 
 const ACCOUNT: &str = "system:serviceaccount:holdfast:gate";
@@ -74,6 +74,19 @@ fn in_a_pod_with_the_charts_account_and_arguments_it_stops_an_upgrade_and_can_wr
     release.bare("upgrade app ./new").exits(1).stderr_has("2 of 2 objects would be refused").never_shows("right");
     release.bare("upgrade app ./old").ok();
     assert_eq!([gate.count("refused"), gate.count("passed")], [1, 1]);
+
+    // The chart's account may read no custom kind.
+    let group = "unread.gate.test";
+    plane.apply("shop", &definition(group, ""));
+    plane.kubectl("wait crd --all --for condition=established").ok();
+    sandbox.chart("store", &(chart("app: old", "slow") + &store(group, "", "")));
+    release.bare("upgrade app ./store").ok();
+    release.bare("upgrade app ./old").ok().stderr_has("shop/first goes").stderr_has("rbac.extraResources");
+    release.bare("upgrade app ./store").ok();
+    let uid = release.get("store/first")["metadata"]["uid"].take();
+    let owner = format!("owned, ownerReferences: [{{apiVersion: {group}/v1, kind: Store, name: first, uid: {uid}}}]");
+    plane.apply("shop", &named_claim(&owner, "slow", "1Gi"));
+    release.bare("upgrade app ./old").exits(1).stderr_has("It owns").stderr_has("owned");
 }
 
 #[test]
@@ -81,7 +94,7 @@ fn the_token_is_random_or_the_one_given_and_the_same_in_the_webhook_and_the_secr
     let sandbox = Sandbox::offline();
     let token = |words: &str| {
         let objects = parse(&template(&sandbox, words).ok().stdout).unwrap();
-        let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+        let of_kind = |kind: &str| objects.iter().find(|own| own["kind"] == kind && own["type"].is_null()).unwrap();
         let path = of_kind("ValidatingWebhookConfiguration")["webhooks"][0]["clientConfig"]["service"]["path"].as_str();
         let token = path.unwrap().strip_prefix("/validate/").unwrap().to_owned();
         assert_eq!(of_kind("Secret")["data"]["token"], BASE64_STANDARD.encode(&token));
@@ -93,14 +106,25 @@ fn the_token_is_random_or_the_one_given_and_the_same_in_the_webhook_and_the_secr
 }
 
 #[test]
-fn the_certificate_is_cert_managers_or_the_one_given() {
+fn the_certificate_is_cert_managers_the_charts_or_the_one_given() {
     let sandbox = Sandbox::offline();
     let objects = |words: &str| parse(&template(&sandbox, words).ok().stdout).unwrap();
     let of_kind =
         |words: &str, kind: &str| Vec::from_iter(objects(words).into_iter().filter(|own| own["kind"] == kind));
     let hook = "ValidatingWebhookConfiguration";
-    assert_eq!(of_kind("", hook)[0]["metadata"]["annotations"]["cert-manager.io/inject-ca-from"], "holdfast/gate");
-    let serving = of_kind("", "Certificate").pop().unwrap();
+    let own = objects("");
+    let secret = own.iter().find(|object| object["type"] == "kubernetes.io/tls").unwrap();
+    let webhooks = own.iter().find(|object| object["kind"] == hook).unwrap()["webhooks"].as_array().unwrap();
+    assert!(webhooks.iter().all(|webhook| webhook["clientConfig"]["caBundle"] == secret["data"]["ca.crt"]));
+    assert!(own.iter().all(|object| object["apiVersion"] != "cert-manager.io/v1"));
+    for name in ["ca.crt", "tls.crt"] {
+        sandbox.write(name, BASE64_STANDARD.decode(secret["data"][name].as_str().unwrap()).unwrap());
+    }
+    sandbox.run("openssl").words("verify -CAfile ca.crt -verify_hostname gate.holdfast.svc tls.crt").ok();
+
+    let served = "--api-versions cert-manager.io/v1";
+    assert_eq!(of_kind(served, hook)[0]["metadata"]["annotations"]["cert-manager.io/inject-ca-from"], "holdfast/gate");
+    let serving = of_kind(served, "Certificate").pop().unwrap();
     assert_eq!(
         serving["spec"],
         json!({"secretName": "gate-tls", "dnsNames": ["gate.holdfast.svc"], "issuerRef": {"kind": "Issuer", "name": "gate-ca"}})

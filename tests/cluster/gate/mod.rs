@@ -1,6 +1,7 @@
 //! `holdfast gate`, called by a real API server for real Helm.
 
 mod chart;
+mod deletions;
 mod server;
 mod upgrades;
 
@@ -70,10 +71,11 @@ impl Gate {
         let mut configuration =
             holdfast::manifest::parse(&template(&self.sandbox, words).ok().stdout).unwrap().remove(0);
         configuration["metadata"]["name"] = namespace.into();
-        let webhook = &mut configuration["webhooks"][0];
-        webhook["namespaceSelector"]["matchLabels"] = json!({"kubernetes.io/metadata.name": namespace});
-        webhook["clientConfig"] =
-            json!({"url": format!("{}{}", self.url, self.path), "caBundle": webhook["clientConfig"]["caBundle"]});
+        for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+            webhook["namespaceSelector"]["matchLabels"] = json!({"kubernetes.io/metadata.name": namespace});
+            webhook["clientConfig"] =
+                json!({"url": format!("{}{}", self.url, self.path), "caBundle": webhook["clientConfig"]["caBundle"]});
+        }
         plane.create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", &configuration);
         let probe = json!({"metadata": {"name": "probe", "labels": {"owner": "helm", "status": "pending-upgrade"}}})
             .to_string();
