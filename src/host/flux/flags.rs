@@ -27,7 +27,7 @@ pub(crate) struct FluxFlags {
     /// The cluster's folder in the repository, such as clusters/prod
     #[arg(long, value_name = "DIR", requires = "repo")]
     pub(super) path: Option<PathBuf>,
-    /// Judge only what differs from this commit; without --live, --context or --kubeconfig, compare with it alone
+    /// Judge only what differs from the merge base with this commit; without --live, --context or --kubeconfig, compare with it alone
     #[arg(long, value_name = "REF", requires = "repo")]
     pub(super) base: Option<String>,
     /// Only this HelmRelease; with --repo, Kustomization/NAMESPACE/NAME names a Kustomization

@@ -79,7 +79,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
     let base = flags
         .base
         .as_ref()
-        .map(|commit| Tree::at(top, commit).with_context(|| format!("--base {commit}")))
+        .map(|commit| Tree::before_change(top, commit).with_context(|| format!("--base {commit}")))
         .transpose()?;
     let base = base.filter(|tree| tree.locate(&folder).is_dir());
     let base = base

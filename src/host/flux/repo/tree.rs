@@ -62,7 +62,7 @@ impl Tree {
     }
 
     /// The files of a commit, below the folder `within` of its repository.
-    pub(super) fn at(within: &Path, commit: &str) -> Result<Self> {
+    fn at(within: &Path, commit: &str) -> Result<Self> {
         let folder = private_folder()?;
         let (archive, files) = (folder.path().join("files.tar"), folder.path().join("files"));
         git(Command::new("git")
@@ -74,6 +74,19 @@ impl Tree {
         std::fs::create_dir(&files)?;
         tar::Archive::new(std::fs::File::open(archive)?).unpack(&files)?;
         Self::copy(&files)
+    }
+
+    /// The files that a change starts from: those of the merge base, so that what `base` has gained since does not
+    /// look like its removal.
+    pub(super) fn before_change(within: &Path, base: &str) -> Result<Self> {
+        let ask = |words: &[&str]| {
+            git(Command::new("git").arg("-C").arg(within).args(words)).ok().map(|said| said.trim().to_owned())
+        };
+        // A shallow clone may have none.
+        let fork = ask(&["merge-base", "--end-of-options", base, "HEAD"]);
+        // An earlier commit with no change of its own can only mean a way back from `base`.
+        let goes_back = fork == ask(&["rev-parse", "HEAD"]) && ask(&["status", "--porcelain"]).as_deref() == Some("");
+        Self::at(within, fork.as_deref().filter(|_| !goes_back).unwrap_or(base))
     }
 
     /// A branch, a tag or a commit of another repository, with git's own credentials.

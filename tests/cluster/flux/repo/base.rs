@@ -42,6 +42,22 @@ fn only_what_a_change_touches_is_judged() {
 }
 
 #[test]
+fn a_branch_is_compared_with_the_merge_base_and_an_earlier_commit_with_the_base_itself() {
+    let repo = Repo::offline("");
+    repo.commit();
+    repo.git("branch change");
+    repo.base(&(release("shop", "") + &claim("later", "slow")));
+    repo.commit();
+    repo.git("checkout --quiet change");
+    assert_eq!(stopped(&repo.report("--base main", 1)), ["later"]);
+
+    repo.put("charts/shop/values.yaml", "class: slow\nunused: true\n");
+    assert_eq!(judged(&repo.report("--base main", 0)), ["shop"]);
+    repo.commit();
+    assert_eq!(judged(&repo.report("--base main", 0)), ["shop"]);
+}
+
+#[test]
 fn a_pin_outlasts_later_changes_and_is_missed_when_it_goes() {
     let repo = Repo::offline("");
     let base = |class: &str, more: &str| {
