@@ -73,7 +73,7 @@ pub(super) fn await_evictable(api: &Api, data_move: &DataMove) -> Result<()> {
 fn passing_refusal(api: &Api, pod: &Value, reply: Reply) -> Result<Option<String>> {
     match reply {
         Ok(_) => Ok(None),
-        Err(status) if [404, 409, 429].contains(&status.code) => Ok(Some(api.refusal(pod, &status))),
+        Err(status) if status.delays_eviction() => Ok(Some(api.refusal(pod, &status))),
         Err(status) => bail!("cannot evict {}: {}", ObjectId::of(pod), api.refusal(pod, &status)),
     }
 }

@@ -76,6 +76,12 @@ pub(crate) struct QuotaExcess {
 }
 
 impl Status {
+    /// Whether a later eviction may pass: the pod has gone or changed, or its budget has no room just now.
+    #[cfg(feature = "cli")]
+    pub(crate) fn delays_eviction(&self) -> bool {
+        [404, 409, 429].contains(&self.code)
+    }
+
     /// The refusal of a user who lacks the verb, as the server words it.
     pub(crate) fn unauthorized() -> Self {
         Self { code: 403, message: r#"User "requester" cannot write it"#.to_owned(), ..Self::default() }

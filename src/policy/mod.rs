@@ -185,6 +185,12 @@ impl fmt::Display for Consent {
 }
 
 impl Consent {
+    /// Names this very object.
+    #[cfg(feature = "cli")]
+    pub(crate) fn of(id: &ObjectId) -> Self {
+        Self { kind: id.kind.clone().into(), namespace: id.namespace.clone(), name: id.name.clone() }
+    }
+
     /// Whether it names this very object. With no namespace it means `home`, the run's.
     pub(crate) fn names(&self, id: &ObjectId, home: Option<&str>) -> bool {
         self.covers(id) && (self.namespace.is_some() || is_at_home(id, home))

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::judge::Gate;
 use super::record::{self, PendingRelease};
 use crate::cluster::Cluster;
-use crate::kinds::writers::COPY_LABEL;
+use crate::kinds::writers::is_part_of_copy;
 use crate::kinds::{claim, pod, stateful_set, volume};
 use crate::model::consent;
 use crate::model::helm;
@@ -17,10 +17,11 @@ use crate::model::object::{
     LAST_APPLIED, ObjectId, annotation, is_terminating, items, name, namespace, owner_references, text,
 };
 use crate::model::pruner::Pruner;
+use crate::plan::MANAGER;
 
 /// Those that create claims and leave no other mark: the StatefulSet controller, holdfast in its place after a move,
 /// and Terraform's provider.
-const MAKERS: [&str; 3] = ["kube-controller-manager", "holdfast", "HashiCorp"];
+const MAKERS: [&str; 3] = ["kube-controller-manager", MANAGER, "HashiCorp"];
 /// helm-controller stamps it. Its records are in that namespace by default, whichever the release's is.
 const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 
@@ -84,7 +85,7 @@ fn is_of_applier_or_set(claim: &Value) -> bool {
         return true;
     }
     let is_scratch = owners.iter().any(|owner| owner["kind"] == pod::KIND || owner["kind"] == "Job");
-    if is_scratch || claim["metadata"]["labels"].get(COPY_LABEL).is_some() {
+    if is_scratch || is_part_of_copy(claim) {
         return false;
     }
     // The volume controller writes to every claim, but only its maker states the access modes.
@@ -120,6 +121,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::kinds::writers::COPY_LABEL;
 
     #[test]
     fn the_claims_of_appliers_and_sets_are_guarded_and_no_others() {

@@ -19,7 +19,7 @@ use crate::model::lookup::{Query, Reader};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Outcome, Removed};
 use crate::model::remedy::{Goal, Means, Remedy};
-use crate::policy::{Applier, Probe, flag_value};
+use crate::policy::{Applier, Consent, Probe};
 use crate::run::{ApplierTraits, Request, Target};
 
 /// The most that a record may unpack to. It holds the chart's files too.
@@ -82,7 +82,7 @@ impl Gate {
         let objects = Vec::from_iter(outcome.removed.iter().filter_map(|removed| awaiting_consent(removed, &cluster)));
         let given = Vec::from_iter(objects.iter().filter(|object| consent::is_given(object, Timestamp::now())));
         if !given.is_empty() {
-            run.policy.consent.extend(given.iter().flat_map(|object| flag_value(&ObjectId::of(object)).parse()));
+            run.policy.consent.extend(given.iter().map(|object| Consent::of(&ObjectId::of(object))));
             outcome = check(&run)?;
         }
         for removed in outcome.removed.iter_mut().filter(|removed| removed.action == Action::Abort) {

@@ -14,8 +14,9 @@ use crate::cluster::api::ApiServer;
 use crate::kinds::claim;
 use crate::model::consent;
 use crate::model::lookup::{List, Reader};
-use crate::model::object::{ObjectId, name, namespace, owner_references, uid};
+use crate::model::object::{ObjectId, name, namespace, uid};
 use crate::model::outcome::{Action, DeleteCause, Outcome, Removed};
+use crate::plan::handover::is_owned_by;
 use crate::plan::patch_of;
 use crate::run::GivenFlags;
 use crate::session::{self, Session};
@@ -81,8 +82,7 @@ fn with_its_claims(cluster: &Cluster, removed: &Removed) -> Vec<Value> {
         && let Some(Ok(List::Known(claims))) =
             namespace(&object).map(|home| cluster.list("v1", claim::KIND, Some(home)))
     {
-        let is_owned = |claim: &&Value| owner_references(claim).iter().any(|owner| owner["uid"] == uid(&object));
-        all.extend(claims.iter().filter(is_owned).cloned());
+        all.extend(claims.iter().filter(|claim| is_owned_by(claim, &object)).cloned());
     }
     all.push(object);
     all

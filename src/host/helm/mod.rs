@@ -22,9 +22,11 @@ mod values;
 mod wrapper;
 
 use std::ffi::OsString;
+use std::process::ExitStatus;
 
 use anyhow::Result;
 
+use crate::model::status::FAILED;
 use crate::recreation::operator::Operator;
 use crate::run::GivenFlags;
 use parent::Parent;
@@ -64,6 +66,11 @@ pub(crate) fn run_if_called_by_helm(arguments: &[OsString], reader: FlagReader) 
     // A script between Helm and holdfast may run any command; only the filter is its post-renderer.
     let is_post_renderer = parent.as_ref().is_some_and(|parent| parent.is_direct || (reader.read)(arguments).is_ok());
     if is_plugin || is_post_renderer { Some(plain::run(arguments, parent, is_plugin, reader)) } else { None }
+}
+
+/// The status of a Helm that has ended. One that a signal has killed has failed.
+fn status_of(ended: ExitStatus) -> u8 {
+    ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED)
 }
 
 fn variable(name: &str) -> Option<String> {

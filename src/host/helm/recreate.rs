@@ -20,7 +20,7 @@ use crate::model::outcome::{Action, Outcome};
 use crate::model::status::REFUSED;
 use crate::plan::lookups::{Lookups, first_change};
 use crate::plan::{Plan, awaits_hooks};
-use crate::policy::flag_value;
+use crate::policy::Consent;
 use crate::recreation::operator::{end_dry_run, ends_with};
 use crate::recreation::{ChartFacts, Recreation};
 use crate::session::{self, KnownRuns, Session};
@@ -187,9 +187,7 @@ impl RecreatingUpgrade<'_> {
         let run = HelmCall { words, invocation, ..self.run.clone() };
         ends_with(&format!("Rolling back to revision {revision}."), 0);
         let mut flags = HelmFlags { given: flags.given.clone(), operator: flags.operator.clone() };
-        for holder in &new_holders {
-            flags.given.keys.consent.push(flag_value(holder).parse().map_err(anyhow::Error::msg)?);
-        }
+        flags.given.keys.consent.extend(new_holders.iter().map(Consent::of));
         rollback::run(&run, &flags).map(|_| status)
     }
 

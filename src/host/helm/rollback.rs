@@ -8,14 +8,13 @@ use super::around::{CLEANS_UP, Helm, refused_flags, run_to_its_end};
 use super::command_line::CommandLine;
 use super::history::{helm, history, hooks, manifests, was_server_side};
 use super::wrapper::{HelmCall, helm_version};
-use super::{HelmFlags, consent, parent, pending, request};
+use super::{HelmFlags, consent, parent, pending, request, status_of};
 use crate::kinds::claim;
 use crate::manifest::Manifest;
 use crate::model::helm::{Revision, adopts_in_rollback};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Outcome, Verdict};
 use crate::model::status::Concern;
-use crate::model::status::FAILED;
 use crate::model::status::REFUSED;
 use crate::model::words::first_few;
 use crate::policy::Applier;
@@ -85,10 +84,7 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
     let roll_back = |removed: &[&str]| {
         let mut command = helm(&line.edit(&run.words, &[], removed));
         command.args(given.is_none().then(|| revision.to_string()));
-        consent::around(&session, &outcome, &run.invocation, || {
-            let ended = run_to_its_end(command)?;
-            Ok(ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED))
-        })
+        consent::around(&session, &outcome, &run.invocation, || run_to_its_end(command).map(status_of))
     };
     if plan.is_empty() || !writes {
         return roll_back(&[]);

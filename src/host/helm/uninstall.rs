@@ -5,12 +5,11 @@ use anyhow::{Context, Result, ensure};
 use super::command_line::{CommandLine, Invocation};
 use super::history::{helm, history, hooks, manifests};
 use super::wrapper::{HelmCall, helm_version};
-use super::{HelmFlags, consent, request};
+use super::{HelmFlags, consent, request, status_of};
 use crate::console;
 use crate::live::Release;
 use crate::model::helm::ReleaseId;
 use crate::model::outcome::Outcome;
-use crate::model::status::FAILED;
 use crate::session::{self, Session};
 
 pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
@@ -38,8 +37,7 @@ pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
         return Ok(outcome.exit_code());
     }
     consent::around(&session, &outcome, &run.invocation, || {
-        let ended = helm(&run.words).status().context("cannot run helm")?;
-        Ok(ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED))
+        helm(&run.words).status().context("cannot run helm").map(status_of)
     })
 }
 

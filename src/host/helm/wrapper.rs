@@ -11,10 +11,9 @@ use super::again::HelmCommand;
 use super::command_line::{CommandLine, Flag, HelmVerb, Invocation, owns_flag};
 use super::handoff::{Handoff, Job, RendererAnswer};
 use super::plugin::{HELM4_FOLDER, NAME};
-use super::{FlagReader, consent, helm_program, hooks, parent, values, variable};
+use super::{FlagReader, consent, helm_program, hooks, parent, status_of, values, variable};
 use crate::console;
 use crate::execute::interrupt;
-use crate::model::status::FAILED;
 use crate::policy::Applier;
 use crate::session::Session;
 
@@ -170,7 +169,7 @@ impl HelmCall {
         let mut answer: RendererAnswer =
             if written.is_empty() { RendererAnswer::default() } else { serde_json::from_slice(&written)? };
         if answer.status == 0 {
-            answer.status = ended.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(FAILED);
+            answer.status = status_of(ended);
         }
         if answer.status != 0 {
             consent::take_back(&self.invocation, &answer.consented);

@@ -96,7 +96,7 @@ fn obstacle_to_eviction(facts: &Facts, set: &Value) -> Result<Option<Obstacle>> 
     let pods = facts.all("v1", pod::KIND, namespace(set))?;
     let Some(pod) = pods.iter().find(|pod| stateful_set::has_pod(set, pod)) else { return Ok(None) };
     Ok(match facts.dry_run_eviction(pod)? {
-        Err(status) if ![404, 409, 429].contains(&status.code) => {
+        Err(status) if !status.delays_eviction() => {
             Some(Obstacle::CannotEvict { pod: ObjectId::of(pod), why: facts.refusal(pod, &status) })
         }
         Ok(_) | Err(_) => None,
