@@ -1,16 +1,16 @@
 name: holdfast
-description: Finds the changes to immutable Kubernetes fields, and the dropped data, in manifests or a Flux repository
+description: Finds the changes to immutable Kubernetes fields, and the dropped data, in manifests or a GitOps repository
 branding: {icon: anchor, color: blue}
 
 inputs:
   command:
-    description: "`check` for rendered manifests, or `flux` for a Flux repository"
+    description: "`check` for rendered manifests, or `flux` or `argocd` for a repository"
     default: check
   path:
-    description: For `check`, files or folders of manifests, one on each line. For `flux`, the cluster's folder
+    description: For `check`, files or folders of manifests, one on each line. For the others, the cluster's folder
     required: true
   repo:
-    description: For `flux`, the top of the repository
+    description: For `flux` and `argocd`, the top of the repository
     default: .
   args:
     description: More flags, such as `--previous base.yaml --strict`. Quotes group words, and nothing is expanded

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::managed_fields::ManagedFields;
 use crate::live::{Live, Origin, Release};
-use crate::model::gitops::Controller;
+use crate::model::gitops::{self, Controller};
 use crate::model::helm;
 use crate::model::object::{LAST_APPLIED, ObjectId, annotation};
 use crate::model::path::FieldPath;
@@ -50,12 +50,29 @@ pub(crate) struct Method {
 impl Method {
     /// Takes `managedFields` out of the live object, if there is one, and reads the applier's history from it.
     pub(crate) fn of(id: &ObjectId, object: Option<&mut Value>, shape: Shape, live: &Live, run: &Request) -> Self {
+        Self::for_manifest(&Value::Null, id, object, shape, live, run)
+    }
+
+    /// The same for a manifest, which can tell Argo CD how to apply it.
+    pub(crate) fn for_manifest(
+        manifest: &Value,
+        id: &ObjectId,
+        object: Option<&mut Value>,
+        shape: Shape,
+        live: &Live,
+        run: &Request,
+    ) -> Self {
         let mut absent = Value::Null;
         let object = object.unwrap_or(&mut absent);
         let mut managed_fields = ManagedFields::take_from(object);
         let release_id = run.target.release.clone().or_else(|| helm::release_of(object));
         let release = release_id.and_then(|release| live.releases.get(&release));
-        let applier = run.applier.method.unwrap_or_else(|| infer(object, &managed_fields, release));
+        let is_by_argocd = run.applier.field_manager.as_deref() == Some(Controller::Argocd.manager());
+        let applier = match gitops::sync_option(manifest, "ServerSideApply") {
+            Some("true") if is_by_argocd => Applier::Server,
+            Some("false") if is_by_argocd => Applier::Client,
+            Some(_) | None => run.applier.method.unwrap_or_else(|| infer(object, &managed_fields, release)),
+        };
         let manager = run
             .applier
             .field_manager

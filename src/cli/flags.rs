@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
+use crate::host::argocd::ArgocdFlags;
 use crate::host::flux::FluxFlags;
 use crate::host::gate::GateFlags;
 use crate::host::helm::{FlagReader, HelmFlags};
@@ -142,6 +143,8 @@ pub(super) enum Command {
     },
     /// Judge a Flux repository or one HelmRelease, and write the pins into it as patches
     Flux(FluxFlags),
+    /// Judge an Argo CD repository, and write the pins into its Applications; or be its plugin
+    Argocd(ArgocdFlags),
     /// Serve the admission webhook that stops a bad Helm upgrade before its first write
     Gate(GateFlags),
     /// Install holdfast into another tool

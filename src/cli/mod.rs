@@ -12,7 +12,7 @@ use clap::CommandFactory;
 
 use crate::console::{self, succeed};
 use crate::host::pipe::{check, filter, fleet};
-use crate::host::{flux, gate, helm};
+use crate::host::{argocd, flux, gate, helm};
 use crate::model::status::FAILED;
 use crate::recreation::prune::{self, Pruning};
 use crate::recreation::{recreate, restore};
@@ -58,6 +58,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Pins { list, fail }) => lists::pins(given, &list, fail),
         Some(Command::Rules { kind, output }) => print_rules(given, kind.as_deref(), output),
         Some(Command::Flux(flags)) => flux::run(given, &flags),
+        Some(Command::Argocd(flags)) => argocd::run(given, &flags),
         Some(Command::Gate(flags)) => gate::run(given, flags),
         Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
         Some(Command::Completions { shell }) => {

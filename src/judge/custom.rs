@@ -7,7 +7,6 @@ use crate::applier::{Prediction, Strategy};
 use crate::kinds::definition;
 use crate::live::withheld;
 use crate::model::free_text::scalars;
-use crate::model::gitops;
 use crate::model::object::text;
 use crate::model::path::FieldPath;
 use crate::model::version::KubeVersion;
@@ -39,8 +38,8 @@ pub(super) fn update(request: &ApplyRequest, prediction: &Prediction, found: &mu
         }
         Some(schema) => validate(request, schema, prediction, found),
         None if !changes || found.has(Category::Immutable) => {}
-        // Flux's own kinds hold nothing immutable that a repository sets, and what they apply is judged by itself.
-        None if request.upgrade.run.target.kustomization.is_some() && gitops::is_fluxs(&request.rendered.id) => {}
+        // An applier's own kinds hold nothing immutable that a repository sets, and what they apply is judged by itself.
+        None if request.upgrade.run.purpose.follows.is_some_and(|by| by.brings(&request.rendered.id)) => {}
         None if schema::resource(&request.rendered.id.group, &request.rendered.id.kind).is_some() => {
             found.problems.push(Problem::unchecked(
                 "no-schema",

@@ -7,7 +7,7 @@ use crate::kinds;
 use crate::model::gitops::{self, Controller, Directive};
 use crate::model::helm;
 use crate::model::remedy::{Goal, Means};
-use crate::policy::mark;
+use crate::policy::{Applier, mark};
 
 /// A directive that an object has, and who would follow it.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,9 @@ pub(super) fn of(request: &ApplyRequest) -> Option<Directed> {
         return None;
     }
     let direct = |by: &Controller| {
-        let directive = by.directive(&manifest, &live).or(run.applier.recreates_refused.then_some(Directive::Force))?;
+        let directive = by
+            .directive(&manifest, &live, run.applier.sync)
+            .or(run.applier.recreates_refused.then_some(Directive::Force))?;
         // Whoever names an applier for a chart's hooks, and not Argo CD, means that one.
         let is_plain = directive == Directive::Hook && gitops::is_only_helm_hook(&manifest);
         (!(is_plain && is_assumed && run.applier.method.is_some())).then_some(Directed {
@@ -48,6 +50,14 @@ pub(super) fn of(request: &ApplyRequest) -> Option<Directed> {
         })
     };
     controllers.iter().find_map(direct)
+}
+
+fn is_forced_server_side(request: &ApplyRequest) -> bool {
+    let ApplyRequest { sent, live, method, upgrade, .. } = request;
+    method.applier == Applier::Server
+        && gitops::is_forced(sent, live)
+        && !upgrade.run.applier.sync.replaces(sent, live)
+        && method.controllers(upgrade.run) == [Controller::Argocd]
 }
 
 /// Spares most objects the copies.
@@ -79,9 +89,16 @@ pub(super) fn honour(request: &ApplyRequest, found: &mut Judgement) {
             found.problems.extend(directed.doubt());
         }
     }
+    if is_forced_server_side(request) {
+        let why = "Argo CD fails the sync of an object that has Force=true and is applied server-side.";
+        let problem = Problem::of_object(Category::Blocked, "force-with-server-side", why.to_owned());
+        found.directed = None;
+        found.problems.push(problem.with_remedy(Goal::FixManifest, Means::DropForce).outlasts_dry_run());
+    }
     let is_resolved = found.problems.iter().all(|problem| !problem.is_conflict());
     if let Some(change) = mark::lingers_for_argocd(&request.live)
         && is_resolved
+        && request.upgrade.run.applier.sync.replaces(&request.sent, &request.live)
     {
         let why =
             "still has holdfast's marker for Argo CD, which reads it there too and would replace the object again";

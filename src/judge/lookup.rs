@@ -148,7 +148,7 @@ fn dropped(
     let rendered = HashSet::<_>::from_iter(objects.iter().map(|rendered| &rendered.id));
     let gone = last.filter(|id| run.may_prune() && !id.name.is_empty() && !rendered.contains(id));
     let was_applied = |last: &Value| {
-        (!helm::is_hook(last) || run.target.kustomization.is_some())
+        (!helm::is_hook(last) || run.target.kustomization.is_some() || run.target.application.is_some())
             && (run.target.release.is_some() || !rendered::is_local(last))
     };
     gone.filter_map(|id| live.previous(&id).filter(was_applied).map(|last| (id, last))).collect()

@@ -60,8 +60,8 @@ pub(super) fn missing_definition(request: &ApplyRequest) -> Option<Problem> {
         }
         return comes_too_late(request, definition, KIND);
     }
-    // Wherever Flux applies, it has brought its own kinds.
-    if run.purpose.follows_appliers && gitops::is_fluxs(&rendered.id) {
+    // Wherever Flux or Argo CD applies, it has brought its own kinds.
+    if run.purpose.follows.is_some_and(|controller| controller.brings(&rendered.id)) {
         return None;
     }
     let (api_version, kind) = (rendered.api_version, &rendered.id.kind);

@@ -55,7 +55,7 @@ impl<'a> ApplyRequest<'a> {
     ) -> Self {
         let id = &rendered.id;
         let decoder = upgrade.decoder(rendered);
-        let mut method = Method::of(id, found.as_mut(), decoder.shape, upgrade.live, upgrade.run);
+        let mut method = Method::for_manifest(manifest, id, found.as_mut(), decoder.shape, upgrade.live, upgrade.run);
         let mut live = found.unwrap_or_default();
         let mut sent = manifest.clone();
         strip_hosts_own(&mut sent);
@@ -83,7 +83,8 @@ impl<'a> ApplyRequest<'a> {
         if method.applier.is_helm() {
             helm::stamp(&mut sent, &live, upgrade.run.target.release.as_ref());
         }
-        if gitops::is_sent_whole(&sent, &live) && method.controllers(upgrade.run) == [Controller::Argocd] {
+        let is_sent_whole = upgrade.run.applier.sync.replaces(&sent, &live) && !gitops::is_forced(&sent, &live);
+        if is_sent_whole && method.controllers(upgrade.run) == [Controller::Argocd] {
             method.strategy = Strategy::Replace;
         }
         let prediction = live.is_object().then(|| decoder.predict(id, &sent, &live, &method));

@@ -8,6 +8,8 @@ use super::object::{ObjectId, annotation, items, text};
 pub(crate) const KUSTOMIZE_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 pub(crate) const HELM_GROUP: &str = "helm.toolkit.fluxcd.io";
 pub(crate) const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
+pub(crate) const OPERATOR_GROUP: &str = "fluxcd.controlplane.io";
+pub(crate) const ARGOCD_GROUP: &str = "argoproj.io";
 pub(crate) const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 /// The one manager of kubectl's kind whose fields kustomize-controller leaves alone.
 pub(crate) const LASTING_MANAGER: &str = "flux-client-side-apply";
@@ -33,6 +35,38 @@ pub(crate) enum Directive {
     Hook,
 }
 
+/// What an Application says for all of its objects.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SyncOptions {
+    /// `Replace=true`.
+    pub(crate) replaces: bool,
+    /// It syncs by itself, and without `prune`.
+    pub(crate) never_prunes: bool,
+    /// `Prune=false`, which an object's own option beats.
+    pub(crate) spares_from_prune: bool,
+    /// `Delete=false`, likewise.
+    pub(crate) spares_from_delete: bool,
+}
+
+impl SyncOptions {
+    /// Whether a sync leaves a live object that the manifests lack. Mirrors `pruneObject`.
+    pub(crate) fn outlasts_prune(self, object: &Value) -> bool {
+        let is_spared = sync_option(object, "Prune").map_or(self.spares_from_prune, |value| value == "false");
+        self.never_prunes || is_spared || is_argocd_hook(object)
+    }
+
+    /// Whether a live object stays when its Application is deleted with a cascade. Mirrors `shouldBeDeleted`.
+    pub(crate) fn outlasts_application(self, object: &Value) -> bool {
+        let is_spared = sync_option(object, "Delete").map_or(self.spares_from_delete, |value| value == "false");
+        is_spared || helm::is_kept(object) || ObjectId::of(object).is_definition()
+    }
+
+    /// Whether Argo CD sends the whole object in place of a patch.
+    pub(crate) fn replaces(self, manifest: &Value, live: &Value) -> bool {
+        self.replaces || has_sync_option(manifest, live, "Replace=true")
+    }
+}
+
 impl Controller {
     pub(crate) const ALL: [Self; 2] = [Self::Kustomize, Self::Argocd];
 
@@ -50,11 +84,26 @@ impl Controller {
         }
     }
 
+    /// Whether the kind is one that comes with the controller's installation.
+    pub(crate) fn brings(self, id: &ObjectId) -> bool {
+        match self {
+            Self::Kustomize => [KUSTOMIZE_GROUP, HELM_GROUP, SOURCE_GROUP, OPERATOR_GROUP].contains(&id.group.as_str()),
+            Self::Argocd => self.applies_for(id) || id.is(ARGOCD_GROUP, "AppProject"),
+        }
+    }
+
+    /// Whether the controller, or one beside it, applies other objects for this one.
+    pub(crate) fn applies_for(self, id: &ObjectId) -> bool {
+        match self {
+            Self::Kustomize => is_helm_release(id) || is_kustomization(id) || is_resource_set(id),
+            Self::Argocd => is_application(id) || is_application_set(id),
+        }
+    }
+
     /// Mirrors `shouldSkipApply` and `shouldForceApply` of fluxcd/pkg, and `applyObject` of Argo CD's gitops-engine.
     /// `live` is null if there is no such object.
-    pub(crate) fn directive(self, manifest: &Value, live: &Value) -> Option<Directive> {
+    pub(crate) fn directive(self, manifest: &Value, live: &Value, sync: SyncOptions) -> Option<Directive> {
         let either = |test: &dyn Fn(&Value) -> bool| test(manifest) || test(live);
-        let option = |word: &str| either(&|object| lists(object, SYNC_OPTIONS, word));
         match self {
             Self::Kustomize if either(&is_ignored) => Some(Directive::Skip),
             Self::Kustomize if live.is_object() && says(manifest, "ssa", "IfNotPresent") => Some(Directive::Skip),
@@ -63,7 +112,13 @@ impl Controller {
                 Some(Directive::Skip)
             }
             Self::Argocd if is_replaced_hook(manifest) => Some(Directive::Hook),
-            Self::Argocd => (option("Force=true") && option("Replace=true")).then_some(Directive::Replace),
+            // It is deleted after the sync, whatever it was before.
+            Self::Argocd if is_passing_hook(manifest) && live.is_object() && !is_argocd_hook(live) => {
+                Some(Directive::Hook)
+            }
+            Self::Argocd if !is_forced(manifest, live) => None,
+            Self::Argocd if sync.replaces(manifest, live) => Some(Directive::Replace),
+            Self::Argocd => Some(Directive::Force),
         }
     }
 
@@ -74,7 +129,7 @@ impl Controller {
                 let words = [("prune", "disabled"), ("reconcile", "disabled"), ("ssa", "Ignore")];
                 words.iter().any(|(key, value)| says_for_good(object, key, value))
             }
-            Self::Argocd => lists(object, SYNC_OPTIONS, "Prune=false") || is_argocd_hook(object),
+            Self::Argocd => SyncOptions::default().outlasts_prune(object),
         }
     }
 }
@@ -104,11 +159,11 @@ fn says_for_good(object: &Value, key: &str, value: &str) -> bool {
     ["labels", "annotations"].iter().any(|map| says_in(object, map, key, value) && (is_ignored(object) || lasts(map)))
 }
 
-/// The argument of `kubectl annotate` that adds `Prune=false` to an object's sync options.
-pub(crate) fn without_pruning(object: &Value) -> String {
+/// The argument of `kubectl annotate` that sets one of an object's sync options, such as `Prune`, to `false`.
+pub(crate) fn turn_off(object: &Value, key: &str) -> String {
     let options = annotation(object, SYNC_OPTIONS).unwrap_or_default().split(',').map(str::trim);
-    let others = options.filter(|option| !option.is_empty() && !option.starts_with("Prune="));
-    format!("{SYNC_OPTIONS}={}", Vec::from_iter(others.chain(["Prune=false"])).join(","))
+    let others = options.filter(|option| !option.is_empty() && !option.starts_with(&format!("{key}=")));
+    format!("{SYNC_OPTIONS}={}", Vec::from_iter(others.chain([format!("{key}=false").as_str()])).join(","))
 }
 
 /// Whether Argo CD is told that something else brings the object's CRD during the sync.
@@ -116,16 +171,53 @@ pub(crate) fn awaits_its_kind(manifest: &Value) -> bool {
     lists(manifest, SYNC_OPTIONS, "SkipDryRunOnMissingResource=true")
 }
 
-/// Whether Argo CD is told to send the whole object in place of a patch, without deleting it first.
-pub(crate) fn is_sent_whole(manifest: &Value, live: &Value) -> bool {
-    let has = |option: &str| lists(manifest, SYNC_OPTIONS, option) || lists(live, SYNC_OPTIONS, option);
-    has("Replace=true") && !has("Force=true")
+/// Whether Argo CD may delete the object to get it applied.
+pub(crate) fn is_forced(manifest: &Value, live: &Value) -> bool {
+    has_sync_option(manifest, live, "Force=true")
 }
 
-/// The Kustomization that last applied a live object.
+fn has_sync_option(manifest: &Value, live: &Value, option: &str) -> bool {
+    lists(manifest, SYNC_OPTIONS, option) || lists(live, SYNC_OPTIONS, option)
+}
+
+/// The value that an object gives one of Argo CD's sync options.
+pub(crate) fn sync_option<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    let mut options = annotation(object, SYNC_OPTIONS)?.split(',');
+    options.find_map(|option| option.trim().strip_prefix(key)?.strip_prefix('='))
+}
+
+/// Whether it is a hook that no sync runs, such as a chart's test.
+pub(crate) fn is_idle_hook(manifest: &Value) -> bool {
+    let runs = ["PreSync", "Sync", "PostSync", "SyncFail", "Skip"].iter().any(|phase| lists(manifest, HOOK, phase));
+    let events = ["pre-install", "pre-upgrade", "post-install", "post-upgrade"];
+    let runs_as_helms = is_only_helm_hook(manifest) && events.iter().any(|event| helm::runs_on(manifest, event));
+    is_argocd_hook(manifest) && !runs && !runs_as_helms
+}
+
+/// Whether it is a hook that Argo CD deletes once it has succeeded.
+pub(crate) fn is_passing_hook(manifest: &Value) -> bool {
+    is_argocd_hook(manifest)
+        && (lists(manifest, HOOK_DELETE_POLICY, "HookSucceeded")
+            || lists(manifest, helm::DELETE_POLICY, "hook-succeeded"))
+}
+
+/// The Kustomization, or the ResourceSet, that last applied a live object.
 pub(crate) fn kustomization_of(object: &Value) -> Option<ObjectId> {
-    let label = |key: &str| object["metadata"]["labels"][format!("{KUSTOMIZE_GROUP}/{key}")].as_str();
-    Some(ObjectId::new(KUSTOMIZE_GROUP, "Kustomization", Some(label("namespace")?), label("name")?))
+    [(KUSTOMIZE_GROUP, "Kustomization"), (OPERATOR_GROUP, "ResourceSet")].into_iter().find_map(|(group, kind)| {
+        let prefix = label_prefix(&ObjectId::new(group, kind, None, ""));
+        let label = |key: &str| object["metadata"]["labels"][format!("{prefix}/{key}")].as_str();
+        Some(ObjectId::new(group, kind, Some(label("namespace")?), label("name")?))
+    })
+}
+
+/// How the labels start by which one of Flux's appliers knows its objects.
+pub(crate) fn label_prefix(applier: &ObjectId) -> String {
+    if is_resource_set(applier) { format!("resourceset.{OPERATOR_GROUP}") } else { applier.group.clone() }
+}
+
+/// Whether an annotation of the Flux Operator's has this value.
+pub(crate) fn tells_operator(object: &Value, key: &str, value: &str) -> bool {
+    annotation(object, &format!("{OPERATOR_GROUP}/{key}")) == Some(value)
 }
 
 pub(crate) fn is_kustomization(id: &ObjectId) -> bool {
@@ -136,8 +228,20 @@ pub(crate) fn is_helm_release(id: &ObjectId) -> bool {
     id.is(HELM_GROUP, "HelmRelease")
 }
 
-pub(crate) fn is_fluxs(id: &ObjectId) -> bool {
-    [KUSTOMIZE_GROUP, HELM_GROUP, SOURCE_GROUP].contains(&id.group.as_str())
+pub(crate) fn is_resource_set(id: &ObjectId) -> bool {
+    id.is(OPERATOR_GROUP, "ResourceSet")
+}
+
+pub(crate) fn is_application(id: &ObjectId) -> bool {
+    id.is(ARGOCD_GROUP, "Application")
+}
+
+pub(crate) fn is_application_set(id: &ObjectId) -> bool {
+    id.is(ARGOCD_GROUP, "ApplicationSet")
+}
+
+pub(crate) fn is_applier(id: &ObjectId) -> bool {
+    Controller::ALL.iter().any(|controller| controller.applies_for(id))
 }
 
 /// Whether SOPS has encrypted the object, or some of its values.

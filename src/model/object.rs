@@ -181,3 +181,14 @@ pub(crate) fn carry_spec(new: &mut Value, old: &Value, keys: &[&str]) {
         set_default(new, "/spec", key, value.clone());
     }
 }
+
+/// Merges mappings key by key; anything else in `over` replaces what was there.
+pub(crate) fn merge(base: &mut Value, over: &Value) {
+    let (Some(base), Some(over)) = (base.as_object_mut(), over.as_object()) else { return };
+    for (key, value) in over {
+        match base.get_mut(key) {
+            Some(inner) if inner.is_object() && value.is_object() => merge(inner, value),
+            Some(_) | None => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}

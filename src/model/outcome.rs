@@ -239,6 +239,23 @@ pub(crate) struct ClaimSuccession {
     pub(crate) to: ObjectId,
 }
 
+impl Removed {
+    /// An object that is no longer wanted, and holds no data itself.
+    pub(crate) fn dropped(api_version: &str, id: ObjectId) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            id,
+            cause: DeleteCause::Dropped,
+            holds: None,
+            action: Action::None,
+            remedies: Vec::new(),
+            warnings: Vec::new(),
+            kept: None,
+            moves: false,
+        }
+    }
+}
+
 impl Outcome {
     /// The objects that got this action.
     pub fn with_action(&self, action: Action) -> impl Iterator<Item = &Judged> {

@@ -8,7 +8,7 @@ use super::helm::{self, ReleaseId};
 use super::object::{ObjectId, annotation, items, text};
 
 const APPLY_SET: &str = "applyset.kubernetes.io/part-of";
-const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+pub(crate) const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 /// Argo CD's own label, and the one that it took by default before 3.0.
 const TRACKING_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 const KAPP_APP: &str = "kapp.k14s.io/app";
@@ -50,11 +50,20 @@ impl Pruner {
         helm::release_of(object).map(Self::Release)
     }
 
+    /// The names by which objects can know an Application. Outside Argo CD's own namespace, it has the longer one.
+    pub(crate) fn of_application(id: &ObjectId) -> [Self; 2] {
+        let namespace = id.namespace.as_deref().unwrap_or_default();
+        [id.name.clone(), format!("{namespace}_{}", id.name)].map(Self::Application)
+    }
+
     /// Whether it leaves this live object behind.
     pub(crate) fn keeps(&self, object: &Value) -> bool {
         match self {
             Self::ApplySet(_) => false,
             Self::Application(_) => Controller::Argocd.keeps(object),
+            Self::Kustomization(by) if gitops::is_resource_set(by) => {
+                gitops::tells_operator(object, "prune", "disabled")
+            }
             Self::Kustomization(_) => Controller::Kustomize.keeps(object),
             Self::Kapp(_) => annotation(object, "kapp.k14s.io/delete-strategy") == Some("orphan"),
             Self::Kpt(_) => annotation(object, "cli-utils.sigs.k8s.io/on-remove") == Some("keep"),
@@ -66,7 +75,10 @@ impl Pruner {
     pub(crate) fn keep_command(&self, id: &ObjectId, object: &Value) -> ShellCommand {
         let (verb, change) = match self {
             Self::ApplySet(_) => ("label", format!("{APPLY_SET}-")),
-            Self::Application(_) => ("annotate", gitops::without_pruning(object)),
+            Self::Application(_) => ("annotate", gitops::turn_off(object, "Prune")),
+            Self::Kustomization(by) if gitops::is_resource_set(by) => {
+                ("annotate", format!("{}/prune=disabled", gitops::OPERATOR_GROUP))
+            }
             Self::Kustomization(_) => {
                 let key = format!("{}/prune", gitops::KUSTOMIZE_GROUP);
                 // Writing a value that is there already would not make it this manager's.

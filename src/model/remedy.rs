@@ -144,6 +144,7 @@ pub(crate) enum Means {
     },
     RunHookOnInstallOnly,
     StopBeingHook,
+    DropForce,
     DropDirectiveOrConsent(ObjectId),
     KeepReplicas(ObjectId),
     UseLaterHelm,

@@ -13,6 +13,10 @@ const MARKED_FOR: &str = "holdfast/marked-for";
 /// The manifest's own values of the annotations that those markers replaced, as a JSON object.
 const REPLACED: &str = "holdfast/replaced-annotations";
 
+/// Argo CD's marker can have this word too, on a live object or in a stored manifest. Argo CD reads it from the live
+/// object, and so replaces that at every sync.
+const STORED_REPLACE: &str = "Replace=true";
+
 impl Marker {
     const ALL: [Self; 3] = [Self::Flux, Self::Argocd, Self::Kapp];
 
@@ -20,7 +24,7 @@ impl Marker {
     fn spelling(self) -> (&'static str, &'static str, &'static [&'static str]) {
         match self {
             Self::Flux => ("flux", "kustomize.toolkit.fluxcd.io/force", &["enabled"]),
-            Self::Argocd => ("argocd", SYNC_OPTIONS, &["Force=true", "Replace=true"]),
+            Self::Argocd => ("argocd", SYNC_OPTIONS, &["Force=true"]),
             Self::Kapp => ("kapp", "kapp.k14s.io/update-strategy", &["fallback-on-replace"]),
         }
     }
@@ -78,7 +82,7 @@ pub(crate) fn remove(manifest: &mut Value) {
     let markers = Marker::ALL.map(Marker::spelling).into_iter();
     for (_, key, needed) in markers.filter(|(name, ..)| written.iter().any(|marker| marker == name)) {
         let (mut rest, before) = (words(manifest, key), replaced[key].as_str());
-        rest.retain(|word| !needed.contains(&word.as_str()));
+        rest.retain(|word| !needed.contains(&word.as_str()) && word != STORED_REPLACE);
         // What was added beside the marker since then stays.
         let added = rest.iter().filter(|word| !split(before.unwrap_or_default()).contains(word));
         match Vec::from_iter(before.into_iter().chain(added.map(String::as_str))).as_slice() {
@@ -101,11 +105,6 @@ pub(crate) fn lingers_for_argocd(live: &Value) -> Option<String> {
         return None;
     }
     Some(original.map_or(format!("{SYNC_OPTIONS}-"), |options| format!("{SYNC_OPTIONS}={options}")))
-}
-
-/// Whether holdfast has written Argo CD's marker into the manifest.
-pub(crate) fn is_for_argocd(manifest: &Value) -> bool {
-    words(manifest, MARKED_FOR).iter().any(|name| name == Marker::Argocd.spelling().0)
 }
 
 fn words(manifest: &Value, key: &str) -> Vec<String> {
@@ -148,7 +147,7 @@ mod tests {
     fn an_option_added_beside_the_marker_stays() {
         let mut manifest = annotated(json!({ARGO: "Replace=true"}));
         add(&mut manifest, &Value::Null, &[Marker::Argocd]);
-        set_annotation(&mut manifest, ARGO, "Force=true,Replace=true,Prune=false");
+        set_annotation(&mut manifest, ARGO, "Replace=true,Force=true,Prune=false");
         remove(&mut manifest);
         assert_eq!(manifest, annotated(json!({ARGO: "Replace=true,Prune=false"})));
     }

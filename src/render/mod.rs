@@ -5,3 +5,4 @@ pub(crate) mod kustomize;
 pub(crate) mod lookup;
 pub(crate) mod program;
 pub(crate) mod revision;
+pub(crate) mod templates;

@@ -20,6 +20,8 @@ pub(crate) enum Rerun {
     PostRenderer,
     /// In a KRM function's config.
     Config,
+    /// In the settings of Argo CD's plugin.
+    Plugin,
 }
 
 /// A sentence, and the lines to paste.
@@ -59,6 +61,11 @@ pub(super) fn of(outcome: &Outcome, setting: &Setting) -> Option<(String, Vec<St
             } else {
                 ("first give the same manifests to", String::new())
             }
+        }
+        Rerun::Plugin if rules.is_empty() => ("set in the plugin's env", format!("{flag} {value}")),
+        Rerun::Plugin => {
+            lines = lines[1..lines.len() - 1].to_vec();
+            ("commit this policy to the source's folder, and name its file in the plugin's POLICY", String::new())
         }
         Rerun::Config if rules.is_empty() => ("set in the function's config", format!("onChange: {value}")),
         Rerun::Config => {

@@ -150,10 +150,11 @@ pub(crate) fn means(means: &Means) -> String {
             "make it an ordinary object, or a hook of the install alone; `keep` does not spare a hook".into()
         }
         Means::DropDirectiveOrConsent(id) => format!(
-            "take its hook or its Force=true,Replace=true off the manifest and the live object, or allow the loss with \
+            "take its hook or its Force=true off the manifest and the live object, or allow the loss with \
              {}",
             consent_flag(id)
         ),
+        Means::DropForce => "take Force=true off the manifest and the live object".into(),
         Means::KeepReplicas(set) => format!("leave {set} its replicas, or set its whenScaled to Retain"),
         Means::UseLaterHelm => "use Helm 4.1.1 or later for this upgrade".into(),
         Means::DropAtomicOrKeep => {

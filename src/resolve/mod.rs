@@ -20,7 +20,6 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use crate::judge::{ApplyRequest, Basis, Category, DryRunner, Judgement, Rendered, Upgrade};
-use crate::model::gitops::SYNC_OPTIONS;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, ConflictKind, Judged, Verdict};
@@ -208,13 +207,6 @@ impl<'a> Resolution<'a> {
     fn mark(&mut self, upgrade: &'a Upgrade, draft: &Draft, recreation: &Recreatability) {
         let mut edited = draft.manifest().unwrap_or(self.rendered.manifest).clone();
         self.judged.warnings.extend(mark::add(&mut edited, &recreation.live, &upgrade.run.policy.mark_for));
-        if mark::is_for_argocd(&edited) {
-            let clear = upgrade.run.target.kubectl(&["annotate"], &self.judged.id, &[&format!("{SYNC_OPTIONS}-")]);
-            self.judged.warnings.push(format!(
-                "Argo CD reads its marker from the replacement too, and would replace that again. After the sync, run \
-                 `{clear}`"
-            ));
-        }
         (self.judged.action, self.judged.edited) = (Action::Recreate, Some(edited));
         self.judged.warnings.extend(recreation.data());
         if !self.found.probed && !upgrade.run.policy.mark_for.is_empty() {

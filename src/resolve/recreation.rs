@@ -12,7 +12,7 @@ use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::ObjectId;
 use crate::model::outcome::Action;
 use crate::model::remedy::{Asking, Means};
-use crate::policy::{OnChange, mark};
+use crate::policy::{Applier, Marker, OnChange, mark};
 
 /// A conflict that is not pinned, and what replacing its object would take.
 pub(super) struct Recreatability {
@@ -170,6 +170,16 @@ impl Recreatability {
             && request.upgrade.run.policy.moves_data(&request.rendered.id, request.rendered.manifest)
         {
             return Some("the applier would move no data; `holdfast recreate` does, without --mark-for".to_owned());
+        }
+        let run = request.upgrade.run;
+        let is_patched =
+            request.method.applier != Applier::Server && !run.applier.sync.replaces(&request.sent, &request.live);
+        if run.policy.mark_for.contains(&Marker::Argocd) && !is_patched {
+            return Some(
+                "with ServerSideApply or Replace, Argo CD takes only a marker that would replace it again at the next \
+                 sync; `holdfast recreate` needs none"
+                    .to_owned(),
+            );
         }
         let least = if by_applier { Severity::Obstacle } else { Severity::Loss };
         let worst =

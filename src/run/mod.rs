@@ -75,6 +75,12 @@ impl Request {
         Self { policy, purpose: Purpose { plans: true, ..self.purpose }, ..self.clone() }
     }
 
+    /// The same request, with more that is applied before its manifests.
+    pub(crate) fn after(&self, earlier: impl IntoIterator<Item = Value>) -> Self {
+        let applied_first = earlier.into_iter().chain(self.applier.applied_first.iter().cloned()).collect();
+        Self { applier: ApplierTraits { applied_first, ..self.applier.clone() }, ..self.clone() }
+    }
+
     /// For a run that can edit nothing: every conflict stops it, and only skips and consent count.
     pub(crate) fn without_remedies(&self) -> Self {
         let purpose = Purpose { advises: false, ..self.purpose };

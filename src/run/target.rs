@@ -16,6 +16,8 @@ pub(crate) struct Target {
     pub(crate) release: Option<ReleaseId>,
     /// The Flux Kustomization that applies the manifests, and prunes what they drop.
     pub(crate) kustomization: Option<ObjectId>,
+    /// The Argo CD Application that does.
+    pub(crate) application: Option<ObjectId>,
 }
 
 /// What picks the cluster. Once a run has connected it names its context, so that no other program, and no command

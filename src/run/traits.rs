@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::renderer::Renderer;
+use crate::model::gitops::{Controller, SyncOptions};
 use crate::policy::Applier;
 
 /// What the applier is about to do. It decides which hooks run, and what is deleted.
@@ -32,6 +33,8 @@ pub(crate) struct ApplierTraits {
     pub(crate) forces_conflicts: bool,
     /// It sends whole objects in place of patches.
     pub(crate) sends_whole_objects: bool,
+    /// What an Argo CD Application says for all of its objects.
+    pub(crate) sync: SyncOptions,
     /// It deletes and creates an object whose update is refused.
     pub(crate) recreates_refused: bool,
     /// It deletes what the manifests lack, whatever `--no-prune` says.
@@ -63,6 +66,8 @@ pub(crate) struct ApplierTraits {
 pub(crate) struct InputTraits {
     /// They leave out objects that stay.
     pub(crate) is_partial: bool,
+    /// No record tells what their Application last applied, so the tracking marks of live objects must.
+    pub(crate) lacks_inventory: bool,
     /// The applier itself has rendered them, so nothing substitutes or decrypts a value later.
     pub(crate) is_final: bool,
     /// Names and namespaces may change after holdfast has seen them.
@@ -103,8 +108,8 @@ pub(crate) struct Purpose {
     pub(crate) pins_unasked: bool,
     /// With no `--probe`, it gives a dry run to every object that changes.
     pub(crate) probes_changes: bool,
-    /// It follows each HelmRelease and Kustomization among the manifests to what that applies.
-    pub(crate) follows_appliers: bool,
+    /// It follows each of this controller's appliers among the manifests to what that applies.
+    pub(crate) follows: Option<Controller>,
     /// It is one of several that share a command line, so a flag that does nothing here may serve another.
     pub(crate) shares_flags: bool,
     /// The applier writes nothing in it.

@@ -86,14 +86,25 @@ fn a_claim_that_the_applier_would_replace_goes_only_by_consent() {
 fn holdfasts_own_marker_is_no_directive_and_is_reported_while_argocd_still_reads_it() {
     let flags = "--on-change recreate --mark-for argocd";
     let marked = filter(&job("", "a:1"), &job("", "a:2"), flags).ok();
-    marked.stderr_has("would replace that again");
+    marked.stdout_has("sync-options: Force=true\n");
     assert_eq!(filter(&job("", "a:1"), &marked.stdout, flags).ok().stdout, marked.stdout);
-    filter(&marked.stdout, &job("", "a:2"), flags)
-        .ok()
-        .stderr_has("job.batch/migrate -n shop argocd.argoproj.io/sync-options-");
+    filter(&marked.stdout, &job("", "a:2"), flags).ok().never_shows("again");
+    filter(&marked.stdout, &job("", "a:3"), "").exits(1);
+    filter(&job("", "a:1"), &job("", "a:2"), &format!("{flags} --applier server"))
+        .exits(1)
+        .stderr_has("replace it again");
     let marker =
         "annotations: {argocd.argoproj.io/sync-options: 'Force=true,Replace=true', holdfast/marked-for: argocd}";
     filter(&claim(marker, "fast"), &claim("", "fast"), flags).exits(1).stderr_has("keep its data");
+}
+
+#[test]
+fn force_alone_has_argocd_replace_what_is_refused_unless_it_applies_server_side() {
+    let force = "annotations: {argocd.argoproj.io/sync-options: Force=true}";
+    let argocd = |applier: &str| format!("--field-manager argocd-controller --applier {applier}");
+    filter(&job(force, "a:1"), &job(force, "a:2"), &argocd("client")).ok().stderr_has("will delete it");
+    filter(&claim(force, "slow"), &claim(force, "fast"), &argocd("client")).exits(1).stderr_has("with its data");
+    filter(&job(force, "a:1"), &job("", "a:1"), &argocd("server")).exits(1).stderr_has("take Force=true off");
 }
 
 #[test]

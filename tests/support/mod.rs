@@ -11,6 +11,7 @@ pub mod kill;
 pub mod krm;
 pub mod proxy;
 pub mod recipes;
+pub mod repository;
 mod run;
 pub mod tools;
 mod users;

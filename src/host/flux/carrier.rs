@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::entry::Renderers;
 use super::patch::{self, HEADER, Patch};
+use crate::host::gitops::operations;
 use crate::model::gitops;
 use crate::model::object::{ObjectId, items, text};
 use crate::model::path::FieldPath;
@@ -69,7 +70,7 @@ impl Holder {
     ) -> Result<Patch, String> {
         let pointer = self.path().pointer();
         let written = patches.iter().map(|patch| {
-            format!("target: {}\npatch: |\n{}", patch::inline(&patch.target), indented(&patch.text, "  ", "  "))
+            format!("target: {}\npatch: |\n{}", operations::inline(&patch.target), indented(&patch.text, "  ", "  "))
         });
         let values = match self {
             Self::HelmRelease => {

@@ -7,12 +7,13 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::pruned::{self, Past};
-use super::report::entry_of;
+use super::uninstall;
 use super::upgrade::{self, FluxUpgrade, Verdicts};
-use super::{reason, uninstall};
 use crate::host::flux::installed::{Installed, Prior};
 use crate::host::flux::plan::PatchPlan;
 use crate::host::flux::release::{HelmAction, HelmRelease};
+use crate::host::gitops::report::entry_of;
+use crate::host::gitops::{reason, removals};
 use crate::live::Release;
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Outcome, Verdict};
@@ -54,7 +55,7 @@ impl Change<'_> {
         }
         pruned::follow(&mut outcome, session, &self.past)?;
         if let Some(gone) = gone {
-            pruned::add_removals(&mut outcome, gone, &self.cause());
+            removals::add_removals(&mut outcome, gone, &self.cause());
             outcome.advice = None;
         }
         self.add_remediations(&mut outcome, &next, &uninstalled, session)?;
@@ -96,7 +97,7 @@ impl Change<'_> {
         let id = self.release.object_id();
         let unknown = |fate: &str, why: &str| {
             let mut outcome = Outcome::default();
-            pruned::add_unknown(&mut outcome, &id, self.release.object, fate, why, session);
+            removals::add_unknown(&mut outcome, &id, self.release.object, fate, why, session);
             Ok(Some(outcome))
         };
         if let Prior::Unknown(why) = &self.upgrade.prior {

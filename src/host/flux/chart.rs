@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::kustomization::source_id;
 use super::release::{HelmRelease, stated};
+use crate::host::gitops::charts::{Remote, exact};
 use crate::live::Live;
 use crate::model::object::{ObjectId, at, items, text};
 use crate::model::status::Concern;
@@ -16,17 +17,6 @@ const NEXT_COMMIT: &str = "000000000000";
 pub(crate) enum Location {
     Git { source: ObjectId, path: String },
     Remote(Remote),
-}
-
-/// What `helm pull` takes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Remote {
-    /// An HTTP repository; None if `chart` is an `oci://` reference.
-    pub(crate) repository: Option<String>,
-    pub(crate) chart: String,
-    /// A version or a range; empty for the newest, or if `chart` has a tag or a digest.
-    pub(crate) version: String,
-    pub(crate) plain_http: bool,
 }
 
 /// What Flux adds to a chart's version.
@@ -72,7 +62,7 @@ impl Chart {
                     (None, Some(range), _) => (String::new(), range),
                     (None, None, tag) => (format!(":{}", tag.unwrap_or("latest")), ""),
                 };
-                let remote = Remote::new(&source, None, format!("{}{suffix}", text(&source, "/spec/url")), version)?;
+                let remote = remote(&source, None, format!("{}{suffix}", text(&source, "/spec/url")), version)?;
                 Ok(Self {
                     location: Location::Remote(remote),
                     build: Build::Digest,
@@ -95,7 +85,7 @@ impl Chart {
             Vec::from_iter(items(spec, "/valuesFiles").iter().filter_map(Value::as_str).map(str::to_owned));
         let mut build = if values_files.is_empty() { Build::None } else { Build::Generation };
         let location = match named.kind.as_str() {
-            "GitRepository" => {
+            "GitRepository" | "Bucket" => {
                 build = if spec["reconcileStrategy"] == "Revision" { Build::Commit } else { build };
                 Location::Git { source: named, path: chart.to_owned() }
             }
@@ -103,8 +93,8 @@ impl Chart {
                 let source = find(&named)?;
                 let url = text(&source, "/spec/url").trim_end_matches('/');
                 Location::Remote(match url.starts_with("oci://") {
-                    true => Remote::new(&source, None, format!("{url}/{chart}"), version)?,
-                    false => Remote::new(&source, Some(url), chart.to_owned(), version)?,
+                    true => remote(&source, None, format!("{url}/{chart}"), version)?,
+                    false => remote(&source, Some(url), chart.to_owned(), version)?,
                 })
             }
             _ => return Err(format!("holdfast cannot fetch a chart from {named}")),
@@ -113,33 +103,22 @@ impl Chart {
     }
 }
 
-impl Remote {
-    fn new(source: &Value, repository: Option<&str>, chart: String, version: &str) -> Result<Self, String> {
-        let schemes: &[&str] = if repository.is_some() { &["https://", "http://"] } else { &["oci://"] };
-        let address = repository.unwrap_or(&chart);
-        if !schemes.iter().any(|scheme| address.starts_with(scheme)) {
-            return Err(format!("the URL of {} must start with {}", ObjectId::of(source), schemes[0]));
-        } else if [address, &chart, version].iter().any(|part| part.contains("${")) {
-            return Err("its chart's address awaits a variable that is not known".to_owned());
-        }
-        let (repository, plain_http) = (repository.map(str::to_owned), at(source, "/spec/insecure") == true);
-        Ok(Self {
-            repository,
-            chart,
-            version: version.trim_matches('*').is_empty().then(String::new).unwrap_or(version.to_owned()),
-            plain_http,
-        })
+/// The chart of a HelmRepository or an OCIRepository.
+fn remote(source: &Value, repository: Option<&str>, chart: String, version: &str) -> Result<Remote, String> {
+    let schemes: &[&str] = if repository.is_some() { &["https://", "http://"] } else { &["oci://"] };
+    let address = repository.unwrap_or(&chart);
+    if !schemes.iter().any(|scheme| address.starts_with(scheme)) {
+        return Err(format!("the URL of {} must start with {}", ObjectId::of(source), schemes[0]));
+    } else if [address, &chart, version].iter().any(|part| part.contains("${")) {
+        return Err("its chart's address awaits a variable that is not known".to_owned());
     }
-
-    /// Whether it names the same chart tomorrow.
-    pub(crate) fn is_exact(&self) -> bool {
-        let tag = self.chart.rsplit_once(':').map_or("", |(_, tag)| tag);
-        self.chart.contains("@sha") || exact(&self.version).is_some() || exact(&tag.replace('_', "+")).is_some()
-    }
-}
-
-pub(crate) fn exact(version: &str) -> Option<semver::Version> {
-    version.trim().trim_start_matches(['=', 'v']).parse().ok()
+    let (repository, plain_http) = (repository.map(str::to_owned), at(source, "/spec/insecure") == true);
+    Ok(Remote {
+        repository,
+        chart,
+        version: version.trim_matches('*').is_empty().then(String::new).unwrap_or(version.to_owned()),
+        plain_http,
+    })
 }
 
 impl Build {

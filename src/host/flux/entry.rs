@@ -1,18 +1,13 @@
 //! Tells holdfast's entry of `spec.postRenderers` from the user's, and writes patches into a file.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::carrier::Holder;
 use super::patch::Patch;
-
+use crate::host::gitops::blocks;
 use crate::manifest::{ReadError, Stream};
 use crate::model::object::items;
 use crate::model::path::FieldPath;
-
-/// Holds a patch's place in the text until it is written as a block.
-const SLOT: &str = "holdfast-patch-slot-";
 
 /// A HelmRelease's post-renderers, by author.
 pub(crate) struct Renderers {
@@ -73,24 +68,8 @@ impl Renderers {
 
 /// The file with these patches in place of holdfast's in the object at `index`.
 pub(crate) fn rewrite(file: &Stream, index: usize, holder: Holder, pins: &[Patch]) -> Result<String, ReadError> {
-    let with = |texts: Vec<String>| {
+    blocks::rewrite(file, index, &Vec::from_iter(pins.iter().map(|pin| pin.text.clone())), |texts| {
         let patches = pins.iter().zip(texts).map(|(pin, text)| Patch { text, ..pin.clone() }.item());
-        BTreeMap::from([(index, holder.with(&file.manifests()[index].value, patches.collect()))])
-    };
-    // The writer quotes a new string of several lines, which nobody could review. The second splice fills the
-    // slots where no block can stand, as in JSON, and vouches for the rest.
-    let slotted = file.splice(&with((0..pins.len()).map(|index| format!("{SLOT}{index}")).collect()));
-    let blocks: String =
-        slotted.split_inclusive('\n').map(|line| block(line, pins).unwrap_or_else(|| line.to_owned())).collect();
-    let text = if Stream::read(&blocks).is_ok() { &blocks } else { &slotted };
-    Ok(Stream::read(text)?.splice(&with(pins.iter().map(|pin| pin.text.clone()).collect())))
-}
-
-/// The patch whose slot is on this line, as a literal block.
-fn block(line: &str, pins: &[Patch]) -> Option<String> {
-    let (indent, rest) = line.split_once(&format!("patch: {SLOT}"))?;
-    let pin = pins.get(rest.trim_end().parse::<usize>().ok()?)?;
-    let ending = if rest.ends_with("\r\n") { "\r\n" } else { "\n" };
-    let lines: String = pin.text.lines().map(|line| format!("{indent}  {line}{ending}")).collect();
-    indent.chars().all(|c| c == ' ').then(|| format!("{indent}patch: |{ending}{lines}"))
+        holder.with(&file.manifests()[index].value, patches.collect())
+    })
 }

@@ -4,16 +4,15 @@ use serde_json::{Value, json};
 
 use super::release::stated;
 use super::stamps::Stamps;
-use crate::model::gitops::SOURCE_GROUP;
-use crate::model::object::{ObjectId, at, items, remove_annotation, text};
+use crate::model::gitops::{self, Controller, SOURCE_GROUP};
+use crate::model::object::{ObjectId, at, items, text};
 use crate::model::path::FieldPath;
+use crate::render::kustomize::{self, WITH_ORIGIN};
 
 /// Where a build leaves the metadata that an object has when the last patch meets it.
 const SEEN: &str = "holdfastSeen";
-const ORIGIN: &str = "config.kubernetes.io/origin";
-const WITH_ORIGIN: &str = "originAnnotations";
 
-/// A Flux Kustomization.
+/// A Flux Kustomization, or a ResourceSet, which the Flux Operator applies and prunes in the same way.
 #[derive(Clone, Default)]
 pub(crate) struct Kustomization {
     /// Without a name for a cluster's folder that no Kustomization of the repository applies.
@@ -22,6 +21,14 @@ pub(crate) struct Kustomization {
 }
 
 impl Kustomization {
+    pub(crate) fn is_resource_set(&self) -> bool {
+        gitops::is_resource_set(&self.id)
+    }
+
+    pub(crate) fn manager(&self) -> &'static str {
+        if self.is_resource_set() { "flux-operator" } else { Controller::Kustomize.manager() }
+    }
+
     pub(crate) fn path(&self) -> &str {
         text(&self.object, "/spec/path")
     }
@@ -35,11 +42,11 @@ impl Kustomization {
     }
 
     pub(crate) fn prunes(&self) -> bool {
-        at(&self.object, "/spec/prune") == true
+        self.is_resource_set() || at(&self.object, "/spec/prune") == true
     }
 
     pub(crate) fn forces(&self) -> bool {
-        at(&self.object, "/spec/force") == true
+        at(&self.object, "/spec/force") == true || gitops::tells_operator(&self.object, "force", "enabled")
     }
 
     /// Whether its objects go when it does. Mirrors `finalizerShouldDeleteResources`.
@@ -106,8 +113,7 @@ impl Kustomization {
             }
         }
         file["images"] = images.into();
-        let mut append =
-            |key: &str, more: Vec<Value>| file[key] = [items(&file, &format!("/{key}")), &more].concat().into();
+        let mut append = |key: &str, more: Vec<Value>| kustomize::append(&mut file, key, more);
         // Only the keys of Flux's API: kustomize's own `path` would read a file.
         let patch = |item: &Value| json!({"patch": item["patch"], "target": item["target"]});
         let seen =
@@ -124,12 +130,9 @@ impl Kustomization {
 /// its file from the folder that was built.
 pub(crate) fn take_traces(object: &mut Value) -> (ObjectId, Option<String>) {
     let seen = FieldPath::of(&[SEEN]).remove(object).unwrap_or_else(|| object["metadata"].clone());
-    let origin =
-        crate::model::object::annotation(object, ORIGIN).and_then(|text| crate::manifest::parse(text).ok()?.pop());
-    remove_annotation(object, ORIGIN);
+    let origin = kustomize::take_origin(object);
     let id = ObjectId::of(&json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": seen}));
-    let local = origin.filter(|origin| origin.get("repo").is_none());
-    (id, local.and_then(|origin| stated(&origin, "/path").or(stated(&origin, "/configuredIn")).map(str::to_owned)))
+    (id, origin)
 }
 
 /// The object that a `sourceRef` or `chartRef` names.

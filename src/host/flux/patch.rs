@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::operations::PatchOperation;
+use crate::host::gitops::operations::{self, PatchOperation};
 use crate::manifest;
 use crate::model::object::{ObjectId, items, text};
 use crate::model::path::FieldPath;
-use crate::model::redact::printable;
+use crate::render::kustomize::pattern;
 use crate::resolve::record::PINNED;
 
-pub(super) const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
+pub(crate) const HEADER: &str = "# Written by `holdfast flux`, which replaces this patch on each run.\n";
 const FREE_TEXT: &str = "# It carries free text from the live object.\n";
 /// An empty pattern would match every group.
 const CORE_GROUP: &str = "^$";
@@ -111,45 +111,7 @@ pub(super) fn target(stated: &ObjectId, is_namespaced: bool, stream: &[ObjectId]
     Ok(target)
 }
 
-/// The regular expression for exactly this text. kustomize anchors it at both ends.
-fn pattern(text: &str) -> String {
-    let escape = |c: char| match c {
-        '$' => "\\x24".to_owned(),
-        _ if r"\.+*?()|[]{}^".contains(c) => format!("\\{c}"),
-        _ => c.to_string(),
-    };
-    text.chars().map(escape).collect()
-}
-
 /// The text of a patch.
 pub(super) fn write(operations: &[PatchOperation], has_free_text: bool) -> String {
-    let item = |operation: &PatchOperation| {
-        let (name, path, value) = match operation {
-            PatchOperation::Test { path, value } => ("test", path, Some(value)),
-            PatchOperation::Add { path, value, .. } => ("add", path, Some(value)),
-            PatchOperation::Remove { path } => ("remove", path, None),
-        };
-        let pointer = path.pointer();
-        let is_plain = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
-        let pointer = if is_plain { pointer } else { inline(&pointer.into()) };
-        let value = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
-        format!("- op: {name}\n  path: {pointer}\n{value}")
-    };
-    HEADER.to_owned() + if has_free_text { FREE_TEXT } else { "" } + &operations.iter().map(item).collect::<String>()
-}
-
-/// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build
-/// substitution runs over the HelmRelease; `$${` would be right only if it does.
-pub(super) fn inline(value: &Value) -> String {
-    let mut sorted = value.clone();
-    sorted.sort_all_objects();
-    let escape = |c: char| match c {
-        '$' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    let is_simple = |text: &str| text.chars().all(|c| matches!(c, ' '..='~') && !"$'".contains(c));
-    match value.as_str() {
-        Some(text) if text.contains('"') && is_simple(text) => format!("'{text}'"),
-        Some(_) | None => printable(&sorted.to_string()).chars().map(escape).collect(),
-    }
+    HEADER.to_owned() + if has_free_text { FREE_TEXT } else { "" } + &operations::write(operations)
 }

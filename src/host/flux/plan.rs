@@ -2,33 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::operations::{self, PatchOperation};
 use super::patch::{self, Patch};
 use super::secrecy::Secrecy;
 use super::stamps::Stamps;
+use crate::host::gitops::operations::{self, PatchOperation};
+use crate::host::gitops::pins::{PinState, PinStates, refuse_pin};
 use crate::manifest::Manifest;
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
-use crate::model::remedy::Remedy;
 use crate::model::status::Concern;
 
 /// A warning names this many fields.
 const MAX_NAMED: usize = 5;
-
-/// How the file's patch for one object compares with the one that it needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum PatchState {
-    Current,
-    /// The object needs a patch, and has none.
-    Missing,
-    /// It needs another patch, or the same one after the user's post-renderers.
-    Stale,
-    /// It needs none any more.
-    Needless,
-}
 
 /// The pins that a HelmRelease or a Kustomization needs.
 #[derive(Default)]
@@ -39,14 +26,10 @@ pub(crate) struct PatchPlan {
     /// The object that each of `patches` is for.
     pub(crate) pinned: Vec<ObjectId>,
     /// Each object that has a patch or needs one.
-    pub(crate) states: Vec<(ObjectId, PatchState)>,
+    pub(crate) states: PinStates,
 }
 
 impl PatchPlan {
-    pub(crate) fn changes_file(&self) -> bool {
-        self.states.iter().any(|(_, state)| *state != PatchState::Current)
-    }
-
     /// An object's place in `states`, and its patch.
     pub(crate) fn pin_of(&self, id: &ObjectId) -> Option<(usize, &Patch)> {
         let place = self.states.iter().position(|(known, _)| known == id)?;
@@ -63,10 +46,10 @@ impl PatchPlan {
     }
 }
 
-/// Takes back a pin that no patch can carry.
-pub(crate) fn refuse_pin(object: &mut Judged, why: String) {
-    (object.action, object.edited) = (Action::Abort, None);
-    object.remedies.push(Remedy::pin(Err(why)));
+impl AsRef<PinStates> for PatchPlan {
+    fn as_ref(&self) -> &PinStates {
+        &self.states
+    }
 }
 
 /// What patches are made from.
@@ -118,11 +101,11 @@ impl PatchPlanner<'_> {
                 },
                 _ if committed.is_empty() => {}
                 (_, Verdict::Unchecked) => in_doubt.push(object.id.clone()),
-                (Action::None, _) => plan.states.push((object.id.clone(), PatchState::Needless)),
+                (Action::None, _) => plan.states.push((object.id.clone(), PinState::Needless)),
                 (Action::Abort | Action::Recreate, _) => {}
             }
         }
-        plan.states.extend(unclaimed.into_iter().map(|patch| (patch.object(), PatchState::Needless)));
+        plan.states.extend(unclaimed.into_iter().map(|patch| (patch.object(), PinState::Needless)));
         for id in in_doubt {
             let note = format!("{id} could not be checked, so nothing tells whether its pin is still needed.");
             outcome.raise(Concern::Failure, note);
@@ -130,7 +113,7 @@ impl PatchPlanner<'_> {
         plan
     }
 
-    fn patch(&self, object: &mut Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, PatchState), String> {
+    fn patch(&self, object: &mut Judged, target: Value, committed: &[&Patch]) -> Result<(Patch, PinState), String> {
         let mut rendered = self.manifests[object.index].value.clone();
         let mut pinned = self.unstamped(object.edited.clone().unwrap_or_default(), &rendered)?;
         // kustomize has put annotations of its own on an object by the time it patches it. Adding the map would wipe
@@ -151,11 +134,11 @@ impl PatchPlanner<'_> {
         operations.push(PatchOperation::Add { path: patch::record_path(), value: record, rendered: None });
         let patch = Patch { target, text: patch::write(&operations, free_text.is_some()) };
         let state = match committed {
-            [] => PatchState::Missing,
+            [] => PinState::Missing,
             [same] if same.is_like(&patch) => {
-                return Ok(((*same).clone(), if self.are_last { PatchState::Current } else { PatchState::Stale }));
+                return Ok(((*same).clone(), if self.are_last { PinState::Current } else { PinState::Stale }));
             }
-            _ => PatchState::Stale,
+            _ => PinState::Stale,
         };
         if let Some(why) = self.secrecy.objection_to_text(&object.id, &patch.text) {
             return Err(why);

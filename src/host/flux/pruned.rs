@@ -1,21 +1,19 @@
 //! What a Kustomization prunes, and what goes with a HelmRelease or a Kustomization that is removed.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::HashSet;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::upgrade::find_live;
-use super::{reason, request, uninstall};
+use super::{request, uninstall};
 use crate::host::flux::kustomization::Kustomization;
+use crate::host::gitops::{find_live, removals};
 use crate::live::Origin;
 use crate::manifest::Manifest;
-use crate::model::gitops::{self, KUSTOMIZE_GROUP};
+use crate::model::gitops;
 use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, at};
-use crate::model::outcome::{Action, Outcome};
-use crate::model::status::Concern;
-use crate::policy::skip_flag;
+use crate::model::outcome::Outcome;
 use crate::session::Session;
 
 /// What it takes to look at another applier than the one that is being judged.
@@ -42,7 +40,7 @@ pub(super) fn find_kustomization(id: &ObjectId, session: &Session) -> Lookup {
     if id.name.is_empty() {
         return Lookup::Absent;
     }
-    find_live(&format!("{KUSTOMIZE_GROUP}/v1"), id, session)
+    find_live(&format!("{}/v1", id.group), id, session)
 }
 
 /// Adds what the `live` Kustomization has applied, and `manifests` drop, to the last manifests.
@@ -78,71 +76,14 @@ pub(super) fn add_inventory(
 /// Adds what helm-controller uninstalls and kustomize-controller deletes, because the outcome removes the object that
 /// stands for it. `session` is the one that gave the outcome.
 pub(super) fn follow(outcome: &mut Outcome, session: &Session, past: &Past) -> Result<()> {
-    let mut queue = VecDeque::from(removed_appliers(outcome, session));
-    let mut seen = BTreeSet::new();
-    while let Some((id, object)) = queue.pop_front() {
-        if !seen.insert(id.clone()) {
-            continue;
-        }
-        match assess(&id, &object, past) {
-            Ok(None) => {}
-            Ok(Some((gone, session))) => {
-                queue.extend(removed_appliers(&gone, &session));
-                add_removals(outcome, gone, &format!("{id}, which is pruned"));
-            }
-            Err(error) => add_unknown(outcome, &id, &object, "is pruned", &reason(error)?, session),
-        }
-    }
-    Ok(())
-}
-
-/// Takes over what goes with an applier. `cause` names that applier, and what becomes of it.
-pub(super) fn add_removals(outcome: &mut Outcome, mut gone: Outcome, cause: &str) {
-    for removed in &mut gone.removed {
-        if removed.holds.is_some() || removed.action == Action::Abort {
-            removed.warnings.push(format!("it goes with {cause}"));
-        }
-    }
-    outcome.removed.retain(|known| gone.removed.iter().all(|removed| removed.id != known.id));
-    outcome.removed.append(&mut gone.removed);
-    outcome.adopt_notes(&gone);
-}
-
-/// Fails the run because data may go with an applier, unless the operator has it skipped.
-pub(super) fn add_unknown(
-    outcome: &mut Outcome,
-    id: &ObjectId,
-    object: &Value,
-    fate: &str,
-    why: &str,
-    session: &Session,
-) {
-    let note = format!("{id} {fate}, and what Flux deletes for that is not known: {}.", why.trim_end_matches('.'));
-    if session.request().policy.skips(id, object) {
-        outcome.notes.push(format!("{note} It is skipped."));
-    } else {
-        outcome.raise(Concern::Failure, format!("{note} {} lets it through.", skip_flag(id)));
-    }
-}
-
-/// Each HelmRelease and Kustomization that an outcome removes, as it last was.
-fn removed_appliers(outcome: &Outcome, session: &Session) -> Vec<(ObjectId, Value)> {
-    let mut found = Vec::new();
-    for removed in &outcome.removed {
-        let id = &removed.id;
-        if gitops::is_helm_release(id) || gitops::is_kustomization(id) {
-            let last = session.live.get(id).present().or_else(|| session.live.previous(id));
-            found.push((id.clone(), last.unwrap_or_default()));
-        }
-    }
-    found
+    removals::follow(outcome, session, |id, object| assess(id, object, past))
 }
 
 /// Judges the end of an applier as an upgrade to no manifests. None if it leaves its objects behind.
 fn assess(id: &ObjectId, object: &Value, past: &Past) -> Result<Option<(Outcome, Session)>> {
     ensure!(object["spec"].is_object(), "it cannot be read");
     let kustomization = Kustomization { id: id.clone(), object: object.clone() };
-    if stays_suspended(object) || (gitops::is_kustomization(id) && !kustomization.takes_objects_along()) {
+    if stays_suspended(object) || (!gitops::is_helm_release(id) && !kustomization.takes_objects_along()) {
         return Ok(None);
     }
     ensure!(!kustomization.is_remote(), "it is in another cluster");

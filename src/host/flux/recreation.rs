@@ -3,7 +3,7 @@
 use super::kustomization::Kustomization;
 use super::release::HelmRelease;
 use super::{FluxFlags, request};
-use crate::kinds;
+use crate::host::gitops::consents;
 use crate::model::command::ShellCommand;
 use crate::model::gitops::{self, Controller};
 use crate::model::object::ObjectId;
@@ -53,30 +53,24 @@ impl RecreationSteps {
         if self.is_remote { command.to_string() } else { run.target.cluster.aim(command).to_string() }
     }
 
-    fn consents(&self, run: &Request) -> Vec<ObjectId> {
-        let is_named = |id: &ObjectId| run.given.keys.consent.iter().any(|consent| consent.covers(id));
-        self.objects.iter().filter(|id| kinds::holds_data(id) || is_named(id)).cloned().collect()
-    }
-
     /// This command for the owner alone, against the cluster, and with no mode.
     fn judge(&self, flags: &FluxFlags, run: &Request) -> ShellCommand {
         let id = &self.owner;
-        let name = match flags.repo {
+        let name = match flags.shared.repo {
             Some(_) => Some(format!("{}/{}/{}", id.kind, id.namespace.as_deref().unwrap_or_default(), id.name)),
             None => flags.name.clone(),
         };
-        let command = ShellCommand::new(&["holdfast", "flux"])
+        let command = flags
+            .shared
+            .pass_on(ShellCommand::new(&["holdfast", "flux"]))
             .with_flag("--release", &flags.release)
-            .with_flag("--repo", flags.repo.iter().map(|path| path.display()))
-            .with_flag("--path", flags.path.iter().map(|path| path.display()))
             .with(flags.paths.iter().map(|path| path.display().to_string()))
             .with_flag("--chart", flags.chart.iter().map(|path| path.display()))
             .with_flag("--name", name)
-            .with_flag("--api-versions", &flags.api_versions)
             .with_switch("--commit-free-text", flags.commit_free_text)
             .with_flag("-n", &run.given.keys.namespace)
             .with_flag("--on-change", run.given.keys.on_change);
-        run.pass_on(command, &self.consents(run))
+        run.pass_on(command, &consents(&self.objects, run))
     }
 
     fn recreate(&self, run: &Request) -> ShellCommand {
@@ -89,7 +83,7 @@ impl RecreationSteps {
         let command = ShellCommand::new(&["holdfast", "recreate", "--on-change", "recreate"])
             .with(["-n", &self.target_namespace])
             .with(["--applier", applier, "--field-manager", manager, "--force-conflicts"]);
-        run.pass_on(command, &self.consents(run))
+        run.pass_on(command, &consents(&self.objects, run))
     }
 }
 

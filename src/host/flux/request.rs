@@ -1,9 +1,6 @@
 //! How helm-controller and kustomize-controller apply, as the requests that judge for them.
 
-use std::sync::Arc;
-
 use anyhow::Result;
-use serde_json::Value;
 
 use super::FluxFlags;
 use super::installed::Installed;
@@ -26,10 +23,10 @@ pub(super) fn of_command(given: &GivenFlags, flags: &FluxFlags) -> Result<Reques
         output: OutputTraits { is_committed: true, is_patches: true, has_fixed_names: true },
         purpose: Purpose {
             prints_recreation: true,
-            feeds_recreation: flags.manifests,
+            feeds_recreation: flags.shared.manifests,
             pins_unasked: true,
-            probes_changes: flags.repo.is_some(),
-            follows_appliers: true,
+            probes_changes: flags.shared.repo.is_some(),
+            follows: Some(Controller::Kustomize),
             shares_flags: true,
             ..Purpose::default()
         },
@@ -68,7 +65,7 @@ fn of_release(command: &Request, release: &Installed) -> Request {
 
 /// `prunes` is the Kustomization's own `spec.prune`, unless an earlier spec may still act.
 pub(super) fn of_kustomization(command: &Request, kustomization: &Kustomization, prunes: bool) -> Request {
-    let manager = command.applier.field_manager.clone().unwrap_or(Controller::Kustomize.manager().to_owned());
+    let manager = command.applier.field_manager.clone().unwrap_or(kustomization.manager().to_owned());
     Request {
         target: Target { kustomization: Some(kustomization.id.clone()), ..command.target.clone() },
         applier: ApplierTraits {
@@ -90,10 +87,4 @@ pub(super) fn of_definitions(upgrade: &Request) -> Request {
     request.applier.field_manager = Some(MANAGER.to_owned());
     request.input.is_partial = true;
     request
-}
-
-/// The same request, with more that is applied before its manifests.
-pub(super) fn after(request: &Request, earlier: impl IntoIterator<Item = Value>) -> Request {
-    let applied_first = Arc::from_iter(earlier.into_iter().chain(request.applier.applied_first.iter().cloned()));
-    Request { applier: ApplierTraits { applied_first, ..request.applier.clone() }, ..request.clone() }
 }

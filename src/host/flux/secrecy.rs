@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use super::operations::PatchOperation;
 use super::values::Source;
+use crate::host::gitops::operations::PatchOperation;
 use crate::model::copies::MIN_SUBSTRING;
 use crate::model::free_text::{Class, classify, scalars, spelling};
 use crate::model::object::ObjectId;

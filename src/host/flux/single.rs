@@ -8,16 +8,18 @@ use serde_json::Value;
 use super::change::Change;
 use super::pruned::Past;
 use super::recreation::RecreationSteps;
-use super::report::{self, FluxReport};
 use super::upgrade::{self, ChartInputs, FluxUpgrade, Verdicts};
-use super::{FluxFlags, open_session, recreation, replace, request, uninstall};
+use super::{FluxFlags, recreation, request, uninstall};
 use crate::console;
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::chart::{self, Build};
 use crate::host::flux::entry;
 use crate::host::flux::release::HelmRelease;
-use crate::host::flux::template::Capabilities;
 use crate::host::flux::values;
+use crate::host::gitops::capabilities::Capabilities;
+use crate::host::gitops::report::{self, Wording};
+use crate::host::gitops::summary::Summary;
+use crate::host::gitops::{edited, find_live, open_session, pins, replace};
 use crate::input::{self, Inputs};
 use crate::render::chart::LocalChart;
 use crate::render::kustomize;
@@ -29,6 +31,14 @@ use crate::model::lookup::Lookup;
 use crate::model::object::{ObjectId, at, items};
 use crate::model::status::Concern;
 use crate::policy::Probe;
+
+const WORDING: Wording = Wording {
+    command: "holdfast flux",
+    key: "flux",
+    holder: "HelmRelease",
+    files: "file",
+    replacing: "helm-controller replaces no object, and no patch can make it",
+};
 
 pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u8> {
     let text = input::file(Path::new(name))?;
@@ -49,12 +59,12 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
         !release.is_remote() || request.is_offline() || request.policy.names_cluster(),
         "the HelmRelease installs into another cluster (spec.kubeConfig); name it with --context or --kubeconfig"
     );
-    if flags.check && !request.is_offline() {
+    if flags.shared.check && !request.is_offline() {
         request.policy.probe.get_or_insert(Probe::All);
     }
     request.target.home = Some(release.target_namespace().to_owned());
     let stand_in = StandIn::of(&request)?;
-    let blank = open_session(request, stand_in, flags)?;
+    let blank = open_session(request, stand_in, &flags.shared)?;
     let mut session = blank.fork().serving(request::of_upgrade(blank.request(), &release));
     if session.cluster().is_some() {
         session.style.place += &format!(", namespace {}", release.target_namespace());
@@ -72,7 +82,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
         Some(path) => {
             values::compose(&release, &sources, &[]).map_err(anyhow::Error::msg)?;
             let chart = local_chart(path, &release, &session, &mut upgrade.doubts)?;
-            let capabilities = &Capabilities::of(&session, asks_cluster, &flags.api_versions)?;
+            let capabilities = &Capabilities::of(&session, asks_cluster, &flags.shared.api_versions)?;
             let inputs = ChartInputs {
                 chart: &chart,
                 sources: &sources,
@@ -97,7 +107,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     if asks_cluster {
         session.restart_clock();
     }
-    let Verdicts { mut outcome, plan, manifests: judged } = if flags.manifests {
+    let Verdicts { mut outcome, plan, manifests: judged } = if flags.shared.manifests {
         upgrade.judge_only(&upgrade::request_after_record(&release, &session), &mut session)?
     } else {
         if asks_cluster || session.is_offline() {
@@ -108,25 +118,31 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     };
     outcome.notes.extend(crate::check::idle_flags(&outcome, session.request()));
     let mut commands = Vec::new();
-    if !flags.manifests {
-        let objects = report::abort_what_stalls(&mut outcome, &plan, flags.check);
+    if !flags.shared.manifests {
+        let objects = report::abort_what_stalls(&mut outcome, &plan.states, flags.shared.check);
         commands = recreation::commands(&[RecreationSteps::of(&release, objects)], flags, blank.request());
     }
+    let is_outdated = pins::are_outdated(&plan.states);
     let is_patch = ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null());
-    if is_patch && plan.changes_file() && !flags.check {
+    if is_patch && is_outdated && !flags.shared.check {
         let note = format!(
             "{name} has no chart and no interval, so it is a patch, whose postRenderers would replace its base's. Use --repo."
         );
         outcome.raise(Concern::Failure, note);
     }
-    FluxReport::new(&outcome, &plan, commands, flags).tell(&session, flags)?;
-    if outcome.exit_code() != 0 || flags.check {
+    for object in &mut outcome.objects {
+        object.file = Some(name.to_owned());
+    }
+    let summary = Summary { outcome, pins: plan.states, commands, applied: None };
+    summary.tell(&WORDING, &session, &flags.shared)?;
+    let outcome = summary.outcome;
+    if outcome.exit_code() != 0 || flags.shared.check {
         return Ok(outcome.exit_code());
-    } else if flags.manifests {
-        return crate::console::succeed(&upgrade::edited(&outcome, &judged));
+    } else if flags.shared.manifests {
+        return crate::console::succeed(&edited(&outcome, &judged));
     }
     let rewrite = || entry::rewrite(&file, release.index, Holder::HelmRelease, &plan.patches);
-    match (flags.in_place, plan.changes_file().then(rewrite).transpose()?) {
+    match (flags.shared.in_place, is_outdated.then(rewrite).transpose()?) {
         (true, Some(changed)) => replace(Path::new(name), &changed).with_context(|| format!("cannot write {name}"))?,
         (true, None) => {}
         (false, changed) => console::print(changed.as_ref().unwrap_or(&text))?,
@@ -160,7 +176,7 @@ fn find(id: &ObjectId, file: &[Manifest], release: &HelmRelease, session: &Sessi
     let is_it = |object: &&Value| session.live.locate(ObjectId::of(object), &release.namespace) == *id;
     upgrade::find_values(file.iter().map(|manifest| &manifest.value).find(is_it), || match session.cluster() {
         Some(_) if release.is_remote() => Lookup::Unknown("it is in the cluster that runs Flux".to_owned()),
-        _ => upgrade::find_live("v1", id, session),
+        _ => find_live("v1", id, session),
     })
 }
 

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::manifest::Manifest;
-use crate::model::object::{ObjectId, at};
+use crate::model::gitops;
+use crate::model::object::{ObjectId, at, merge};
 use crate::model::path::FieldPath;
 
 #[derive(Default)]
@@ -13,9 +14,10 @@ impl Stamps {
     /// Those of a HelmRelease or a Kustomization: its `commonMetadata`, and its name under its own API group.
     pub(super) fn of(id: &ObjectId, object: &Value) -> Self {
         let mut metadata = json!({"labels": {}, "annotations": {}});
-        super::values::merge(&mut metadata, at(object, "/spec/commonMetadata"));
+        merge(&mut metadata, at(object, "/spec/commonMetadata"));
         for (key, value) in [("name", id.name.as_str()), ("namespace", id.namespace.as_deref().unwrap_or_default())] {
-            FieldPath::of(&["labels", &format!("{}/{key}", id.group)]).put(&mut metadata, Some(value.into()));
+            FieldPath::of(&["labels", &format!("{}/{key}", gitops::label_prefix(id))])
+                .put(&mut metadata, Some(value.into()));
         }
         let entries = |map: &'static str| {
             let entries = metadata[map].as_object().into_iter().flatten();

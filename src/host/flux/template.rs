@@ -1,6 +1,6 @@
 //! Runs Helm and kustomize to get the manifests that helm-controller would get.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
@@ -11,56 +11,17 @@ use crate::cluster::Access;
 use crate::host::flux::entry::Renderers;
 use crate::host::flux::release::{Crds, HelmAction, HelmRelease};
 use crate::host::flux::values::Values;
+use crate::host::gitops::capabilities::Capabilities;
 use crate::manifest::{Manifest, Stream, to_yaml};
 use crate::model::helm::ReleaseId;
-use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, items, text};
+use crate::model::object::ObjectId;
 use crate::model::redact::Redactor;
-use crate::model::version::KubeVersion;
 use crate::render::chart::{ChartFile, LocalChart};
 use crate::render::kustomize;
 use crate::render::lookup::{self, is_template};
 use crate::render::program::{private_folder, run};
 use crate::run::Renderer;
 use crate::session::Session;
-
-/// What a chart finds in `.Capabilities`, beside Helm's own defaults.
-#[derive(Clone, Default)]
-pub(super) struct Capabilities {
-    version: Option<KubeVersion>,
-    served: BTreeSet<String>,
-    /// What is not served yet, or is only said to be.
-    expected: BTreeSet<String>,
-}
-
-impl Capabilities {
-    /// Those of the cluster if it `asks`, and of the CRDs that the live state has.
-    pub(super) fn of(session: &Session, asks: bool, given: &[String]) -> Result<Self> {
-        let cluster = if asks { session.cluster() } else { None };
-        let asked = cluster.map(|cluster| cluster.capabilities()).transpose()?;
-        let (version, served) = asked.unwrap_or_default();
-        let (version, expected) = (session.live.version.or(version), given.iter().cloned().collect());
-        let mut all = Self { version, served: served.into_iter().collect(), expected };
-        session.live.known(DEFINITION_GROUP, DEFINITION_KIND, None).for_each(|definition| all.expect(&definition));
-        Ok(all)
-    }
-
-    /// Adds what a CRD serves.
-    pub(super) fn expect(&mut self, definition: &Value) {
-        self.expected.extend(entries(definition).flatten());
-    }
-
-    /// Whether the cluster has the kind of this CRD.
-    pub(super) fn serves(&self, definition: &Value) -> bool {
-        entries(definition).any(|[_, kind]| self.served.contains(&kind))
-    }
-}
-
-fn entries(definition: &Value) -> impl Iterator<Item = [String; 2]> {
-    items(definition, "/spec/versions").iter().filter(|version| version["served"] == true).map(|version| {
-        let api_version = format!("{}/{}", text(definition, "/spec/group"), text(version, "/name"));
-        [api_version.clone(), format!("{api_version}/{}", text(definition, "/spec/names/kind"))]
-    })
-}
 
 /// A rendered chart.
 pub(super) struct Template {
@@ -108,7 +69,7 @@ impl ChartRender<'_> {
                     let quoted = format!("\"{api}\"");
                     files.iter().any(|file| file.text().is_some_and(|text| text.contains(&quoted)))
                 };
-                missed_api = self.capabilities.expected.difference(&self.capabilities.served).find(is_named).cloned();
+                missed_api = self.capabilities.unserved().find(is_named).cloned();
                 self.against(access)
             }
             // Many a chart refuses an upgrade in which it does not find the password that it has generated.
@@ -170,7 +131,6 @@ impl ChartRender<'_> {
 
     /// `helm template` with its flags. The values go into `folder`.
     fn command(&self, folder: &Path, values: &Value, action: HelmAction) -> Result<Command> {
-        let Capabilities { version, served, expected } = self.capabilities;
         let file = folder.join("values.yaml");
         std::fs::write(&file, to_yaml(values))?;
         let mut helm = Command::new("helm");
@@ -181,8 +141,7 @@ impl ChartRender<'_> {
         if self.release.crds() != Crds::Skip {
             helm.arg("--include-crds");
         }
-        helm.args(version.map(|version| format!("--kube-version={version}")));
-        helm.args(served.union(expected).map(|api| format!("--api-versions={api}")));
+        helm.args(self.capabilities.flags());
         helm.args(self.values.integers.iter().map(|pair| format!("--set={pair}")));
         helm.arg("--values").arg(file);
         Ok(helm)

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::report::entry_of;
 use super::request;
-use super::upgrade::find_live;
 use crate::host::flux::installed::{ChartName, Installed, Prior};
 use crate::host::flux::release::{HelmAction, HelmRelease};
 use crate::host::flux::template;
+use crate::host::gitops::find_live;
+use crate::host::gitops::report::entry_of;
 use crate::live::{Origin, Release};
 use crate::manifest::Manifest;
 use crate::model::gitops::HELM_GROUP;

@@ -13,8 +13,11 @@ use crate::host::flux::plan::{FreeText, PatchPlan, PatchPlanner};
 use crate::host::flux::release::{Crds, HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::stamps::Stamps;
-use crate::host::flux::template::{self, Capabilities, ChartRender, Template};
+use crate::host::flux::template::{self, ChartRender, Template};
+use crate::host::flux::unread::UnreadValues;
 use crate::host::flux::values::{self, Source};
+use crate::host::gitops::capabilities::Capabilities;
+use crate::host::gitops::{concern_of_unread, find_live, judging, pins};
 use crate::kinds::references;
 use crate::live::{Origin, Release, withheld};
 use crate::manifest::Manifest;
@@ -22,13 +25,11 @@ use crate::model::gitops::{self};
 use crate::model::helm;
 use crate::model::lookup::{List, Lookup, Query, Reader};
 use crate::model::object::{DEFINITION_GROUP, DEFINITION_KIND, ObjectId, text};
-use crate::model::outcome::{Action, Outcome, Verdict};
+use crate::model::outcome::{Action, Judged, Outcome};
 use crate::model::redact::Redactor;
-use crate::model::remedy::Way;
 use crate::model::status::Concern;
-use crate::policy::{Rule, annotated};
 use crate::render::chart::LocalChart;
-use crate::render::{kustomize, revision};
+use crate::render::revision;
 use crate::run::{Renderer, Request};
 use crate::session::Session;
 
@@ -48,6 +49,9 @@ pub(super) struct FluxUpgrade {
     /// Why the render may not be Flux's.
     pub(super) doubts: Vec<(Concern, String)>,
     pub(super) notes: Vec<String>,
+    pub(super) unread: Option<UnreadValues>,
+    /// Whether a source of variables cannot be read, so that placeholders stand for its values.
+    pub(super) lacks_variables: bool,
     /// The name of the chart, if one was rendered.
     pub(super) chart_name: Option<String>,
     /// Whether that chart called `lookup`, and there was no cluster to answer.
@@ -69,17 +73,7 @@ pub(super) enum Patching {
 }
 
 /// What became of a HelmRelease or a Kustomization.
-pub(super) struct Verdicts {
-    pub(super) outcome: Outcome,
-    pub(super) plan: PatchPlan,
-    /// As they were judged.
-    pub(super) manifests: Vec<Manifest>,
-}
-
-/// A look that fails is a blind spot if the user chose to work without a cluster.
-pub(super) fn concern_of_unread(session: &Session) -> Concern {
-    if session.is_offline() { Concern::BlindSpot } else { Concern::Failure }
-}
+pub(super) type Verdicts = judging::Verdicts<PatchPlan>;
 
 /// What Helm does next with a release whose record has been read.
 pub(super) fn next_action(release: &HelmRelease, session: &Session) -> HelmAction {
@@ -104,18 +98,6 @@ pub(super) fn request_after_record(release: &HelmRelease, session: &Session) -> 
     request.applier.sends_whole_objects = release.replaces() && is_client_side;
     request.applier.adopts = release.takes_ownership(next_action(release, session));
     request
-}
-
-/// An object that Flux reads, as it is in the cluster or in the file of live state.
-pub(super) fn find_live(api_version: &str, id: &ObjectId, session: &Session) -> Lookup {
-    match session.cluster() {
-        Some(cluster) => cluster.get(api_version, id).unwrap_or_else(|error| Lookup::Unknown(error.to_string())),
-        None if session.live.origin == Origin::List => session.live.get(id),
-        None => session.live.get(id).present().map_or_else(
-            || Lookup::Unknown("it is not among the manifests, and there is no cluster to ask".to_owned()),
-            Lookup::Present,
-        ),
-    }
 }
 
 /// An object of `valuesFrom`. One among the manifests wins, since it is applied together with the HelmRelease.
@@ -175,6 +157,7 @@ impl FluxUpgrade {
             self.doubts.push((concern_of_unread(session), note));
         }
         let values = values::compose(release, sources, &preserved.unwrap_or_default()).map_err(|why| anyhow!(why))?;
+        self.unread = UnreadValues::of(release, sources);
         let cluster = if asks_cluster { Some(session.access()) } else { None };
         // Helm's error can quote what `lookup` has found.
         let known = Vec::from_iter(session.live.known("", "Secret", None));
@@ -262,10 +245,18 @@ impl FluxUpgrade {
     /// Judges the manifests, and gives them as they were judged.
     pub(super) fn judge(&self, request: &Request, session: &mut Session) -> Result<(Outcome, Vec<Manifest>)> {
         let stamped = Vec::from_iter(self.manifests.iter().map(|manifest| self.stamps.on(manifest)));
-        let mut request = request::after(request, self.definitions.iter().map(|manifest| manifest.value.clone()));
+        let mut request = request.after(self.definitions.iter().map(|manifest| manifest.value.clone()));
         request.input.renderer.clone_from(&self.renderer);
         let mut outcome = self.check(&request, &stamped, session).context("the rendered manifests")?;
         outcome.objects.iter_mut().for_each(|object| self.secrecy.mask(object, &stamped[object.index].value));
+        if let Some(unread) = &self.unread {
+            unread.discount(&mut outcome, &stamped, session);
+        }
+        if self.lacks_variables && !session.is_offline() {
+            for object in &mut outcome.objects {
+                object.is_unread |= object.is_unchecked() && stamped[object.index].value.to_string().contains("${");
+            }
+        }
         for (concern, note) in &self.doubts {
             outcome.raise(*concern, note);
         }
@@ -279,35 +270,14 @@ impl FluxUpgrade {
         Ok(Verdicts { outcome, plan: PatchPlan::default(), manifests })
     }
 
-    /// A pin that is committed was asked for. So it stands where holdfast would not write it unasked, for as long as it
-    /// does the same.
     fn check(&self, request: &Request, stamped: &[Manifest], session: &mut Session) -> Result<Outcome> {
-        if self.committed.is_empty() || request.policy.on_change.is_some() {
+        if self.committed.is_empty() {
             return session.check_for(request, stamped);
         }
-        let unread = session.fork();
-        let outcome = session.check_for(request, stamped)?;
-        let mut asked = Vec::new();
-        for object in outcome.with_action(Action::Abort).filter(|object| object.verdict == Verdict::Immutable) {
-            let has_pin = self.committed.iter().any(|patch| patch.is_for(&self.stated[object.index]));
-            if has_pin && annotated(&stamped[object.index].value) == Ok(None) {
-                asked.push(&object.id);
-            }
-        }
         let committed = Vec::from_iter(self.as_committed());
-        while !asked.is_empty() {
-            let rules = request.policy.rules.iter().cloned().chain(asked.iter().map(|id| Rule::of(id, Way::Pin)));
-            let pinned = unread.fork().check_for(&request.with_rules(rules.collect()), stamped)?;
-            let count = asked.len();
-            asked.retain(|id| {
-                let mut objects = pinned.with_action(Action::Pin);
-                objects.any(|object| object.id == **id && object.edited.as_ref() == Some(&committed[object.index]))
-            });
-            if asked.len() == count {
-                return Ok(pinned);
-            }
-        }
-        Ok(outcome)
+        let has_pin = |object: &Judged| self.committed.iter().any(|patch| patch.is_for(&self.stated[object.index]));
+        let is_same_pin = |object: &Judged| object.edited.as_ref() == Some(&committed[object.index]);
+        pins::check(request, stamped, session, has_pin, is_same_pin)
     }
 
     /// Turns the outcome's pins into patches, and adds each of the chart's CRDs that would be refused.
@@ -362,13 +332,6 @@ impl FluxUpgrade {
         }
         (FreeText::Allowed { unread }, secrets)
     }
-}
-
-/// The manifests with their pins and marks.
-pub(super) fn edited(outcome: &Outcome, judged: &[Manifest]) -> String {
-    kustomize::stream(
-        outcome.objects.iter().map(|object| object.edited.as_ref().unwrap_or(&judged[object.index].value)),
-    )
 }
 
 /// The Secrets of a namespace without Helm's records, if there is a cluster and the user may list them.

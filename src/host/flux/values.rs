@@ -5,12 +5,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::release::HelmRelease;
+use crate::live::withheld;
 use crate::manifest;
 use crate::model::lookup::Lookup;
-use crate::model::object::{ObjectId, at, items};
+use crate::model::object::{ObjectId, at, items, merge};
 use crate::model::path::{FieldPath, PathStep};
 use crate::model::redact::is_withheld;
 
+/// Stands for a value that cannot be read. A field that has it is unchecked, like any with a placeholder.
+const UNREAD: &str = "${unread}";
 /// Helm's limit on a list index in `--set`.
 const MAX_INDEX: usize = 65_536;
 /// From here on, a template prints a float as `1e+06`.
@@ -46,12 +49,19 @@ pub(crate) struct Source {
     path: FieldPath,
     /// None for an optional source that does not exist. The error says why it cannot be read, and quotes none of it.
     pub(crate) content: Result<Option<Value>, String>,
+    /// Whether it is a Secret that Flux can read, although holdfast cannot.
+    pub(crate) is_hidden: bool,
 }
 
 impl Source {
     /// A Secret of variables, which bears on what may be shown and gives no values itself.
     pub(super) fn of_variables(id: ObjectId, content: Result<Value, String>) -> Self {
-        Self { list: "substituteFrom", id, path: FieldPath::default(), content: content.map(Some) }
+        Self { list: "substituteFrom", id, path: FieldPath::default(), content: content.map(Some), is_hidden: false }
+    }
+
+    /// Whether it may give any value that nothing after it sets.
+    pub(crate) fn is_whole_file(&self) -> bool {
+        self.path.steps().is_empty()
     }
 }
 
@@ -76,8 +86,15 @@ pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup)
         let id = ObjectId::new("", kind, Some(&release.namespace), &reference.name);
         let path = target_path(reference.target_path.as_deref().unwrap_or_default())
             .ok_or_else(|| wrong("targetPath is not a path such as a.b[0].c".to_owned()))?;
-        let content = reference.content(find(&id), path.steps().is_empty());
-        Ok(Source { list: "valuesFrom", id, path, content })
+        let found = find(&id);
+        let is_hidden = id.is_secret()
+            && match &found {
+                Lookup::Present(object) => withheld::is_in(object),
+                Lookup::Absent => false,
+                Lookup::Unknown(_) => true,
+            };
+        let content = reference.content(found, path.steps().is_empty());
+        Ok(Source { list: "valuesFrom", is_hidden: is_hidden && content.is_err(), id, path, content })
     };
     items(release.object, "/spec/valuesFrom").iter().enumerate().map(read).collect()
 }
@@ -120,9 +137,13 @@ fn values_file(text: &str) -> Option<Value> {
 pub(crate) fn compose(release: &HelmRelease, sources: &[Source], preserved: &[Value]) -> Result<Values, String> {
     let mut values = json!({});
     let mut inline: Value = at(release.object, "/spec/values").as_object().cloned().unwrap_or_default().into();
-    for Source { id, path, content, .. } in sources {
-        let content = content.as_ref().map_err(|why| format!("cannot read {id} of valuesFrom: {why}"))?;
-        match content {
+    for source @ Source { id, path, .. } in sources {
+        let content = match &source.content {
+            Ok(content) => content.clone(),
+            Err(_) if source.is_hidden => (!source.is_whole_file()).then(|| UNREAD.into()),
+            Err(why) => return Err(format!("cannot read {id} of valuesFrom: {why}")),
+        };
+        match &content {
             None => {}
             Some(file) if path.steps().is_empty() => merge(&mut values, file),
             Some(value) => {
@@ -178,17 +199,6 @@ fn set_path(path: &FieldPath) -> String {
         PathStep::Any => String::new(),
     };
     String::from_iter(path.steps().iter().map(step))[1..].to_owned()
-}
-
-/// Merges mappings key by key; anything else in `over` replaces what was there.
-pub(crate) fn merge(base: &mut Value, over: &Value) {
-    let (Some(base), Some(over)) = (base.as_object_mut(), over.as_object()) else { return };
-    for (key, value) in over {
-        match base.get_mut(key) {
-            Some(inner) if inner.is_object() && value.is_object() => merge(inner, value),
-            Some(_) | None => drop(base.insert(key.clone(), value.clone())),
-        }
-    }
 }
 
 fn set(root: &mut Value, path: &FieldPath, value: &Value) {

@@ -43,19 +43,27 @@ pub(in crate::judge) fn take(
     let mut inventory = Inventory::default();
     let is_told = run.target.release.is_some() || run.policy.previous.is_some() || live.origin == Origin::Render;
     // A transformer does not see final names, and a recreation deletes only what it replaces.
-    if is_told || !run.may_prune() || run.purpose.plans || run.input.may_be_renamed || run.applier.always_prunes {
+    let is_needless = is_told || run.purpose.plans || run.input.may_be_renamed || run.applier.always_prunes;
+    let application = run.target.application.as_ref();
+    if !run.may_prune() || application.map_or(is_needless, |_| !run.input.lacks_inventory) {
         return Ok(inventory);
     }
+    let named = application.filter(|id| !id.name.is_empty()).map(Pruner::of_application);
     let known = &*live;
     let pruner_of = |object: &&Rendered| Pruner::of(&known.get_if_it_holds(&object.id, &MARKS)?);
-    if !rendered.iter().any(|object| pruner_of(object).is_some()) {
+    if named.is_none() && !rendered.iter().any(|object| pruner_of(object).is_some()) {
         return Ok(inventory);
     }
-    let read_pruners = || BTreeSet::from_iter(parallel::map(rendered, pruner_of).into_iter().flatten());
+    let read_pruners = || match &named {
+        Some(names) => BTreeSet::from(names.clone()),
+        None => BTreeSet::from_iter(parallel::map(rendered, pruner_of).into_iter().flatten()),
+    };
     let pruners = match server {
         None => read_pruners(),
         Some(server) => {
-            let namespaces = BTreeSet::from_iter(rendered.iter().filter_map(|object| object.id.namespace.as_deref()));
+            let mut namespaces =
+                BTreeSet::from_iter(rendered.iter().filter_map(|object| object.id.namespace.as_deref()));
+            namespaces.extend(application.and(run.target.namespace.as_deref()));
             let (pruners, listed) = parallel::beside(read_pruners, || list_holders(&namespaces, server));
             let (holders, unknown) = listed?;
             inventory.unknown = unknown;

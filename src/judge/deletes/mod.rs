@@ -17,7 +17,7 @@ use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, is_terminating, set_namespace, text};
 use crate::model::outcome::DeleteCause;
 use crate::model::pruner::Pruner;
-use crate::run::Operation;
+use crate::run::{Operation, Request};
 use crate::schema::Shape;
 
 /// One object that the applier will delete.
@@ -75,6 +75,21 @@ impl Delete {
         text(self.last.as_ref().unwrap_or(&self.object), "/apiVersion")
     }
 
+    /// Whether the Application leaves it behind, as it does what another one has taken over.
+    fn outlasts_argocd(&self, application: &ObjectId, run: &Request) -> bool {
+        let object = if self.unknown.is_some() { &Value::Null } else { &self.object };
+        if let Some(owner @ Pruner::Application(_)) = Pruner::of(object)
+            && !application.name.is_empty()
+            && !Pruner::of_application(application).contains(&owner)
+        {
+            return true;
+        }
+        match run.applier.operation {
+            Operation::Uninstall => run.applier.sync.outlasts_application(object),
+            Operation::Apply | Operation::Install | Operation::Rollback => run.applier.sync.outlasts_prune(object),
+        }
+    }
+
     /// Whether its pruner is told to leave it behind. If nothing tells who that is, the word of any counts.
     fn is_kept(&self) -> bool {
         match &self.pruner {
@@ -93,8 +108,11 @@ fn dropped(upgrade: &Upgrade, id: &ObjectId, last: &Value) -> Option<Delete> {
     let mut delete = Delete::of(upgrade, id, last, cause)?;
     delete.pruner = pruner_of(upgrade, &delete);
     delete.last = Some(last.clone());
-    let is_spared =
-        if run.applier.operation == Operation::Uninstall { helm::is_kept_by_uninstall(last) } else { delete.is_kept() };
+    let is_spared = match (&run.target.application, run.applier.operation) {
+        (Some(application), _) => delete.outlasts_argocd(application, run),
+        (None, Operation::Uninstall) => helm::is_kept_by_uninstall(last),
+        (None, _) => delete.is_kept(),
+    };
     // kustomize-controller prunes only what has its labels.
     let is_disowned = run.target.kustomization.is_some()
         && delete.unknown.is_none()
@@ -112,7 +130,13 @@ fn dropped(upgrade: &Upgrade, id: &ObjectId, last: &Value) -> Option<Delete> {
 fn pruned(upgrade: &Upgrade, id: &ObjectId) -> Option<Delete> {
     let mut delete = Delete::of(upgrade, id, &Value::Null, DeleteCause::Dropped)?;
     delete.pruner = Pruner::of(&delete.object);
-    (!delete.is_kept()).then_some(delete)
+    let run = upgrade.run;
+    if run.applier.operation == Operation::Uninstall {
+        delete.cause = DeleteCause::Uninstall;
+    }
+    let is_spared =
+        run.target.application.as_ref().map_or_else(|| delete.is_kept(), |by| delete.outlasts_argocd(by, run));
+    (!is_spared).then_some(delete)
 }
 
 /// What the run's settings say of the applier beats what the object says.

@@ -146,7 +146,9 @@ impl Removal {
     }
 
     fn keep(&mut self, upgrade: &Upgrade, last: &Value) {
-        let obstacle = if upgrade.run.output.is_patches {
+        let obstacle = if upgrade.run.target.application.is_some() {
+            Some("an Application has only the objects that its sources render")
+        } else if upgrade.run.output.is_patches {
             Some("no patch can add an object to a release")
         } else if upgrade.run.output.is_committed && self.removed.id.is_secret() {
             Some("it would write a Secret into a file that is committed")

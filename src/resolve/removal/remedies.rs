@@ -1,6 +1,7 @@
 //! The ways past a delete that stops the run, apart from a pin and a move.
 
 use crate::judge::deletes::Delete;
+use crate::model::gitops;
 use crate::model::outcome::DeleteCause;
 use crate::model::pruner::Pruner;
 use crate::model::remedy::{Goal, Means, Remedy};
@@ -22,6 +23,11 @@ pub(super) fn of(delete: &Delete, run: &Request) -> Vec<Remedy> {
         }
         DeleteCause::OtherRelease(_) if run.applier.operation == Operation::Uninstall => vec![keep_in_record],
         DeleteCause::OtherRelease(_) => Vec::from_iter(leave_behind(delete, run)),
+        DeleteCause::Uninstall if run.target.application.is_some() => {
+            let option = gitops::turn_off(&delete.object, "Delete");
+            let annotate = run.target.kubectl(&["annotate", "--overwrite"], &delete.id, &[&option]);
+            vec![Remedy::new(Goal::LeaveBehind, Means::Run(annotate)), Remedy::new(Goal::Delete, consent)]
+        }
         DeleteCause::Uninstall => vec![keep_in_record, Remedy::new(Goal::Delete, consent)],
         DeleteCause::Hook => {
             vec![Remedy::new(Goal::KeepData, Means::StopBeingHook), Remedy::new(Goal::Delete, consent)]

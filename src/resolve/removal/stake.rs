@@ -7,7 +7,6 @@ use crate::kinds::deletion::{Hazard, Severity};
 use crate::kinds::harmless::is_harmless;
 use crate::kinds::{Family, Kind, claim, stateful_set};
 use crate::live::Origin;
-use crate::model::gitops;
 use crate::model::lookup::{List, Reader, ServerError};
 use crate::model::object::{ObjectId, listing, owner_id, owner_references};
 
@@ -63,9 +62,8 @@ fn owned_by_name(id: &ObjectId, reader: &dyn Reader) -> Result<Option<String>, S
     Ok(None)
 }
 
-/// Whether an operator may keep data for the object. `holdfast flux` follows Flux's own appliers by itself.
+/// Whether an operator may keep data for the object. A run that follows appliers sees to those itself.
 fn may_manage_data(upgrade: &Upgrade, id: &ObjectId) -> bool {
-    let is_applier = gitops::is_helm_release(id) || gitops::is_kustomization(id);
-    let is_followed = is_applier && upgrade.run.purpose.follows_appliers;
+    let is_followed = upgrade.run.purpose.follows.is_some_and(|controller| controller.applies_for(id));
     Kind::for_id(id).family == Family::Custom && !is_harmless(id) && !is_followed
 }

@@ -14,7 +14,7 @@ fn annotations(stream: &str) -> Value {
 fn each_applier_gets_its_own_mark_and_it_goes_with_the_conflict() {
     for (applier, key, value) in [
         ("flux", "kustomize.toolkit.fluxcd.io/force", "enabled"),
-        ("argocd", "argocd.argoproj.io/sync-options", "Force=true,Replace=true"),
+        ("argocd", "argocd.argoproj.io/sync-options", "Force=true"),
         ("kapp", "kapp.k14s.io/update-strategy", "fallback-on-replace"),
     ] {
         let shop = Shop::new("marks");

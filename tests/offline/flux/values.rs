@@ -4,12 +4,9 @@ use crate::support::flux::{UNRELATED, echo, flux, release};
 
 #[test]
 fn values_that_cannot_be_read_stop_the_render() {
-    let encrypted =
-        "---\n{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {values.yaml: 'ENC[x]'}, sops: {}}\n";
     for (spec, message) in [
         ("  valuesFrom: [{kind: Secret, name: a}]\n".to_owned(), "Secret shop/a of valuesFrom: it does not exist"),
         ("  valuesFrom: [{kind: ConfigMap, name: unrelated}]\n".to_owned(), "it has no key values.yaml"),
-        (format!("  valuesFrom: [{{kind: Secret, name: a, optional: true}}]\n{encrypted}"), "it is encrypted"),
         ("  valuesFrom: [{kind: Vault, name: a}]\n".to_owned(), "spec.valuesFrom[0]"),
         ("  chart: {spec: {valuesFiles: [prod.yaml]}}\n".to_owned(), "valuesFiles"),
     ] {

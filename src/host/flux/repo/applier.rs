@@ -3,19 +3,24 @@
 use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::charts::Charts;
+use super::charts;
 use super::walk::{Address, Built, Node, RepoWalk};
 use crate::host::flux::chart::{self, Chart, Location};
 use crate::host::flux::installed::{ChartName, Installed, Prior};
 use crate::host::flux::kustomization::Kustomization;
+use crate::host::flux::recreation::RecreationSteps;
 use crate::host::flux::release::{HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
-use crate::host::flux::template::Capabilities;
-use crate::host::flux::upgrade::{self, ChartInputs, FluxUpgrade, find_live, find_values};
+use crate::host::flux::upgrade::{self, ChartInputs, FluxUpgrade, find_values};
 use crate::host::flux::values::{self, Source};
 use crate::host::flux::{request, uninstall};
+use crate::host::gitops::capabilities::Capabilities;
+use crate::host::gitops::charts::Charts;
+use crate::host::gitops::find_live;
+use crate::host::gitops::judging::RepoApplier;
 use crate::model::gitops;
 use crate::model::object::ObjectId;
+use crate::model::status::Concern;
 use crate::session::Session;
 
 /// Why a remote HelmRelease is not followed.
@@ -51,6 +56,28 @@ pub(super) fn all<'a>(walk: &'a RepoWalk<'a>) -> Vec<FluxApplier<'a>> {
     nodes.chain(releases).map(|(id, kind)| FluxApplier { id, walk, kind }).collect()
 }
 
+impl RepoApplier for FluxApplier<'_> {
+    fn id(&self) -> &ObjectId {
+        self.id
+    }
+
+    fn object(&self) -> &Value {
+        FluxApplier::object(self)
+    }
+
+    fn file(&self) -> Option<String> {
+        self.walk.object(self.address()?).manifest.source.clone()
+    }
+
+    fn renders_chart(&self) -> bool {
+        matches!(self.kind, ApplierKind::HelmRelease(_))
+    }
+
+    fn shown(&self, message: &str) -> String {
+        self.walk.tree.shown(message)
+    }
+}
+
 impl<'a> FluxApplier<'a> {
     pub(super) fn object(&self) -> &'a Value {
         match self.kind {
@@ -70,11 +97,23 @@ impl<'a> FluxApplier<'a> {
         Ok(HelmRelease::new(self.object(), self.id.namespace.as_deref())?)
     }
 
+    /// The steps that replace these of its objects.
+    pub(super) fn recreation(&self, objects: Vec<ObjectId>) -> RecreationSteps {
+        match (self.kind, self.release()) {
+            (ApplierKind::HelmRelease(_), Ok(release)) => RecreationSteps::of(&release, objects),
+            _ => {
+                let kustomization = Kustomization { id: self.id.clone(), object: self.object().clone() };
+                RecreationSteps::of_kustomization(&kustomization, objects)
+            }
+        }
+    }
+
     /// The release that a HelmRelease asks for.
     pub(super) fn installed(&self, renderer: &ApplierRenderer, session: &Session) -> Result<Installed> {
         let release = self.release()?;
         let mut installed = Installed::from_spec(&release);
-        let chart = self.chart(&release).and_then(|wanted| renderer.charts.get(&wanted, self.walk, &session.live));
+        let chart =
+            self.chart(&release).and_then(|wanted| charts::get(&renderer.charts, &wanted, self.walk, &session.live));
         if let Some(name) = chart.ok().as_ref().and_then(|chart| chart.metadata["name"].as_str()) {
             installed.chart = ChartName::Known(name.to_owned());
         }
@@ -117,7 +156,7 @@ impl<'a> FluxApplier<'a> {
         let secrets = Vec::from_iter(substituted.flat_map(|object| &object.secrets).chain(&sources));
         let mut upgrade = FluxUpgrade::of(&release, secrets.iter().copied(), session);
         let wanted = self.chart(&release)?;
-        let chart = renderer.charts.get(&wanted, self.walk, &session.live)?;
+        let chart = charts::get(&renderer.charts, &wanted, self.walk, &session.live)?;
         let mut earlier = None;
         if release.preserves_values() && session.compares_renders() {
             earlier = base.unwrap_or(self).values(session);
@@ -149,6 +188,10 @@ impl<'a> FluxApplier<'a> {
         }
         rendered?;
         upgrade.prior = prior;
+        upgrade.lacks_variables = self.walk.nodes[address.0].built.iter().any(|own| !own.variables.unread.is_empty());
+        if let Some(base) = base.filter(|_| session.compares_renders()) {
+            upgrade.doubts.extend(self.hidden_changes(base, &release, &sources, session));
+        }
         if matches!(&wanted.location, Location::Remote(remote) if !remote.is_exact()) {
             upgrade.notes.push(chart::floating(self.id, chart.version()));
         }
@@ -162,13 +205,40 @@ impl<'a> FluxApplier<'a> {
         values::sources(release, find).map_err(|why| anyhow!(why))
     }
 
+    /// Two renders that lack a Secret show nothing of a change to it.
+    fn hidden_changes(
+        &self,
+        base: &Self,
+        release: &HelmRelease,
+        sources: &[Source],
+        session: &Session,
+    ) -> Vec<(Concern, String)> {
+        let earlier = base.release().and_then(|release| base.sources(&release, session)).unwrap_or_default();
+        let mut doubts = Vec::new();
+        for source in sources.iter().chain(&earlier).filter(|source| source.is_hidden && source.is_whole_file()) {
+            let [before, after] = [base, self].map(|own| own.walk.get(&source.id).map(|found| &found.manifest.value));
+            if before != after || !earlier.contains(source) || !sources.contains(source) {
+                let (id, secret) = (release.object_id(), &source.id);
+                doubts.push((Concern::Failure, format!("What {id} takes from {secret} changes, and cannot be read.")));
+            }
+        }
+        doubts
+    }
+
     fn values(&self, session: &Session) -> Option<Value> {
         let release = self.release().ok()?;
         Some(values::compose(&release, &self.sources(&release, session).ok()?, &[]).ok()?.file)
     }
 
     pub(super) fn chart(&self, release: &HelmRelease) -> Result<Chart> {
-        Chart::of(release, |id| self.walk.source(id)).map_err(|why| anyhow!(why))
+        let mut chart = Chart::of(release, |id| self.walk.source(id)).map_err(|why| anyhow!(why))?;
+        let (source, path) = chart::stated_place(release);
+        if matches!(chart.location, Location::Remote(_))
+            && self.walk.source(&source).is_ok_and(|object| self.walk.given(&object).is_some())
+        {
+            chart.location = Location::Git { source, path };
+        }
+        Ok(chart)
     }
 }
 
@@ -189,6 +259,7 @@ fn of_kustomization(kustomization: &Kustomization, built: &Built, session: &mut 
         are_in_place: true,
         secrecy,
         doubts: built.doubts.clone(),
+        lacks_variables: !built.variables.unread.is_empty(),
         ..FluxUpgrade::default()
     }
 }

@@ -7,18 +7,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::tree::{self, SCRATCH, Tree};
+use super::scan;
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::kustomization::{Kustomization, take_traces};
 use crate::host::flux::patch::Patch;
 use crate::host::flux::values::Source;
 use crate::host::flux::variables::Variables;
-use crate::input;
-use crate::manifest::{self, Manifest, to_yaml};
+use crate::host::gitops::tree::{self, Tree};
+use crate::manifest::{self, Manifest};
 use crate::model::object::ObjectId;
-use crate::model::redact::Redactor;
-use crate::render::chart::copy_folder;
-use crate::render::kustomize;
 
 /// The folder that a Kustomization builds.
 #[derive(Clone)]
@@ -62,19 +59,15 @@ pub(super) struct Object {
 impl Place {
     /// The folder's `kustomization.yaml`, from the top.
     pub(super) fn overlay(&self) -> Option<PathBuf> {
-        Some(self.folder.join(kustomize::kustomization_file(&self.tree.locate(&self.folder))?.file_name()?))
+        self.tree.overlay_path(&self.folder)
     }
 
     pub(super) fn build(&self, kustomization: &Kustomization, patches: Patches) -> Result<Output> {
         let folder = self.tree.locate(&self.folder);
         ensure!(folder.is_dir(), "its path {} is no folder of its source", self.folder.display());
-        let mut file = match self.overlay() {
-            Some(path) => {
-                let read = manifest::parse(&input::file(&self.tree.locate(&path))?)
-                    .with_context(|| path.display().to_string());
-                read?.pop().filter(Value::is_object).with_context(|| format!("{} is not a mapping", path.display()))?
-            }
-            None => json!({"resources": self.tree.scan(&self.folder, self.ignore.as_deref())?}),
+        let mut file = match self.tree.overlay(&self.folder)? {
+            Some(overlay) => overlay,
+            None => json!({"resources": scan::resources(&self.tree, &self.folder, self.ignore.as_deref())?}),
         };
         let mut own = kustomization.clone();
         let in_overlay = Holder::Overlay.patches(&file);
@@ -83,17 +76,8 @@ impl Place {
             file = Holder::Overlay.with(&file, Vec::new());
             own.object = Holder::Kustomization.with(&own.object, patches.iter().map(Patch::item).collect());
         }
-        // Flux rewrites the folder's own file. A copy beside the folder has the same paths to all else, and leaves
-        // the folder to the builds that take it for their base.
-        let beside =
-            tempfile::Builder::new().prefix(SCRATCH).tempdir_in(folder.parent().context("the top has a parent")?)?;
-        let overlay = kustomize::kustomization_file(&folder);
-        copy_folder(&folder, beside.path(), |path| !tree::is_scratch(path) && Some(path) != overlay.as_deref())?;
         let generated = own.generate(file, |path| folder.join(path).exists());
-        std::fs::write(beside.path().join("kustomization.yaml"), to_yaml(&generated))?;
-        let flags = ["--load-restrictor=LoadRestrictionsNone"];
-        let text =
-            kustomize::build(beside.path(), &flags, &Redactor::new(false, Vec::new)).context("kustomize build")?;
+        let text = self.tree.build_with(&self.folder, &generated, &["--load-restrictor=LoadRestrictionsNone"])?;
         let document = |text: &str| Ok(manifest::parse(text)?.pop().map(|value| (text.to_owned(), value)));
         let documents =
             text.split_inclusive("\n---\n").map(|part| part.strip_suffix("---\n").unwrap_or(part)).map(document);

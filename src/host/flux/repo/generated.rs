@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::tree::{self, Tree};
 use super::walk::RepoWalk;
 use crate::host::flux::kustomization::source_id;
+use crate::host::gitops::tree::{self, Tree};
 use crate::model::object::{ObjectId, items, text};
 use crate::render::chart::copy_folder;
 

@@ -1,7 +1,6 @@
-//! Renders and judges the appliers of a repository, side by side.
+//! Renders and judges the HelmReleases and Kustomizations of a repository.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -9,33 +8,25 @@ use serde_json::Value;
 use super::applier::{ApplierKind, ApplierRenderer, FluxApplier};
 use super::build::Patches;
 use super::walk::RepoWalk;
-use super::{late, reason, side_by_side};
+use super::{late, resource_set};
 use crate::host::flux::change::Change;
 use crate::host::flux::installed::Prior;
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::plan::{PatchPlan, refuse_pin};
+use crate::host::flux::plan::PatchPlan;
 use crate::host::flux::pruned::{self, Past};
 use crate::host::flux::request;
 use crate::host::flux::upgrade::{FluxUpgrade, Patching, Verdicts, request_after_record};
-use crate::judge::CheckError;
+use crate::host::gitops::judging::{ApplierJudge, JudgedApplier};
+use crate::host::gitops::pins::refuse_pin;
+use crate::host::gitops::{reason, removals};
 use crate::manifest::Manifest;
 use crate::model::lookup::Lookup;
-use crate::model::object::{ObjectId, namespace, text};
+use crate::model::object::{ObjectId, namespace};
 use crate::model::outcome::{Action, Outcome};
-use crate::model::parallel;
 use crate::resolve::record;
-use crate::schema;
 use crate::session::Session;
 
-/// Appliers that are judged at once. Each mostly waits for the server.
-const MAX_JUDGED: usize = 32;
-
-/// What became of one applier.
-pub(super) struct JudgedApplier<'a> {
-    pub(super) applier: FluxApplier<'a>,
-    /// The error says why it could not be checked.
-    pub(super) result: Result<Verdicts, String>,
-}
+pub(super) type JudgedFluxApplier<'a> = JudgedApplier<FluxApplier<'a>, PatchPlan>;
 
 /// A run over one walk.
 pub(super) struct Judge<'a> {
@@ -46,73 +37,16 @@ pub(super) struct Judge<'a> {
     pub(super) patching: Patching,
 }
 
-/// An applier's manifests with the session that is aimed at it, or why it has none.
-type RenderedApplier = Result<(Arc<FluxUpgrade>, Session), String>;
-
-impl<'a> Judge<'a> {
-    /// `known` has the CRDs that Kustomizations apply.
-    pub(super) fn all(&self, appliers: &[FluxApplier<'a>], known: &[&Value]) -> Result<Vec<JudgedApplier<'a>>> {
-        let judge = |at: usize, rendered: RenderedApplier| {
-            let applier = appliers[at];
-            let result = match rendered {
-                Err(why) => Err(applier.walk.tree.shown(&why)),
-                Ok((upgrade, mut session)) => match self.judge(&applier, &upgrade, &mut session) {
-                    Err(error) if matches!(error.downcast_ref(), Some(CheckError::Server(_))) => {
-                        return Err(error).context(super::name_of(applier.id));
-                    }
-                    Err(error) => Err(reason(error)?),
-                    Ok(verdicts) => Ok(verdicts),
-                },
-            };
-            Ok(JudgedApplier { applier, result })
-        };
-        let render = |hand_over: &(dyn Fn(usize, RenderedApplier) + Sync)| self.render_all(appliers, known, hand_over);
-        parallel::map_fed(MAX_JUDGED, appliers.len(), judge, render)?.into_iter().collect()
-    }
-
-    /// Hands each applier over as soon as it can be judged. One with a custom kind waits for all the others, since any
-    /// of them may bring its CRD.
-    fn render_all(
-        &self,
-        appliers: &[FluxApplier<'a>],
-        known: &[&Value],
-        hand_over: &(dyn Fn(usize, RenderedApplier) + Sync),
-    ) -> Result<()> {
-        let render = |&(at, applier): &(usize, &FluxApplier<'a>)| {
-            let (upgrade, session) = match self.render(applier) {
-                Ok((upgrade, session)) => (Arc::new(upgrade), session),
-                Err(error) => return reason(error).map(|why| hand_over(at, Err(why))).map(|()| None),
-            };
-            if upgrade.stated.iter().any(|id| schema::resource(&id.group, &id.kind).is_none()) {
-                return Ok(Some((upgrade, Some((at, session)))));
-            }
-            hand_over(at, Ok((upgrade.clone(), session)));
-            Ok(Some((upgrade, None)))
-        };
-        let rendered = side_by_side(&Vec::from_iter(appliers.iter().enumerate()), render);
-        let (upgrades, waiting): (Vec<_>, Vec<_>) =
-            rendered.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().unzip();
-
-        let of_charts = upgrades.iter().flat_map(|upgrade| upgrade.definitions.iter().chain(&upgrade.manifests));
-        let of_charts =
-            of_charts.map(|definition| &definition.value).filter(|definition| ObjectId::of(definition).is_definition());
-        let keyed = |definition| ((text(definition, "/spec/group"), text(definition, "/spec/names/kind")), definition);
-        let definitions = BTreeMap::from_iter(known.iter().copied().chain(of_charts).map(keyed));
-        for (upgrade, waiting) in upgrades.iter().zip(waiting) {
-            let Some((at, session)) = waiting else { continue };
-            let kinds = BTreeSet::from_iter(upgrade.stated.iter().map(|id| (id.group.as_str(), id.kind.as_str())));
-            let needed = kinds.iter().filter_map(|kind| definitions.get(kind).copied());
-            let request = request::after(session.request(), needed.cloned());
-            hand_over(at, Ok((upgrade.clone(), session.serving(request))));
-        }
-        Ok(())
-    }
+impl<'a> ApplierJudge for Judge<'a> {
+    type Applier = FluxApplier<'a>;
+    type Rendered = FluxUpgrade;
+    type Plan = PatchPlan;
 
     fn render(&self, applier: &FluxApplier<'a>) -> Result<(FluxUpgrade, Session)> {
         let base = self.base.get(applier.id);
         let (mut upgrade, session) = applier.render(&self.renderer, base, self.session)?;
         upgrade.patching = self.patching;
-        let request = request::after(session.request(), namespaces_for(&upgrade, applier.walk));
+        let request = session.request().after(namespaces_for(&upgrade, applier.walk));
         let mut session = session.serving(request);
         if let (Some(base), ApplierKind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
             (base, applier.kind, &upgrade.prior)
@@ -127,16 +61,11 @@ impl<'a> Judge<'a> {
         Ok((upgrade, session))
     }
 
-    /// Takes what an applier rendered before the change for what was last applied.
-    fn recall(&self, id: &ObjectId, session: &mut Session) -> Result<()> {
-        let base = self.base.get(id).context("no Kustomization applied it before the change")?;
-        let (upgrade, earlier) = base.render(&self.renderer, Some(base), self.session).context("before the change")?;
-        upgrade.as_committed().for_each(|manifest| session.live.add_previous(&manifest, &earlier.namespace()));
-        Ok(())
+    fn manifests(upgrade: &FluxUpgrade) -> impl Iterator<Item = &Manifest> {
+        upgrade.definitions.iter().chain(&upgrade.manifests)
     }
 
     fn judge(&self, applier: &FluxApplier<'a>, upgrade: &FluxUpgrade, session: &mut Session) -> Result<Verdicts> {
-        session.restart_clock();
         let past = Past { blank: self.session, recall: &|id, session| self.recall(id, session) };
         match applier.kind {
             ApplierKind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
@@ -147,9 +76,23 @@ impl<'a> Judge<'a> {
                 let release = &applier.release()?;
                 let base = self.base.values().next().map(|applier| applier.walk);
                 let was_applied = &|id: &ObjectId| base.is_some_and(|walk| walk.get(id).is_some());
-                Change { release, upgrade, past, was_applied }.judge(session)
+                let mut verdicts = Change { release, upgrade, past, was_applied }.judge(session)?;
+                if let Some(set) = applier.address().map(|(at, _)| &applier.walk.nodes[at].kustomization) {
+                    resource_set::refuse_new_pins(set, &mut verdicts.outcome, &mut verdicts.plan);
+                }
+                Ok(verdicts)
             }
         }
+    }
+}
+
+impl<'a> Judge<'a> {
+    /// Takes what an applier rendered before the change for what was last applied.
+    fn recall(&self, id: &ObjectId, session: &mut Session) -> Result<()> {
+        let base = self.base.get(id).context("no Kustomization applied it before the change")?;
+        let (upgrade, earlier) = base.render(&self.renderer, Some(base), self.session).context("before the change")?;
+        upgrade.as_committed().for_each(|manifest| session.live.add_previous(&manifest, &earlier.namespace()));
+        Ok(())
     }
 
     fn judge_kustomization(
@@ -181,13 +124,14 @@ impl<'a> Judge<'a> {
         }
         let Verdicts { outcome, plan, manifests } = &mut verdicts;
         if let Err(why) = inventory {
-            pruned::add_unknown(outcome, applier.id, applier.object(), "prunes", &why, session);
+            removals::add_unknown(outcome, applier.id, applier.object(), "prunes", &why, session);
         }
         pruned::follow(outcome, session, past)?;
         if stops_pruning {
             late::explain_pruning(&node.kustomization, outcome);
         }
         *plan = upgrade.plan(outcome, session)?;
+        resource_set::refuse_new_pins(&node.kustomization, outcome, plan);
         prove(applier, at, upgrade, manifests, outcome, plan)?;
         if let Ok(built) = &node.built
             && self.patching != Patching::Off

@@ -7,8 +7,8 @@ use super::sharing::Sharing;
 use super::walk::{Built, RepoWalk};
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::plan::{PatchState, refuse_pin};
 use crate::host::flux::upgrade::Verdicts;
+use crate::host::gitops::pins::{PinState, refuse_pin};
 use crate::live::Live;
 use crate::model::gitops;
 use crate::model::outcome::{Action, Outcome, Verdict};
@@ -49,7 +49,7 @@ pub(super) fn hold_forced_pins(
         let Some((place, pin)) = plan.pin_of(&object.id) else { continue };
         let is_released = match &released_pins {
             Some(pins) => pins.iter().any(|released| released.keeps_like(pin)),
-            None => plan.states[place].1 == PatchState::Current,
+            None => plan.states[place].1 == PinState::Current,
         };
         if is_released || built.overlay_pins.iter().any(|known| known.has_target_of(pin)) {
             continue;
@@ -57,8 +57,8 @@ pub(super) fn hold_forced_pins(
         let is_private = || built.place.overlay().is_some_and(|file| Sharing::of(walk).is_private(&file, &built.place));
         if *has_overlay.get_or_insert_with(is_private) {
             plan.in_folder.push(pin.clone());
-            if plan.states[place].1 == PatchState::Current {
-                plan.states[place].1 = PatchState::Stale;
+            if plan.states[place].1 == PinState::Current {
+                plan.states[place].1 = PinState::Stale;
             }
         } else {
             let why = format!(

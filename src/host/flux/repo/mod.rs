@@ -2,101 +2,73 @@
 
 mod applier;
 mod build;
+mod builder;
 mod charts;
+mod dormant;
 mod generated;
 mod judge;
 mod late;
+mod resource_set;
+mod scan;
 mod sharing;
 mod sources;
-mod summary;
 mod touched;
-mod tree;
 mod walk;
 mod write;
-
-use std::panic::resume_unwind;
-use std::path::Path;
-use std::sync::Arc;
-use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::report::FluxReport;
-use super::{FluxFlags, open_session, reason, replace, request, upgrade};
-use crate::console;
-use crate::host::flux::carrier::Holder;
-use crate::host::flux::template::Capabilities;
+use super::carrier::Holder;
+use super::{FluxFlags, recreation, request};
+use crate::host::gitops::charts::Charts;
+use crate::host::gitops::checkout::Checkout;
+use crate::host::gitops::report::Wording;
+use crate::host::gitops::summary::{RepoFindings, Summary, Touch};
+use crate::host::gitops::tree::View;
+use crate::host::gitops::{judging, pins};
+use crate::model::gitops;
 use crate::model::object::ObjectId;
-use crate::model::{gitops, parallel};
-use crate::policy::OnError;
 use crate::run::GivenFlags;
-use crate::session::StandIn;
 use applier::{ApplierRenderer, FluxApplier};
 use build::Patches;
-use charts::Charts;
+use builder::Builder;
 use judge::Judge;
-use sources::Repositories;
-use summary::Summary;
-use touched::{Comparison, Touch};
-use tree::Tree;
+use touched::Comparison;
 use walk::RepoWalk;
 use write::Writer;
 
-pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path) -> Result<u8> {
+const WORDING: Wording = Wording {
+    command: "holdfast flux",
+    key: "flux",
+    holder: "repository",
+    files: "files",
+    replacing: "Flux replaces an object only with a cascade, if at all",
+};
+
+pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
     let mut request = request::of_command(given, flags)?;
-    ensure!(request.policy.previous.is_none(), "with --repo, --base takes the place of --previous");
     // A context's namespace means nothing to Flux.
     request.target.namespace.get_or_insert("default".to_owned());
-    request.target.home = request.target.namespace.clone();
-    let stand_in = match &flags.base {
-        Some(base) if !request.is_offline() && !request.policy.names_cluster() => Some(StandIn::comparison_with(base)),
-        _ => StandIn::of(&request)?,
+    let checkout = Checkout::open(request, &flags.shared, View::Artifact)?;
+    let session = &checkout.session;
+    let builder = Builder::new(&checkout);
+    let Some((mut capabilities, walks)) = checkout.start(&flags.shared, || dormant::walk_both(&builder, flags))? else {
+        return Ok(0);
     };
-    let session = open_session(request, stand_in, flags)?;
-    let tree = Arc::new(Tree::copy(top)?);
-    let folder = if tree.locate(path).is_dir() { path } else { path.strip_prefix(top).unwrap_or(path) };
-    let folder = tree::normal(folder);
-    ensure!(tree.locate(&folder).is_dir(), "{} has no folder {}", top.display(), path.display());
-    let connected = session.usable_cluster().map(drop).map_err(Into::into);
-    let repositories = Repositories::new(top);
-    let started = connected.and_then(|()| {
-        thread::scope(|scope| {
-            let asked = scope.spawn(|| Capabilities::of(&session, true, &flags.api_versions));
-            let walk = RepoWalk::new(tree.clone(), &folder, &repositories, &session, Patches::Only(&[]));
-            asked.join().unwrap_or_else(|panic| resume_unwind(panic)).map(|capabilities| (capabilities, walk))
-        })
-    });
-    let (mut capabilities, walk) = match started {
-        Err(error) if session.request().policy.on_error == Some(OnError::Pass) => {
-            console::warn(&format!("nothing was checked, and --on-error pass lets it all through: {error}"));
-            return Ok(0);
-        }
-        result => result?,
-    };
-    let walk = walk?;
-    ensure!(walk.objects().next().is_some(), "{} holds no manifests", folder.display());
-    let base = flags
-        .base
-        .as_ref()
-        .map(|commit| Tree::before_change(top, commit).with_context(|| format!("--base {commit}")))
-        .transpose()?;
-    let base = base.filter(|tree| tree.locate(&folder).is_dir());
-    let base = base
-        .map(|tree| RepoWalk::new(tree.into(), &folder, &repositories, &session, Patches::Only(&[])))
-        .transpose()
-        .context("--base")?;
+    let (base, walk) = walks?;
+    ensure!(walk.objects().next().is_some(), "{} holds no manifests", checkout.folder.display());
     let definitions =
         walk.objects().filter(|(id, _)| id.is_definition()).map(|(_, at)| &walk.object(at).manifest.value);
     let definitions = Vec::from_iter(definitions);
     definitions.iter().for_each(|definition| capabilities.expect(definition));
     let judge = Judge {
-        session: &session,
+        session,
         renderer: ApplierRenderer { charts: Charts::new()?, capabilities },
         base: base.iter().flat_map(applier::all).map(|applier| (applier.id, applier)).collect(),
         patching: flags.patching(),
     };
-    let comparison = base.as_ref().map(|base| Comparison::new(base, &walk, &session));
+    let comparison = base.as_ref().map(|base| Comparison::new(base, &walk, session));
     let (mut touched, mut unfollowed) = (Vec::new(), Vec::new());
     for applier in choose(applier::all(&walk), flags)? {
         let touch = match (&comparison, judge.base.get(applier.id)) {
@@ -106,48 +78,36 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, top: &Path, path: &Path
         match touch {
             Touch::Touched => touched.push(applier),
             Touch::Untouched => {}
-            Touch::Unfollowed(why) => unfollowed.push((applier, tree.shown(&why))),
+            Touch::Unfollowed(why) => unfollowed.push((applier, why)),
         }
     }
-    let judged = judge.all(&touched, &definitions)?;
-
-    if flags.manifests {
-        let verdicts = judged
-            .first()
-            .context("--base leaves nothing to print")?
-            .result
-            .as_ref()
-            .map_err(|why| anyhow::anyhow!("{why}"))?;
-        console::tell(&session.diagnostics(&verdicts.outcome));
-        let status = verdicts.outcome.exit_code();
-        return if status == 0 {
-            crate::console::succeed(&upgrade::edited(&verdicts.outcome, &verdicts.manifests))
-        } else {
-            Ok(status)
-        };
+    let judged = judging::all(&judge, &touched, &definitions)?;
+    if flags.shared.manifests {
+        return judging::print_manifests(&judged, session);
     }
-    let Summary { outcome, plan, commands, applied } =
-        Summary::of(&walk, &judged, &unfollowed, session.request(), flags);
-    let report = FluxReport::new(&outcome, &plan, commands, flags).of_repository(applied);
+
+    let faults = walk.nodes.iter().flat_map(|node| &node.built).flat_map(|built| built.faults.clone()).collect();
+    let findings = RepoFindings { judged: &judged, unfollowed: &unfollowed, faults };
+    let (mut summary, recreations) = Summary::of(findings, session.request(), flags.shared.checks());
+    let recreations = Vec::from_iter(recreations.into_iter().map(|(applier, objects)| applier.recreation(objects)));
+    summary.commands = recreation::commands(&recreations, flags, session.request());
+    summary.outcome.notes.extend(walk.guesses());
     let mut changed = Default::default();
-    if flags.in_place && outcome.exit_code() == 0 && plan.changes_file() {
+    if flags.shared.in_place && summary.outcome.exit_code() == 0 && pins::are_outdated(&summary.pins) {
         let writer = Writer::place(&walk, &judged).context("no pin was written")?;
-        let after = RepoWalk::new(tree, &folder, &repositories, &session, Patches::Committed);
+        let after = RepoWalk::new(&builder, checkout.tree.clone(), Patches::Committed, None);
         after.and_then(|after| writer.verify(&after, &judged)).context("no pin was written, since with the pins")?;
         changed = writer.changed;
     }
-    report.tell(&session, flags)?;
-    for (file, text) in changed {
-        replace(&top.join(&file), &text).with_context(|| format!("cannot write {}", file.display()))?;
-        console::tell(&format!("Wrote {}.\n", crate::model::redact::printable(&file.to_string_lossy())));
-    }
-    Ok(outcome.exit_code())
+    summary.tell(&WORDING, session, &flags.shared)?;
+    checkout.write(&changed)?;
+    Ok(summary.outcome.exit_code())
 }
 
 /// Those that `--name` names.
 fn choose<'a>(mut all: Vec<FluxApplier<'a>>, flags: &FluxFlags) -> Result<Vec<FluxApplier<'a>>> {
     let Some(name) = &flags.name else {
-        ensure!(!flags.manifests, "with --repo, --manifests needs --name");
+        ensure!(!flags.shared.manifests, "with --repo, --manifests needs --name");
         return Ok(all);
     };
     all.retain(|FluxApplier { id, .. }| {
@@ -160,15 +120,6 @@ fn choose<'a>(mut all: Vec<FluxApplier<'a>>, flags: &FluxFlags) -> Result<Vec<Fl
         1 => Ok(all),
         _ => bail!("there are several HelmReleases {name}; give --name NAMESPACE/NAME"),
     }
-}
-
-/// Work that runs a program.
-fn side_by_side<'a, T: Sync, R: Send>(items: &'a [T], each: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
-    parallel::map_on(4 * parallel::processors(), items, each)
-}
-
-fn name_of(applier: &ObjectId) -> String {
-    if applier.name.is_empty() { "the cluster's folder".to_owned() } else { applier.to_string() }
 }
 
 /// The object without holdfast's patches, if it is of a kind that holds them.

@@ -8,13 +8,13 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::build::Place;
-use super::generated;
-use super::tree::{self, Tree, normal};
 use super::walk::RepoWalk;
+use super::{generated, scan};
 use crate::host::flux::kustomization::Kustomization;
-use crate::manifest;
+use crate::host::gitops::inputs::{self, KustomizeInputs};
+use crate::host::gitops::tree::{self, Tree, normal};
 use crate::model::gitops;
-use crate::model::object::{ObjectId, items};
+use crate::model::object::ObjectId;
 use crate::render::kustomize;
 
 pub(super) struct Sharing {
@@ -54,8 +54,9 @@ impl Sharing {
         };
         let strangers =
             all.iter().filter(|path| tree.locate(path).is_file() && own.iter().all(|folder| !folder.contains(*path)));
-        let others =
-            reach(strangers.cloned().collect(), |path| [inputs(tree, path), applied(path), copied(path)].concat());
+        let others = reach(strangers.cloned().collect(), |path| {
+            [Vec::from_iter(read_for(tree, &[path.to_owned()])), applied(path), copied(path)].concat()
+        });
         Self { tree: tree.clone(), own, others }
     }
 
@@ -83,7 +84,20 @@ pub(super) fn read_by_each(walk: &RepoWalk) -> Vec<BTreeSet<PathBuf>> {
 
 /// The files and folders that kustomize reads to build these folders.
 pub(super) fn read_for(tree: &Tree, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
-    reach(folders.to_vec(), |path| inputs(tree, path))
+    inputs_of(tree, folders, None).paths
+}
+
+/// `ignore` is the source's `spec.ignore`.
+pub(super) fn inputs_of(tree: &Tree, folders: &[PathBuf], ignore: Option<&str>) -> KustomizeInputs {
+    let mut start = folders.to_vec();
+    for folder in folders {
+        let found = tree.locate(folder);
+        if found.is_dir() && kustomize::kustomization_file(&found).is_none() {
+            let resources = scan::resources(tree, folder, ignore).unwrap_or_default();
+            start.extend(resources.iter().map(|name| folder.join(name)));
+        }
+    }
+    KustomizeInputs::of(tree, start)
 }
 
 pub(super) fn folders(kustomization: &Kustomization, folder: &Path) -> Vec<PathBuf> {
@@ -108,30 +122,7 @@ fn reach(mut next: Vec<PathBuf>, edges: impl Fn(&Path) -> Vec<PathBuf>) -> BTree
     seen
 }
 
-/// What kustomize reads for a folder or for a `kustomization.yaml`.
-fn inputs(tree: &Tree, path: &Path) -> Vec<PathBuf> {
-    let (found, folder) = (tree.locate(path), path.parent().unwrap_or(path));
-    if found.is_dir() {
-        let overlay = kustomize::kustomization_file(&found).and_then(|file| Some(vec![file.file_name()?.into()]));
-        let names = overlay.unwrap_or_else(|| tree.scan(path, None).unwrap_or_default());
-        return names.iter().map(|name| path.join(name)).collect();
-    }
-    let is_overlay = kustomize::kustomization_file(&tree.locate(folder)).is_some_and(|file| file == found);
-    let overlay = is_overlay.then(|| parse(&found, "").pop()).flatten().unwrap_or_default();
-    let listed = ["/resources", "/components", "/bases"]
-        .into_iter()
-        .flat_map(|list| items(&overlay, list))
-        .filter_map(Value::as_str);
-    listed.chain(kustomize::patch_files(&overlay)).map(|name| normal(&folder.join(name))).collect()
-}
-
 /// The objects of a file that may hold some of Flux's.
 fn documents(tree: &Tree, path: &Path) -> Vec<Value> {
-    if tree::is_yaml(path) { parse(&tree.locate(path), ".fluxcd.io/") } else { Vec::new() }
-}
-
-/// Nothing for a file that lacks the word, or is no YAML, such as a chart's template.
-fn parse(file: &Path, word: &str) -> Vec<Value> {
-    let text = crate::input::file(file).ok().filter(|text| text.contains(word));
-    text.and_then(|text| manifest::parse(&text).ok()).unwrap_or_default()
+    if tree::is_yaml(path) { inputs::documents(&tree.locate(path), &[".fluxcd.io/"]) } else { Vec::new() }
 }

@@ -4,28 +4,18 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use serde_json::Value;
-
 use super::applier::{ApplierKind, FluxApplier};
 use super::sharing;
-use super::tree::{is_yaml, normal};
 use super::walk::{Built, RepoWalk};
-use super::{charts, generated};
+use super::{charts, generated, resource_set, sources};
 use crate::host::flux::chart::{self, Location};
 use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::release::HelmRelease;
-use crate::model::object::{ObjectId, at};
+use crate::host::gitops::summary::Touch;
+use crate::host::gitops::tree::{is_yaml, normal};
+use crate::model::object::ObjectId;
 use crate::render::chart::is_chart;
 use crate::session::Session;
-
-/// What a change does to an applier.
-pub(super) enum Touch {
-    /// It applies something else now, or may.
-    Touched,
-    Untouched,
-    /// Untouched, but it cannot be followed, for this reason.
-    Unfollowed(String),
-}
 
 /// A repository before and after a change.
 pub(super) struct Comparison<'a> {
@@ -94,6 +84,10 @@ impl<'a> Comparison<'a> {
 
     /// Whether the change may alter what a Kustomization applies, which builds neither before nor after it.
     fn may_reach(&self, kustomization: &Kustomization) -> bool {
+        if kustomization.is_resource_set() {
+            let walk = self.walks[1];
+            return walk.objects().any(|(id, _)| resource_set::is_provider(id) && self.differs(id));
+        }
         let source = kustomization.source();
         let folders = sharing::folders(kustomization, &normal(Path::new(kustomization.path())));
         self.differs(&source)
@@ -114,11 +108,11 @@ impl<'a> Comparison<'a> {
         }
         let object = head.source(source).unwrap_or_default();
         match source.kind.as_str() {
-            "GitRepository" => !at(&object, "/spec/include").is_null(),
+            "GitRepository" => sources::includes_others(&object),
             "HelmRepository" => false,
             generated::KIND => true,
             // A pipeline may push this repository, or a part of it, as the artifact.
-            _ if is_fixed(&object) => false,
+            _ if sources::is_fixed(&object) => false,
             _ if head.is_bootstrap(source) || paths.iter().any(|path| self.has_folder(path)) => true,
             _ => self.changes_unread_manifests(changed),
         }
@@ -142,13 +136,6 @@ impl<'a> Comparison<'a> {
             .iter()
             .any(|file| is_yaml(file) && !is_hidden(file) && !read.contains(file) && !file.ancestors().any(is_chart))
     }
-}
-
-/// Whether a source names one artifact for good.
-fn is_fixed(source: &Value) -> bool {
-    let reference = at(source, "/spec/ref");
-    let is_version = |key: &str| reference[key].as_str().is_some_and(|version| chart::exact(version).is_some());
-    reference["digest"].is_string() || is_version("semver") || (reference["semver"].is_null() && is_version("tag"))
 }
 
 fn builds_alike(before: &Built, after: &Built) -> bool {

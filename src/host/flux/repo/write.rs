@@ -11,13 +11,14 @@ use serde_json::Value;
 
 use super::applier::ApplierKind;
 use super::build::Object;
-use super::judge::JudgedApplier;
+use super::judge::JudgedFluxApplier;
 use super::sharing::Sharing;
 use super::walk::{Address, Built, RepoWalk};
-use super::{name_of, without_patches};
+use super::without_patches;
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::entry;
 use crate::host::flux::patch::Patch;
+use crate::host::gitops::name_of;
 use crate::input;
 use crate::manifest::Stream;
 use crate::model::gitops;
@@ -36,7 +37,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn place(walk: &'a RepoWalk<'a>, judged: &[JudgedApplier]) -> Result<Self> {
+    pub(super) fn place(walk: &'a RepoWalk<'a>, judged: &[JudgedFluxApplier]) -> Result<Self> {
         let mut writer = Self { walk, sharing: Sharing::of(walk), wanted: BTreeMap::new(), changed: BTreeMap::new() };
         let mut pins = BTreeMap::new();
         for (kind, verdicts) in
@@ -56,20 +57,26 @@ impl<'a> Writer<'a> {
             for place in (0..built.objects.len()).filter(|place| Some((at, *place)) != node.address) {
                 carriers.extend(writer.place_in((at, place), built)?);
             }
+            if node.kustomization.is_resource_set() {
+                ensure!(carriers.is_empty(), "{} has pins to change in its template", node.kustomization.id);
+                continue;
+            }
+            // No pin can be written into a ResourceSet's template.
+            let address = node.address.filter(|(parent, _)| !walk.nodes[*parent].kustomization.is_resource_set());
             let overlay = built.place.overlay().filter(|file| writer.sharing.is_private(file, &built.place));
             if let Some(file) = overlay {
                 let in_folder = Vec::from_iter(plan.iter().flat_map(|plan| &plan.in_folder).chain(&built.overlay_pins));
                 let belongs =
-                    |pin: &mut Patch| node.address.is_none() || in_folder.iter().any(|known| known.has_target_of(pin));
+                    |pin: &mut Patch| address.is_none() || in_folder.iter().any(|known| known.has_target_of(pin));
                 let pins = Vec::from_iter(own.extract_if(.., belongs));
                 writer.rewrite(&file, |_| Some(0), Holder::Overlay, &[pins, std::mem::take(&mut carriers)].concat())?;
             }
             own.append(&mut carriers);
-            let Some(address) = node.address else {
+            let Some(address) = address else {
                 let folder = built.place.folder.display();
                 ensure!(
                     own.is_empty(),
-                    "no Kustomization in the repository applies {folder}; give that folder a kustomization.yaml for the pins"
+                    "no file of the repository has a Kustomization that applies {folder}; give that folder a kustomization.yaml for the pins"
                 );
                 continue;
             };
@@ -131,7 +138,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Compares what kustomize builds from the edited files with what was judged.
-    pub(super) fn verify(&self, after: &RepoWalk, judged: &[JudgedApplier]) -> Result<()> {
+    pub(super) fn verify(&self, after: &RepoWalk, judged: &[JudgedFluxApplier]) -> Result<()> {
         let pinned = judged.iter().filter(|result| matches!(result.applier.kind, ApplierKind::Kustomization(_)));
         let pinned =
             pinned.flat_map(|judged| judged.result.iter().flat_map(|result| result.outcome.with_action(Action::Pin)));

@@ -109,7 +109,7 @@ fn a_pruned_claim_and_the_claims_of_a_pruned_or_renamed_release_need_consent() {
 fn a_pruned_custom_resource_that_may_hold_data_needs_consent() {
     let repo = Repo::offline("");
     let stays = claim("plain", "slow");
-    for (api_version, kind) in [("postgresql.cnpg.io/v1", "Cluster"), ("fluxcd.controlplane.io/v1", "ResourceSet")] {
+    for (api_version, kind) in [("postgresql.cnpg.io/v1", "Cluster"), ("argoproj.io/v1alpha1", "Application")] {
         repo.base(&format!(
             "{stays}---\n{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: db}}, spec: {{}}}}\n"
         ));

@@ -139,5 +139,5 @@ fn another_git_repository_is_fetched_at_its_reference() {
         assert_eq!(echo(&repo, Helm::V4), expected);
     }
     from(&repo, "GitRepository", "{url: '--upload-pack=touch ran'}", chart);
-    repo.flux("--strict").exits(2).stdout_has("not one that Flux takes");
+    repo.flux("--strict").exits(2).stdout_has("not one of HTTP or SSH");
 }

@@ -2,20 +2,25 @@
 
 mod base;
 mod charts;
+mod cost;
 mod following;
 mod late;
 mod lookup;
 mod placing;
 mod pruning;
 mod record;
+mod resource_sets;
+mod sources;
 mod status;
 mod unasked;
 mod uninstall;
+mod unread;
 
 use holdfast::manifest::{parse, to_yaml};
 use serde_json::{Value, json};
 
 use crate::support::flux::claim;
+use crate::support::repository::{Checkout, bind, eventful, open_definition, stopped};
 use crate::support::{ControlPlane, Run, Sandbox, Spec};
 
 const SOURCE: &str = "{kind: GitRepository, name: flux-system, namespace: flux-system}";
@@ -37,12 +42,12 @@ fn release(name: &str, spec: &str) -> String {
     )
 }
 
-struct Repo(Sandbox);
+struct Repo(Checkout);
 
 impl std::ops::Deref for Repo {
-    type Target = Sandbox;
+    type Target = Checkout;
 
-    fn deref(&self) -> &Sandbox {
+    fn deref(&self) -> &Checkout {
         &self.0
     }
 }
@@ -51,7 +56,7 @@ impl Repo {
     /// The clusters `prod` and `staging` apply `apps/CLUSTER` to a namespace, and both build on `apps/base`. The chart
     /// renders a claim that is named like its release, of the class `.Values.class`.
     fn new(sandbox: Sandbox, namespace: &str) -> Self {
-        let repo = Self(sandbox);
+        let repo = Self(Checkout(sandbox));
         repo.chart(
             "repo/charts/shop",
             &claim("{{ .Release.Name }}", "{{ .Values.class }}")
@@ -83,14 +88,6 @@ impl Repo {
         repo
     }
 
-    fn put(&self, path: &str, content: &str) {
-        self.write(format!("repo/{path}"), content);
-    }
-
-    fn get(&self, path: &str) -> String {
-        self.read(format!("repo/{path}"))
-    }
-
     fn apps(&self, cluster: &str, spec: &str) {
         self.put(&format!("clusters/{cluster}/apps.yaml"), &kustomization("apps", &format!("apps/{cluster}"), spec));
     }
@@ -117,21 +114,6 @@ impl Repo {
         parse(&self.flux("--manifests --name").arg(name).ok().stdout).unwrap()
     }
 
-    fn git(&self, words: &str) -> String {
-        self.run("git").words("-C repo -c user.name=test -c user.email=test@example.com").words(words).ok().stdout
-    }
-
-    fn commit(&self) {
-        for words in ["init --quiet --initial-branch=main", "add --all", "commit --quiet --message=change"] {
-            self.git(words);
-        }
-    }
-
-    /// The files that differ from the last commit.
-    fn changed(&self) -> Vec<String> {
-        self.git("status --porcelain").lines().map(|line| line[3..].to_owned()).collect()
-    }
-
     /// What real kustomize builds for a Flux Kustomization, with its patches.
     fn built(&self, kustomization: &Value) -> Vec<Value> {
         let spec = &kustomization["spec"];
@@ -145,48 +127,14 @@ impl Repo {
     }
 }
 
-/// Each object that is not plainly fine, as `Kind name verdict`.
-fn eventful(report: &Value) -> Vec<String> {
-    let objects = report["objects"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|own| own["verdict"] != "new" && own["verdict"] != "accepted");
-    objects.map(|own| ["kind", "name", "verdict"].map(|key| own[key].as_str().unwrap()).join(" ")).collect()
-}
-
-/// The name of each removed object that stops the run.
-fn stopped(report: &Value) -> Vec<&str> {
-    let removed = report["removed"].as_array().unwrap().iter().filter(|object| object["action"] == "abort");
-    removed.map(|object| object["name"].as_str().unwrap()).collect()
-}
-
 /// A control plane of its own that serves Flux's kinds, with the namespaces `shop` and `flux-system`.
 fn plane_with_flux() -> ControlPlane {
     let plane = ControlPlane::start(Spec::default());
     plane.kubectl("create namespace shop").ok();
     plane.kubectl("create namespace flux-system").ok();
-    let kinds = flux_definition("kustomize.toolkit.fluxcd.io", "v1", "Kustomization")
-        + &flux_definition("helm.toolkit.fluxcd.io", "v2", "HelmRelease");
+    let kinds = open_definition("kustomize.toolkit.fluxcd.io", "v1", "Kustomization")
+        + &open_definition("helm.toolkit.fluxcd.io", "v2", "HelmRelease");
     plane.apply("default", &kinds);
     plane.kubectl("wait crd --all --for condition=established").ok();
     plane
-}
-
-/// Gives a claim a volume that is deleted with it.
-fn bind(plane: &ControlPlane, namespace: &str, claim: &str) {
-    let volume = format!("{namespace}-{claim}");
-    let patch = json!({"spec": {"volumeName": volume}}).to_string();
-    plane.kubectl("patch pvc --type merge -n").args([namespace, claim, "-p", &patch]).ok();
-    let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}, "persistentVolumeReclaimPolicy": "Delete"});
-    plane.create("/api/v1/persistentvolumes", &json!({"metadata": {"name": volume}, "spec": spec}));
-}
-
-fn flux_definition(group: &str, version: &str, kind: &str) -> String {
-    let plural = kind.to_lowercase() + "s";
-    format!(
-        "---\n{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}}, spec: {{
-  group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}},
-  versions: [{{name: {version}, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}}}\n"
-    )
 }

@@ -3,7 +3,7 @@
 use super::{Repo, eventful, kustomization, release};
 use crate::support::flux::claim;
 
-fn oci_source(name: &str, reference: &str) -> String {
+pub(super) fn oci_source(name: &str, reference: &str) -> String {
     format!(
         "---\n{{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {{name: {name}, namespace: flux-system}}, \
          spec: {{url: 'oci://127.0.0.1:9/{name}', ref: {{{reference}}}}}}}\n"
@@ -28,21 +28,6 @@ fn a_change_that_breaks_a_release_or_a_kustomization_fails() {
 
     repo.put("apps/prod/kustomization.yaml", "resources: [absent.yaml]\n");
     assert_eq!(eventful(&repo.report("--base HEAD", 2)), ["Kustomization apps unchecked"]);
-}
-
-#[test]
-fn an_artifact_that_may_be_this_repository_fails_once_a_file_changes() {
-    let repo = Repo::offline("");
-    for file in ["clusters/prod/sync.yaml", "clusters/prod/apps.yaml"] {
-        repo.put(file, &repo.get(file).replace("GitRepository", "OCIRepository"));
-    }
-    repo.put("clusters/prod/source.yaml", &oci_source("flux-system", "tag: latest"));
-    repo.base(&(claim("one", "slow") + &claim("two", "slow")));
-    repo.commit();
-    assert!(eventful(&repo.report("--base HEAD", 0)).contains(&"Kustomization apps unchecked".to_owned()));
-    repo.base(&claim("one", "slow"));
-    repo.flux("--base HEAD").exits(2).stdout_has("cannot fetch OCIRepository flux-system/flux-system");
-    repo.flux("--base HEAD --skip Kustomization/flux-system/apps,Kustomization/flux-system/flux-system").ok();
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::model::path::FieldPath;
+use crate::model::redact::printable;
 
 /// The fields that can tell a list's items apart, best first. None holds a Secret's or a variable's value.
 const IDENTITIES: [&[&str]; 6] =
@@ -27,7 +28,7 @@ pub(crate) enum PatchOperation {
     },
 }
 
-pub(super) fn between(rendered: &Value, pinned: &Value) -> Vec<PatchOperation> {
+pub(crate) fn between(rendered: &Value, pinned: &Value) -> Vec<PatchOperation> {
     let mut operations = Vec::new();
     compare(&FieldPath::default(), rendered, pinned, &mut operations);
     operations
@@ -102,6 +103,39 @@ fn compare_lists(path: &FieldPath, identity: &FieldPath, old: &[Value], new: &[V
     }
 }
 
+/// The operations as the YAML of a patch.
+pub(crate) fn write(operations: &[PatchOperation]) -> String {
+    let item = |operation: &PatchOperation| {
+        let (name, path, value) = match operation {
+            PatchOperation::Test { path, value } => ("test", path, Some(value)),
+            PatchOperation::Add { path, value, .. } => ("add", path, Some(value)),
+            PatchOperation::Remove { path } => ("remove", path, None),
+        };
+        let pointer = path.pointer();
+        let is_plain = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
+        let pointer = if is_plain { pointer } else { inline(&pointer.into()) };
+        let value = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
+        format!("- op: {name}\n  path: {pointer}\n{value}")
+    };
+    operations.iter().map(item).collect()
+}
+
+/// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build
+/// substitution runs over the HelmRelease; `$${` would be right only if it does.
+pub(crate) fn inline(value: &Value) -> String {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    let escape = |c: char| match c {
+        '$' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    let is_simple = |text: &str| text.chars().all(|c| matches!(c, ' '..='~') && !"$'".contains(c));
+    match value.as_str() {
+        Some(text) if text.contains('"') && is_simple(text) => format!("'{text}'"),
+        Some(_) | None => printable(&sorted.to_string()).chars().map(escape).collect(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,7 +156,7 @@ mod tests {
         ];
         for (old, new) in lists.iter().flat_map(|old| lists.iter().map(move |new| (old, new))) {
             let (mut rendered, pinned) = (json!({"a/b~": old, "gone": 1}), json!({"a/b~": new, "new": {"x": 1}}));
-            let text = crate::host::flux::patch::write(&between(&rendered, &pinned), true);
+            let text = write(&between(&rendered, &pinned));
             let patch: json_patch::Patch =
                 serde_json::from_value(crate::manifest::parse(&text).unwrap().remove(0)).unwrap();
             json_patch::patch(&mut rendered, &patch).unwrap();
