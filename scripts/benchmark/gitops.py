@@ -90,3 +90,32 @@ def gate(rig: Rig, runs: int, upgrades: int, count: int) -> tuple[list[float], f
         finally:
             child.terminate()
     return slowest, int(peak) * 1024 / 1e6
+
+
+def fleet_of_applications(rig: Rig, applier: str, count: int) -> tuple[Path, list[Path]]:
+    """A committed repository whose applications share `helm create`'s chart, and the file of each one's values."""
+    top = rig.dir / f"pull-{applier}"
+    (top / "cluster").mkdir(parents=True)
+    rig.run(HELM[4], "create", top / "chart")
+    appliers, files = [], []
+    for name in (f"app-{index}" for index in range(count)):
+        file = top / "apps" / name / "app.yaml"
+        file.parent.mkdir(parents=True)
+        values = {"image": {"tag": "old"}}
+        if applier == "flux":
+            chart = {"spec": {"chart": "./chart", "sourceRef": SOURCE}}
+            file.write_text(flux_object("HelmRelease", name, name, {"chart": chart, "values": values}))
+            spec = {"path": f"./apps/{name}", "prune": True, "sourceRef": SOURCE}
+            appliers.append(flux_object("Kustomization", name, "flux-system", spec))
+        else:
+            file.write_text(json.dumps(values))
+            source = {"repoURL": "https://git.example.com/fleet", "path": "chart",
+                      "helm": {"valueFiles": [f"/apps/{name}/app.yaml"]}}
+            spec = {"source": source, "destination": {"name": "in-cluster", "namespace": name}}
+            application = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name}}
+            appliers.append(f"---\n{json.dumps(application | {'spec': spec})}\n")
+        files.append(file)
+    (top / "cluster/all.yaml").write_text("".join(appliers))
+    for words in (["init", "--quiet"], ["add", "--all"], ["commit", "--quiet", "--message=start"]):
+        rig.run("git", "-C", top, "-c", "user.name=bench", "-c", "user.email=bench@example.com", *words)
+    return top, files

@@ -29,8 +29,11 @@ pub(crate) type Fingerprint = Vec<u8>;
 pub(crate) fn fingerprint(tree: &Tree, files: impl IntoIterator<Item = PathBuf>) -> Fingerprint {
     let mut digest = Sha256::new();
     for file in files {
-        digest.update(file.as_os_str().as_encoded_bytes());
-        digest.update(Sha256::digest(std::fs::read(tree.locate(&file)).unwrap_or_default()));
+        // A folder is left out, since a commit has no empty one.
+        if let Ok(content) = std::fs::read(tree.locate(&file)) {
+            digest.update(file.as_os_str().as_encoded_bytes());
+            digest.update(Sha256::digest(content));
+        }
     }
     digest.finalize().to_vec()
 }

@@ -169,6 +169,7 @@ fn a_change_costs_the_renders_of_what_it_reaches_through_any_application_of_appl
     }
     repo.apps(&application("apps", "path: charts/apps", ""));
     repo.commit();
+    std::fs::create_dir(repo.dir().join("repo/charts/shop/charts")).unwrap();
     assert_eq!(repo.names(), ["apps", "a", "b", "c"]);
     assert_eq!(repo.renders(repo.argocd("--base HEAD"), 0), [1, 0]);
     repo.put("values/b.yaml", "class: fast");

@@ -48,6 +48,7 @@ fn each_generator_gives_its_parameters_in_both_syntaxes() {
     for (generators, name, class, expected) in [
         (list.to_owned(), "<<name>>", "<<class>>", "east=gold north=fast"),
         (list.replace("]}}", "]}, selector: {matchLabels: {class: fast}}}"), "<<name>>", "<<class>>", "north=fast"),
+        (list.replace("north", "east"), "<<name>>", "<<class>>", "east=gold"),
         (folders, "<<path.basenameNormalized>>", "slow", "one-a=slow two=slow"),
         (files, "<<path.basenameNormalized>>", "<<db.class>>", "one-a=gold two=fast"),
         ("{clusters: {}}".to_owned(), "<<name>>", "slow", "east=slow west=slow in-cluster=slow"),

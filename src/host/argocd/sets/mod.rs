@@ -55,9 +55,8 @@ pub(super) fn generate(
         applications.push(application);
     }
     let mut names = BTreeSet::new();
-    for application in &applications {
-        ensure!(names.insert(name(application)), "it generates the Application {} twice", name(application));
-    }
+    // The controller reports a name that comes twice, and goes on with the others.
+    applications.retain(|application| names.insert(name(application).to_owned()));
     Ok(applications)
 }
 

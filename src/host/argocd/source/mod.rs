@@ -142,11 +142,11 @@ impl Recipe {
 
     /// Whether the two read other files, or files that are not the same.
     pub(super) fn files_differ(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|recipe| {
-            let files = recipe.sources.iter().flat_map(|source| &source.files);
-            Vec::from_iter(files.flat_map(|(tree, path)| inputs::fingerprint(tree, [path.clone()])))
-        });
-        own != others
+        !self
+            .sources
+            .iter()
+            .map(AppSource::files_fingerprint)
+            .eq(other.sources.iter().map(AppSource::files_fingerprint))
     }
 
     /// Whether a commit changes it with no change to the Application.
@@ -323,8 +323,12 @@ impl AppSource {
         };
         let stated =
             json!([self.variables.instance(), self.variables.namespace(), self.folder, tools, used, flags, remote]);
-        let files = self.files.iter().flat_map(|(tree, path)| inputs::fingerprint(tree, [path.clone()]));
-        inputs::digest(stated.to_string().bytes().chain(files))
+        inputs::digest(stated.to_string().bytes().chain(self.files_fingerprint()))
+    }
+
+    fn files_fingerprint(&self) -> Fingerprint {
+        let by_tree = self.files.chunk_by(|one, next| Arc::ptr_eq(&one.0, &next.0));
+        by_tree.flat_map(|files| inputs::fingerprint(&files[0].0, files.iter().map(|(_, path)| path.clone()))).collect()
     }
 }
 

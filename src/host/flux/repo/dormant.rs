@@ -194,7 +194,7 @@ fn to_wake(walks: [&RepoWalk; 2], changed_paths: &BTreeSet<PathBuf>) -> BTreeSet
             needed.extend(read_by(id, object));
         }
     }
-    needed.retain(|id| walks.iter().any(|walk| walk.get(id).is_none()));
+    needed.retain(|id| !id.name.is_empty() && walks.iter().any(|walk| walk.get(id).is_none()));
     let mut woken = BTreeSet::new();
     for (id, outline) in outlines.iter().flatten() {
         if outlines[0].get(id) != outlines[1].get(id)
@@ -241,6 +241,5 @@ fn read_by(id: &ObjectId, object: &Value) -> Vec<ObjectId> {
         all.extend(values.map(|item| ObjectId::new("", text(item, "/kind"), home, text(item, "/name"))));
         all.extend([chart::stated_place(&release).0, namespace_id(release.target_namespace())]);
     }
-    all.retain(|id| !id.name.is_empty());
     all
 }

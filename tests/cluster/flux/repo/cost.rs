@@ -36,6 +36,7 @@ fn fleet() -> Repo {
         "configMapGenerator: [{name: own, files: [values.yaml=own.yaml], options: {disableNameSuffixHash: true}}]";
     repo.put("apps/e/kustomization.yaml", &format!("resources: [all.yaml]\n{generator}\n"));
     repo.put("apps/e/own.yaml", "class: slow\n");
+    std::fs::remove_file(repo.dir().join("repo/clusters/prod/sync.yaml")).unwrap();
     repo.commit();
     repo
 }

@@ -71,3 +71,12 @@ fn pruning_what_cannot_be_followed_fails() {
     repo.flux("--base HEAD").exits(2).stdout_has("Kustomization flux-system/lost is pruned");
     repo.flux("--base HEAD --strict --skip Kustomization/flux-system/lost").ok();
 }
+
+/// kustomize-controller dry-runs the whole manifest before it applies those rules.
+#[test]
+fn a_kustomizations_ignore_rules_lift_no_conflict() {
+    let repo = Repo::offline(&claim("data", "slow"));
+    repo.apps("prod", "  targetNamespace: shop\n  ignore: [{paths: [/spec/storageClassName]}]\n");
+    repo.base(&claim("data", "fast"));
+    assert_eq!(eventful(&repo.report("--on-change abort", 1)), ["PersistentVolumeClaim data immutable"]);
+}
