@@ -25,15 +25,42 @@ const TYPE: &str = "holdfast/backup.v1";
 const RUN: &str = "holdfast/backup";
 const MAX_BYTES: u64 = 256 << 20;
 
+/// Picks the backups of Jobs whose runs have ended.
+const KEPT_SELECTOR: &str = "owner=holdfast-job";
+
 pub(super) fn write(api: &Api, namespace: &str, backup: &Backup) -> Result<()> {
+    store(api, &copy_id(namespace, &backup.name()), "holdfast", backup)
+}
+
+/// Keeps the backup of a run that has ended, where no disk outlasts the run.
+pub(crate) fn keep_in_cluster(api: &Api, namespace: &str, backup: &Backup) -> Result<()> {
+    store(api, &kept_id(namespace, &backup.name()), "holdfast-job", backup)
+}
+
+pub(crate) fn kept_id(namespace: &str, run: &str) -> ObjectId {
+    ObjectId::new("", "Secret", Some(namespace), &format!("holdfast.ended.{}", run.to_lowercase()))
+}
+
+/// The backups that Jobs have kept, each with its namespace, as files of `folder`.
+pub(crate) fn kept(facts: &Facts, namespace: Option<&str>, folder: &Path) -> Result<Vec<(String, Backup)>> {
+    let List::Known(secrets) = facts.labelled("v1", "Secret", namespace, KEPT_SELECTOR)? else { return Ok(Vec::new()) };
+    let mut found = Vec::new();
+    for secret in secrets.iter().filter(|secret| secret["type"] == TYPE) {
+        let backup = unpack(secret, folder).with_context(|| format!("cannot open {}", ObjectId::of(secret)))?;
+        found.push((text(secret, "/metadata/namespace").to_owned(), Backup { has_copy: false, ..backup }));
+    }
+    Ok(found)
+}
+
+fn store(api: &Api, id: &ObjectId, owner: &str, backup: &Backup) -> Result<()> {
     let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::default());
     packed.write_all(&format::write(backup))?;
     let run = backup.name();
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret", "type": TYPE,
         "metadata": {
-            "name": copy_id(namespace, &run).name, "namespace": namespace,
-            "labels": {"owner": "holdfast"}, "annotations": {RUN: run},
+            "name": id.name, "namespace": id.namespace,
+            "labels": {"owner": owner}, "annotations": {RUN: run},
         },
         "data": {"backup": BASE64_STANDARD.encode(packed.finish()?)},
     });

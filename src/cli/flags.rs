@@ -92,6 +92,15 @@ pub(super) enum Command {
         #[command(flatten)]
         plan: PlanFlags,
     },
+    /// Carry out the intent of a Job that `holdfast flux --image` has written
+    #[command(hide = true)]
+    Job {
+        /// The file of the intent
+        intent: PathBuf,
+        /// A folder that the pod can write to
+        #[arg(long, value_name = "FOLDER")]
+        backup_dir: PathBuf,
+    },
     /// Put back what a recreation removed
     Restore {
         /// The file that a recreation saved, or the name of its run

@@ -15,7 +15,7 @@ use crate::host::pipe::{check, filter, fleet};
 use crate::host::{argocd, flux, gate, helm};
 use crate::model::status::FAILED;
 use crate::recreation::prune::{self, Pruning};
-use crate::recreation::{recreate, restore};
+use crate::recreation::{job, recreate, restore};
 use crate::report::rules;
 use crate::run::GivenFlags;
 use crate::session::{self, StandIn};
@@ -49,6 +49,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Check { paths, output, contexts }) => fleet::check(given, &paths, output, &contexts),
         Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(given, &paths, include_secrets),
         Some(Command::Recreate { paths, dry_run, plan }) => recreate::run(given, &plan.into(), &paths, dry_run),
+        Some(Command::Job { intent, backup_dir }) => job::run::run(given, &intent, &backup_dir),
         Some(Command::Restore { backup, dry_run, plan }) => restore::run(given, &plan.into(), &backup, dry_run),
         Some(Command::Status { list, backup_dir }) => lists::status(given, &list, backup_dir.as_deref()),
         Some(Command::PruneBackups { names, older_than, dry_run, backup_dir }) => {

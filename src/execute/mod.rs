@@ -6,6 +6,7 @@ mod bridge;
 mod copy;
 mod copy_watch;
 mod downtime;
+pub(crate) mod events;
 mod handover;
 pub(crate) mod interrupt;
 pub(crate) mod lease;

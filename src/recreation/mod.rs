@@ -1,6 +1,7 @@
 //! The commands that carry plans out, and the stages that they share with `helm holdfast`: take over what earlier runs
 //! have left, judge, plan, show, ask, execute.
 
+pub(crate) mod job;
 pub(crate) mod operator;
 pub(crate) mod prune;
 pub(crate) mod recreate;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::operator::{Operator, Proposal, end_dry_run, ends_with};
 use super::runs::Runs;
-use crate::backup::{Homes, OpenRun, Store};
+use crate::backup::{self, Homes, OpenRun, Store};
 use crate::execute::interrupt;
 use crate::execute::lease::Leases;
 use crate::model::outcome::Outcome;
@@ -56,8 +56,8 @@ pub(crate) fn run(given: &GivenFlags, operator: &Operator, backup: &Path, is_dry
     }
 }
 
-/// Takes over an unfinished run from its copy in the cluster, so that any machine can undo it. Only the machine that
-/// has its file can undo a run that has ended.
+/// Takes over an unfinished run from its copy in the cluster, so that any machine can undo it. A run that has ended
+/// takes its file, unless a Job has kept its backup in the cluster.
 fn find_run(session: &Session, operator: &Operator, name: &str) -> Result<OpenRun> {
     let (store, namespace) = (operator.store()?, session.namespace());
     let api = operator.api(session, Vec::new())?;
@@ -68,6 +68,10 @@ fn find_run(session: &Session, operator: &Operator, name: &str) -> Result<OpenRu
     if store.path_of(name).exists() {
         return OpenRun::open(&store.path_of(name));
     }
+    let mut kept = backup::kept(&api, Some(&namespace), store.folder())?.into_iter().map(|(_, backup)| backup);
+    if let Some(backup) = kept.find(|backup| backup.name() == name) {
+        return OpenRun::take_over(backup);
+    }
     ensure!(!found.hidden.contains(&namespace), "finding a run takes `list` on secrets in namespace {namespace}");
-    bail!("there is no file {name}, and no unfinished run of that name in namespace {namespace}")
+    bail!("there is no file {name}, and no backup of that name in namespace {namespace}")
 }

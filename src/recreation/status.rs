@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::backup::{Backup, Homes, Store};
+use crate::backup::{self, Backup, Homes, Store};
 use crate::cluster::api::Api;
 use crate::console;
 use crate::kinds::writers::is_part_of_copy;
@@ -49,6 +49,7 @@ pub(crate) fn survey(session: &Session, namespace: Option<&str>, backup_dir: Opt
     survey.find_volumes()?;
     survey.find_claims()?;
     survey.find_backups(&unfinished)?;
+    survey.find_backups_of_jobs()?;
     survey.find_pins()?;
     Ok((survey.found, status))
 }
@@ -151,13 +152,18 @@ impl Survey<'_> {
             }
             let prune = ShellCommand::new(&["holdfast", "prune-backups", &backup.name()]);
             let prune = prune.with_flag("--backup-dir", self.backup_dir.map(Path::display));
-            let item = ListedBackup {
-                name: backup.name(),
-                path: path.display().to_string(),
-                topic: journal.topic(),
-                has_secrets: !journal.secrets().is_empty(),
-            };
+            let item = listed(&backup, path.display().to_string());
             let command = self.session.request().target.cluster.aim(prune);
+            self.found.backups.push(Listed { item, age: age(backup.began()), command });
+        }
+        Ok(())
+    }
+
+    fn find_backups_of_jobs(&mut self) -> Result<()> {
+        for (namespace, backup) in backup::kept(&self.api, self.namespace, self.store.folder())? {
+            let secret = backup::kept_id(&namespace, &backup.name());
+            let command = self.session.request().target.kubectl(&["delete"], &secret, &[]);
+            let item = listed(&backup, secret.to_string());
             self.found.backups.push(Listed { item, age: age(backup.began()), command });
         }
         Ok(())
@@ -177,6 +183,12 @@ impl Survey<'_> {
         }
         Ok(())
     }
+}
+
+/// `path` tells where it is kept.
+fn listed(backup: &Backup, path: String) -> ListedBackup {
+    let journal = &backup.journal;
+    ListedBackup { name: backup.name(), path, topic: journal.topic(), has_secrets: !journal.secrets().is_empty() }
 }
 
 /// The command that gives a pinned object what its manifest wants. Only its user knows the chart or the manifests.

@@ -5,50 +5,25 @@ use serde_json::{Value, json};
 
 use crate::ledger::{Ledger, upgrade};
 use crate::namespace::Namespace;
-use crate::support::{Helm, eventually, root, tools};
-
-const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-
-/// These nodes have no image of holdfast, an API server on loopback alone, and nothing that mounts an account's token.
-fn fit_to_nodes(pod: &mut Value, port: &str) {
-    let libraries = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    pod["hostNetwork"] = true.into();
-    pod["volumes"].as_array_mut().unwrap().extend([
-        json!({"name": "binary", "hostPath": {"path": tools::holdfast()}}),
-        json!({"name": "libraries", "hostPath": {"path": libraries}}),
-        json!({"name": "account", "secret": {"secretName": "account"}}),
-    ]);
-    let container = &mut pod["containers"][0];
-    container["command"] = json!(["/holdfast"]);
-    container["env"] = json!([
-        {"name": "KUBERNETES_SERVICE_HOST", "value": "127.0.0.1"}, {"name": "KUBERNETES_SERVICE_PORT", "value": port},
-    ]);
-    let mounts = [("binary", "/holdfast"), ("libraries", &libraries), ("account", ACCOUNT)];
-    let mounts = mounts.map(|(name, path)| json!({"name": name, "mountPath": path, "readOnly": true}));
-    container["volumeMounts"].as_array_mut().unwrap().extend(mounts);
-}
+use crate::own_pod::{fit_to_nodes, give_token};
+use crate::support::{Helm, eventually, root};
 
 /// Gives the gate's own namespace. It guards no other test's.
 fn install_gate(guarded: &str) -> Namespace {
     let home = Namespace::new("gate", Helm::V4, "");
-    let cluster = home.kubectl("config view --minify -o json").ok().json()["clusters"][0]["cluster"].take();
     let values =
         "template gate --set image.repository=local.test/busybox,image.tag=1,replicas=1,webhook.timeoutSeconds=30";
     let mut objects = parse(&home.helm(values).arg(root().join("charts/holdfast-gate")).ok().stdout).unwrap();
     for object in &mut objects {
         if object["kind"] == "Deployment" {
-            let port = cluster["server"].as_str().unwrap().rsplit(':').next().unwrap();
-            fit_to_nodes(&mut object["spec"]["template"]["spec"], port);
+            fit_to_nodes(&home, &mut object["spec"]["template"]["spec"]);
         }
         for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
             webhook["namespaceSelector"]["matchLabels"] = json!({"kubernetes.io/metadata.name": guarded});
         }
     }
     home.kubectl("apply -f -").stdin(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).ok();
-    home.sandbox.write("token", home.kubectl("create token gate").ok().stdout.trim());
-    home.kubectl("create secret generic account --from-file token --from-literal namespace=gate")
-        .arg(format!("--from-file=ca.crt={}", cluster["certificate-authority"].as_str().unwrap()))
-        .ok();
+    give_token(&home, "gate");
     home.kubectl("rollout status deployment/gate --timeout 5m").ok();
     home
 }

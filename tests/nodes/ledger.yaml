@@ -5,6 +5,7 @@ storageClassName: {{ .Values.class | default "slow" }}
 resources: {requests: {storage: {{ .Values.size | default "2Gi" }}}}
 {{- end }}
 {{- $claim := .Values.claim | default "data" }}
+{{- $label := .Values.label | default "ledger" }}
 {{- if not .Values.replicas }}
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -15,13 +16,13 @@ spec: {{ include "claim" . | nindent 2 }}
 apiVersion: v1
 kind: Service
 metadata: {name: ledger}
-spec: {selector: {app: ledger}, ports: [{port: 80, targetPort: 8080}]}
+spec: {selector: {app: {{ $label }}}, ports: [{port: 80, targetPort: 8080}]}
 ---
 apiVersion: apps/v1
 kind: {{ if .Values.replicas }}StatefulSet{{ else }}Deployment{{ end }}
 metadata: {name: {{ .Values.name | default "ledger" }}}
 spec:
-  selector: {matchLabels: {app: ledger}}
+  selector: {matchLabels: {app: {{ $label }}}}
   {{- if .Values.replicas }}
   replicas: {{ .Values.replicas }}
   serviceName: ledger
@@ -36,7 +37,7 @@ spec:
   strategy: {type: Recreate}
   {{- end }}
   template:
-    metadata: {labels: {app: ledger}}
+    metadata: {labels: {app: {{ $label }}}}
     spec:
       automountServiceAccountToken: false
       {{- with .Values.user }}

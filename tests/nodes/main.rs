@@ -8,6 +8,7 @@ pub mod support;
 
 mod copy_script;
 mod databases;
+mod from_git;
 mod gate;
 mod handover;
 mod ledger;
@@ -19,5 +20,6 @@ mod moves_renamed;
 mod moves_rolling;
 mod moves_storage;
 mod namespace;
+mod own_pod;
 mod shop;
 mod traffic;

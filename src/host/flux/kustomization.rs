@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::hold::is_hold;
 use super::release::stated;
 use super::stamps::Stamps;
 use crate::model::gitops::{self, Controller, SOURCE_GROUP};
@@ -64,7 +65,7 @@ impl Kustomization {
 
     /// Each source of variables, and whether it is optional.
     pub(crate) fn substitute_from(&self) -> impl Iterator<Item = (ObjectId, bool)> {
-        items(&self.object, "/spec/postBuild/substituteFrom").iter().map(|item| {
+        items(&self.object, "/spec/postBuild/substituteFrom").iter().filter(|item| !is_hold(item)).map(|item| {
             let id = ObjectId::new("", text(item, "/kind"), self.id.namespace.as_deref(), text(item, "/name"));
             (id, item["optional"] == true)
         })

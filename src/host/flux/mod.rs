@@ -5,6 +5,7 @@ mod change;
 mod chart;
 mod entry;
 mod flags;
+mod hold;
 mod installed;
 mod kustomization;
 mod patch;

@@ -95,7 +95,7 @@ pub(super) fn record_path() -> FieldPath {
 }
 
 /// The target that matches one object of the stream and no other. `stated` is its id as it is rendered.
-pub(super) fn target(stated: &ObjectId, is_namespaced: bool, stream: &[ObjectId]) -> Result<Value, String> {
+pub(crate) fn target(stated: &ObjectId, is_namespaced: bool, stream: &[ObjectId]) -> Result<Value, String> {
     // kustomize takes an object without a namespace for one in `default`, whatever the release's namespace is.
     let seen = |id: &ObjectId| id.namespace.clone().unwrap_or_else(|| "default".to_owned());
     let namesakes: Vec<_> =

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::patch::{self, Patch};
 use super::secrecy::Secrecy;
 use super::stamps::Stamps;
+use crate::host::gitops::judging::ApplierPlan;
 use crate::host::gitops::operations::{self, PatchOperation};
 use crate::host::gitops::pins::{PinState, PinStates, refuse_pin};
 use crate::manifest::Manifest;
@@ -13,6 +14,7 @@ use crate::model::outcome::{Action, Judged, Outcome, Verdict};
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
 use crate::model::status::Concern;
+use crate::recreation::job::intent::JobIntent;
 
 /// A warning names this many fields.
 const MAX_NAMED: usize = 5;
@@ -27,6 +29,8 @@ pub(crate) struct PatchPlan {
     pub(crate) pinned: Vec<ObjectId>,
     /// Each object that has a patch or needs one.
     pub(crate) states: PinStates,
+    /// In a repository, what becomes of the applier's Job and its hold.
+    pub(crate) job: JobPlan,
 }
 
 impl PatchPlan {
@@ -46,9 +50,29 @@ impl PatchPlan {
     }
 }
 
-impl AsRef<PinStates> for PatchPlan {
-    fn as_ref(&self) -> &PinStates {
+/// The Job and the hold that an applier is to have.
+#[derive(Default)]
+pub(crate) enum JobPlan {
+    /// They stay as they are. If there is a Job that has yet to run, it does not resolve the conflicts.
+    #[default]
+    Unchanged,
+    /// The Job that is committed resolves every conflict.
+    Resolves,
+    /// The Job has run, and stays for now.
+    LiftHold,
+    Write {
+        hold: Option<String>,
+        intent: Option<JobIntent>,
+    },
+}
+
+impl ApplierPlan for PatchPlan {
+    fn pins(&self) -> &PinStates {
         &self.states
+    }
+
+    fn has_job(&self) -> bool {
+        matches!(self.job, JobPlan::Resolves | JobPlan::Write { hold: Some(_), .. })
     }
 }
 

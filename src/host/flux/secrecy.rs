@@ -56,7 +56,7 @@ impl Secrecy {
     }
 
     /// The Secret that some part of this value came from.
-    fn origin(&self, value: &Value) -> Option<&String> {
+    pub(super) fn origin(&self, value: &Value) -> Option<&String> {
         let texts = leaves(&FieldPath::default(), value);
         let holds = |text: &str, secret: &str| match secret.len() {
             MIN_SUBSTRING.. => text.contains(secret),

@@ -119,7 +119,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     outcome.notes.extend(crate::check::idle_flags(&outcome, session.request()));
     let mut commands = Vec::new();
     if !flags.shared.manifests {
-        let objects = report::abort_what_stalls(&mut outcome, &plan.states, flags.shared.check);
+        let objects = report::abort_what_stalls(&mut outcome, &plan, flags.shared.check);
         commands = recreation::commands(&[RecreationSteps::of(&release, objects)], flags, blank.request());
     }
     let is_outdated = pins::are_outdated(&plan.states);

@@ -54,6 +54,7 @@ pub(super) struct FluxUpgrade {
     pub(super) lacks_variables: bool,
     /// The name of the chart, if one was rendered.
     pub(super) chart_name: Option<String>,
+    pub(super) chart_version: Option<String>,
     /// Whether that chart called `lookup`, and there was no cluster to answer.
     pub(super) misses_lookup: bool,
     pub(super) renderer: Option<Renderer>,
@@ -184,6 +185,7 @@ impl FluxUpgrade {
             self.renderer = Some(render.renderer());
         }
         self.chart_name = chart.metadata["name"].as_str().map(str::to_owned);
+        self.chart_version = Some(chart.version().to_owned());
         self.misses_lookup = misses_lookup;
         if let Some(api) = missed_api {
             let note = format!(

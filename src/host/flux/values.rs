@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::hold::is_hold;
 use super::release::HelmRelease;
 use crate::live::withheld;
 use crate::manifest;
@@ -96,7 +97,7 @@ pub(crate) fn sources(release: &HelmRelease, find: impl Fn(&ObjectId) -> Lookup)
         let content = reference.content(found, path.steps().is_empty());
         Ok(Source { list: "valuesFrom", is_hidden: is_hidden && content.is_err(), id, path, content })
     };
-    items(release.object, "/spec/valuesFrom").iter().enumerate().map(read).collect()
+    items(release.object, "/spec/valuesFrom").iter().enumerate().filter(|(_, item)| !is_hold(item)).map(read).collect()
 }
 
 impl ValuesReference {

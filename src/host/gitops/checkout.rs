@@ -72,8 +72,19 @@ impl Checkout {
     /// Writes files into the user's own checkout. Their paths are from the top.
     pub(crate) fn write(&self, changed: &BTreeMap<PathBuf, String>) -> Result<()> {
         for (file, text) in changed {
-            replace(&self.top.join(file), text).with_context(|| format!("cannot write {}", file.display()))?;
+            let path = self.top.join(file);
+            let written =
+                if path.exists() { replace(&path, text) } else { std::fs::write(path, text).map_err(Into::into) };
+            written.with_context(|| format!("cannot write {}", file.display()))?;
             console::tell(&format!("Wrote {}.\n", printable(&file.to_string_lossy())));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove(&self, files: &[PathBuf]) -> Result<()> {
+        for file in files {
+            std::fs::remove_file(self.top.join(file)).with_context(|| format!("cannot remove {}", file.display()))?;
+            console::tell(&format!("Removed {}.\n", printable(&file.to_string_lossy())));
         }
         Ok(())
     }

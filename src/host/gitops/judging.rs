@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
+use super::pins::PinStates;
 use super::{edited, name_of, reason, side_by_side};
 use crate::console;
 use crate::judge::CheckError;
@@ -35,8 +36,7 @@ pub(crate) trait RepoApplier: Copy + Send + Sync {
 pub(crate) trait ApplierJudge: Sync {
     type Applier: RepoApplier;
     type Rendered: Send + Sync;
-    /// The pins that an applier needs.
-    type Plan: Send;
+    type Plan: ApplierPlan + Send;
 
     /// What the applier would apply, and a session that is aimed at it.
     fn render(&self, applier: &Self::Applier) -> Result<(Self::Rendered, Session)>;
@@ -47,6 +47,13 @@ pub(crate) trait ApplierJudge: Sync {
         rendered: &Self::Rendered,
         session: &mut Session,
     ) -> Result<Verdicts<Self::Plan>>;
+}
+
+/// What an applier needs beside its manifests.
+pub(crate) trait ApplierPlan {
+    fn pins(&self) -> &PinStates;
+    /// Whether a Job replaces the objects that are marked.
+    fn has_job(&self) -> bool;
 }
 
 /// What became of an applier's manifests.

@@ -6,11 +6,12 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::flags::RepoFlags;
+use super::judging::ApplierPlan;
 use super::pins::{self, PinState, PinStates};
 use super::summary::Summary;
 use crate::console;
 use crate::model::object::{self, ObjectId};
-use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
+use crate::model::outcome::{Action, DeleteCause, Finding, Judged, Outcome, Verdict};
 use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::{Concern, REFUSED};
 use crate::report::{Format, Rerun, RunReport, Setting, Subject, json, text};
@@ -127,22 +128,30 @@ pub(crate) fn refuse_outdated_pins(outcome: &mut Outcome, pins: &PinStates, chec
 }
 
 /// Aborts each object that would stall its applier as the files stand. Returns those that are to be recreated.
-pub(crate) fn abort_what_stalls(outcome: &mut Outcome, pins: &PinStates, checking: bool) -> Vec<ObjectId> {
-    let mut recreated: Vec<_> = outcome.with_action(Action::Recreate).map(|object| object.id.clone()).collect();
+pub(crate) fn abort_what_stalls(outcome: &mut Outcome, plan: &impl ApplierPlan, checking: bool) -> Vec<ObjectId> {
+    let (pins, mut recreated) = (plan.pins(), Vec::new());
     for object in &mut outcome.objects {
         let is_unpinned = pins.iter().any(|(id, state)| *id == object.id && *state == PinState::Missing);
         let remedy = match object.action {
-            Action::Recreate => Remedy::new(Goal::Replace, Means::RunPrintedSteps),
+            Action::Recreate if !plan.has_job() => {
+                recreated.push(object.id.clone());
+                Remedy::new(Goal::Replace, Means::RunPrintedSteps)
+            }
             Action::Pin if checking && is_unpinned && object.verdict == Verdict::Immutable => {
                 Remedy::new(Goal::KeepLiveValue, Means::Flag("--in-place"))
             }
-            Action::Pin | Action::None | Action::Abort => continue,
+            Action::Pin | Action::None | Action::Abort | Action::Recreate => continue,
         };
         object.action = Action::Abort;
         object.remedies.push(remedy);
     }
     for claim in outcome.removed.iter_mut().filter(|removed| removed.moves) {
         claim.action = Action::Abort;
+        if claim.cause == DeleteCause::Uninstall {
+            let why = "it is deleted with its release or its Application, before anything could be moved";
+            claim.remedies.push(Remedy::new(Goal::MOVE_DATA, Means::Impossible(why.to_owned())));
+            continue;
+        }
         claim.remedies.push(Remedy::new(Goal::MOVE_DATA, Means::RunPrintedSteps));
         recreated.push(claim.id.clone());
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::judging::{JudgedApplier, RepoApplier, Verdicts};
+use super::judging::{ApplierPlan, JudgedApplier, RepoApplier, Verdicts};
 use super::pins::PinStates;
 use super::{name_of, report};
 use crate::check;
@@ -44,7 +44,7 @@ pub(crate) struct RepoFindings<'a, Applier, Plan> {
 
 impl Summary {
     /// Also gives each applier that needs objects replaced, with those objects.
-    pub(crate) fn of<A: RepoApplier, P: AsRef<PinStates>>(
+    pub(crate) fn of<A: RepoApplier, P: ApplierPlan>(
         findings: RepoFindings<A, P>,
         run: &Request,
         is_check: bool,
@@ -68,14 +68,14 @@ impl Summary {
         (all, recreations)
     }
 
-    fn add<P: AsRef<PinStates>>(
+    fn add<P: ApplierPlan>(
         &mut self,
         applier: &impl RepoApplier,
         verdicts: &Verdicts<P>,
         is_check: bool,
     ) -> Vec<ObjectId> {
         let mut outcome = verdicts.outcome.clone();
-        let recreated = report::abort_what_stalls(&mut outcome, verdicts.plan.as_ref(), is_check);
+        let recreated = report::abort_what_stalls(&mut outcome, &verdicts.plan, is_check);
         let mut entry = entry(applier, None);
         entry["objects"] = verdicts.manifests.len().into();
         entry["status"] = outcome.exit_code().into();
@@ -98,7 +98,7 @@ impl Summary {
         // Two appliers can both lead to one removal.
         let known = BTreeSet::from_iter(self.outcome.removed.iter().map(|object| object.id.clone()));
         self.outcome.removed.extend(removed.into_iter().filter(|object| !known.contains(&object.id)));
-        self.pins.extend_from_slice(verdicts.plan.as_ref());
+        self.pins.extend_from_slice(verdicts.plan.pins());
         recreated
     }
 

@@ -10,7 +10,7 @@ use crate::host::argocd::ignore::{self, RESPECT};
 use crate::host::argocd::pin::{self, IgnorePin};
 use crate::host::argocd::plugin::PluginSettings;
 use crate::host::gitops::flags::RepoFlags;
-use crate::host::gitops::judging::{RepoApplier, Verdicts};
+use crate::host::gitops::judging::{ApplierPlan, RepoApplier, Verdicts};
 use crate::host::gitops::operations;
 use crate::host::gitops::pins::{self, PinState, PinStates, refuse_pin};
 use crate::manifest::Manifest;
@@ -35,9 +35,13 @@ pub(super) struct IgnorePlan {
     pub(super) renames_source: bool,
 }
 
-impl AsRef<PinStates> for IgnorePlan {
-    fn as_ref(&self) -> &PinStates {
+impl ApplierPlan for IgnorePlan {
+    fn pins(&self) -> &PinStates {
         &self.states
+    }
+
+    fn has_job(&self) -> bool {
+        false
     }
 }
 

@@ -23,8 +23,7 @@ use crate::host::gitops::pins;
 use crate::input;
 use crate::manifest::Stream;
 use crate::model::gitops;
-use crate::model::object::{ObjectId, items, name, text};
-use crate::model::path::FieldPath;
+use crate::model::object::{ObjectId, items, name};
 use crate::render::kustomize::pattern;
 
 const HEADER: &str = "# Written by `holdfast argocd`, which replaces this patch on each run.\n";
@@ -233,17 +232,7 @@ fn patched(overlay: &Stream, built: &Value, entries: Vec<Value>, renames_source:
             other => edits.push(other),
         }
     }
-    let texts = Vec::from_iter((!edits.is_empty()).then(|| HEADER.to_owned() + &operations::write(&edits)));
-    let file = &overlay.manifests().first().context("its kustomization.yaml is empty")?.value;
-    let with = |texts: Vec<String>| {
-        let mut patches = items(file, "/patches").to_vec();
-        patches.retain(|patch| !(patch["target"] == target && text(patch, "/patch").starts_with(HEADER)));
-        patches.extend(texts.into_iter().map(|text| json!({"target": target, "patch": text})));
-        let mut changed = file.clone();
-        FieldPath::of(&["patches"]).put(&mut changed, (!patches.is_empty()).then(|| patches.into()));
-        changed
-    };
-    Ok(blocks::rewrite(overlay, 0, &texts, with)?)
+    blocks::set_patch(overlay, &target, HEADER, &edits)
 }
 
 /// Compares the Applications that the edited files give with what was judged.

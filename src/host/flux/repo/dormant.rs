@@ -27,6 +27,7 @@ use crate::input;
 use crate::manifest::{self, to_yaml};
 use crate::model::gitops::{self, KUSTOMIZE_GROUP, SOURCE_GROUP};
 use crate::model::object::{DEFINITION_KIND, ObjectId, at, items, name, text};
+use crate::recreation::job::intent::is_run_name;
 
 /// A Kustomization with one of these words is always built. They stand for what other appliers depend on without
 /// naming it, for what cannot be followed and must be counted, and for names that no file spells.
@@ -95,7 +96,11 @@ impl Survey {
 
 fn calls_for_build(text: &str) -> bool {
     let applies_kustomizations = text.contains(&format!("{KUSTOMIZE_GROUP}/v1"));
-    applies_kustomizations || text.contains(HEADER.trim_end()) || words(text).any(|word| WAKING_WORDS.contains(&word))
+    let is_held = words(text).any(is_run_name);
+    applies_kustomizations
+        || is_held
+        || text.contains(HEADER.trim_end())
+        || words(text).any(|word| WAKING_WORDS.contains(&word))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

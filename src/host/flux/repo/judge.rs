@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::applier::{ApplierKind, ApplierRenderer, FluxApplier};
 use super::build::Patches;
+use super::job::Jobs;
 use super::walk::RepoWalk;
 use super::{late, resource_set};
 use crate::host::flux::change::Change;
@@ -35,6 +36,7 @@ pub(super) struct Judge<'a> {
     /// The appliers before the change, under `--base`.
     pub(super) base: BTreeMap<&'a ObjectId, FluxApplier<'a>>,
     pub(super) patching: Patching,
+    pub(super) jobs: Jobs<'a>,
 }
 
 impl<'a> ApplierJudge for Judge<'a> {
@@ -46,7 +48,8 @@ impl<'a> ApplierJudge for Judge<'a> {
         let base = self.base.get(applier.id);
         let (mut upgrade, session) = applier.render(&self.renderer, base, self.session)?;
         upgrade.patching = self.patching;
-        let request = session.request().after(namespaces_for(&upgrade, applier.walk));
+        let mut request = session.request().after(namespaces_for(&upgrade, applier.walk));
+        self.jobs.add_policy(applier.id, &mut request, &session)?;
         let mut session = session.serving(request);
         if let (Some(base), ApplierKind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
             (base, applier.kind, &upgrade.prior)
@@ -67,7 +70,7 @@ impl<'a> ApplierJudge for Judge<'a> {
 
     fn judge(&self, applier: &FluxApplier<'a>, upgrade: &FluxUpgrade, session: &mut Session) -> Result<Verdicts> {
         let past = Past { blank: self.session, recall: &|id, session| self.recall(id, session) };
-        match applier.kind {
+        let mut verdicts = match applier.kind {
             ApplierKind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
             ApplierKind::HelmRelease(_) if self.patching == Patching::Off => {
                 upgrade.judge_only(&request_after_record(&applier.release()?, session), session)
@@ -82,7 +85,11 @@ impl<'a> ApplierJudge for Judge<'a> {
                 }
                 Ok(verdicts)
             }
+        }?;
+        if self.patching != Patching::Off && !verdicts.outcome.has_failed_open {
+            self.jobs.settle(applier, self.base.get(applier.id), upgrade, &mut verdicts, session)?;
         }
+        Ok(verdicts)
     }
 }
 

@@ -6,6 +6,8 @@ mod builder;
 mod charts;
 mod dormant;
 mod generated;
+mod job;
+mod job_files;
 mod judge;
 mod late;
 mod resource_set;
@@ -33,6 +35,7 @@ use crate::run::GivenFlags;
 use applier::{ApplierRenderer, FluxApplier};
 use build::Patches;
 use builder::Builder;
+use job::Jobs;
 use judge::Judge;
 use touched::Comparison;
 use walk::RepoWalk;
@@ -67,12 +70,13 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
         renderer: ApplierRenderer { charts: Charts::new()?, capabilities },
         base: base.iter().flat_map(applier::all).map(|applier| (applier.id, applier)).collect(),
         patching: flags.patching(),
+        jobs: Jobs::of(&walk, base.as_ref(), flags)?,
     };
     let comparison = base.as_ref().map(|base| Comparison::new(base, &walk, session));
     let (mut touched, mut unfollowed) = (Vec::new(), Vec::new());
     for applier in choose(applier::all(&walk), flags)? {
         let touch = match (&comparison, judge.base.get(applier.id)) {
-            (Some(comparison), Some(base)) => comparison.touch(base, &applier),
+            (Some(comparison), Some(base)) if !judge.jobs.is_new_for(applier.id) => comparison.touch(base, &applier),
             _ => Touch::Touched,
         };
         match touch {
@@ -99,8 +103,13 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
         after.and_then(|after| writer.verify(&after, &judged)).context("no pin was written, since with the pins")?;
         changed = writer.changed;
     }
+    let mut removed = Vec::new();
+    if flags.shared.in_place && summary.outcome.exit_code() == 0 {
+        removed = job_files::write(&walk, &judge.jobs, &judged, &mut changed).context("nothing was written")?;
+    }
     summary.tell(&WORDING, session, &flags.shared)?;
     checkout.write(&changed)?;
+    checkout.remove(&removed)?;
     Ok(summary.outcome.exit_code())
 }
 

@@ -4,6 +4,7 @@ mod base;
 mod charts;
 mod cost;
 mod following;
+mod job;
 mod late;
 mod lookup;
 mod placing;
@@ -129,7 +130,10 @@ impl Repo {
 
 /// A control plane of its own that serves Flux's kinds, with the namespaces `shop` and `flux-system`.
 fn plane_with_flux() -> ControlPlane {
-    let plane = ControlPlane::start(Spec::default());
+    with_flux(ControlPlane::start(Spec::default()))
+}
+
+fn with_flux(plane: ControlPlane) -> ControlPlane {
     plane.kubectl("create namespace shop").ok();
     plane.kubectl("create namespace flux-system").ok();
     let kinds = open_definition("kustomize.toolkit.fluxcd.io", "v1", "Kustomization")

@@ -1,0 +1,387 @@
+//! Whether a Job resolves an applier's conflicts, and which Job and hold it is to have.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::applier::{ApplierKind, FluxApplier};
+use super::charts;
+use super::walk::RepoWalk;
+use crate::host::flux::carrier::Holder;
+use crate::host::flux::chart::{Build, Location};
+use crate::host::flux::kustomization::Kustomization;
+use crate::host::flux::plan::JobPlan;
+use crate::host::flux::upgrade::{FluxUpgrade, Verdicts};
+use crate::host::flux::{FluxFlags, hold};
+use crate::host::gitops::pins::PinState;
+use crate::host::gitops::{consents, find_live};
+use crate::model::gitops;
+use crate::model::object::{ObjectId, at, text};
+use crate::model::outcome::{Action, Outcome};
+use crate::model::remedy::Way;
+use crate::policy::{Rule, flag_value};
+use crate::recreation::job::intent::{ChangeAction, IntendedChange, JobIntent, ObjectName};
+use crate::recreation::job::{manifests, run, successors};
+use crate::run::Request;
+use crate::session::Session;
+
+/// A Job that the repository has.
+pub(super) struct CommittedJob {
+    pub(super) intent: JobIntent,
+    /// From the top.
+    pub(super) file: Option<PathBuf>,
+    /// Whether it was there before the change.
+    is_in_base: bool,
+}
+
+pub(super) struct Jobs<'a> {
+    /// By the applier that each holds.
+    pub(super) committed: BTreeMap<ObjectId, CommittedJob>,
+    pub(super) flags: &'a FluxFlags,
+}
+
+impl CommittedJob {
+    /// Two renders do not tell, and there a Job is taken to have run once it is merged.
+    fn is_spent(&self, session: &Session) -> bool {
+        if session.compares_renders() {
+            return self.is_in_base;
+        }
+        find_live("v1", &self.intent.release_id(), session).present().is_some()
+    }
+}
+
+impl<'a> Jobs<'a> {
+    pub(super) fn of(walk: &RepoWalk, base: Option<&RepoWalk>, flags: &'a FluxFlags) -> Result<Self> {
+        let mut committed = BTreeMap::new();
+        for (id, address) in walk.objects() {
+            let object = walk.object(address);
+            if let Some(text) = manifests::intent_in(&object.manifest.value) {
+                let intent = JobIntent::read(text).with_context(|| format!("the intent in {id}"))?;
+                let is_in_base = base.is_some_and(|base| base.get(id).is_some());
+                committed.insert(intent.applier.id(), CommittedJob { intent, file: object.file.clone(), is_in_base });
+            }
+        }
+        Ok(Self { committed, flags })
+    }
+
+    /// Whether the change brings the applier a Job.
+    pub(super) fn is_new_for(&self, applier: &ObjectId) -> bool {
+        self.committed.get(applier).is_some_and(|job| !job.is_in_base)
+    }
+
+    fn pending(&self, applier: &ObjectId, session: &Session) -> Option<&JobIntent> {
+        self.committed.get(applier).filter(|job| !job.is_spent(session)).map(|job| &job.intent)
+    }
+
+    /// A Job that has yet to run was asked for, with its consents.
+    pub(super) fn add_policy(&self, applier: &ObjectId, request: &mut Request, session: &Session) -> Result<()> {
+        let Some(intent) = self.pending(applier, session) else { return Ok(()) };
+        let own = intent.read_policy()?;
+        let replaced = intent.changes.iter().filter(|change| change.action != ChangeAction::Follow);
+        request.policy.rules.splice(..0, replaced.map(|change| Rule::of(&change.object.id(), Way::Recreate)));
+        request.policy.consent.extend(own.consent);
+        request.policy.move_data |= own.move_data;
+        Ok(())
+    }
+
+    /// Gives the verdicts their plan for a Job. `base` is the applier before the change.
+    pub(super) fn settle(
+        &self,
+        applier: &FluxApplier,
+        base: Option<&FluxApplier>,
+        upgrade: &FluxUpgrade,
+        verdicts: &mut Verdicts,
+        session: &Session,
+    ) -> Result<()> {
+        let is_asked = self.flags.image.is_some() && self.flags.shared.in_place;
+        let (id, held_by) = (applier.id, hold::of(applier.object()));
+        if !is_asked && held_by.is_none() && !self.committed.contains_key(id) {
+            return Ok(());
+        }
+        let live = find_live(text(applier.object(), "/apiVersion"), id, session).present();
+        let released = live.as_ref().or(base.map(FluxApplier::object));
+        let pending = self.pending(id, session);
+        let needed = match self.changes(upgrade, verdicts, session) {
+            Ok(needed) => needed,
+            Err(why) => {
+                verdicts.outcome.refuse(format!("No Job can resolve {id}: {why}."));
+                return Ok(());
+            }
+        };
+        let mut job = JobOfApplier { applier, flags: self.flags, pending, held_by, released, verdicts, session };
+        if needed.is_empty() {
+            job.wind_up(self.committed.contains_key(id));
+            return Ok(());
+        }
+        let race = if released.is_some_and(|released| hold::of(released).is_some() && hold::of(released) == held_by)
+            && (pending.is_some() || !self.committed.contains_key(id))
+        {
+            None
+        } else {
+            race(applier, base, released, upgrade, session)
+        };
+        job.provide(needed, race)
+    }
+
+    fn changes(
+        &self,
+        upgrade: &FluxUpgrade,
+        verdicts: &Verdicts,
+        session: &Session,
+    ) -> Result<Vec<IntendedChange>, String> {
+        let changes = successors::changes_of(&verdicts.outcome, &verdicts.manifests, &session.live)?;
+        for field in changes.iter().flat_map(|change| &change.fields) {
+            if let Some(secret) = [&field.from, &field.to].into_iter().find_map(|value| upgrade.secrecy.origin(value)) {
+                return Err(format!("{} comes from {secret}, and the intent is committed", field.path.join(".")));
+            }
+        }
+        match successors::free_text(&changes) {
+            Some(field) if self.flags.shared.in_place && !self.flags.commit_free_text => {
+                Err(format!("its intent would commit the free text of {field}. --commit-free-text allows that"))
+            }
+            Some(_) | None => Ok(changes),
+        }
+    }
+}
+
+/// Why the applier can meet the change before it has a hold of the same commit, and do harm.
+fn race(
+    applier: &FluxApplier,
+    base: Option<&FluxApplier>,
+    released: Option<&Value>,
+    upgrade: &FluxUpgrade,
+    session: &Session,
+) -> Option<&'static str> {
+    if let ApplierKind::Kustomization(_) = applier.kind {
+        let forces = |object: &Value| Kustomization { id: applier.id.clone(), object: object.clone() }.forces();
+        let is_marked = |object: &Value| gitops::says(object, "force", "enabled");
+        let is_forced = released.into_iter().chain([applier.object()]).any(forces)
+            || upgrade.manifests.iter().any(|manifest| is_marked(&manifest.value))
+            || session.live.everything().any(|object| is_marked(&object));
+        // Without that, it only fails at its dry run.
+        return is_forced.then_some("under `force` it would then delete what it cannot update");
+    }
+    let release = applier.release().ok()?;
+    for source in applier.sources(&release, session).ok()? {
+        let Some(wanted) = applier.walk.get(&source.id).map(|object| &object.manifest.value) else { continue };
+        let before = base.and_then(|base| base.walk.get(&source.id)).map(|object| object.manifest.value.clone());
+        let before = before.or_else(|| find_live("v1", &source.id, session).present());
+        if before.is_none_or(|before| ["data", "stringData"].iter().any(|key| before[key] != wanted[key])) {
+            return Some("its valuesFrom can start the upgrade");
+        }
+    }
+    let chart = applier.chart(&release).ok()?;
+    let is_named_in_spec =
+        at(release.object, "/spec/chartRef").is_null() && matches!(chart.location, Location::Remote(_));
+    let is_same_chart = match base {
+        Some(base) => {
+            let earlier = base.release().and_then(|earlier| base.chart(&earlier)).ok();
+            let files = [base.walk, applier.walk].map(|walk| charts::fingerprint(&chart, walk).ok());
+            earlier.as_ref() == Some(&chart) && files[0] == files[1]
+        }
+        None => {
+            let installed = released.and_then(|live| live["status"]["history"][0]["chartVersion"].as_str());
+            chart.build != Build::Commit && installed.is_some() && installed == upgrade.chart_version.as_deref()
+        }
+    };
+    (!is_named_in_spec && !is_same_chart).then_some("its chart's source can start the upgrade")
+}
+
+struct JobOfApplier<'a> {
+    applier: &'a FluxApplier<'a>,
+    flags: &'a FluxFlags,
+    /// The committed Job, unless it has run.
+    pending: Option<&'a JobIntent>,
+    held_by: Option<&'a str>,
+    /// The applier as the cluster has it, or as it was before the change.
+    released: Option<&'a Value>,
+    verdicts: &'a mut Verdicts,
+    session: &'a Session,
+}
+
+impl JobOfApplier<'_> {
+    fn outcome(&mut self) -> &mut Outcome {
+        &mut self.verdicts.outcome
+    }
+
+    /// Whether the manifests still want what an intent makes.
+    fn wants(&self, intent: &JobIntent) -> bool {
+        intent.changes.iter().all(|change| {
+            let judged = self.verdicts.outcome.objects.iter().find(|object| object.id == change.object.id());
+            judged.is_some_and(|judged| {
+                let manifest = judged.edited.as_ref().unwrap_or(&self.verdicts.manifests[judged.index].value);
+                change
+                    .fields
+                    .iter()
+                    .all(|field| *successors::path_of(field).get(manifest).unwrap_or(&Value::Null) == field.to)
+            })
+        })
+    }
+
+    /// For an applier with no conflict. The hold goes first: it would hold again once the Job's ConfigMap has gone.
+    fn wind_up(&mut self, has_job: bool) {
+        let (id, writes) = (self.applier.id, self.flags.shared.in_place);
+        match (self.pending, self.held_by) {
+            (Some(intent), _) if self.wants(intent) => {}
+            (Some(_), _) if writes => self.verdicts.plan.job = JobPlan::Write { hold: None, intent: None },
+            (Some(intent), _) => self.refuse_stale(intent),
+            (None, Some(_)) if !has_job => {
+                self.outcome().notes.push(format!("{id} is held until its Job is committed."))
+            }
+            (None, _) if !writes || !has_job || self.session.compares_renders() => {}
+            (None, Some(_)) => {
+                self.verdicts.plan.job = JobPlan::LiftHold;
+                self.outcome()
+                    .notes
+                    .push(format!("The Job of {id} has run. Merge this, and run --in-place again to remove it."));
+            }
+            (None, None) if self.released.and_then(hold::of).is_some() => {
+                self.outcome().notes.push(format!("The Job of {id} stays until the cluster has dropped its hold."));
+            }
+            (None, None) => self.verdicts.plan.job = JobPlan::Write { hold: None, intent: None },
+        }
+    }
+
+    fn refuse_stale(&mut self, intent: &JobIntent) {
+        let id = self.applier.id;
+        let note =
+            format!("The Job {} no longer matches the change to {id}. Write it again with --in-place.", intent.name);
+        self.outcome().refuse(note);
+    }
+
+    /// `race` says why the hold must be released before the change.
+    fn provide(&mut self, needed: Vec<IntendedChange>, race: Option<&str>) -> Result<()> {
+        let id = self.applier.id;
+        let matching = self.pending.filter(|intent| {
+            let is_covered = needed.iter().all(|change| intent.changes.iter().any(|own| own.ends_like(change)));
+            is_covered && self.wants(intent) && self.held_by == Some(&intent.name)
+        });
+        let image = self.flags.image.as_deref().filter(|_| self.flags.shared.in_place);
+        let intent = match (matching, image) {
+            (Some(intent), _) if race.is_none() => {
+                self.verdicts.plan.job = JobPlan::Resolves;
+                intent.clone()
+            }
+            (Some(_), _) => {
+                let why = race.unwrap_or_default();
+                self.outcome()
+                    .refuse(format!("{id} can meet this change before its hold, and {why}. Merge the hold first."));
+                return Ok(());
+            }
+            (None, None) => {
+                if let Some(intent) = self.pending {
+                    self.refuse_stale(intent);
+                }
+                return Ok(());
+            }
+            (None, Some(image)) => {
+                let Some(intent) = self.new_intent(needed, image)? else { return Ok(()) };
+                let hold = Some(intent.name.clone());
+                self.verdicts.plan.job = JobPlan::Write { hold, intent: race.is_none().then(|| intent.clone()) };
+                if let Some(why) = race {
+                    self.outcome().notes.push(format!(
+                        "{id} can meet this change before its hold, and {why}. So only the hold is written. Merge that \
+                         without the change, and then run this command again for the Job."
+                    ));
+                    return Ok(());
+                }
+                intent
+            }
+        };
+        self.drop_pins();
+        self.outcome().notes.push(format!(
+            "The Job {} holds {id} back, to {}.",
+            intent.name,
+            intent.describe().join("; ")
+        ));
+        Ok(())
+    }
+
+    /// None if it would not work.
+    fn new_intent(&mut self, changes: Vec<IntendedChange>, image: &str) -> Result<Option<JobIntent>> {
+        let (id, run) = (self.applier.id, self.session.request());
+        if self
+            .applier
+            .address()
+            .is_none_or(|(parent, _)| matches!(self.applier.kind, ApplierKind::Kustomization(own) if own == parent))
+        {
+            self.outcome().refuse("No Job can hold the cluster's own folder back, since that applies the Job.");
+            return Ok(None);
+        }
+        let replaced =
+            Vec::from_iter(self.verdicts.outcome.with_action(Action::Recreate).map(|object| object.id.clone()));
+        let policy = self.policy(&replaced, run, image);
+        let mut intent =
+            JobIntent::new(ObjectName::new(text(self.applier.object(), "/apiVersion"), id), changes, policy, image);
+        // A hold that an earlier commit has released waits for that name.
+        if let Some(name) = self.held_by.filter(|name| self.pending.is_none() && !self.has_run(name)) {
+            name.clone_into(&mut intent.name);
+        }
+        if self.session.cluster().is_some()
+            && self.verdicts.outcome.exit_code() == 0
+            && !run::rehearse(&intent, self.session)?
+        {
+            self.outcome().refuse(format!("The Job for {id} would be refused, as its plan says."));
+            return Ok(None);
+        }
+        Ok(Some(intent))
+    }
+
+    fn has_run(&self, name: &str) -> bool {
+        let stored = ObjectId::new("", "ConfigMap", self.applier.id.namespace.as_deref(), &format!("{name}-intent"));
+        self.applier.walk.get(&stored).is_some()
+    }
+
+    /// The part of the run's policy that the Job follows.
+    fn policy(&self, replaced: &[ObjectId], run: &Request, image: &str) -> Value {
+        let own = &run.policy;
+        let manifest = |id: &ObjectId| {
+            let judged = self.verdicts.outcome.objects.iter().find(|object| object.id == *id);
+            judged.map_or(&Value::Null, |judged| &self.verdicts.manifests[judged.index].value)
+        };
+        let mut consented = consents(replaced, run);
+        consented.extend(
+            replaced
+                .iter()
+                .filter(|id| !consented.contains(id) && run.has_consent(id, manifest(id), &[Default::default()]))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        let moves_data = replaced.iter().any(|id| own.moves_data(id, manifest(id)));
+        let mut policy = json!({"onChange": "recreate"});
+        let keys = json!({
+            "consent": Some(Vec::from_iter(consented.iter().map(flag_value))).filter(|all| !all.is_empty()),
+            "moveData": moves_data.then_some(true),
+            "copyImage": moves_data.then(|| own.copy_image.as_deref().unwrap_or(image)),
+            "allAtOnce": own.all_at_once.then_some(true),
+            "maxDowntime": own.max_downtime,
+            "oldVolume": own.old_volume,
+            "clearFinalizers": own.clear_finalizers.then_some(true),
+        });
+        json_patch::merge(&mut policy, &keys);
+        policy
+    }
+
+    /// A pin would hold the old value after the Job has replaced its object.
+    fn drop_pins(&mut self) {
+        let committed =
+            Holder::of(self.applier.id).map(|holder| holder.patches(self.applier.object())).unwrap_or_default();
+        let in_folder = match self.applier.kind {
+            ApplierKind::Kustomization(at) => {
+                self.applier.walk.nodes[at].built.iter().flat_map(|built| built.pins.clone()).collect()
+            }
+            ApplierKind::HelmRelease(_) => Vec::new(),
+        };
+        for object in self.verdicts.outcome.with_action(Action::Recreate) {
+            if committed
+                .iter()
+                .chain(&in_folder)
+                .any(|pin| pin.object().stands_for(&object.id, object.id.namespace.as_deref().unwrap_or_default()))
+            {
+                self.verdicts.plan.states.push((object.id.clone(), PinState::Needless));
+            }
+        }
+    }
+}

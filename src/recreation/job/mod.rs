@@ -1,0 +1,9 @@
+//! A recreation that a Job carries out in the cluster, while a hold keeps the applier back.
+//!
+//! The Job has an intent, and no manifests. A successor is the live object as it was applied, with other fixed fields.
+
+pub(crate) mod intent;
+pub(crate) mod manifests;
+mod rights;
+pub(crate) mod run;
+pub(crate) mod successors;
