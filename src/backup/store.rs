@@ -39,7 +39,12 @@ impl Store {
 
     /// For a command that saves no backup. A user with no home folder has none but the copies in the cluster.
     pub(crate) fn usual() -> Self {
-        Self::new(None).unwrap_or(Self(PathBuf::new()))
+        Self::new(None).unwrap_or(Self::without_folder())
+    }
+
+    /// One that finds only the copies in the cluster.
+    pub(crate) fn without_folder() -> Self {
+        Self(PathBuf::new())
     }
 
     pub(crate) fn folder(&self) -> &Path {

@@ -36,6 +36,8 @@ pub(crate) enum Agreement {
     /// Asks whether to go on.
     Prompt(fn() -> Result<bool>),
     AnyPlan,
+    /// Any plan for the changes of a committed intent. No digest approves that.
+    Intent,
     /// Only the plan that has this digest.
     Digest(String),
 }
@@ -56,7 +58,7 @@ impl Operator {
     pub(crate) fn approved_digest(&self) -> Option<&str> {
         match &self.agreement {
             Agreement::Digest(digest) => Some(digest),
-            Agreement::Prompt(_) | Agreement::AnyPlan => None,
+            Agreement::Prompt(_) | Agreement::AnyPlan | Agreement::Intent => None,
         }
     }
 
@@ -79,7 +81,9 @@ impl Operator {
             Agreement::Prompt(prompt) if !prompt()? => {
                 Ok(ControlFlow::Break(ends_with("Nothing was changed.", REFUSED)))
             }
-            Agreement::Prompt(_) | Agreement::AnyPlan | Agreement::Digest(_) => Ok(ControlFlow::Continue(())),
+            Agreement::Prompt(_) | Agreement::AnyPlan | Agreement::Intent | Agreement::Digest(_) => {
+                Ok(ControlFlow::Continue(()))
+            }
         }
     }
 
@@ -142,7 +146,7 @@ impl<'a> Proposal<'a> {
             console::tell(&format!("{gap}{}\n", report::plan::text(plan, &session.style.place)));
         }
         if self.is_dry_run
-            && operator.approved_digest().is_none()
+            && matches!(operator.agreement, Agreement::Prompt(_) | Agreement::AnyPlan)
             && let Some(digest) = digest
         {
             console::say(&report::plan::approval(digest));

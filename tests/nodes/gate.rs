@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use crate::ledger::{Ledger, upgrade};
 use crate::namespace::Namespace;
 use crate::own_pod::{fit_to_nodes, give_token};
+use crate::support::kill::kill;
+use crate::support::proxy::Seen;
 use crate::support::{Helm, eventually, root};
 
 /// Gives the gate's own namespace. It guards no other test's.
@@ -34,7 +36,14 @@ fn it_stops_a_conflict_and_an_uninstall_and_lets_a_move_and_consent_through() {
     let gate = install_gate(&ledger.name);
     eventually("the server calls the gate", || ledger.kubectl("delete pvc data --dry-run=server").output().code != 0);
     ledger.helm("upgrade app ./app --set class=fast").exits(1).stderr_has("holdfast stopped the upgrade");
-    ledger.while_writing(|| drop(ledger.helm(&upgrade("class=fast", "pvc/data")).ok()));
+    ledger.while_writing(|| {
+        let words = upgrade("class=fast", "pvc/data");
+        let deletes_claim =
+            |seen: &Seen| seen.method == "DELETE" && seen.path().ends_with("/persistentvolumeclaims/data");
+        assert!(kill(&ledger.sandbox, deletes_claim, |sandbox| ledger.helm_in(sandbox, &words)));
+        ledger.helm("upgrade app ./app --set class=fast").exits(1).stderr_has("has not ended");
+        ledger.helm(&words).ok();
+    });
     ledger.assert_on("fast", &["data"]);
 
     let records = ledger.folder("data").join("records");

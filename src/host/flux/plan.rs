@@ -58,6 +58,8 @@ pub(crate) enum JobPlan {
     Unchanged,
     /// The Job that is committed resolves every conflict.
     Resolves,
+    /// This hold must be released before the change, so the run is refused.
+    HoldFirst(String),
     /// The Job has run, and stays for now.
     LiftHold,
     Write {
@@ -72,7 +74,7 @@ impl ApplierPlan for PatchPlan {
     }
 
     fn has_job(&self) -> bool {
-        matches!(self.job, JobPlan::Resolves | JobPlan::Write { hold: Some(_), .. })
+        matches!(self.job, JobPlan::Resolves | JobPlan::HoldFirst(_) | JobPlan::Write { hold: Some(_), .. })
     }
 }
 

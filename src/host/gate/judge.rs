@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::anonymous::Anonymous;
 use super::record::{self, PendingRelease};
+use super::unfinished;
 use crate::check::check_with;
 use crate::cluster::{Cluster, Record, Requester};
 use crate::host::helm::request as helm_request;
@@ -90,6 +91,10 @@ impl Gate {
             removed
                 .remedies
                 .extend(object.map(|object| Remedy::new(Goal::Delete, Means::Run(consent::command(object)))));
+        }
+        if !undoes_failure {
+            let namespace = run.target.namespace.as_deref().unwrap_or_default();
+            unfinished::stop_at_runs(pending, &manifests, namespace, &cluster, &mut outcome);
         }
         Ok(JudgedRelease { outcome, undoes_failure })
     }

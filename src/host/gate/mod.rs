@@ -11,5 +11,6 @@ mod review;
 mod server;
 mod tls;
 mod token;
+mod unfinished;
 
 pub(crate) use flags::{GateFlags, run};

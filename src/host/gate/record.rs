@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::helm::{self, ReleaseId};
+use crate::model::helm::{self, ReleaseId, Revision};
 use crate::model::object::{ObjectId, items, text};
 
 /// The kinds in which Helm keeps its records.
@@ -37,9 +37,18 @@ impl PendingRelease {
         Some(Self { release, is_rollback, kind, stored })
     }
 
+    pub(super) fn revision(&self) -> Option<Revision> {
+        let ReleaseId { namespace, name } = self.release.clone();
+        Some(Revision {
+            release: name,
+            namespace,
+            revision: text(&self.stored, "/metadata/labels/version").parse().ok()?,
+        })
+    }
+
     /// The record of the revision before this one.
     pub(super) fn predecessor(&self) -> Option<ObjectId> {
-        let revision = text(&self.stored, "/metadata/labels/version").parse::<u32>().ok()?.checked_sub(1)?;
+        let revision = self.revision()?.revision.checked_sub(1)?;
         Some(ObjectId::new(
             "",
             self.kind,

@@ -43,7 +43,7 @@ pub(crate) fn run(given: &GivenFlags, file: &Path, backup_dir: &Path) -> Result<
     let intent = JobIntent::read(&input::file(file)?).with_context(|| file.display().to_string())?;
     let session = open(&intent, given)?;
     let operator = Operator {
-        agreement: Agreement::AnyPlan,
+        agreement: Agreement::Intent,
         wait: PATIENCE,
         backup_dir: Some(backup_dir.to_owned()),
         output: None,
@@ -81,7 +81,7 @@ pub(crate) fn rehearse(intent: &JobIntent, beside: &Session) -> Result<bool> {
     let cluster = &beside.request().target.cluster;
     let keys = Policy { kubeconfig: cluster.kubeconfig.clone(), context: cluster.context.clone(), ..Policy::default() };
     let session = open(intent, &GivenFlags { keys, ..GivenFlags::default() })?;
-    let operator = Operator { agreement: Agreement::AnyPlan, wait: PATIENCE, backup_dir: None, output: None };
+    let operator = Operator { agreement: Agreement::Intent, wait: PATIENCE, backup_dir: None, output: None };
     let manifests = successors(intent, &session)?;
     if manifests.is_empty() {
         return Ok(true);

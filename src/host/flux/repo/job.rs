@@ -278,15 +278,12 @@ impl JobOfApplier<'_> {
             }
             (None, Some(image)) => {
                 let Some(intent) = self.new_intent(needed, image)? else { return Ok(()) };
-                let hold = Some(intent.name.clone());
-                self.verdicts.plan.job = JobPlan::Write { hold, intent: race.is_none().then(|| intent.clone()) };
                 if let Some(why) = race {
-                    self.outcome().notes.push(format!(
-                        "{id} can meet this change before its hold, and {why}. So only the hold is written. Merge that \
-                         without the change, and then run this command again for the Job."
-                    ));
+                    self.hold_first(intent.name, why);
                     return Ok(());
                 }
+                let hold = Some(intent.name.clone());
+                self.verdicts.plan.job = JobPlan::Write { hold, intent: Some(intent.clone()) };
                 intent
             }
         };
@@ -297,6 +294,19 @@ impl JobOfApplier<'_> {
             intent.describe().join("; ")
         ));
         Ok(())
+    }
+
+    /// The files as they stand must not be merged, which only a refusal tells a program.
+    fn hold_first(&mut self, name: String, race: &str) {
+        if self.outcome().exit_code() != 0 {
+            return;
+        }
+        let id = self.applier.id;
+        self.verdicts.plan.job = JobPlan::HoldFirst(name);
+        self.outcome().refuse(format!(
+            "{id} can meet this change before its hold, and {race}. So only the hold is written. Merge that without the \
+             change, and then run this command again for the Job."
+        ));
     }
 
     /// None if it would not work.

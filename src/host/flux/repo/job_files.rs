@@ -33,17 +33,26 @@ use crate::render::kustomize;
 const HOLD_HEADER: &str = "# The hold of a Job that `holdfast flux` has written.\n";
 
 /// Edits the private copy of the repository. Adds each changed file to `changed`, and gives those that are to go.
+/// A run that does not pass writes only the holds that must come first.
 pub(super) fn write(
     walk: &RepoWalk,
     jobs: &Jobs,
     judged: &[JudgedFluxApplier],
+    passes: bool,
     changed: &mut BTreeMap<PathBuf, String>,
 ) -> Result<Vec<PathBuf>> {
     let mut files = JobFiles { walk, changed, removed: Vec::new(), namespaces: BTreeSet::new() };
     let (mut holds, mut objects) = (Vec::new(), Vec::new());
     for (applier, verdicts) in judged.iter().filter_map(|own| Some((&own.applier, own.result.as_ref().ok()?))) {
         let hold = match &verdicts.plan.job {
+            JobPlan::HoldFirst(hold) => {
+                if let Some(old) = jobs.committed.get(applier.id) {
+                    files.remove_job(&old.intent, old.file.as_deref())?;
+                }
+                Some(hold.as_str())
+            }
             JobPlan::Unchanged | JobPlan::Resolves => continue,
+            JobPlan::LiftHold | JobPlan::Write { .. } if !passes => continue,
             JobPlan::LiftHold => None,
             JobPlan::Write { hold, intent } => {
                 if let Some(old) = jobs.committed.get(applier.id) {

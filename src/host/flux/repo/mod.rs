@@ -104,8 +104,9 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
         changed = writer.changed;
     }
     let mut removed = Vec::new();
-    if flags.shared.in_place && summary.outcome.exit_code() == 0 {
-        removed = job_files::write(&walk, &judge.jobs, &judged, &mut changed).context("nothing was written")?;
+    if flags.shared.in_place {
+        let passes = summary.outcome.exit_code() == 0;
+        removed = job_files::write(&walk, &judge.jobs, &judged, passes, &mut changed).context("nothing was written")?;
     }
     summary.tell(&WORDING, session, &flags.shared)?;
     checkout.write(&changed)?;

@@ -57,12 +57,12 @@ fn a_shared_release_is_held_in_this_clusters_overlay_and_the_check_follows_its_j
     repo.flux("--base main").words(WRITE).words(MOVE).ok().never_shows("Wrote");
 
     repo.base(&release("shop", "  values: {class: faster}\n"));
-    repo.flux("--base main --check").exits(1).stderr_has("no longer matches");
+    repo.flux("--base main --check").exits(1).stdout_has("no longer matches");
     repo.flux("--base main").words(WRITE).ok();
     assert!(repo.job_file().unwrap() != file && repo.intent().contains("faster"));
 
     repo.base(&release("shop", ""));
-    repo.flux("--base main --check").exits(1).stderr_has("no longer matches");
+    repo.flux("--base main --check").exits(1).stdout_has("no longer matches");
     repo.flux("--base main --in-place").ok();
     assert!(repo.job_file().is_none() && !repo.get("apps/prod/kustomization.yaml").contains("holdfast"));
 }
@@ -71,9 +71,9 @@ fn a_shared_release_is_held_in_this_clusters_overlay_and_the_check_follows_its_j
 fn under_force_the_hold_is_a_commit_of_its_own() {
     let repo = Repo::released(&deployment("old"), "  force: true\n");
     repo.base(&deployment("new"));
-    repo.flux("--base main").words(WRITE).ok().stderr_has("only the hold is written");
+    repo.flux("--base main").words(WRITE).exits(1).stderr_has("only the hold is written");
     assert_eq!(repo.job_file(), None);
-    repo.flux("--base main").words(WRITE).ok().stderr_has("only the hold is written");
+    repo.flux("--base main").words(WRITE).exits(1).stderr_has("only the hold is written");
     repo.flux("--base main --check --on-change recreate").exits(1);
 
     repo.base(&deployment("old"));
@@ -91,7 +91,7 @@ fn a_chart_that_changes_with_the_commit_is_held_first() {
     let repo = Repo::released(&release("shop", ""), "");
     repo.put("charts/shop/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.1.0}");
     repo.put("charts/shop/values.yaml", "class: fast\n");
-    repo.flux("--base main").words(WRITE).words(MOVE).ok().stderr_has("its chart's source can start the upgrade");
+    repo.flux("--base main").words(WRITE).words(MOVE).exits(1).stderr_has("its chart's source can start the upgrade");
     assert_eq!(repo.job_file(), None);
 }
 
