@@ -10,6 +10,7 @@ mod request;
 mod sets;
 mod settings;
 mod source;
+mod waves;
 
 use anyhow::Result;
 use clap::Args;
@@ -24,6 +25,9 @@ pub(crate) struct ArgocdFlags {
     /// Only this Application
     #[arg(long, value_name = "[NAMESPACE/]NAME", requires = "repo")]
     name: Option<String>,
+    /// Let a Job's intent carry free text, such as a variable's value; never a Secret's
+    #[arg(long, requires = "repo")]
+    commit_free_text: bool,
     /// Judge only the Applications for this cluster, by its name or its server's URL; the context is that cluster's [default: in-cluster]
     #[arg(long, value_name = "CLUSTER", requires = "repo")]
     destination: Option<String>,

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use clap::builder::NonEmptyStringValueParser;
 
 use super::upgrade::Patching;
 use crate::host::gitops::flags::RepoFlags;
@@ -27,9 +26,6 @@ pub(crate) struct FluxFlags {
     /// Only this HelmRelease; with --repo, Kustomization/NAMESPACE/NAME names a Kustomization
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
     pub(super) name: Option<String>,
-    /// With --in-place, write a Job of this image that replaces objects in the cluster once the commit is merged
-    #[arg(long, value_name = "IMAGE", requires = "repo", value_parser = NonEmptyStringValueParser::new())]
-    pub(super) image: Option<String>,
     /// Let a new patch carry free text of a live object, such as a variable's value; never a Secret's
     #[arg(long)]
     pub(super) commit_free_text: bool,

@@ -1,12 +1,12 @@
 //! The repository that a run is about, before and after the change.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::capabilities::Capabilities;
+use super::edits::{self, FileEdits};
 use super::flags::RepoFlags;
 use super::repositories::Repositories;
 use super::tree::{self, Tree, View};
@@ -69,20 +69,15 @@ impl Checkout {
         }
     }
 
-    /// Writes files into the user's own checkout. Their paths are from the top.
-    pub(crate) fn write(&self, changed: &BTreeMap<PathBuf, String>) -> Result<()> {
-        for (file, text) in changed {
+    /// Makes the edits in the user's own checkout.
+    pub(crate) fn write(&self, edits: &FileEdits) -> Result<()> {
+        for (file, text) in &edits.changed {
             let path = self.top.join(file);
-            let written =
-                if path.exists() { replace(&path, text) } else { std::fs::write(path, text).map_err(Into::into) };
+            let written = if path.exists() { replace(&path, text) } else { edits::create(&path, text) };
             written.with_context(|| format!("cannot write {}", file.display()))?;
             console::tell(&format!("Wrote {}.\n", printable(&file.to_string_lossy())));
         }
-        Ok(())
-    }
-
-    pub(crate) fn remove(&self, files: &[PathBuf]) -> Result<()> {
-        for file in files {
+        for file in &edits.removed {
             std::fs::remove_file(self.top.join(file)).with_context(|| format!("cannot remove {}", file.display()))?;
             console::tell(&format!("Removed {}.\n", printable(&file.to_string_lossy())));
         }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
 use crate::model::command::ShellCommand;
 use crate::report::Format;
@@ -30,6 +31,9 @@ pub(crate) struct RepoFlags {
     /// Write the pins into the files
     #[arg(long, group = "mode")]
     pub(crate) in_place: bool,
+    /// With --in-place, write a Job of this image that replaces objects in the cluster once the commit is merged
+    #[arg(long, value_name = "IMAGE", requires = "repo", value_parser = NonEmptyStringValueParser::new())]
+    image: Option<String>,
     /// Write nothing; fail if something would stall, or if pins are stale or missing [default with --repo]
     #[arg(long, group = "mode")]
     pub(crate) check: bool,
@@ -42,6 +46,11 @@ pub(crate) struct RepoFlags {
 }
 
 impl RepoFlags {
+    /// The image of the Jobs that are to be written, if any are.
+    pub(crate) fn job_image(&self) -> Option<&str> {
+        self.image.as_deref().filter(|_| self.in_place)
+    }
+
     /// Whether the files stay as they are, and the result is a report.
     pub(crate) fn checks(&self) -> bool {
         self.check || (self.repo.is_some() && !self.in_place && !self.manifests)

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::manifest;
+use crate::model::gitops;
 use crate::model::object::{ObjectId, group_and_version};
 use crate::model::words::short_digest;
 use crate::policy::Policy;
@@ -25,7 +26,9 @@ pub(crate) struct JobIntent {
     kind: String,
     /// That of the Job, and of the ConfigMap whose creation lifts the hold.
     pub(crate) name: String,
-    /// What is held. The Job runs in its namespace.
+    /// Where the Job runs.
+    pub(crate) namespace: String,
+    /// What is held.
     pub(crate) applier: ObjectName,
     pub(crate) changes: Vec<IntendedChange>,
     /// The `spec` of a policy.
@@ -95,10 +98,24 @@ impl IntendedChange {
 
 impl JobIntent {
     /// Its name stands for all that it holds, and for the image, since a Job cannot be edited.
-    pub(crate) fn new(applier: ObjectName, changes: Vec<IntendedChange>, policy: Value, image: &str) -> Self {
+    pub(crate) fn new(
+        namespace: &str,
+        applier: ObjectName,
+        changes: Vec<IntendedChange>,
+        policy: Value,
+        image: &str,
+    ) -> Self {
         let digest = short_digest(&json!([applier, changes, policy, image]).to_string());
         let name = format!("{PREFIX}{digest:.8}");
-        Self { api_version: API_VERSION.to_owned(), kind: KIND.to_owned(), name, applier, changes, policy }
+        Self {
+            api_version: API_VERSION.to_owned(),
+            kind: KIND.to_owned(),
+            name,
+            namespace: namespace.to_owned(),
+            applier,
+            changes,
+            policy,
+        }
     }
 
     pub(crate) fn read(text: &str) -> Result<Self> {
@@ -106,7 +123,6 @@ impl JobIntent {
         let intent: Self = serde_path_to_error::deserialize(document)?;
         ensure!(intent.api_version == API_VERSION && intent.kind == KIND, "it is no {KIND} of {API_VERSION}");
         ensure!(is_run_name(&intent.name), "its name does not start with {PREFIX}");
-        ensure!(intent.applier.namespace.is_some(), "its applier has no namespace");
         intent.read_policy()?;
         Ok(intent)
     }
@@ -120,19 +136,24 @@ impl JobIntent {
         Policy::from_object(&object).context("its policy")
     }
 
-    /// The Job's own namespace.
-    pub(crate) fn home(&self) -> &str {
-        self.applier.namespace.as_deref().unwrap_or_default()
+    /// That of the file of the Job's objects.
+    pub(crate) fn file_name(&self) -> String {
+        format!("{}.yaml", self.name)
+    }
+
+    /// Whether its applier must be seen to halt. An Application starts the Job itself, and waits for it.
+    pub(crate) fn has_hold(&self) -> bool {
+        !gitops::is_application(&self.applier.id())
     }
 
     /// The namespace that its work is in, where it keeps what must outlive its pod.
     pub(crate) fn workplace(&self) -> &str {
-        self.changes.iter().find_map(|change| change.object.namespace.as_deref()).unwrap_or(self.home())
+        self.changes.iter().find_map(|change| change.object.namespace.as_deref()).unwrap_or(&self.namespace)
     }
 
     /// The ConfigMap that tells that the Job is done.
     pub(crate) fn release_id(&self) -> ObjectId {
-        ObjectId::new("", "ConfigMap", Some(self.home()), &self.name)
+        ObjectId::new("", "ConfigMap", Some(&self.namespace), &self.name)
     }
 
     /// What it does, a line for each object.

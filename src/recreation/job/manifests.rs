@@ -11,7 +11,7 @@ const KEY: &str = "intent.yaml";
 const NOBODY: u32 = 65_534;
 
 pub(crate) fn of(intent: &JobIntent, image: &str) -> Vec<Value> {
-    let (name, home) = (intent.name.as_str(), intent.home());
+    let (name, home) = (intent.name.as_str(), intent.namespace.as_str());
     let metadata = |namespace: Option<&str>, name: &str| match namespace {
         Some(namespace) => json!({"name": name, "namespace": namespace}),
         None => json!({"name": name}),

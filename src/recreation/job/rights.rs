@@ -94,7 +94,7 @@ pub(super) fn of(intent: &JobIntent) -> BTreeMap<Option<&str>, Vec<Value>> {
         }
     }
     let mut rules = BTreeMap::from_iter(all.into_iter().map(|(namespace, rights)| (namespace, rights.rules())));
-    rules.entry(Some(intent.home())).or_default().extend(for_hold(intent));
+    rules.entry(Some(&intent.namespace)).or_default().extend(for_hold(intent));
     rules
 }
 
@@ -111,14 +111,17 @@ fn own_kind(change: &IntendedChange) -> Vec<Grant> {
 }
 
 /// To see that the applier is held, to lift the hold, and to end its own Job.
-fn for_hold(intent: &JobIntent) -> [Value; 5] {
+fn for_hold(intent: &JobIntent) -> Vec<Value> {
     let applier = intent.applier.id();
     let named = |group: &str, resource: &str, name: &str, verbs: &[&str]| json!({"apiGroups": [group], "resources": [resource], "resourceNames": [name], "verbs": verbs});
-    [
-        named(&applier.group, &schema::usual_plural(&applier.kind), &applier.name, &["get"]),
+    let mut rules = vec![
         named("batch", "jobs", &intent.name, &["get", "patch"]),
         named("", "configmaps", &intent.name, &["get"]),
         named("", "serviceaccounts", &intent.name, &["get"]),
         json!({"apiGroups": [""], "resources": ["configmaps", "events"], "verbs": ["create"]}),
-    ]
+    ];
+    if intent.has_hold() {
+        rules.push(named(&applier.group, &schema::usual_plural(&applier.kind), &applier.name, &["get"]));
+    }
+    rules
 }

@@ -142,7 +142,9 @@ impl RunningJob<'_> {
             if successors(self.intent, self.session)?.is_empty() && self.jobs_to_delete()?.is_empty() {
                 return Ok("Nothing is left to replace.");
             }
-            self.await_hold()?;
+            if self.intent.has_hold() {
+                self.await_hold()?;
+            }
             // The applier may have written until now.
             manifests = successors(self.intent, self.session)?;
             self.store_manifests(&manifests)?;
@@ -255,7 +257,7 @@ impl RunningJob<'_> {
     }
 
     fn own_job(&self) -> Result<Option<Value>> {
-        self.api.read("batch/v1", &ObjectId::new("batch", "Job", Some(self.intent.home()), &self.intent.name))
+        self.api.read("batch/v1", &ObjectId::new("batch", "Job", Some(&self.intent.namespace), &self.intent.name))
     }
 
     /// The ConfigMap goes with the Job's account, and so stays if only the Job is deleted and run again.

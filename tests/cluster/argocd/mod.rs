@@ -1,5 +1,6 @@
 //! `holdfast argocd`. Argo CD does not run here: kubectl stands in for a sync.
 
+mod job;
 mod live;
 mod pins;
 mod plugin;

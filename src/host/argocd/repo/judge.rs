@@ -6,12 +6,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
+use super::job::{self, JobOfApplication};
 use super::pinning::{IgnorePlan, Pinning};
 use super::walk::{AppWalk, ArgoApplier, Content};
 use crate::host::argocd::application::{Application, IN_CLUSTER, cluster_name};
 use crate::host::argocd::inventory::{self, Earlier};
 use crate::host::argocd::source::Renderers;
 use crate::host::argocd::{ArgocdFlags, request, sets};
+use crate::host::gitops::job::add_policy;
 use crate::host::gitops::judging::{ApplierJudge, RepoApplier, Verdicts};
 use crate::host::gitops::removals;
 use crate::kinds::{self, stateful_set};
@@ -76,9 +78,14 @@ impl<'a> ApplierJudge for Judge<'a> {
         let live = found.clone().present().map(|object| Application { id: application.id.clone(), object });
         let before = self.base.and_then(|base| base.get(&application.id)).map(|base| &base.node().application);
         let earlier = if live.is_some() { Vec::new() } else { self.earlier(application, manifests)? };
-        let request = inventory::recall(live.as_ref(), &earlier, manifests, session);
+        let mut request = inventory::recall(live.as_ref(), &earlier, manifests, session);
+        let base = self.base.and_then(|base| base.get(&application.id));
+        let committed = job::committed(manifests, base.as_ref())?;
+        if let Some(pending) = committed.as_ref().and_then(|job| job.pending(session)) {
+            add_policy(pending, &mut request)?;
+        }
         let released = live.as_ref().or(before);
-        let is_changed_by_files = match (self.base.and_then(|base| base.get(&application.id)), applier.recipe()) {
+        let is_changed_by_files = match (base, applier.recipe()) {
             (Some(base), Some(recipe)) => base.recipe().is_none_or(|earlier| earlier.files_differ(recipe)),
             (None, Some(_)) => true,
             (_, None) => false,
@@ -111,6 +118,12 @@ impl<'a> ApplierJudge for Judge<'a> {
         };
         if let Some(released) = released.filter(|released| !is_its_cluster(released)) {
             refuse_other_cluster(released, application, manifests, outcome, session);
+        }
+        if !self.flags.shared.manifests {
+            let (base, committed) = (base.as_ref(), committed.as_ref());
+            let session = &session.fork().serving(request);
+            JobOfApplication { applier, base, released, committed, flags: self.flags, session }
+                .settle(&mut verdicts)?;
         }
         Ok(verdicts)
     }

@@ -1,6 +1,9 @@
 //! `holdfast argocd --repo`: every Application that a folder leads to.
 
 mod files;
+mod job;
+mod job_files;
+mod job_place;
 mod judge;
 mod pinning;
 mod recreation;
@@ -14,6 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::source::Renderers;
 use super::{ArgocdFlags, request};
 use crate::host::gitops::checkout::Checkout;
+use crate::host::gitops::edits::FileEdits;
 use crate::host::gitops::report::Wording;
 use crate::host::gitops::summary::{RepoFindings, Summary, Touch};
 use crate::host::gitops::tree::View;
@@ -84,8 +88,14 @@ pub(super) fn run(given: &GivenFlags, flags: &ArgocdFlags) -> Result<u8> {
             .and_then(|after| write::verify(&walk, &after, &judged))
             .context("no pin was written, since with the pins")?;
     }
+    let (mut edits, passes) = (FileEdits::new(&checkout.tree, changed), summary.outcome.exit_code() == 0);
+    if flags.shared.in_place && job_files::write(&judged, passes, &mut edits).context("nothing was written")? {
+        let after = walk_of(Side::After)
+            .and_then(|after| if passes { job_files::verify(&walk, &after, &judged) } else { Ok(()) });
+        after.context("nothing was written, since with the Job")?;
+    }
     summary.tell(&WORDING, session, &flags.shared)?;
-    checkout.write(&changed)?;
+    checkout.write(&edits)?;
     Ok(summary.outcome.exit_code())
 }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::job::JobPlan;
 use super::walk::ArgoApplier;
 use super::write;
 use crate::host::argocd::application::Application;
@@ -33,6 +34,7 @@ pub(super) struct IgnorePlan {
     pub(super) states: PinStates,
     /// Whether a source must get a new name, for Argo CD to try a failed sync again once it has the pins.
     pub(super) renames_source: bool,
+    pub(super) job: JobPlan,
 }
 
 impl ApplierPlan for IgnorePlan {
@@ -41,7 +43,7 @@ impl ApplierPlan for IgnorePlan {
     }
 
     fn has_job(&self) -> bool {
-        false
+        matches!(self.job, JobPlan::Resolves | JobPlan::SourceFirst(_) | JobPlan::Write(_))
     }
 }
 

@@ -35,7 +35,7 @@ static PIECE: LazyLock<Regex> =
 pub(super) type JudgedApplication<'a> = JudgedApplier<ArgoApplier<'a>, IgnorePlan>;
 
 /// Where the pins of an Application or a set go. Paths are from the top.
-enum PinPlace {
+pub(super) enum PinPlace {
     /// With the object's place in the file.
     OwnFile(PathBuf, usize),
     Overlay(PathBuf),
@@ -47,7 +47,7 @@ pub(super) fn obstacle(application: &ArgoApplier, pins: &[&IgnorePin]) -> Option
     unplaced.or_else(|| pins.iter().find_map(|pin| entry_for(application, pin).err()))
 }
 
-fn place_of(holder: &ArgoApplier) -> Result<PinPlace, String> {
+pub(super) fn place_of(holder: &ArgoApplier) -> Result<PinPlace, String> {
     let tree = &holder.walk.files.tree;
     let unwritable = || format!("no file of this repository has {} as it is applied", holder.id());
     let recipe = holder.parent().and_then(|parent| parent.recipe()).ok_or_else(unwritable)?;
@@ -87,7 +87,7 @@ fn place_in(file: &Path, holder: &ArgoApplier) -> Option<usize> {
 }
 
 /// Whether some `kustomization.yaml` that is no part of this overlay reads the file.
-fn is_shared(file: &Path, overlay: &Path, walk: &AppWalk) -> bool {
+pub(super) fn is_shared(file: &Path, overlay: &Path, walk: &AppWalk) -> bool {
     let tree = &walk.files.tree;
     let own = KustomizeInputs::of(tree, [overlay.to_owned()]).paths;
     let others =

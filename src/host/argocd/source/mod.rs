@@ -130,6 +130,22 @@ impl Recipe {
         self.fingerprint = self.sources.iter().flat_map(AppSource::fingerprint).collect();
     }
 
+    /// It serves to compare files, and is not to be rendered.
+    pub(super) fn without_sources_in(&self, folder: &Path) -> Self {
+        let mut rest = self.clone();
+        rest.sources.retain(|source| !source.folder.starts_with(folder));
+        rest
+    }
+
+    /// The folder and the spec of its first source that gives the files of this repository with no chart.
+    pub(super) fn plain_folder(&self, tree: &Arc<Tree>) -> Option<(&Path, &Value)> {
+        let is_plain = |source: &&AppSource| {
+            !matches!(source.tool, Tool::Helm(_))
+                && source.revision.as_ref().is_some_and(|revision| Arc::ptr_eq(&revision.tree, tree))
+        };
+        self.sources.iter().find(is_plain).map(|source| (source.folder.as_path(), &source.spec))
+    }
+
     pub(super) fn renders_chart(&self) -> bool {
         self.sources.iter().any(|source| matches!(source.tool, Tool::Helm(_)))
     }

@@ -1,10 +1,9 @@
 //! Whether a Job resolves an applier's conflicts, and which Job and hold it is to have.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::applier::{ApplierKind, FluxApplier};
 use super::charts;
@@ -15,41 +14,20 @@ use crate::host::flux::kustomization::Kustomization;
 use crate::host::flux::plan::JobPlan;
 use crate::host::flux::upgrade::{FluxUpgrade, Verdicts};
 use crate::host::flux::{FluxFlags, hold};
+use crate::host::gitops::find_live;
+use crate::host::gitops::job::{self, CommittedJob};
 use crate::host::gitops::pins::PinState;
-use crate::host::gitops::{consents, find_live};
 use crate::model::gitops;
 use crate::model::object::{ObjectId, at, text};
 use crate::model::outcome::{Action, Outcome};
-use crate::model::remedy::Way;
-use crate::policy::{Rule, flag_value};
-use crate::recreation::job::intent::{ChangeAction, IntendedChange, JobIntent, ObjectName};
-use crate::recreation::job::{manifests, run, successors};
-use crate::run::Request;
+use crate::recreation::job::intent::{IntendedChange, JobIntent, ObjectName};
+use crate::recreation::job::manifests;
 use crate::session::Session;
-
-/// A Job that the repository has.
-pub(super) struct CommittedJob {
-    pub(super) intent: JobIntent,
-    /// From the top.
-    pub(super) file: Option<PathBuf>,
-    /// Whether it was there before the change.
-    is_in_base: bool,
-}
 
 pub(super) struct Jobs<'a> {
     /// By the applier that each holds.
     pub(super) committed: BTreeMap<ObjectId, CommittedJob>,
     pub(super) flags: &'a FluxFlags,
-}
-
-impl CommittedJob {
-    /// Two renders do not tell, and there a Job is taken to have run once it is merged.
-    fn is_spent(&self, session: &Session) -> bool {
-        if session.compares_renders() {
-            return self.is_in_base;
-        }
-        find_live("v1", &self.intent.release_id(), session).present().is_some()
-    }
 }
 
 impl<'a> Jobs<'a> {
@@ -71,19 +49,8 @@ impl<'a> Jobs<'a> {
         self.committed.get(applier).is_some_and(|job| !job.is_in_base)
     }
 
-    fn pending(&self, applier: &ObjectId, session: &Session) -> Option<&JobIntent> {
-        self.committed.get(applier).filter(|job| !job.is_spent(session)).map(|job| &job.intent)
-    }
-
-    /// A Job that has yet to run was asked for, with its consents.
-    pub(super) fn add_policy(&self, applier: &ObjectId, request: &mut Request, session: &Session) -> Result<()> {
-        let Some(intent) = self.pending(applier, session) else { return Ok(()) };
-        let own = intent.read_policy()?;
-        let replaced = intent.changes.iter().filter(|change| change.action != ChangeAction::Follow);
-        request.policy.rules.splice(..0, replaced.map(|change| Rule::of(&change.object.id(), Way::Recreate)));
-        request.policy.consent.extend(own.consent);
-        request.policy.move_data |= own.move_data;
-        Ok(())
+    pub(super) fn pending(&self, applier: &ObjectId, session: &Session) -> Option<&JobIntent> {
+        self.committed.get(applier)?.pending(session)
     }
 
     /// Gives the verdicts their plan for a Job. `base` is the applier before the change.
@@ -95,7 +62,7 @@ impl<'a> Jobs<'a> {
         verdicts: &mut Verdicts,
         session: &Session,
     ) -> Result<()> {
-        let is_asked = self.flags.image.is_some() && self.flags.shared.in_place;
+        let is_asked = self.flags.shared.job_image().is_some();
         let (id, held_by) = (applier.id, hold::of(applier.object()));
         if !is_asked && held_by.is_none() && !self.committed.contains_key(id) {
             return Ok(());
@@ -106,7 +73,7 @@ impl<'a> Jobs<'a> {
         let needed = match self.changes(upgrade, verdicts, session) {
             Ok(needed) => needed,
             Err(why) => {
-                verdicts.outcome.refuse(format!("No Job can resolve {id}: {why}."));
+                job::refuse_impossible(id, &why, &mut verdicts.outcome);
                 return Ok(());
             }
         };
@@ -131,18 +98,13 @@ impl<'a> Jobs<'a> {
         verdicts: &Verdicts,
         session: &Session,
     ) -> Result<Vec<IntendedChange>, String> {
-        let changes = successors::changes_of(&verdicts.outcome, &verdicts.manifests, &session.live)?;
+        let changes = verdicts.job_changes(self.flags.commit_free_text || !self.flags.shared.in_place, session)?;
         for field in changes.iter().flat_map(|change| &change.fields) {
             if let Some(secret) = [&field.from, &field.to].into_iter().find_map(|value| upgrade.secrecy.origin(value)) {
                 return Err(format!("{} comes from {secret}, and the intent is committed", field.path.join(".")));
             }
         }
-        match successors::free_text(&changes) {
-            Some(field) if self.flags.shared.in_place && !self.flags.commit_free_text => {
-                Err(format!("its intent would commit the free text of {field}. --commit-free-text allows that"))
-            }
-            Some(_) | None => Ok(changes),
-        }
+        Ok(changes)
     }
 }
 
@@ -206,27 +168,13 @@ impl JobOfApplier<'_> {
         &mut self.verdicts.outcome
     }
 
-    /// Whether the manifests still want what an intent makes.
-    fn wants(&self, intent: &JobIntent) -> bool {
-        intent.changes.iter().all(|change| {
-            let judged = self.verdicts.outcome.objects.iter().find(|object| object.id == change.object.id());
-            judged.is_some_and(|judged| {
-                let manifest = judged.edited.as_ref().unwrap_or(&self.verdicts.manifests[judged.index].value);
-                change
-                    .fields
-                    .iter()
-                    .all(|field| *successors::path_of(field).get(manifest).unwrap_or(&Value::Null) == field.to)
-            })
-        })
-    }
-
     /// For an applier with no conflict. The hold goes first: it would hold again once the Job's ConfigMap has gone.
     fn wind_up(&mut self, has_job: bool) {
         let (id, writes) = (self.applier.id, self.flags.shared.in_place);
         match (self.pending, self.held_by) {
-            (Some(intent), _) if self.wants(intent) => {}
+            (Some(intent), _) if self.verdicts.is_resolved_by(intent, &[]) => {}
             (Some(_), _) if writes => self.verdicts.plan.job = JobPlan::Write { hold: None, intent: None },
-            (Some(intent), _) => self.refuse_stale(intent),
+            (Some(intent), _) => job::refuse_stale(intent, self.outcome()),
             (None, Some(_)) if !has_job => {
                 self.outcome().notes.push(format!("{id} is held until its Job is committed."))
             }
@@ -244,21 +192,13 @@ impl JobOfApplier<'_> {
         }
     }
 
-    fn refuse_stale(&mut self, intent: &JobIntent) {
-        let id = self.applier.id;
-        let note =
-            format!("The Job {} no longer matches the change to {id}. Write it again with --in-place.", intent.name);
-        self.outcome().refuse(note);
-    }
-
     /// `race` says why the hold must be released before the change.
     fn provide(&mut self, needed: Vec<IntendedChange>, race: Option<&str>) -> Result<()> {
         let id = self.applier.id;
-        let matching = self.pending.filter(|intent| {
-            let is_covered = needed.iter().all(|change| intent.changes.iter().any(|own| own.ends_like(change)));
-            is_covered && self.wants(intent) && self.held_by == Some(&intent.name)
-        });
-        let image = self.flags.image.as_deref().filter(|_| self.flags.shared.in_place);
+        let matching = self
+            .pending
+            .filter(|intent| self.verdicts.is_resolved_by(intent, &needed) && self.held_by == Some(&intent.name));
+        let image = self.flags.shared.job_image();
         let intent = match (matching, image) {
             (Some(intent), _) if race.is_none() => {
                 self.verdicts.plan.job = JobPlan::Resolves;
@@ -272,7 +212,7 @@ impl JobOfApplier<'_> {
             }
             (None, None) => {
                 if let Some(intent) = self.pending {
-                    self.refuse_stale(intent);
+                    job::refuse_stale(intent, self.outcome());
                 }
                 return Ok(());
             }
@@ -288,11 +228,7 @@ impl JobOfApplier<'_> {
             }
         };
         self.drop_pins();
-        self.outcome().notes.push(format!(
-            "The Job {} holds {id} back, to {}.",
-            intent.name,
-            intent.describe().join("; ")
-        ));
+        job::tell(&intent, self.outcome());
         Ok(())
     }
 
@@ -309,7 +245,7 @@ impl JobOfApplier<'_> {
         ));
     }
 
-    /// None if it would not work.
+    /// None if the applier cannot be held.
     fn new_intent(&mut self, changes: Vec<IntendedChange>, image: &str) -> Result<Option<JobIntent>> {
         let (id, run) = (self.applier.id, self.session.request());
         if self
@@ -320,58 +256,20 @@ impl JobOfApplier<'_> {
             self.outcome().refuse("No Job can hold the cluster's own folder back, since that applies the Job.");
             return Ok(None);
         }
-        let replaced =
-            Vec::from_iter(self.verdicts.outcome.with_action(Action::Recreate).map(|object| object.id.clone()));
-        let policy = self.policy(&replaced, run, image);
-        let mut intent =
-            JobIntent::new(ObjectName::new(text(self.applier.object(), "/apiVersion"), id), changes, policy, image);
+        let (name, policy) =
+            (ObjectName::new(text(self.applier.object(), "/apiVersion"), id), self.verdicts.job_policy(run, image));
+        let mut intent = JobIntent::new(id.namespace.as_deref().unwrap_or_default(), name, changes, policy, image);
         // A hold that an earlier commit has released waits for that name.
         if let Some(name) = self.held_by.filter(|name| self.pending.is_none() && !self.has_run(name)) {
             name.clone_into(&mut intent.name);
         }
-        if self.session.cluster().is_some()
-            && self.verdicts.outcome.exit_code() == 0
-            && !run::rehearse(&intent, self.session)?
-        {
-            self.outcome().refuse(format!("The Job for {id} would be refused, as its plan says."));
-            return Ok(None);
-        }
+        job::rehearse(&intent, &mut self.verdicts.outcome, self.session)?;
         Ok(Some(intent))
     }
 
     fn has_run(&self, name: &str) -> bool {
         let stored = ObjectId::new("", "ConfigMap", self.applier.id.namespace.as_deref(), &format!("{name}-intent"));
         self.applier.walk.get(&stored).is_some()
-    }
-
-    /// The part of the run's policy that the Job follows.
-    fn policy(&self, replaced: &[ObjectId], run: &Request, image: &str) -> Value {
-        let own = &run.policy;
-        let manifest = |id: &ObjectId| {
-            let judged = self.verdicts.outcome.objects.iter().find(|object| object.id == *id);
-            judged.map_or(&Value::Null, |judged| &self.verdicts.manifests[judged.index].value)
-        };
-        let mut consented = consents(replaced, run);
-        consented.extend(
-            replaced
-                .iter()
-                .filter(|id| !consented.contains(id) && run.has_consent(id, manifest(id), &[Default::default()]))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
-        let moves_data = replaced.iter().any(|id| own.moves_data(id, manifest(id)));
-        let mut policy = json!({"onChange": "recreate"});
-        let keys = json!({
-            "consent": Some(Vec::from_iter(consented.iter().map(flag_value))).filter(|all| !all.is_empty()),
-            "moveData": moves_data.then_some(true),
-            "copyImage": moves_data.then(|| own.copy_image.as_deref().unwrap_or(image)),
-            "allAtOnce": own.all_at_once.then_some(true),
-            "maxDowntime": own.max_downtime,
-            "oldVolume": own.old_volume,
-            "clearFinalizers": own.clear_finalizers.then_some(true),
-        });
-        json_patch::merge(&mut policy, &keys);
-        policy
     }
 
     /// A pin would hold the old value after the Job has replaced its object.

@@ -4,7 +4,6 @@
 //! below it fails.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
@@ -20,34 +19,31 @@ use crate::host::flux::hold;
 use crate::host::flux::patch;
 use crate::host::flux::plan::JobPlan;
 use crate::host::gitops::blocks;
+use crate::host::gitops::edits::FileEdits;
 use crate::host::gitops::operations::{self, PatchOperation};
-use crate::input;
 use crate::manifest::Stream;
 use crate::model::gitops::{self, KUSTOMIZE_GROUP};
-use crate::model::object::{ObjectId, items, name, namespace, set_annotation};
-use crate::model::redact::printable;
+use crate::model::object::{ObjectId, name, namespace, set_annotation};
 use crate::recreation::job::intent::JobIntent;
 use crate::recreation::job::manifests;
-use crate::render::kustomize;
 
 const HOLD_HEADER: &str = "# The hold of a Job that `holdfast flux` has written.\n";
 
-/// Edits the private copy of the repository. Adds each changed file to `changed`, and gives those that are to go.
-/// A run that does not pass writes only the holds that must come first.
+/// Edits the private copy of the repository.  A run that does not pass writes only the holds that must come first.
 pub(super) fn write(
     walk: &RepoWalk,
     jobs: &Jobs,
     judged: &[JudgedFluxApplier],
     passes: bool,
-    changed: &mut BTreeMap<PathBuf, String>,
-) -> Result<Vec<PathBuf>> {
-    let mut files = JobFiles { walk, changed, removed: Vec::new(), namespaces: BTreeSet::new() };
+    edits: &mut FileEdits,
+) -> Result<()> {
+    let mut files = JobFiles { walk, edits, namespaces: BTreeSet::new() };
     let (mut holds, mut objects) = (Vec::new(), Vec::new());
     for (applier, verdicts) in judged.iter().filter_map(|own| Some((&own.applier, own.result.as_ref().ok()?))) {
         let hold = match &verdicts.plan.job {
             JobPlan::HoldFirst(hold) => {
                 if let Some(old) = jobs.committed.get(applier.id) {
-                    files.remove_job(&old.intent, old.file.as_deref())?;
+                    files.edits.remove_job(&old.intent, old.file.as_deref())?;
                 }
                 Some(hold.as_str())
             }
@@ -56,9 +52,9 @@ pub(super) fn write(
             JobPlan::LiftHold => None,
             JobPlan::Write { hold, intent } => {
                 if let Some(old) = jobs.committed.get(applier.id) {
-                    files.remove_job(&old.intent, old.file.as_deref())?;
+                    files.edits.remove_job(&old.intent, old.file.as_deref())?;
                 }
-                if let Some((intent, image)) = intent.as_ref().zip(jobs.flags.image.as_ref()) {
+                if let Some((intent, image)) = intent.as_ref().zip(jobs.flags.shared.job_image()) {
                     objects.extend(files.add_job(intent, image)?);
                 }
                 hold.as_deref()
@@ -68,7 +64,7 @@ pub(super) fn write(
         holds.push((applier.id, hold));
     }
     if holds.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     // The walk's own builder remembers the files as they were.
     let builder = Builder::new(walk.builder.checkout);
@@ -79,29 +75,17 @@ pub(super) fn write(
     for id in objects {
         ensure!(after.get(&id).is_some(), "the cluster's folder would give {id} another name or namespace");
     }
-    Ok(files.removed)
+    Ok(())
 }
 
-struct JobFiles<'a> {
+struct JobFiles<'a, 'tree> {
     walk: &'a RepoWalk<'a>,
-    changed: &'a mut BTreeMap<PathBuf, String>,
-    removed: Vec<PathBuf>,
+    edits: &'a mut FileEdits<'tree>,
     /// Those that a Job of this run brings.
     namespaces: BTreeSet<String>,
 }
 
-impl JobFiles<'_> {
-    fn folder(&self) -> &Path {
-        &self.walk.builder.checkout.folder
-    }
-
-    fn put(&mut self, file: &Path, text: String) -> Result<()> {
-        std::fs::write(self.walk.tree.locate(file), &text)?;
-        self.removed.retain(|removed| removed != file);
-        self.changed.insert(file.to_owned(), text);
-        Ok(())
-    }
-
+impl JobFiles<'_, '_> {
     /// Gives the ids of its objects.
     fn add_job(&mut self, intent: &JobIntent, image: &str) -> Result<Vec<ObjectId>> {
         let mut objects = manifests::of(intent, image);
@@ -114,13 +98,7 @@ impl JobFiles<'_> {
         for object in &mut objects {
             set_annotation(object, &format!("{KUSTOMIZE_GROUP}/substitute"), "disabled");
         }
-        let steps = String::from_iter(intent.describe().iter().map(|step| format!("#   {}\n", printable(step))));
-        let held = printable(&intent.applier.id().to_string()).to_string();
-        let header =
-            format!("# Written by `holdfast flux`, which removes it again. It holds {held} back, to:\n{steps}");
-        let name = format!("{}.yaml", intent.name);
-        self.put(&self.folder().join(&name), header + &with_block(&objects, intent)?)?;
-        self.list_in_overlay(&name, true)?;
+        self.edits.add_job(&self.walk.builder.checkout.folder, intent, &objects)?;
         Ok(objects.iter().map(ObjectId::of).collect())
     }
 
@@ -132,30 +110,9 @@ impl JobFiles<'_> {
         ["default", "kube-system"].contains(&wanted)
             || own_namespace == Some(wanted)
             || own.any(|object| {
-                let is_going = object.file.as_ref().is_some_and(|file| self.removed.contains(file));
+                let is_going = object.file.as_ref().is_some_and(|file| self.edits.removed.contains(file));
                 object.stated.is("", "Namespace") && name(&object.manifest.value) == wanted && !is_going
             })
-    }
-
-    fn remove_job(&mut self, intent: &JobIntent, file: Option<&Path>) -> Result<()> {
-        let name = format!("{}.yaml", intent.name);
-        let own = self.folder().join(&name);
-        ensure!(file == Some(&own), "the Job {} is no longer in {}; remove it yourself", intent.name, own.display());
-        std::fs::remove_file(self.walk.tree.locate(&own))?;
-        self.removed.push(own);
-        self.list_in_overlay(&name, false)
-    }
-
-    fn list_in_overlay(&mut self, name: &str, is_listed: bool) -> Result<()> {
-        let Some(file) = self.walk.tree.overlay_path(self.folder()) else { return Ok(()) };
-        let text = input::file(&self.walk.tree.locate(&file))?;
-        let stream = Stream::read(&text)?;
-        let mut overlay = stream.manifests().first().context("its kustomization.yaml is empty")?.value.clone();
-        let mut resources = items(&overlay, "/resources").to_vec();
-        resources.retain(|listed| listed != name);
-        resources.extend(is_listed.then(|| name.into()));
-        overlay["resources"] = resources.into();
-        self.put(&file, stream.splice(&BTreeMap::from([(0, overlay)])))
     }
 
     /// Into the applier's own file if no other cluster reads that, and else into the overlay that builds it.
@@ -168,7 +125,7 @@ impl JobFiles<'_> {
         let built = self.walk.nodes[address.0].built.as_ref().map_err(|why| anyhow!("{why}"))?;
         let sharing = Sharing::of(self.walk);
         if let Some(file) = object.file.as_ref().filter(|file| sharing.is_private(file, &built.place)) {
-            let text = input::file(&self.walk.tree.locate(file))?;
+            let text = self.edits.read(file)?;
             let stream = Stream::read(&text)?;
             let list = hold::list_path(&object.bare);
             let is_it = |own: &Value| {
@@ -180,7 +137,7 @@ impl JobFiles<'_> {
             };
             if let Some(index) = stream.manifests().iter().position(|manifest| is_it(&manifest.value)) {
                 let held = hold::with(&stream.manifests()[index].value, wanted);
-                return self.put(file, stream.splice(&BTreeMap::from([(index, held)])));
+                return self.edits.put(file, stream.splice(&BTreeMap::from([(index, held)])));
             }
         }
         let file = built.place.overlay().filter(|file| sharing.is_private(file, &built.place));
@@ -188,9 +145,9 @@ impl JobFiles<'_> {
         let file = file.with_context(|| format!("give {folder} a kustomization.yaml that no other cluster reads"))?;
         let all = Vec::from_iter(built.objects.iter().map(|object| object.stated.clone()));
         let target = patch::target(&object.stated, true, &all).map_err(|why| anyhow!(why))?;
-        let text = input::file(&self.walk.tree.locate(&file))?;
+        let text = self.edits.read(&file)?;
         let patched = with_hold_patch(&Stream::read(&text)?, &target, &hold::with(&object.bare, None), wanted)?;
-        self.put(&file, patched)
+        self.edits.put(&file, patched)
     }
 }
 
@@ -199,14 +156,6 @@ fn namespace_for_bootstrap(name: &str) -> Value {
     let annotations =
         json!({format!("{KUSTOMIZE_GROUP}/ssa"): "IfNotPresent", format!("{KUSTOMIZE_GROUP}/prune"): "disabled"});
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}})
-}
-
-/// The objects as YAML, with the intent as a block that a reviewer can read.
-fn with_block(objects: &[Value], intent: &JobIntent) -> Result<String> {
-    let text = kustomize::stream(objects.iter());
-    let index = objects.iter().position(|object| manifests::intent_in(object).is_some()).context("it has an intent")?;
-    let with = |texts: Vec<String>| manifests::with_intent(&objects[index], &texts[0]);
-    Ok(blocks::rewrite(&Stream::read(&text)?, index, &[intent.text()], with)?)
 }
 
 /// A `kustomization.yaml` whose patch gives `bare` this hold, or none.

@@ -17,6 +17,7 @@ use crate::host::flux::plan::PatchPlan;
 use crate::host::flux::pruned::{self, Past};
 use crate::host::flux::request;
 use crate::host::flux::upgrade::{FluxUpgrade, Patching, Verdicts, request_after_record};
+use crate::host::gitops::job;
 use crate::host::gitops::judging::{ApplierJudge, JudgedApplier};
 use crate::host::gitops::pins::refuse_pin;
 use crate::host::gitops::{reason, removals};
@@ -49,7 +50,9 @@ impl<'a> ApplierJudge for Judge<'a> {
         let (mut upgrade, session) = applier.render(&self.renderer, base, self.session)?;
         upgrade.patching = self.patching;
         let mut request = session.request().after(namespaces_for(&upgrade, applier.walk));
-        self.jobs.add_policy(applier.id, &mut request, &session)?;
+        if let Some(pending) = self.jobs.pending(applier.id, &session) {
+            job::add_policy(pending, &mut request)?;
+        }
         let mut session = session.serving(request);
         if let (Some(base), ApplierKind::HelmRelease(_), Prior::Absent | Prior::Unknown(_)) =
             (base, applier.kind, &upgrade.prior)

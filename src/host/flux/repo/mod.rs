@@ -25,6 +25,7 @@ use super::carrier::Holder;
 use super::{FluxFlags, recreation, request};
 use crate::host::gitops::charts::Charts;
 use crate::host::gitops::checkout::Checkout;
+use crate::host::gitops::edits::FileEdits;
 use crate::host::gitops::report::Wording;
 use crate::host::gitops::summary::{RepoFindings, Summary, Touch};
 use crate::host::gitops::tree::View;
@@ -103,14 +104,13 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
         after.and_then(|after| writer.verify(&after, &judged)).context("no pin was written, since with the pins")?;
         changed = writer.changed;
     }
-    let mut removed = Vec::new();
+    let mut edits = FileEdits::new(&checkout.tree, changed);
     if flags.shared.in_place {
         let passes = summary.outcome.exit_code() == 0;
-        removed = job_files::write(&walk, &judge.jobs, &judged, passes, &mut changed).context("nothing was written")?;
+        job_files::write(&walk, &judge.jobs, &judged, passes, &mut edits).context("nothing was written")?;
     }
     summary.tell(&WORDING, session, &flags.shared)?;
-    checkout.write(&changed)?;
-    checkout.remove(&removed)?;
+    checkout.write(&edits)?;
     Ok(summary.outcome.exit_code())
 }
 
