@@ -1,4 +1,4 @@
-# The native binary as a container function. From the top of the checkout:
+# The image of the function, the gate, the Job and its copy. From the top of the checkout:
 #
 #   docker build --file krm/Dockerfile --tag holdfast .
 
@@ -7,14 +7,10 @@ RUN apk add --no-cache musl-dev
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked
-# kpt and kustomize start a function with `--user nobody`, a name that the image must know.
-RUN mkdir /accounts \
- && echo 'nobody:x:65534:65534:nobody:/:/sbin/nologin' >/accounts/passwd \
- && echo 'nobody:x:65534:' >/accounts/group
 
-FROM scratch
-COPY --from=build /accounts/passwd /accounts/group /etc/
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# A copy needs a shell and rsync. kpt and kustomize start a function with `--user nobody`, a name that Alpine knows.
+FROM alpine:3.23
+RUN apk add --no-cache rsync
 COPY --from=build /source/target/release/holdfast /holdfast
 USER 65534
 ENTRYPOINT ["/holdfast"]

@@ -120,11 +120,9 @@ fn a_job_moves_a_claim_once_and_leaves_git_in_a_safe_order() {
     assert!(!file.exists());
 
     let backup = ledger.holdfast("status -o json").ok().json()["backups"][0]["name"].take();
-    ledger
-        .holdfast("restore --dry-run")
-        .arg(backup.as_str().unwrap())
-        .output()
-        .stderr_has("PersistentVolumeClaim git-claim/data");
+    ledger.holdfast("restore --yes --consent pvc/data").arg(backup.as_str().unwrap()).ok();
+    ledger.await_serving();
+    assert_eq!(ledger.volume("data")["spec"]["storageClassName"], "slow");
 }
 
 #[test]
@@ -178,4 +176,15 @@ fn a_job_that_gives_up_leaves_the_application_serving_and_the_applier_held() {
         .ok()
         .stdout_has("helmrelease/app")
         .stdout_has("stays held");
+}
+
+#[test]
+fn a_job_grows_the_claims_of_a_stateful_set() {
+    let ledger = Ledger::install("git-grow", Helm::V4, "replicas=1");
+    let merge = Merge::of(&ledger, &json!({"replicas": 1, "size": "3Gi"}), "");
+    merge.start_job();
+    merge.await_job("Complete");
+    ledger.helm("upgrade app ./app --set replicas=1,size=3Gi").ok();
+    assert_eq!(ledger.get("pvc/data-ledger-0")["spec"]["resources"]["requests"]["storage"], "3Gi");
+    assert_eq!(ledger.pods_started("ledger-"), 1);
 }

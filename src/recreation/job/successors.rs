@@ -35,6 +35,11 @@ pub(crate) fn changes_of(
     for object in outcome.with_action(Action::Recreate) {
         changes.push(replacement_of(object, object.edited.as_ref().unwrap_or(&manifests[object.index].value), live)?);
     }
+    let mut namespaces = changes.iter().filter_map(|change| change.object.namespace.as_deref());
+    let first = namespaces.next();
+    if changes.iter().any(|change| change.object.id().is_secret()) && namespaces.any(|other| Some(other) != first) {
+        return Err("its backup would hold a Secret, and it works in more than one namespace".to_owned());
+    }
     let relabels = |change: &IntendedChange| change.fields.iter().any(|field| field.path == POD_LABELS);
     if changes.iter().any(relabels) {
         for object in outcome.objects.iter().filter(|object| object.action != Action::Recreate && !object.skipped) {
