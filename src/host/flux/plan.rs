@@ -64,7 +64,7 @@ pub(crate) enum JobPlan {
     LiftHold,
     Write {
         hold: Option<String>,
-        intent: Option<JobIntent>,
+        intent: Option<Box<JobIntent>>,
     },
 }
 

@@ -48,10 +48,12 @@ impl<'a> FileEdits<'a> {
 
     /// Gives a folder the file of a Job's objects.
     pub(crate) fn add_job(&mut self, folder: &Path, intent: &JobIntent, objects: &[Value]) -> Result<()> {
-        let text = kustomize::stream(objects.iter());
         let index =
             objects.iter().position(|object| manifests::intent_in(object).is_some()).context("it has an intent")?;
-        // As a block, a reviewer can read the intent.
+        // As a block, a reviewer can read the intent. Only a value that is not quoted can become one.
+        let mut unquoted = objects.to_vec();
+        unquoted[index] = manifests::with_intent(&objects[index], "intent");
+        let text = kustomize::stream(unquoted.iter());
         let with = |texts: Vec<String>| manifests::with_intent(&objects[index], &texts[0]);
         let text = blocks::rewrite(&Stream::read(&text)?, index, &[intent.text()], with)?;
         let steps = String::from_iter(intent.describe().iter().map(|step| format!("#   {}\n", printable(step))));

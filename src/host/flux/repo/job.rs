@@ -223,7 +223,7 @@ impl JobOfApplier<'_> {
                     return Ok(());
                 }
                 let hold = Some(intent.name.clone());
-                self.verdicts.plan.job = JobPlan::Write { hold, intent: Some(intent.clone()) };
+                self.verdicts.plan.job = JobPlan::Write { hold, intent: Some(intent.clone().into()) };
                 intent
             }
         };

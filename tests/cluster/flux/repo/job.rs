@@ -50,6 +50,7 @@ fn a_shared_release_is_held_in_this_clusters_overlay_and_the_check_follows_its_j
     let file = repo.job_file().unwrap();
     assert_eq!(repo.changed(), ["apps/base/all.yaml", "apps/prod/kustomization.yaml", &file]);
     assert!(repo.get(&file).contains("#   replace PersistentVolumeClaim shop/shop"), "{}", repo.get(&file));
+    assert!(repo.get(&file).contains("  intent.yaml: |\n    apiVersion: holdfast/v1\n"));
     let name = &repo.job_objects().pop().unwrap()["metadata"]["name"];
     assert_eq!(repo.built_apps("prod")[0]["spec"]["valuesFrom"], json!([{"kind": "ConfigMap", "name": name}]));
     assert_eq!(repo.built_apps("staging")[0]["spec"]["valuesFrom"], Value::Null);
@@ -176,4 +177,17 @@ fn it_writes_nothing_where_live_state_is_not_what_it_expects_and_lets_a_new_clus
     plane.kubectl("delete deployment web -n shop").ok();
     job_of(&plane, &repo).ok().stderr_has("Nothing is left to replace");
     assert!(!is_held(&plane) && plane.find("shop", "deployment/web").is_none());
+}
+
+#[test]
+fn an_intent_of_the_first_version_is_carried_out() {
+    let plane = ControlPlane::start(Spec { controllers: true, ..Spec::default() });
+    plane.kubectl("create namespace shop").ok();
+    plane.apply("shop", &deployment("old"));
+    let sandbox = plane.sandbox();
+    let intent = include_str!("../../../fixtures/intent-v1.yaml");
+    let run = |text: &str| sandbox.holdfast().words("job --backup-dir backups").arg(sandbox.write("intent.yaml", text));
+    run(&intent.replace("holdfast/v1", "holdfast/v2")).exits(2).stderr_has("no Intent of holdfast/v1");
+    run(&format!("\u{feff}{}", intent.replace('\n', "\r\n"))).ok();
+    assert_eq!(plane.get("shop", "deployment/web")["spec"]["selector"]["matchLabels"], json!({"app": "new"}));
 }
