@@ -180,11 +180,16 @@ fn a_job_that_gives_up_leaves_the_application_serving_and_the_applier_held() {
 
 #[test]
 fn a_job_grows_the_claims_of_a_stateful_set() {
-    let ledger = Ledger::install("git-grow", Helm::V4, "replicas=1");
-    let merge = Merge::of(&ledger, &json!({"replicas": 1, "size": "3Gi"}), "");
+    let ledger = Ledger::new("git-grow", Helm::V4);
+    let mut class = ledger.get("storageclass/slow");
+    class["metadata"] = json!({"name": "growing"});
+    class["allowVolumeExpansion"] = true.into();
+    ledger.kubectl("create -f -").stdin(class.to_string()).ok();
+    ledger.helm("install app ./app --set replicas=1,class=growing --wait").ok();
+    let merge = Merge::of(&ledger, &json!({"replicas": 1, "class": "growing", "size": "3Gi"}), "");
     merge.start_job();
     merge.await_job("Complete");
-    ledger.helm("upgrade app ./app --set replicas=1,size=3Gi").ok();
+    ledger.helm("upgrade app ./app --set replicas=1,class=growing,size=3Gi").ok();
     assert_eq!(ledger.get("pvc/data-ledger-0")["spec"]["resources"]["requests"]["storage"], "3Gi");
     assert_eq!(ledger.pods_started("ledger-"), 1);
 }
