@@ -135,7 +135,7 @@ fn pins_whose_lateness_would_cut_a_service_off_are_released_first() {
     repo.put("plain/all.yaml", &web("app: web"));
     repo.commit();
     repo.put("plain/all.yaml", &web("name: web"));
-    repo.argocd("--base HEAD --in-place").ok().stderr_has("Merge its pins first");
+    repo.argocd("--base HEAD --in-place").exits(1).stderr_has("Merge its pins first").stderr_has("Wrote");
     repo.argocd("--base HEAD").exits(1).stdout_has("Merge its pins first");
 
     repo.put("plain/all.yaml", &web("app: web"));

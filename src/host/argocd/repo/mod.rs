@@ -88,6 +88,10 @@ pub(super) fn run(given: &GivenFlags, flags: &ArgocdFlags) -> Result<u8> {
             .and_then(|after| write::verify(&walk, &after, &judged))
             .context("no pin was written, since with the pins")?;
     }
+    // The files as they stand must not be merged, which only a refusal tells a program.
+    for note in judged.iter().filter_map(|own| own.result.as_ref().ok()?.plan.must_come_first.as_ref()) {
+        summary.outcome.refuse(note);
+    }
     let (mut edits, passes) = (FileEdits::new(&checkout.tree, changed), summary.outcome.exit_code() == 0);
     if flags.shared.in_place && job_files::write(&judged, passes, &mut edits).context("nothing was written")? {
         let after = walk_of(Side::After)

@@ -34,6 +34,8 @@ pub(super) struct IgnorePlan {
     pub(super) states: PinStates,
     /// Whether a source must get a new name, for Argo CD to try a failed sync again once it has the pins.
     pub(super) renames_source: bool,
+    /// Why the run is refused once the pins are written.
+    pub(super) must_come_first: Option<String>,
     pub(super) job: JobPlan,
 }
 
@@ -271,7 +273,7 @@ impl Pinning<'_> {
                  in a commit of their own.",
                 self.applier.id()
             );
-            if self.flags.checks() { outcome.raise(Concern::Refusal, note) } else { outcome.notes.push(note) }
+            if self.flags.checks() { outcome.refuse(note) } else { plan.must_come_first = Some(note) }
         }
     }
 }
