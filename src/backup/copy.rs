@@ -3,7 +3,7 @@
 use std::io::{Read, Write as _};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -68,12 +68,8 @@ fn store(api: &Api, id: &ObjectId, owner: &str, backup: &Backup) -> Result<()> {
 }
 
 pub(super) fn remove(api: &Api, namespace: &str, run: &str) -> Result<()> {
-    let id = copy_id(namespace, run);
-    let Some(secret) = api.read("v1", &id)? else { return Ok(()) };
-    match api.server().delete("v1", &id, &exactly(&secret, Propagation::Background))? {
-        Err(status) if status.code != 404 => bail!("cannot delete {id}: {}", api.refusal(&secret, &status)),
-        Ok(_) | Err(_) => Ok(()),
-    }
+    let Some(secret) = api.read("v1", &copy_id(namespace, run))? else { return Ok(()) };
+    api.delete(&secret, &exactly(&secret, Propagation::Background))
 }
 
 /// The copies in a namespace, or with none in the whole cluster, as files of `folder`. None if this user may not list

@@ -13,7 +13,7 @@ use crate::console;
 use crate::kinds::deletion::Propagation;
 use crate::live::server::{Reply, Server, Write};
 use crate::model::lookup::{List, ServerError};
-use crate::model::object::ObjectId;
+use crate::model::object::{ObjectId, text};
 use crate::model::redact::printable;
 use crate::plan::{Facts, Inspector, Phase, patch_of};
 
@@ -102,6 +102,15 @@ impl<'a> Api<'a> {
         let write = patch_of(object, change);
         let reply = self.server().write(&write)?;
         reply.map_err(|status| anyhow!("cannot patch {}: {}", write.id, self.refusal(object, &status)))
+    }
+
+    /// Deletes an object, unless it has gone already.
+    pub(crate) fn delete(&self, object: &Value, options: &DeleteOptions) -> Result<()> {
+        let id = ObjectId::of(object);
+        match self.server().delete(text(object, "/apiVersion"), &id, options)? {
+            Err(status) if status.code != 404 => Err(anyhow!("cannot delete {id}: {}", self.refusal(object, &status))),
+            Ok(_) | Err(_) => Ok(()),
+        }
     }
 }
 

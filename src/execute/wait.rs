@@ -29,7 +29,7 @@ impl Api<'_> {
     }
 
     /// Polls until `pending` names nothing, and fails with what it last named if `--wait` runs out first.
-    pub(super) fn wait(&self, what: &str, pending: impl FnMut() -> Result<Option<String>>) -> Result<()> {
+    pub(crate) fn wait(&self, what: &str, pending: impl FnMut() -> Result<Option<String>>) -> Result<()> {
         match self.poll(what, pending)? {
             None => Ok(()),
             Some(why) => bail!(self.gave_up(what, &why)),

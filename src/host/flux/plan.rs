@@ -62,10 +62,10 @@ pub(crate) enum JobPlan {
     HoldFirst(String),
     /// The Job has run, and stays for now.
     LiftHold,
-    Write {
-        hold: Option<String>,
-        intent: Option<Box<JobIntent>>,
-    },
+    /// This Job and its hold take the place of any other.
+    Write(Box<JobIntent>),
+    /// Both go.
+    Remove,
 }
 
 impl ApplierPlan for PatchPlan {
@@ -74,7 +74,7 @@ impl ApplierPlan for PatchPlan {
     }
 
     fn has_job(&self) -> bool {
-        matches!(self.job, JobPlan::Resolves | JobPlan::HoldFirst(_) | JobPlan::Write { hold: Some(_), .. })
+        matches!(self.job, JobPlan::Resolves | JobPlan::HoldFirst(_) | JobPlan::Write(_))
     }
 }
 

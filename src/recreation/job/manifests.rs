@@ -17,7 +17,7 @@ pub(crate) fn of(intent: &JobIntent, image: &str) -> Vec<Value> {
         None => json!({"name": name}),
     };
     let own = metadata(Some(home), name);
-    let stored = metadata(Some(home), &format!("{name}-intent"));
+    let stored = metadata(Some(home), &intent_name(name));
     let mut all = vec![
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": stored, "data": {KEY: intent.text()}}),
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": own}),
@@ -60,9 +60,14 @@ fn template(name: &str, image: &str) -> Value {
                 },
                 "volumeMounts": [{"name": "intent", "mountPath": "/intent"}, {"name": "backups", "mountPath": "/backups"}],
             }],
-            "volumes": [{"name": "intent", "configMap": {"name": format!("{name}-intent")}}, {"name": "backups", "emptyDir": {}}],
+            "volumes": [{"name": "intent", "configMap": {"name": intent_name(name)}}, {"name": "backups", "emptyDir": {}}],
         },
     })
+}
+
+/// That of the ConfigMap with the intent of the Job that has this name.
+pub(crate) fn intent_name(job: &str) -> String {
+    format!("{job}-intent")
 }
 
 /// The text of the intent in an object, if it is such a ConfigMap.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -36,7 +36,6 @@ use crate::{console, input};
 const PATIENCE: Duration = Duration::from_secs(600);
 /// The applier can get its hold long after the Job has started, since it waits for what it depends on.
 const HOLD_PATIENCE: Duration = Duration::from_secs(3600);
-const LOOK_EVERY: Duration = Duration::from_secs(1);
 const MANIFESTS: &str = "manifests";
 
 pub(crate) fn run(given: &GivenFlags, file: &Path, backup_dir: &Path) -> Result<u8> {
@@ -139,14 +138,15 @@ impl RunningJob<'_> {
     fn carry_out(&self) -> Result<&'static str> {
         let mut manifests = self.stored_manifests()?;
         if manifests.is_empty() {
-            if successors(self.intent, self.session)?.is_empty() && self.jobs_to_delete()?.is_empty() {
+            manifests = successors(self.intent, self.session)?;
+            if manifests.is_empty() && self.jobs_to_delete()?.is_empty() {
                 return Ok("Nothing is left to replace.");
             }
             if self.intent.has_hold() {
                 self.await_hold()?;
+                // The applier may have written until now.
+                manifests = successors(self.intent, self.session)?;
             }
-            // The applier may have written until now.
-            manifests = successors(self.intent, self.session)?;
             self.store_manifests(&manifests)?;
             self.announce("Normal", "Replacing", &format!("The Job begins to {}.", self.intent.describe().join("; ")));
         }
@@ -155,7 +155,8 @@ impl RunningJob<'_> {
         }
         for job in self.jobs_to_delete()? {
             self.delete(&job, Propagation::Foreground)?;
-            self.wait(PATIENCE, &format!("{} to go", ObjectId::of(&job)), || Ok(self.api.reread(&job)?.is_none()))?;
+            let pending = || Ok(self.api.reread(&job)?.map(|_| "it is still there".to_owned()));
+            self.api.wait(&format!("{} to go", ObjectId::of(&job)), pending)?;
         }
         Ok("The objects are ready for the change.")
     }
@@ -187,30 +188,17 @@ impl RunningJob<'_> {
     /// An applier that is not held would give a missing claim an empty volume.
     fn await_hold(&self) -> Result<()> {
         let applier = &self.intent.applier;
-        self.wait(HOLD_PATIENCE, &format!("{} to be held", applier.id()), || {
+        let mut api = self.operator.api(self.session, Vec::new())?;
+        api.patience = HOLD_PATIENCE;
+        api.wait(&format!("{} to be held", applier.id()), || {
             match self.api.get(&applier.api_version, &applier.id())? {
-                Lookup::Present(object) => Ok(is_held(&object, &self.intent.name)),
-                Lookup::Absent => Ok(true),
+                Lookup::Present(object) if !is_held(&object, &self.intent.name) => {
+                    Ok(Some("it has not halted at its hold".to_owned()))
+                }
+                Lookup::Present(_) | Lookup::Absent => Ok(None),
                 Lookup::Unknown(why) => bail!("cannot tell whether {} is held: {why}", applier.id()),
             }
         })
-    }
-
-    fn wait(&self, patience: Duration, what: &str, is_over: impl Fn() -> Result<bool>) -> Result<()> {
-        let started = Instant::now();
-        if !is_over()? {
-            console::say(&format!("waiting for {what}"));
-        }
-        while !is_over()? {
-            interrupt::check()?;
-            ensure!(
-                started.elapsed() < patience,
-                "gave up after {} waiting for {what}",
-                humantime::format_duration(patience)
-            );
-            std::thread::sleep(LOOK_EVERY);
-        }
-        Ok(())
     }
 
     /// In the middle of a run, the live objects no longer tell what their successors are.
@@ -247,13 +235,10 @@ impl RunningJob<'_> {
     }
 
     fn delete(&self, object: &Value, propagation: Propagation) -> Result<()> {
-        let (id, mut options) = (ObjectId::of(object), exactly(object, propagation));
+        let mut options = exactly(object, propagation);
         // A Job's status changes as long as it runs.
         options.preconditions.iter_mut().for_each(|preconditions| preconditions.resource_version = None);
-        match self.api.server().delete(text(object, "/apiVersion"), &id, &options)? {
-            Err(status) if status.code != 404 => bail!("cannot delete {id}: {}", self.api.refusal(object, &status)),
-            Ok(_) | Err(_) => Ok(()),
-        }
+        self.api.delete(object, &options)
     }
 
     fn own_job(&self) -> Result<Option<Value>> {

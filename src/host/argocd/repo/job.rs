@@ -69,18 +69,13 @@ impl JobOfApplication<'_> {
     /// Gives the verdicts their plan for a Job.
     pub(super) fn settle(&self, verdicts: &mut Verdicts<IgnorePlan>) -> Result<()> {
         let (image, writes) = (self.flags.shared.job_image(), self.flags.shared.in_place);
-        if image.is_none() && self.committed.is_none() {
-            return Ok(());
-        }
-        let needed = verdicts.job_changes(self.flags.commit_free_text || !writes, self.session);
-        let needed =
-            match needed.and_then(|needed| self.obstacle().filter(|_| !needed.is_empty()).map_or(Ok(needed), Err)) {
-                Ok(needed) => needed,
-                Err(why) => {
-                    job::refuse_impossible(self.applier.id(), &why, &mut verdicts.outcome);
-                    return Ok(());
-                }
-            };
+        let needed = match self.changes(verdicts) {
+            Ok(needed) => needed,
+            Err(why) => {
+                job::refuse_impossible(self.applier.id(), &why, &mut verdicts.outcome);
+                return Ok(());
+            }
+        };
         let pending = self.committed.and_then(|job| job.pending(self.session));
         let arrival = Arrival::of(self.applier, self.base, self.released);
         let is_sound = |intent: &&JobIntent| {
@@ -100,6 +95,17 @@ impl JobOfApplication<'_> {
             job::refuse_stale(intent, &mut verdicts.outcome);
         }
         Ok(())
+    }
+
+    /// The changes that a Job has to make, or why none can.
+    fn changes(&self, verdicts: &Verdicts<IgnorePlan>) -> Result<Vec<IntendedChange>, String> {
+        let changes = verdicts.job_changes(self.flags.commit_free_text || !self.flags.shared.in_place, self.session)?;
+        if !changes.is_empty()
+            && let Some(why) = self.obstacle()
+        {
+            return Err(why);
+        }
+        Ok(changes)
     }
 
     /// Why a sync would not wait for a Job, or never start it.

@@ -11,7 +11,6 @@ use super::walk::ArgoApplier;
 use super::write::{self, PinPlace};
 use crate::host::argocd::application::Application;
 use crate::host::argocd::source::{FindRevision, Recipe};
-use crate::host::gitops::inputs::documents;
 use crate::model::object::text;
 
 /// At the top of the repository, it has a folder for each such source.
@@ -114,7 +113,7 @@ fn own_folder(applier: &ArgoApplier, namespaces: &[&str]) -> Option<PathBuf> {
     };
     let is_fit = match tree.overlay_path(folder) {
         Some(file) => {
-            let mut stated = documents(&tree.locate(&file), &[""]).into_iter().chain([source["kustomize"].clone()]);
+            let mut stated = tree.overlay(folder).ok().flatten().into_iter().chain([source["kustomize"].clone()]);
             !write::is_shared(&file, folder, applier.walk) && !stated.any(|options| transforms(&options))
         }
         None => ["include", "exclude"].iter().all(|key| source["directory"][key].is_null()),

@@ -119,7 +119,7 @@ impl<'a> ApplierJudge for Judge<'a> {
         if let Some(released) = released.filter(|released| !is_its_cluster(released)) {
             refuse_other_cluster(released, application, manifests, outcome, session);
         }
-        if !self.flags.shared.manifests {
+        if !self.flags.shared.manifests && (committed.is_some() || self.flags.shared.job_image().is_some()) {
             let (base, committed) = (base.as_ref(), committed.as_ref());
             let session = &session.fork().serving(request);
             JobOfApplication { applier, base, released, committed, flags: self.flags, session }

@@ -139,10 +139,7 @@ impl Recipe {
 
     /// The folder and the spec of its first source that gives the files of this repository with no chart.
     pub(super) fn plain_folder(&self, tree: &Arc<Tree>) -> Option<(&Path, &Value)> {
-        let is_plain = |source: &&AppSource| {
-            !matches!(source.tool, Tool::Helm(_))
-                && source.revision.as_ref().is_some_and(|revision| Arc::ptr_eq(&revision.tree, tree))
-        };
+        let is_plain = |source: &&AppSource| !matches!(source.tool, Tool::Helm(_)) && source.is_in(tree);
         self.sources.iter().find(is_plain).map(|source| (source.folder.as_path(), &source.spec))
     }
 
@@ -175,10 +172,7 @@ impl Recipe {
 
     /// The folders of this repository that kustomize builds for it.
     pub(super) fn overlays<'a>(&'a self, tree: &'a Arc<Tree>) -> impl Iterator<Item = &'a Path> {
-        let is_overlay = move |source: &&AppSource| {
-            matches!(source.tool, Tool::Kustomize { .. })
-                && source.revision.as_ref().is_some_and(|revision| Arc::ptr_eq(&revision.tree, tree))
-        };
+        let is_overlay = move |source: &&AppSource| matches!(source.tool, Tool::Kustomize { .. }) && source.is_in(tree);
         self.sources.iter().filter(is_overlay).map(|source| source.folder.as_path())
     }
 
@@ -265,6 +259,10 @@ impl AppSource {
             None => source.choose_tool(settings, references)?,
         }
         Ok(source)
+    }
+
+    fn is_in(&self, tree: &Arc<Tree>) -> bool {
+        self.revision.as_ref().is_some_and(|revision| Arc::ptr_eq(&revision.tree, tree))
     }
 
     /// Mirrors `GetAppSourceType`.

@@ -173,7 +173,7 @@ impl JobOfApplier<'_> {
         let (id, writes) = (self.applier.id, self.flags.shared.in_place);
         match (self.pending, self.held_by) {
             (Some(intent), _) if self.verdicts.is_resolved_by(intent, &[]) => {}
-            (Some(_), _) if writes => self.verdicts.plan.job = JobPlan::Write { hold: None, intent: None },
+            (Some(_), _) if writes => self.verdicts.plan.job = JobPlan::Remove,
             (Some(intent), _) => job::refuse_stale(intent, self.outcome()),
             (None, Some(_)) if !has_job => {
                 self.outcome().notes.push(format!("{id} is held until its Job is committed."))
@@ -188,7 +188,7 @@ impl JobOfApplier<'_> {
             (None, None) if self.released.and_then(hold::of).is_some() => {
                 self.outcome().notes.push(format!("The Job of {id} stays until the cluster has dropped its hold."));
             }
-            (None, None) => self.verdicts.plan.job = JobPlan::Write { hold: None, intent: None },
+            (None, None) => self.verdicts.plan.job = JobPlan::Remove,
         }
     }
 
@@ -200,15 +200,14 @@ impl JobOfApplier<'_> {
             .filter(|intent| self.verdicts.is_resolved_by(intent, &needed) && self.held_by == Some(&intent.name));
         let image = self.flags.shared.job_image();
         let intent = match (matching, image) {
-            (Some(intent), _) if race.is_none() => {
+            (Some(intent), _) => {
+                if let Some(why) = race {
+                    self.outcome()
+                        .refuse(format!("{id} can meet this change before its hold, and {why}. Merge the hold first."));
+                    return Ok(());
+                }
                 self.verdicts.plan.job = JobPlan::Resolves;
                 intent.clone()
-            }
-            (Some(_), _) => {
-                let why = race.unwrap_or_default();
-                self.outcome()
-                    .refuse(format!("{id} can meet this change before its hold, and {why}. Merge the hold first."));
-                return Ok(());
             }
             (None, None) => {
                 if let Some(intent) = self.pending {
@@ -222,8 +221,7 @@ impl JobOfApplier<'_> {
                     self.hold_first(intent.name, why);
                     return Ok(());
                 }
-                let hold = Some(intent.name.clone());
-                self.verdicts.plan.job = JobPlan::Write { hold, intent: Some(intent.clone().into()) };
+                self.verdicts.plan.job = JobPlan::Write(intent.clone().into());
                 intent
             }
         };
@@ -268,7 +266,8 @@ impl JobOfApplier<'_> {
     }
 
     fn has_run(&self, name: &str) -> bool {
-        let stored = ObjectId::new("", "ConfigMap", self.applier.id.namespace.as_deref(), &format!("{name}-intent"));
+        let stored =
+            ObjectId::new("", "ConfigMap", self.applier.id.namespace.as_deref(), &manifests::intent_name(name));
         self.applier.walk.get(&stored).is_some()
     }
 

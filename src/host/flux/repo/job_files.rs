@@ -3,6 +3,7 @@
 //! No other cluster reads that folder, nothing there changes namespaces, and it is applied although a Kustomization
 //! below it fails.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -29,7 +30,7 @@ use crate::recreation::job::manifests;
 
 const HOLD_HEADER: &str = "# The hold of a Job that `holdfast flux` has written.\n";
 
-/// Edits the private copy of the repository.  A run that does not pass writes only the holds that must come first.
+/// Edits the private copy of the repository. A run that does not pass writes only the holds that must come first.
 pub(super) fn write(
     walk: &RepoWalk,
     jobs: &Jobs,
@@ -37,29 +38,23 @@ pub(super) fn write(
     passes: bool,
     edits: &mut FileEdits,
 ) -> Result<()> {
-    let mut files = JobFiles { walk, edits, namespaces: BTreeSet::new() };
+    let mut files = JobFiles { walk, edits, namespaces: BTreeSet::new(), sharing: OnceCell::new() };
     let (mut holds, mut objects) = (Vec::new(), Vec::new());
     for (applier, verdicts) in judged.iter().filter_map(|own| Some((&own.applier, own.result.as_ref().ok()?))) {
-        let hold = match &verdicts.plan.job {
-            JobPlan::HoldFirst(hold) => {
-                if let Some(old) = jobs.committed.get(applier.id) {
-                    files.edits.remove_job(&old.intent, old.file.as_deref())?;
-                }
-                Some(hold.as_str())
-            }
+        let plan = &verdicts.plan.job;
+        let hold = match plan {
             JobPlan::Unchanged | JobPlan::Resolves => continue,
-            JobPlan::LiftHold | JobPlan::Write { .. } if !passes => continue,
-            JobPlan::LiftHold => None,
-            JobPlan::Write { hold, intent } => {
-                if let Some(old) = jobs.committed.get(applier.id) {
-                    files.edits.remove_job(&old.intent, old.file.as_deref())?;
-                }
-                if let Some((intent, image)) = intent.as_ref().zip(jobs.flags.shared.job_image()) {
-                    objects.extend(files.add_job(intent, image)?);
-                }
-                hold.as_deref()
-            }
+            JobPlan::HoldFirst(hold) => Some(hold.as_str()),
+            JobPlan::LiftHold | JobPlan::Write(_) | JobPlan::Remove if !passes => continue,
+            JobPlan::Write(intent) => Some(intent.name.as_str()),
+            JobPlan::LiftHold | JobPlan::Remove => None,
         };
+        if let Some(old) = jobs.committed.get(applier.id).filter(|_| !matches!(plan, JobPlan::LiftHold)) {
+            files.edits.remove_job(&old.intent, old.file.as_deref())?;
+        }
+        if let (JobPlan::Write(intent), Some(image)) = (plan, jobs.flags.shared.job_image()) {
+            objects.extend(files.add_job(intent, image)?);
+        }
         files.set_hold(applier, hold).with_context(|| format!("the hold of {}", applier.id))?;
         holds.push((applier.id, hold));
     }
@@ -83,6 +78,8 @@ struct JobFiles<'a, 'tree> {
     edits: &'a mut FileEdits<'tree>,
     /// Those that a Job of this run brings.
     namespaces: BTreeSet<String>,
+    /// It takes a look at the whole repository.
+    sharing: OnceCell<Sharing>,
 }
 
 impl JobFiles<'_, '_> {
@@ -123,7 +120,7 @@ impl JobFiles<'_, '_> {
         let address = applier.address().context("no file has it")?;
         let object = self.walk.object(address);
         let built = self.walk.nodes[address.0].built.as_ref().map_err(|why| anyhow!("{why}"))?;
-        let sharing = Sharing::of(self.walk);
+        let sharing = self.sharing.get_or_init(|| Sharing::of(self.walk));
         if let Some(file) = object.file.as_ref().filter(|file| sharing.is_private(file, &built.place)) {
             let text = self.edits.read(file)?;
             let stream = Stream::read(&text)?;
