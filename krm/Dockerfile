@@ -2,15 +2,14 @@
 #
 #   docker build --file krm/Dockerfile --tag holdfast .
 
-FROM rust:1.95-alpine AS build
-RUN apk add --no-cache musl-dev
+FROM rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends musl-tools
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked
+RUN binary=$(scripts/build-binary) && scripts/build-image "$binary" /image
 
-# A copy needs a shell and rsync. kpt and kustomize start a function with `--user nobody`, a name that Alpine knows.
-FROM alpine:3.23
-RUN apk add --no-cache rsync
-COPY --from=build /source/target/release/holdfast /holdfast
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/bin
 USER 65534
 ENTRYPOINT ["/holdfast"]

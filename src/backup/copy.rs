@@ -32,9 +32,12 @@ pub(super) fn write(api: &Api, namespace: &str, backup: &Backup) -> Result<()> {
     store(api, &copy_id(namespace, &backup.name()), "holdfast", backup)
 }
 
-/// Keeps the backup of a run that has ended, where no disk outlasts the run.
-pub(crate) fn keep_in_cluster(api: &Api, namespace: &str, backup: &Backup) -> Result<()> {
-    store(api, &kept_id(namespace, &backup.name()), "holdfast-job", backup)
+/// Removes the copy of a run that has ended. Where no disk outlasts the run, its backup stays under another name.
+pub(super) fn retire(api: &Api, namespace: &str, backup: &Backup) -> Result<()> {
+    if api.keeps_backups {
+        store(api, &kept_id(namespace, &backup.name()), "holdfast-job", backup)?;
+    }
+    remove(api, namespace, &backup.name())
 }
 
 pub(crate) fn kept_id(namespace: &str, run: &str) -> ObjectId {
@@ -46,7 +49,7 @@ pub(crate) fn kept(facts: &Facts, namespace: Option<&str>, folder: &Path) -> Res
     let List::Known(secrets) = facts.labelled("v1", "Secret", namespace, KEPT_SELECTOR)? else { return Ok(Vec::new()) };
     let mut found = Vec::new();
     for secret in secrets.iter().filter(|secret| secret["type"] == TYPE) {
-        let backup = unpack(secret, folder).with_context(|| format!("cannot open {}", ObjectId::of(secret)))?;
+        let backup = unpack(facts, secret, folder).with_context(|| format!("cannot open {}", ObjectId::of(secret)))?;
         found.push((text(secret, "/metadata/namespace").to_owned(), Backup { has_copy: false, ..backup }));
     }
     Ok(found)
@@ -83,7 +86,7 @@ pub(super) fn all(
     let List::Known(secrets) = facts.labelled("v1", "Secret", namespace, SELECTOR)? else { return Ok(None) };
     let mut found = Vec::new();
     for secret in secrets.iter().filter(|secret| secret["type"] == TYPE) {
-        match unpack(secret, folder) {
+        match unpack(facts, secret, folder) {
             Ok(backup) => found.push(backup),
             Err(error) => damaged.push(format!("cannot open {}: {error:#}", ObjectId::of(secret))),
         }
@@ -91,12 +94,19 @@ pub(super) fn all(
     Ok(Some(found))
 }
 
-fn unpack(secret: &Value, folder: &Path) -> Result<Backup> {
+fn unpack(facts: &Facts, secret: &Value, folder: &Path) -> Result<Backup> {
     // It becomes a file's name.
     let is_plain = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let name = annotation(secret, RUN).filter(is_plain).context("it names no backup")?;
     let packed = BASE64_STANDARD.decode(text(secret, "/data/backup")).ok().context("it is damaged")?;
     let mut bytes = Vec::new();
     GzDecoder::new(packed.as_slice()).take(MAX_BYTES).read_to_end(&mut bytes)?;
-    format::read(&folder.join(format!("{name}{SUFFIX}")), &bytes)
+    let mut backup = format::read(&folder.join(format!("{name}{SUFFIX}")), &bytes)?;
+    // A Job knows its cluster only by an address that no other machine has. What it has left here is of this cluster.
+    if backup.journal.cluster.uid.is_none()
+        && let Ok(here) = facts.identity()
+    {
+        backup.journal.cluster = here;
+    }
+    Ok(backup)
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 
 use crate::plan::journal::Journal;
 
-pub(crate) use copy::{keep_in_cluster, kept, kept_id};
+pub(crate) use copy::{kept, kept_id};
 pub(crate) use open::OpenRun;
 pub(crate) use store::{Homes, Store, Unfinished};
 

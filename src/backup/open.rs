@@ -100,8 +100,10 @@ impl OpenRun {
             self.journal.enter(end);
             return self.save(api);
         };
-        copy::remove(api, &home, &self.name())?;
-        self.journal.enter(end);
+        let mut ended = self.backup.clone();
+        ended.journal.enter(end);
+        copy::retire(api, &home, &ended)?;
+        self.backup = ended;
         self.record(api);
         Ok(())
     }
@@ -112,7 +114,7 @@ impl OpenRun {
         let Some(home) = self.journal.home.clone() else { return self.write_file() };
         if self.journal.has_ended() {
             let written = self.write_file();
-            return copy::remove(api, &home, &self.name()).and(written);
+            return copy::retire(api, &home, self).and(written);
         }
         let had_copy = std::mem::replace(&mut self.has_copy, true);
         match copy::write(api, &home, self) {

@@ -91,6 +91,8 @@ pub(super) enum Command {
         dry_run: bool,
         #[command(flatten)]
         plan: PlanFlags,
+        #[command(flatten)]
+        job: JobFlags,
     },
     /// Carry out the intent of a Job that `holdfast flux --image` has written
     #[command(hide = true)]
@@ -207,7 +209,25 @@ impl From<PlanFlags> for Operator {
             None if yes => Agreement::AnyPlan,
             None => Agreement::Prompt(super::prompt::agrees),
         };
-        Self { agreement, wait, backup_dir, output }
+        Self { agreement, wait, backup_dir, output, job_image: None }
+    }
+}
+
+// What the commands take that can have a Job carry their plan out.
+#[derive(Debug, Args)]
+pub(super) struct JobFlags {
+    /// Have a Job carry the plan out, and follow its log
+    #[arg(long, requires = "image", help_heading = "Recreation")]
+    in_cluster: bool,
+    /// The image of that Job
+    #[arg(long, value_name = "IMAGE", requires = "in_cluster", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(help_heading = "Recreation")]
+    image: Option<String>,
+}
+
+impl JobFlags {
+    pub(super) fn operator(self, plan: PlanFlags) -> Operator {
+        Operator { job_image: self.image.filter(|_| self.in_cluster), ..plan.into() }
     }
 }
 
@@ -235,13 +255,15 @@ struct UnderHelm {
     shared: GlobalFlags,
     #[command(flatten)]
     plan: PlanFlags,
+    #[command(flatten)]
+    job: JobFlags,
 }
 
 pub(super) const UNDER_HELM: FlagReader = FlagReader {
     definition: UnderHelm::command,
     read: |arguments| {
-        let UnderHelm { shared, plan } = UnderHelm::try_parse_from(arguments)?;
-        Ok(HelmFlags { given: shared.into(), operator: plan.into() })
+        let UnderHelm { shared, plan, job } = UnderHelm::try_parse_from(arguments)?;
+        Ok(HelmFlags { given: shared.into(), operator: job.operator(plan) })
     },
 };
 

@@ -48,7 +48,9 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Check { paths, output, contexts }) if contexts.is_empty() => check::check(given, &paths, output),
         Some(Command::Check { paths, output, contexts }) => fleet::check(given, &paths, output, &contexts),
         Some(Command::Snapshot { paths, include_secrets }) => check::snapshot(given, &paths, include_secrets),
-        Some(Command::Recreate { paths, dry_run, plan }) => recreate::run(given, &plan.into(), &paths, dry_run),
+        Some(Command::Recreate { paths, dry_run, plan, job }) => {
+            recreate::run(given, &job.operator(plan), &paths, dry_run)
+        }
         Some(Command::Job { intent, backup_dir }) => job::run::run(given, &intent, &backup_dir),
         Some(Command::Restore { backup, dry_run, plan }) => restore::run(given, &plan.into(), &backup, dry_run),
         Some(Command::Status { list, backup_dir }) => lists::status(given, &list, backup_dir.as_deref()),

@@ -52,6 +52,8 @@ pub(crate) struct Api<'a> {
     tell: fn(&str),
     /// The bound of one wait.
     pub(crate) patience: Duration,
+    /// Whether the backups of runs that have ended stay in the cluster, because no disk outlasts this process.
+    pub(crate) keeps_backups: bool,
     /// That of the step that is being carried out.
     pub(crate) phase: Cell<Phase>,
     /// Set while a move keeps pods stopped: since when, and for how long it may.
@@ -70,7 +72,8 @@ impl<'a> Api<'a> {
     /// The values of `secrets` are masked in what the server says. `tell` gets the progress.
     pub(crate) fn new(server: &'a dyn ApiServer, patience: Duration, secrets: Vec<Value>, tell: fn(&str)) -> Self {
         let facts = Facts::fresh(server, secrets);
-        Self { facts, server, tell, patience, phase: Cell::new(Phase::Preparing), downtime: Cell::new(None) }
+        let (phase, downtime) = (Cell::new(Phase::Preparing), Cell::new(None));
+        Self { facts, server, tell, patience, keeps_backups: false, phase, downtime }
     }
 
     /// The server, with the whole `--timeout` for the next request.

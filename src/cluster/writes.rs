@@ -57,6 +57,18 @@ impl Cluster {
         Ok(RUNTIME.block_on(async { self.change(self.write_path("v1", &id, true).await?.map(request)).await })?)
     }
 
+    /// Merges this into the status of a built-in object. A condition takes the place of the one of its type.
+    pub(crate) fn patch_status(&self, api_version: &str, id: &ObjectId, status: &Value) -> Result<Reply, ServerError> {
+        let request = |path: String| HttpRequest {
+            method: Method::PATCH,
+            content_type: "application/strategic-merge-patch+json",
+            body: json!({"status": status}).to_string().into_bytes(),
+            changes_cluster: true,
+            ..HttpRequest::get(format!("write the status of {id}"), format!("{path}/status"))
+        };
+        Ok(RUNTIME.block_on(async { self.change(self.write_path(api_version, id, true).await?.map(request)).await })?)
+    }
+
     async fn change(&self, request: Result<HttpRequest, Status>) -> Result<Reply, Error> {
         match request {
             Ok(request) => self.reply(&request, self.transport.send(&request).await?),

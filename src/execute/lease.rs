@@ -132,11 +132,16 @@ fn holder_of(lease: &Value) -> &str {
     text(lease, "/spec/holderIdentity")
 }
 
-/// Whether its holder lives. That can take as long as the Lease lasts to tell.
-fn is_in_use(api: &Api, lease: &Value) -> Result<bool> {
+/// Whether it has expired, whatever its holder's clock says.
+pub(crate) fn is_long_expired(lease: &Value) -> bool {
     let renewed_at = MicroTime::deserialize(&lease["spec"]["renewTime"]).ok();
     let age = renewed_at.and_then(|time| SystemTime::from(time.0).elapsed().ok());
-    if age.is_some_and(|age| age > DURATION + CLOCK_SKEW) {
+    age.is_some_and(|age| age > DURATION + CLOCK_SKEW)
+}
+
+/// Whether its holder lives. That can take as long as the Lease lasts to tell.
+fn is_in_use(api: &Api, lease: &Value) -> Result<bool> {
+    if is_long_expired(lease) {
         return Ok(false);
     }
     if let Some(is_alive) = annotation(lease, PROCESS).and_then(is_alive) {

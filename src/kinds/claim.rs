@@ -16,6 +16,7 @@ use crate::model::path::FieldPath;
 use crate::model::quantity::Quantity;
 use crate::model::redact::WITHHELD;
 
+pub(crate) const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub(crate) const KIND: &str = "PersistentVolumeClaim";
 const CLASS_VERSION: &str = "storage.k8s.io/v1";
 /// With these, the volume controller would take a new claim for one that has lost its volume.
@@ -43,7 +44,7 @@ pub(super) const KINDS: &[Kind] = &[Kind {
 
 /// The storage class of a claim, a claim template or a volume. The beta annotation beats the field.
 pub(crate) fn storage_class(object: &Value) -> &str {
-    annotation(object, "volume.beta.kubernetes.io/storage-class").unwrap_or(text(object, "/spec/storageClassName"))
+    annotation(object, BETA_CLASS).unwrap_or(text(object, "/spec/storageClassName"))
 }
 
 pub(crate) fn class_id(claim: &Value) -> ObjectId {

@@ -237,6 +237,8 @@ pub struct Outcome {
 pub(crate) struct ClaimSuccession {
     pub(crate) from: ObjectId,
     pub(crate) to: ObjectId,
+    /// The workload that has the claim, if one of another name or kind takes its place.
+    pub(crate) predecessor: Option<ObjectId>,
 }
 
 impl Removed {

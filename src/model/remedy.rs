@@ -114,7 +114,7 @@ pub(crate) enum Means {
     Flag(&'static str),
     DropMoveFlag,
     UseRecreatingCommand,
-    RunPrintedSteps,
+    WriteJob,
     Run(ShellCommand),
 
     RevertFields,

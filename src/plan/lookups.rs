@@ -11,6 +11,7 @@ use crate::model::object::ObjectId;
 use crate::schema;
 
 /// The objects and lists that a render has asked the server for.
+#[derive(Clone)]
 pub(crate) enum Lookups {
     /// The path of each request.
     Known(BTreeSet<String>),

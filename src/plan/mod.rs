@@ -101,6 +101,11 @@ impl Plan {
         self.obstacles().next().is_none()
     }
 
+    /// Whether something stands in the way that only this user meets.
+    pub(crate) fn lacks_rights(&self) -> bool {
+        self.obstacles().any(Obstacle::is_missing_right)
+    }
+
     fn obstacles(&self) -> impl Iterator<Item = &Obstacle> {
         self.sections.iter().flat_map(|section| &section.obstacles)
     }
@@ -131,6 +136,11 @@ impl Plan {
 impl Section {
     fn new(intent: Intent, notes: Vec<Note>) -> Self {
         Self { intent, notes, obstacles: Vec::new() }
+    }
+
+    /// For an object that is only deleted.
+    pub(crate) fn left_to_applier(intent: Intent) -> Self {
+        Self::new(intent, vec![Note::WaitsForApplier])
     }
 
     pub(crate) fn object(&self) -> Option<&ObjectId> {

@@ -38,6 +38,7 @@ pub(crate) enum Note {
     },
     MakesWayFor(ObjectId),
     /// The applier creates its successor, after these hooks.
+    WaitsForApplier,
     CreatedByApplier {
         hooks: Vec<ObjectId>,
     },
@@ -303,6 +304,19 @@ impl Note {
 }
 
 impl Obstacle {
+    pub(super) fn is_missing_right(&self) -> bool {
+        match self {
+            Self::Hazard(hazard) => hazard.severity == Severity::Unknown,
+            Self::MayNot { .. }
+            | Self::MayNotRestart(_)
+            | Self::MayNotCopy { .. }
+            | Self::MayNotOnKind { .. }
+            | Self::MayNotPatchNewVolume
+            | Self::MayNotWatchPods => true,
+            _ => false,
+        }
+    }
+
     /// Whether nothing can clear it, so that it must not hold the other objects up.
     pub(super) fn is_for_good(&self) -> bool {
         matches!(self, Self::WouldRunAgain | Self::VolumeIsGone(_))

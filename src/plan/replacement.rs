@@ -10,7 +10,9 @@ use crate::kinds::service::{keep_addresses, keep_node_ports, without_ports_of};
 use crate::live::Live;
 use crate::live::server::{Verb, Write};
 use crate::model::helm;
-use crate::model::object::{LAST_APPLIED, ObjectId, annotation, remove_annotation, set_annotation, set_namespace};
+use crate::model::object::{
+    LAST_APPLIED, ObjectId, annotation, name, remove_annotation, set_annotation, set_namespace,
+};
 use crate::model::path::FieldPath;
 use crate::policy::Applier;
 use crate::policy::mark;
@@ -46,7 +48,9 @@ impl Replacement {
         remove_annotation(&mut body, helm::FILENAME);
         strip_server_fields(&mut body);
         set_namespace(&mut body, id.namespace.as_deref());
-        if method.applier.is_helm() {
+        // A claim can get its new name from another release.
+        let is_of_other_release = name(manifest) != name(old) && helm::release_of(manifest).is_some();
+        if method.applier.is_helm() && !is_of_other_release {
             helm::stamp(&mut body, old, run.target.release.as_ref());
         }
         // An object from `kubectl create` can be too large for the annotation.

@@ -14,7 +14,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
 use crate::backup::{Homes, OpenRun};
@@ -33,6 +33,10 @@ use crate::plan::recreate::{PlanInput, Revisions};
 use crate::plan::{self, Plan};
 use crate::report;
 use crate::session::Session;
+use job::changes::MarkedRun;
+use job::in_cluster::{self, FollowedJob};
+use job::intent::JobIntent;
+use job::work;
 use operator::{Operator, Proposal, ends_with};
 use runs::{Ending, Runs};
 
@@ -76,6 +80,9 @@ impl<'a> Recreation<'a> {
         let mut session = session.serving(request);
         session.style.recreate_command = String::new();
         session.required_cluster()?;
+        if operator.job_image.is_some() && !is_dry_run {
+            in_cluster::rejoin(&session, operator, manifests)?;
+        }
         let store = operator.store()?;
         session.runs.store = store.clone();
         let values = manifests.iter().map(|manifest| &manifest.value);
@@ -229,7 +236,10 @@ impl<'a> Recreation<'a> {
             return Ok(ControlFlow::Break(if outcome.exit_code() == 0 { FAILED } else { outcome.exit_code() }));
         }
         let api = operator.api(session, self.secrets.clone())?;
-        let plan = plan::recreate::plan(&api, &self.input(outcome), &self.runs.earlier())?;
+        let plan = match &operator.job_image {
+            Some(image) if self.has_work(outcome)? => self.plan_of_job(outcome, image)?,
+            Some(_) | None => self.draft(outcome)?,
+        };
         let mut proposal = Proposal::new(operator, session, plan, self.is_dry_run);
         proposal.add_digest(&api, self.manifests, self.chart.second_render.as_deref(), outcome)?;
         proposal.show(command, outcome)?;
@@ -237,6 +247,35 @@ impl<'a> Recreation<'a> {
             return Ok(ControlFlow::Break(ends_with("Nothing was changed.", REFUSED)));
         }
         Ok(proposal.check_approval(self.earlier_approval.as_ref()))
+    }
+
+    /// The plan for an outcome that has no refusal.
+    fn draft(&self, outcome: &Outcome) -> Result<Plan> {
+        let api = self.operator.api(&self.session, self.secrets.clone())?;
+        plan::recreate::plan(&api, &self.input(outcome), &self.runs.earlier())
+    }
+
+    fn intent(&self, outcome: &Outcome, image: &str) -> Result<JobIntent> {
+        let (live, run) = (&self.session.live, self.session.request());
+        in_cluster::intent_of(&MarkedRun { outcome, manifests: self.manifests, live, run }, image)
+    }
+
+    fn plan_of_job(&self, outcome: &Outcome, image: &str) -> Result<Plan> {
+        ensure!(self.runs.open.is_empty(), "an interrupted run has not ended; finish it without --in-cluster");
+        let plan = work::rehearse(&self.intent(outcome, image)?, &self.session, &self.chart.lookups)?;
+        let plan = plan.map_err(|why| anyhow!("the Job would have no plan, because of {why}"))?;
+        ensure!(!plan.is_empty(), "no Job can do this, since no fixed field changes; leave out --in-cluster");
+        Ok(plan)
+    }
+
+    /// Asks, starts the Job of `--in-cluster`, and follows it until the objects are ready for the applier.
+    pub(crate) fn hand_to_job(&self, outcome: &Outcome, image: &str) -> Result<ControlFlow<u8, FollowedJob<'_>>> {
+        if let ControlFlow::Break(status) = self.operator.ask()? {
+            return Ok(ControlFlow::Break(status));
+        }
+        let mut job = FollowedJob::start(&self.session, self.operator, self.intent(outcome, image)?, image)?;
+        job.await_objects()?;
+        Ok(ControlFlow::Continue(job))
     }
 
     /// Asks, and carries the plan out. If that fails before the applier has run, the old objects are put back.

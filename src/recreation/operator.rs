@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::job::progress;
 use crate::backup::Store;
 use crate::cluster::api::Api;
 use crate::console;
@@ -29,6 +30,8 @@ pub(crate) struct Operator {
     pub(crate) backup_dir: Option<PathBuf>,
     /// The form in which the plan goes to stdout, beside the text on stderr.
     pub(crate) output: Option<Format>,
+    /// The image of the Job that carries the plan out, under `--in-cluster`.
+    pub(crate) job_image: Option<String>,
 }
 
 #[derive(Clone)]
@@ -43,12 +46,22 @@ pub(crate) enum Agreement {
 }
 
 impl Operator {
+    /// For a Job's own pod. Its waits are long, since a database can take minutes to be ready again.
+    pub(super) fn of_job(backup_dir: Option<&Path>) -> Self {
+        let (wait, backup_dir) = (Duration::from_secs(600), backup_dir.map(Path::to_owned));
+        Self { agreement: Agreement::Intent, wait, backup_dir, output: None, job_image: None }
+    }
+
     pub(crate) fn store(&self) -> Result<Store> {
         Store::new(self.backup_dir.as_deref())
     }
 
     pub(crate) fn api<'a>(&self, session: &'a Session, secrets: Vec<Value>) -> Result<Api<'a>> {
-        Ok(Api::new(session.required_cluster()?, self.wait, secrets, console::tell))
+        let is_job = matches!(self.agreement, Agreement::Intent);
+        let tell = if is_job { progress::tell } else { console::tell };
+        let mut api = Api::new(session.required_cluster()?, self.wait, secrets, tell);
+        api.keeps_backups = is_job;
+        Ok(api)
     }
 
     pub(crate) fn is_unattended(&self) -> bool {

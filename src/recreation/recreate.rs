@@ -12,6 +12,8 @@ use crate::input::Inputs;
 use crate::run::GivenFlags;
 use crate::session::{self, Session};
 
+const DONE: &str = "Done. Now filter and apply the manifests as usual.";
+
 pub(crate) fn run(given: &GivenFlags, operator: &Operator, paths: &[PathBuf], is_dry_run: bool) -> Result<u8> {
     let inputs = Inputs::read(paths)?;
     let session = Session::open(session::read_request(given)?)?;
@@ -32,10 +34,16 @@ pub(crate) fn run(given: &GivenFlags, operator: &Operator, paths: &[PathBuf], is
     if is_dry_run {
         return Ok(end_dry_run(0));
     }
+    if let Some(image) = &operator.job_image {
+        return match recreation.hand_to_job(&outcome, image)? {
+            ControlFlow::Continue(job) => job.leave().map(|()| ends_with(DONE, 0)),
+            ControlFlow::Break(status) => Ok(status),
+        };
+    }
     if let ControlFlow::Break(status) = recreation.carry_out(&plan, None)? {
         return Ok(status);
     }
-    console::say("Done. Now filter and apply the manifests as usual.");
+    console::say(DONE);
     let Recreation { runs, session, .. } = &recreation;
     let moved = runs.open.iter().find(|run| run.journal.has_moved_data());
     if let Some(run) = runs.own.map(|at| &runs.open[at]).or(moved) {

@@ -17,6 +17,10 @@ pub(crate) fn of(subject: &Subject, locate: Locate) -> String {
             if !run.closing.is_empty() {
                 lines += &message(if run.outcome.exit_code() == 0 { "notice" } else { "error" }, run.closing.clone());
             }
+            let jobs = run.jobs_block();
+            if !jobs.is_empty() {
+                lines += &message("notice", jobs.trim().lines().map(str::to_owned));
+            }
             lines
         }
         #[cfg(feature = "cli")]

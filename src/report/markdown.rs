@@ -15,12 +15,26 @@ pub(crate) fn of(subject: &Subject) -> String {
                 // Nothing in an indented block is markup.
                 text += &format!("\n#### What to do\n{}", run.closing_block("    "));
             }
+            #[cfg(feature = "cli")]
+            let text = with_lines(text, &Vec::from_iter(run.jobs.iter().flat_map(|job| job.markdown())));
             text
         }
         Subject::Fleet(members) => fleet::markdown(members),
         #[cfg(feature = "cli")]
         Subject::Plan(planned) => super::plan::markdown(planned),
     }
+}
+
+/// Adds as many lines to a page as fit in a pull request's comment, and counts the rest.
+pub(super) fn with_lines(mut page: String, lines: &[String]) -> String {
+    for (at, line) in lines.iter().enumerate() {
+        if page.len() + line.len() > MAX_BYTES {
+            return page
+                + &format!("\n{} more lines do not fit here; `--output json` has them all.\n", lines.len() - at);
+        }
+        page += &format!("{line}\n");
+    }
+    page
 }
 
 /// The summary, then each object that has something to tell, refusals first.

@@ -66,13 +66,32 @@ pub(crate) struct RunReport<'a> {
     pub(crate) setting: &'a Setting,
     /// What to do next.
     pub(crate) closing: Vec<String>,
+    /// The Jobs that replace what is marked.
+    #[cfg(feature = "cli")]
+    pub(crate) jobs: Vec<&'a plan::JobReport>,
     /// A key of the JSON report that only this host has.
     pub(crate) host_key: Option<(&'static str, Value)>,
 }
 
 impl<'a> RunReport<'a> {
     pub(crate) fn of(outcome: &'a Outcome, setting: &'a Setting) -> Self {
-        Self { command: "holdfast", outcome, setting, closing: Vec::new(), host_key: None }
+        Self {
+            command: "holdfast",
+            outcome,
+            setting,
+            closing: Vec::new(),
+            #[cfg(feature = "cli")]
+            jobs: Vec::new(),
+            host_key: None,
+        }
+    }
+
+    /// What each Job will do, after an empty line.
+    fn jobs_block(&self) -> String {
+        #[cfg(feature = "cli")]
+        return self.jobs.iter().map(|job| format!("\n{}", job.text(&self.setting.place))).collect();
+        #[cfg(not(feature = "cli"))]
+        String::new()
     }
 
     /// The closing lines after an empty one, or nothing.

@@ -110,7 +110,7 @@ pub(crate) fn means(means: &Means) -> String {
         Means::UseRecreatingCommand => {
             "only `helm holdfast upgrade` and `holdfast recreate` do that; a filter cannot".into()
         }
-        Means::RunPrintedSteps => "run the commands below".into(),
+        Means::WriteJob => "have a Job do it once the commit is merged, by the command below".into(),
         Means::Run(command) => command.to_string(),
 
         Means::RevertFields => "edit the manifests or the chart's values until these fields are as live".into(),

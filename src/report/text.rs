@@ -45,7 +45,10 @@ pub fn render(outcome: &Outcome, setting: &Setting) -> String {
 
 pub(crate) fn of(subject: &Subject, colour: bool) -> String {
     match subject {
-        Subject::Run(run) => render(run.outcome, &Setting { colour, ..run.setting.clone() }) + &run.closing_block(""),
+        Subject::Run(run) => {
+            let findings = render(run.outcome, &Setting { colour, ..run.setting.clone() });
+            findings + &run.jobs_block() + &run.closing_block("")
+        }
         #[cfg(feature = "cli")]
         Subject::Plan(planned) => super::plan::with_steps(planned),
         Subject::Fleet(members) => fleet::text(members, colour),

@@ -97,9 +97,9 @@ impl Request {
         !self.input.is_partial && (self.applier.always_prunes || !self.policy.no_prune)
     }
 
-    /// Whether a plan follows this run, in the same process or by the commands that it prints.
+    /// Whether a plan follows this run, in the same process or in a Job.
     pub(crate) fn leads_to_plan(&self) -> bool {
-        self.purpose.plans || self.purpose.prints_recreation
+        self.purpose.plans || self.purpose.leads_to_job
     }
 
     /// Whether a plan, or an applier that the operator has named, replaces what is marked.

@@ -98,8 +98,8 @@ pub(crate) struct OutputTraits {
 pub(crate) struct Purpose {
     /// It goes on to plan the replacement of what it marks.
     pub(crate) plans: bool,
-    /// It ends with the commands that replace what it marks.
-    pub(crate) prints_recreation: bool,
+    /// A Job in the repository replaces what it marks.
+    pub(crate) leads_to_job: bool,
     /// Its output goes to `holdfast recreate`, which looks for unfinished runs itself.
     pub(crate) feeds_recreation: bool,
     /// If it stops, it goes on to work out what would resolve all of it.

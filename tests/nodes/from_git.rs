@@ -1,93 +1,11 @@
 //! The Job that `holdfast flux --image` writes, with its own rights. Helm and kubectl stand in for Flux's controllers.
 
-use holdfast::manifest::parse;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::ledger::Ledger;
-use crate::namespace::Namespace;
-use crate::own_pod::{fit_to_nodes, give_token};
+use crate::merge::{Merge, flux};
 use crate::support::kill::{kill, nth, rotating};
-use crate::support::repository::open_definition;
-use crate::support::{Helm, Run, Sandbox, eventually};
-
-const IMAGE: &str = "local.test/busybox:1";
-
-/// A repository whose HelmRelease `app` stands for the release in a namespace.
-struct Merge<'a> {
-    home: &'a Namespace,
-    /// Those of the Job's file.
-    objects: Vec<Value>,
-    name: String,
-}
-
-fn flux(home: &Namespace, words: &str) -> Run {
-    home.sandbox.holdfast().words("flux --repo . --path prod").words(words)
-}
-
-fn put_release(home: &Namespace, values: &Value) {
-    let source = json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
-    let release = json!({
-        "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "app", "namespace": home.name},
-        "spec": {"chart": {"spec": {"chart": "./app", "sourceRef": source}}, "values": values},
-    });
-    home.sandbox.write("prod/release.yaml", holdfast::manifest::to_yaml(&release));
-}
-
-impl<'a> Merge<'a> {
-    /// Writes the Job for a change to these values, and applies the held HelmRelease and the Job's rights.
-    fn of(home: &'a Namespace, values: &Value, flags: &str) -> Self {
-        // Another test may be creating it.
-        home.kubectl("create -f -").stdin(open_definition("helm.toolkit.fluxcd.io", "v2", "HelmRelease")).output();
-        home.kubectl("wait crd/helmreleases.helm.toolkit.fluxcd.io --for condition=established").ok();
-        put_release(home, &json!({}));
-        eventually("the kind is served", || home.kubectl("apply -f prod/release.yaml").output().code == 0);
-        let version = parse(&home.sandbox.read("app/Chart.yaml")).unwrap()[0]["version"].take();
-        let status = json!({"status": {"history": [{"chartVersion": version}]}});
-        home.kubectl("patch helmrelease app --type merge").arg(format!("--patch={status}")).ok();
-
-        put_release(home, values);
-        flux(home, "--check --on-change abort").exits(1);
-        flux(home, "--in-place --on-change recreate --image").arg(IMAGE).words(flags).ok();
-        flux(home, "--check").ok();
-        home.kubectl("apply -f prod/release.yaml").ok();
-        let name = home.get("helmrelease/app")["spec"]["valuesFrom"][0]["name"].as_str().unwrap().to_owned();
-        let merge = Self { home, objects: parse(&home.sandbox.read(format!("prod/{name}.yaml"))).unwrap(), name };
-        for object in
-            merge.objects.iter().filter(|object| !["Job", "Namespace"].contains(&object["kind"].as_str().unwrap()))
-        {
-            home.kubectl("create -f -").stdin(object.to_string()).ok();
-        }
-        give_token(home, &merge.name);
-        merge
-    }
-
-    fn start_job(&self) {
-        let mut job = self.objects.last().unwrap().clone();
-        fit_to_nodes(self.home, &mut job["spec"]["template"]["spec"]);
-        self.home.kubectl("create -f -").stdin(job.to_string()).ok();
-    }
-
-    /// Gives the logs of its pods.
-    #[track_caller]
-    fn await_job(&self, end: &str) -> String {
-        let job = format!("job/{}", self.name);
-        self.home.kubectl("wait --timeout 5m --for jsonpath={.status.conditions[1].type}").arg(&job).output();
-        let logs = self.home.kubectl(&format!("logs --tail 200 -l job-name={}", self.name)).ok().stdout;
-        assert_eq!(self.home.get(&job)["status"]["conditions"][1]["type"], end, "{logs}");
-        logs
-    }
-
-    /// What the Job's pod runs, outside of a pod.
-    fn job_command(&self, sandbox: &Sandbox) -> Run {
-        let stored = self.objects.iter().find(|object| object["kind"] == "ConfigMap").unwrap();
-        sandbox.write("intent.yaml", stored["data"]["intent.yaml"].as_str().unwrap());
-        sandbox.holdfast().words("job intent.yaml --backup-dir lost-with-the-pod")
-    }
-
-    fn is_held(&self) -> bool {
-        self.home.kubectl("get configmap --ignore-not-found -o name").arg(&self.name).ok().stdout.is_empty()
-    }
-}
+use crate::support::{Helm, eventually};
 
 #[test]
 fn a_job_moves_a_claim_once_and_leaves_git_in_a_safe_order() {
@@ -101,6 +19,7 @@ fn a_job_moves_a_claim_once_and_leaves_git_in_a_safe_order() {
         ledger.helm("upgrade app ./app --set extras=true,class=fast").ok();
     });
     assert_eq!(ledger.volume("data")["spec"]["storageClassName"], "fast");
+    assert_eq!(merge.condition("Reconciling")["reason"], "Done");
     flux(&ledger, "--check").ok();
     ledger.kubectl("get events").ok().stdout_has("Replacing").stdout_has("HoldLifted");
 
@@ -137,6 +56,8 @@ fn the_next_pod_ends_a_killed_move_of_a_stateful_set() {
         assert!(kill(&ledger.sandbox, nth(rotating(24)), |sandbox| merge.job_command(sandbox)));
         assert!(merge.is_held());
         merge.start_job();
+        eventually("its status tells of a step", || !merge.condition("Reconciling").is_null());
+        ledger.kubectl(&format!("delete pod --grace-period 1 -l job-name={}", merge.name)).ok();
         merge.await_job("Complete");
         ledger.helm("upgrade app ./app --set replicas=2,class=late").ok();
     });
@@ -167,8 +88,10 @@ fn a_job_that_gives_up_leaves_the_application_serving_and_the_applier_held() {
         ledger.kubectl("create quota full --hard persistentvolumeclaims=1").ok();
         ledger.kubectl("wait quota/full --for jsonpath={.status.used.persistentvolumeclaims}=1").ok();
         merge.start_job();
-        merge.await_job("Failed");
+        assert!(merge.await_job("Failed").contains("quota"), "the log of the pod that gave up stays");
     });
+    let failure = merge.condition("Failed")["message"].to_string();
+    assert!(failure.contains("quota") && failure.contains("stays held"), "{failure}");
     assert!(merge.is_held());
     assert_eq!(ledger.volume("data")["spec"]["storageClassName"], "slow");
     ledger

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use crate::ledger::{Ledger, upgrade};
 use crate::namespace::Namespace;
-use crate::own_pod::{fit_to_nodes, give_token};
 use crate::support::kill::kill;
 use crate::support::proxy::Seen;
 use crate::support::{Helm, eventually, root};
@@ -14,18 +13,14 @@ use crate::support::{Helm, eventually, root};
 fn install_gate(guarded: &str) -> Namespace {
     let home = Namespace::new("gate", Helm::V4, "");
     let values =
-        "template gate --set image.repository=local.test/busybox,image.tag=1,replicas=1,webhook.timeoutSeconds=30";
+        "template gate --set image.repository=local.test/holdfast,image.tag=1,replicas=1,webhook.timeoutSeconds=30";
     let mut objects = parse(&home.helm(values).arg(root().join("charts/holdfast-gate")).ok().stdout).unwrap();
     for object in &mut objects {
-        if object["kind"] == "Deployment" {
-            fit_to_nodes(&home, &mut object["spec"]["template"]["spec"]);
-        }
         for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
             webhook["namespaceSelector"]["matchLabels"] = json!({"kubernetes.io/metadata.name": guarded});
         }
     }
     home.kubectl("apply -f -").stdin(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).ok();
-    give_token(&home, "gate");
     home.kubectl("rollout status deployment/gate --timeout 5m").ok();
     home
 }

@@ -7,6 +7,8 @@ use crate::namespace::Namespace;
 use crate::support::{Helm, eventually};
 use crate::traffic;
 
+/// holdfast's own image, as `scripts/build-image` makes it.
+pub(crate) const IMAGE: &str = "local.test/holdfast:1";
 pub(crate) const MOVE: &str = "--on-change recreate --move-data --copy-image local.test/busybox:1 --yes";
 
 /// The words for Helm that move data.

@@ -12,6 +12,9 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
   {{- range concat (.Files.Get "resources.yaml" | fromYamlArray) .Values.rbac.extraResources }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}

@@ -23,7 +23,7 @@ pub(super) fn of_repository(operators: Request, prints_manifests: bool) -> Reque
     Request {
         output: OutputTraits { has_fixed_names: true, ..OutputTraits::default() },
         purpose: Purpose {
-            prints_recreation: true,
+            leads_to_job: true,
             feeds_recreation: prints_manifests,
             pins_unasked: true,
             probes_changes: true,

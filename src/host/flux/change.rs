@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::pruned::{self, Past};
+use super::succession::Successor;
 use super::uninstall;
 use super::upgrade::{self, FluxUpgrade, Verdicts};
 use crate::host::flux::installed::{Installed, Prior};
@@ -42,7 +43,7 @@ impl Change<'_> {
         let (mut outcome, manifests) = upgrade.judge(&request, session)?;
         if outcome.has_failed_open {
             let plan = PatchPlan { patches: upgrade.committed.clone(), ..PatchPlan::default() };
-            return Ok(Verdicts { outcome, plan, manifests });
+            return Ok(Verdicts::new(outcome, plan, manifests));
         }
         clear_conflicts(&mut outcome, &uninstalled);
         let plan = upgrade.plan(&mut outcome, session)?;
@@ -62,7 +63,14 @@ impl Change<'_> {
         if upgrade.misses_lookup {
             self.add_lookup(&mut outcome, session);
         }
-        Ok(Verdicts { outcome, plan, manifests })
+        let mut verdicts = Verdicts::new(outcome, plan, manifests);
+        // What cannot be recalled has been told with the uninstall.
+        if let Some((earlier, _)) = self.reason_to_uninstall()
+            && let Ok(blank) = self.past.session_for(&release.object_id())
+        {
+            Successor { release, upgrade }.follow(earlier, blank, &mut verdicts)?;
+        }
+        Ok(verdicts)
     }
 
     /// `uninstalled` are the objects that go with the old release, if that is uninstalled first.

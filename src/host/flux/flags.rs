@@ -39,12 +39,6 @@ impl FluxFlags {
         }
     }
 
-    pub(super) fn reads_stdin(&self) -> bool {
-        self.shared.repo.is_none()
-            && self.chart.is_none()
-            && (self.paths.is_empty() || self.paths.iter().any(|path| path == Path::new("-")))
-    }
-
     pub(super) fn patching(&self) -> Patching {
         match (self.shared.manifests, self.commit_free_text) {
             (true, _) => Patching::Off,

@@ -53,11 +53,9 @@ impl PatchPlan {
 /// The Job and the hold that an applier is to have.
 #[derive(Default)]
 pub(crate) enum JobPlan {
-    /// They stay as they are. If there is a Job that has yet to run, it does not resolve the conflicts.
+    /// They stay as they are.
     #[default]
     Unchanged,
-    /// The Job that is committed resolves every conflict.
-    Resolves,
     /// This hold must be released before the change, so the run is refused.
     HoldFirst(String),
     /// The Job has run, and stays for now.
@@ -71,10 +69,6 @@ pub(crate) enum JobPlan {
 impl ApplierPlan for PatchPlan {
     fn pins(&self) -> &PinStates {
         &self.states
-    }
-
-    fn has_job(&self) -> bool {
-        matches!(self.job, JobPlan::Resolves | JobPlan::HoldFirst(_) | JobPlan::Write(_))
     }
 }
 
@@ -200,7 +194,7 @@ impl PatchPlanner<'_> {
             PatchOperation::Add { path, value, .. } => {
                 self.redactor.keep(id, path, Some(value)).is_masked().then(|| path.to_string())
             }
-            PatchOperation::Test { .. } | PatchOperation::Remove { .. } => None,
+            PatchOperation::Test { .. } | PatchOperation::Remove { .. } | PatchOperation::Move { .. } => None,
         };
         let fields = Vec::from_iter(operations.iter().filter_map(field));
         match fields.len() {

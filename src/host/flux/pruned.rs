@@ -100,6 +100,6 @@ fn assess(id: &ObjectId, object: &Value, past: &Past) -> Result<Option<(Outcome,
 
 /// A suspended applier leaves its objects behind when it is deleted. But kustomize-controller takes back what kubectl
 /// has set, at its next reconcile.
-fn stays_suspended(object: &Value) -> bool {
+pub(super) fn stays_suspended(object: &Value) -> bool {
     at(object, "/spec/suspend") == true && gitops::outlasts_reconcile(object, &["spec", "suspend"])
 }

@@ -7,7 +7,7 @@ use super::installed::Installed;
 use super::kustomization::Kustomization;
 use super::release::HelmRelease;
 use crate::model::gitops::Controller;
-use crate::policy::Applier;
+use crate::policy::{Applier, OnChange};
 use crate::run::{ApplierTraits, GivenFlags, InputTraits, Operation, OutputTraits, Purpose, Request, Target};
 use crate::session;
 
@@ -22,7 +22,7 @@ pub(super) fn of_command(given: &GivenFlags, flags: &FluxFlags) -> Result<Reques
         input: InputTraits { lacks_revision: true, ..InputTraits::default() },
         output: OutputTraits { is_committed: true, is_patches: true, has_fixed_names: true },
         purpose: Purpose {
-            prints_recreation: true,
+            leads_to_job: true,
             feeds_recreation: flags.shared.manifests,
             pins_unasked: true,
             probes_changes: flags.shared.repo.is_some(),
@@ -43,6 +43,13 @@ pub(super) fn of_upgrade(command: &Request, release: &HelmRelease) -> Request {
 pub(super) fn of_uninstall(command: &Request, release: &Installed) -> Request {
     let mut request = of_release(command, release);
     request.applier.operation = Operation::Uninstall;
+    request
+}
+
+/// For the manifests of a release that takes another's place, as if they were that one's next revision.
+pub(super) fn of_succession(command: &Request, earlier: &Installed) -> Request {
+    let mut request = of_release(command, earlier).with_on_change(OnChange::Abort);
+    request.purpose.pins_unasked = false;
     request
 }
 

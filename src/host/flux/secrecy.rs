@@ -14,6 +14,7 @@ use crate::model::outcome::Judged;
 use crate::model::path::FieldPath;
 use crate::model::redact::Redactor;
 use crate::model::remedy::Means;
+use crate::recreation::job::intent::IntendedChange;
 use crate::report;
 use crate::resolve::record;
 
@@ -30,6 +31,16 @@ pub(crate) struct Secrecy {
 }
 
 impl Secrecy {
+    /// Gives the changes back, unless their intent would commit a value of a Secret.
+    pub(crate) fn vet(&self, changes: Vec<IntendedChange>) -> Result<Vec<IntendedChange>, String> {
+        for field in changes.iter().flat_map(|change| &change.fields) {
+            if let Some(secret) = [&field.from, &field.to].into_iter().find_map(|value| self.origin(value)) {
+                return Err(format!("{} comes from {secret}, and the intent is committed", field.path.join(".")));
+            }
+        }
+        Ok(changes)
+    }
+
     pub(crate) fn new<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Self {
         let mut secrecy = Self::default();
         for Source { id, content, list, .. } in sources.into_iter().filter(|source| source.id.is_secret()) {

@@ -7,9 +7,8 @@ use serde_json::Value;
 
 use super::change::Change;
 use super::pruned::Past;
-use super::recreation::RecreationSteps;
 use super::upgrade::{self, ChartInputs, FluxUpgrade, Verdicts};
-use super::{FluxFlags, recreation, request, uninstall};
+use super::{FluxFlags, request, uninstall};
 use crate::console;
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::chart::{self, Build};
@@ -21,9 +20,11 @@ use crate::host::gitops::report::{self, Wording};
 use crate::host::gitops::summary::Summary;
 use crate::host::gitops::{edited, find_live, open_session, pins, replace};
 use crate::input::{self, Inputs};
+use crate::model::command::ShellCommand;
+use crate::recreation::job::intent::IntendedChange;
 use crate::render::chart::LocalChart;
 use crate::render::kustomize;
-use crate::run::GivenFlags;
+use crate::run::{GivenFlags, Request};
 use crate::session::{Session, StandIn};
 
 use crate::manifest::{Manifest, Stream};
@@ -32,13 +33,7 @@ use crate::model::object::{ObjectId, at, items};
 use crate::model::status::Concern;
 use crate::policy::Probe;
 
-const WORDING: Wording = Wording {
-    command: "holdfast flux",
-    key: "flux",
-    holder: "HelmRelease",
-    files: "file",
-    replacing: "helm-controller replaces no object, and no patch can make it",
-};
+const WORDING: Wording = Wording { command: "holdfast flux", key: "flux", holder: "HelmRelease", files: "file" };
 
 pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u8> {
     let text = input::file(Path::new(name))?;
@@ -107,7 +102,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     if asks_cluster {
         session.restart_clock();
     }
-    let Verdicts { mut outcome, plan, manifests: judged } = if flags.shared.manifests {
+    let mut verdicts = if flags.shared.manifests {
         upgrade.judge_only(&upgrade::request_after_record(&release, &session), &mut session)?
     } else {
         if asks_cluster || session.is_offline() {
@@ -116,11 +111,20 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
         let past = Past { blank: &blank, recall: &|_, _| bail!("only --repo renders it") };
         Change { release: &release, upgrade: &upgrade, past, was_applied: &|_| false }.judge(&mut session)?
     };
+    let mut job_command = None;
+    if !flags.shared.manifests && verdicts.needs_job() {
+        match verdicts.job_changes(true, &session) {
+            Ok(changes) => job_command = Some(command_for_job(&changes, blank.request())),
+            Err(why) => verdicts.refuse_any_job(&release.object_id(), why),
+        }
+    }
+    let Verdicts { mut outcome, plan, manifests: judged, replacer, .. } = verdicts;
     outcome.notes.extend(crate::check::idle_flags(&outcome, session.request()));
-    let mut commands = Vec::new();
     if !flags.shared.manifests {
-        let objects = report::abort_what_stalls(&mut outcome, &plan, flags.shared.check);
-        commands = recreation::commands(&[RecreationSteps::of(&release, objects)], flags, blank.request());
+        report::abort_what_stalls(&mut outcome, &plan.states, &replacer, flags.shared.check);
+    }
+    if job_command.is_some() {
+        report::refuse_without_job(&mut outcome, &release.object_id());
     }
     let is_outdated = pins::are_outdated(&plan.states);
     let is_patch = ["chart", "chartRef", "interval"].iter().all(|key| release.object["spec"][key].is_null());
@@ -133,7 +137,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
     for object in &mut outcome.objects {
         object.file = Some(name.to_owned());
     }
-    let summary = Summary { outcome, pins: plan.states, commands, applied: None };
+    let summary = Summary { outcome, pins: plan.states, job_command, ..Summary::default() };
     summary.tell(&WORDING, &session, &flags.shared)?;
     let outcome = summary.outcome;
     if outcome.exit_code() != 0 || flags.shared.check {
@@ -148,6 +152,15 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags, name: &str) -> Result<u
         (false, changed) => console::print(changed.as_ref().unwrap_or(&text))?,
     }
     Ok(0)
+}
+
+/// A Job goes into the cluster's folder, which one file does not tell.
+fn command_for_job(changes: &[IntendedChange], run: &Request) -> ShellCommand {
+    let command = ShellCommand::new(&["holdfast", "flux", "--repo", ".", "--path", "FOLDER"])
+        .with(["--in-place", "--image", "IMAGE"])
+        .with_flag("--on-change", run.given.keys.on_change);
+    let is_named = |id: &ObjectId| run.given.keys.consent.iter().any(|consent| consent.covers(id));
+    run.pass_on(command, &Vec::from_iter(changes.iter().map(|change| change.object.id()).filter(is_named)))
 }
 
 /// The chart with the version that Flux gives it. Adds why it may not be the one that Flux installs.

@@ -95,21 +95,12 @@ pub(super) fn assess(installed: &Installed, blank: Session) -> Result<(Outcome, 
     let request = request::of_uninstall(blank.request(), installed);
     let mut session = blank.serving(request);
     recall_from_export(installed, &[], &mut session);
-    let mut outcome = session.check(&[]).context("the rendered manifests")?;
+    let outcome = session.check(&[]).context("the rendered manifests")?;
     match session.live.releases.get(&installed.id) {
         _ if session.request().policy.previous.is_some() => {}
         Some(Release::Unknown(why)) => bail!("{why}"),
         None if session.live.origin == Origin::Snapshot => bail!("the snapshot has no record of its release"),
         Some(Release::Recorded { .. } | Release::Absent) | None => {}
-    }
-    // The successor is another release's, which the steps of a recreation do not see.
-    for claim in outcome.removed.iter_mut().filter(|removed| removed.moves) {
-        claim.moves = false;
-        claim.action = Action::Abort;
-        claim.remedies = vec![
-            Remedy::new(Goal::MOVE_DATA, Means::Impossible("its whole release is uninstalled".to_owned())),
-            Remedy::new(Goal::Delete, Means::DropMoveFlag),
-        ];
     }
     Ok((outcome, session))
 }
@@ -147,12 +138,16 @@ pub(super) fn of_remediation(
     }
     let mut lost = session.check(&[])?.removed;
     lost.retain(|removed| removed.action == Action::Abort && at_stake.contains(&removed.id));
-    if lost.is_empty() {
-        return Ok(None);
-    }
+    Ok(loss_on_failure(release, action, lost.into_iter().map(|removed| removed.id).collect()))
+}
 
-    let names = Vec::from_iter(lost.iter().map(|removed| removed.id.to_string())).join(", ");
-    let consents = Means::Consent(lost.iter().map(|removed| removed.id.clone()).collect());
+/// The entry that stops the run because these would go with the release if the action fails.
+pub(super) fn loss_on_failure(release: &HelmRelease, action: HelmAction, lost: Vec<ObjectId>) -> Option<Judged> {
+    if lost.is_empty() {
+        return None;
+    }
+    let names = Vec::from_iter(lost.iter().map(ObjectId::to_string)).join(", ");
+    let consents = Means::Consent(lost);
     let (reason, safer) = match action {
         HelmAction::Install => (
             format!("If the install fails, helm-controller uninstalls the release with what it has adopted: {names}."),
@@ -168,5 +163,5 @@ pub(super) fn of_remediation(
     entry.action = Action::Abort;
     entry.remedies =
         vec![safer, Remedy::new(Goal::KeepData, Means::AnnotateEachKeep), Remedy::new(Goal::Allow, consents)];
-    Ok(Some(entry))
+    Some(entry)
 }

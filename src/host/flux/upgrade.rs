@@ -269,7 +269,7 @@ impl FluxUpgrade {
     /// Judges the manifests, for a run that writes no patch.
     pub(super) fn judge_only(&self, request: &Request, session: &mut Session) -> Result<Verdicts> {
         let (outcome, manifests) = self.judge(request, session)?;
-        Ok(Verdicts { outcome, plan: PatchPlan::default(), manifests })
+        Ok(Verdicts::new(outcome, PatchPlan::default(), manifests))
     }
 
     fn check(&self, request: &Request, stamped: &[Manifest], session: &mut Session) -> Result<Outcome> {

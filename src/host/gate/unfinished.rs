@@ -5,11 +5,14 @@ use std::collections::BTreeSet;
 use super::record::PendingRelease;
 use crate::backup::{Backup, Store};
 use crate::cluster::Cluster;
+use crate::execute::lease;
 use crate::manifest::Manifest;
+use crate::model::lookup::{Lookup, Reader};
 use crate::model::object;
 use crate::model::outcome::Outcome;
 use crate::model::status::Concern;
 use crate::plan::journal::Stage;
+use crate::plan::locks::LEASE_API;
 
 /// `namespace` is that of the manifests that name none.
 pub(super) fn stop_at_runs(
@@ -32,7 +35,7 @@ pub(super) fn stop_at_runs(
     for why in &found.damaged {
         outcome.raise(Concern::Failure, format!("A recreation may not have ended: {why}."));
     }
-    if found.runs.iter().any(|run| has_started(run, pending)) {
+    if found.runs.iter().any(|run| has_started(run, pending) && is_alive(run, cluster)) {
         return;
     }
     for run in found.runs.iter().filter(|run| run.journal.bears_on(values.clone(), namespace, Some(&pending.release))) {
@@ -51,4 +54,13 @@ fn has_started(run: &Backup, pending: &PendingRelease) -> bool {
     run.journal.progress.stage >= Stage::Replacing
         && run.journal.upgrade.is_some()
         && run.journal.upgrade == pending.revision()
+}
+
+/// Whether the command that began a run is still at work. Without the right to read its Lease, it is taken to be.
+fn is_alive(run: &Backup, cluster: &Cluster) -> bool {
+    run.journal.leases().iter().any(|id| match cluster.get(LEASE_API, id) {
+        Ok(Lookup::Present(lease)) => !lease::is_long_expired(&lease),
+        Ok(Lookup::Absent) => false,
+        Ok(Lookup::Unknown(_)) | Err(_) => true,
+    })
 }

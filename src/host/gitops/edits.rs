@@ -57,7 +57,7 @@ impl<'a> FileEdits<'a> {
         let with = |texts: Vec<String>| manifests::with_intent(&objects[index], &texts[0]);
         let text = blocks::rewrite(&Stream::read(&text)?, index, &[intent.text()], with)?;
         let steps = String::from_iter(intent.describe().iter().map(|step| format!("#   {}\n", printable(step))));
-        let held = printable(&intent.applier.id().to_string()).to_string();
+        let held = printable(&intent.applier.as_ref().context("it holds an applier")?.id().to_string());
         let header = format!("# Written by holdfast, which removes it again. It holds {held} back, to:\n{steps}");
         self.put(&folder.join(intent.file_name()), header + &text)?;
         self.list_in_overlay(folder, &intent.file_name(), true)

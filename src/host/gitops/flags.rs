@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::model::command::ShellCommand;
 use crate::report::Format;
 
 #[derive(Debug, Args)]
@@ -59,15 +58,6 @@ impl RepoFlags {
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(self.output.is_none() || self.checks(), "--output needs --check");
         Ok(())
-    }
-
-    /// Gives another command the flags that tell what is rendered.
-    pub(crate) fn pass_on(&self, command: ShellCommand) -> ShellCommand {
-        command
-            .with_flag("--repo", self.repo.iter().map(|path| path.display()))
-            .with_flag("--path", self.path.iter().map(|path| path.display()))
-            .with_flag("--source", &self.sources)
-            .with_flag("--api-versions", &self.api_versions)
     }
 }
 

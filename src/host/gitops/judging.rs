@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
+use super::job::Replacer;
 use super::pins::PinStates;
 use super::{edited, name_of, reason, side_by_side};
 use crate::console;
@@ -14,6 +15,7 @@ use crate::manifest::Manifest;
 use crate::model::object::{ObjectId, text};
 use crate::model::outcome::Outcome;
 use crate::model::parallel;
+use crate::recreation::job::intent::IntendedChange;
 use crate::schema;
 use crate::session::Session;
 
@@ -52,8 +54,6 @@ pub(crate) trait ApplierJudge: Sync {
 /// What an applier needs beside its manifests.
 pub(crate) trait ApplierPlan {
     fn pins(&self) -> &PinStates;
-    /// Whether a Job replaces the objects that are marked.
-    fn has_job(&self) -> bool;
 }
 
 /// What became of an applier's manifests.
@@ -62,6 +62,15 @@ pub(crate) struct Verdicts<Plan> {
     pub(crate) plan: Plan,
     /// As they were judged.
     pub(crate) manifests: Vec<Manifest>,
+    /// The changes that take the data of an uninstalled release to its successor.
+    pub(crate) successions: Vec<IntendedChange>,
+    pub(crate) replacer: Replacer,
+}
+
+impl<Plan> Verdicts<Plan> {
+    pub(crate) fn new(outcome: Outcome, plan: Plan, manifests: Vec<Manifest>) -> Self {
+        Self { outcome, plan, manifests, successions: Vec::new(), replacer: Replacer::default() }
+    }
 }
 
 /// What became of one applier.

@@ -26,7 +26,6 @@ use globset::{GlobBuilder, GlobMatcher};
 use tempfile::NamedTempFile;
 
 use crate::judge::CheckError;
-use crate::kinds;
 use crate::live::Origin;
 use crate::manifest::Manifest;
 use crate::model::lookup::{Lookup, Reader};
@@ -49,7 +48,7 @@ pub(crate) fn open_session(request: Request, stand_in: Option<StandIn>, flags: &
     if let Rerun::Command(command) = &mut session.style.rerun
         && flags.checks()
     {
-        *command = command.clone().without("--output").without("-o").without_switch("--check").with(["--in-place"]);
+        *command = report::in_place(command.clone());
     }
     Ok(session)
 }
@@ -85,12 +84,6 @@ pub(crate) fn edited(outcome: &Outcome, judged: &[Manifest]) -> String {
     kustomize::stream(
         outcome.objects.iter().map(|object| object.edited.as_ref().unwrap_or(&judged[object.index].value)),
     )
-}
-
-/// Those of the objects to be replaced that a command needs consent for.
-pub(crate) fn consents(objects: &[ObjectId], run: &Request) -> Vec<ObjectId> {
-    let is_named = |id: &ObjectId| run.given.keys.consent.iter().any(|consent| consent.covers(id));
-    objects.iter().filter(|id| kinds::holds_data(id) || is_named(id)).cloned().collect()
 }
 
 /// What a `*` of a pattern matches.

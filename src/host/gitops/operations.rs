@@ -26,6 +26,10 @@ pub(crate) enum PatchOperation {
     Remove {
         path: FieldPath,
     },
+    Move {
+        from: FieldPath,
+        path: FieldPath,
+    },
 }
 
 pub(crate) fn between(rendered: &Value, pinned: &Value) -> Vec<PatchOperation> {
@@ -110,14 +114,21 @@ pub(crate) fn write(operations: &[PatchOperation]) -> String {
             PatchOperation::Test { path, value } => ("test", path, Some(value)),
             PatchOperation::Add { path, value, .. } => ("add", path, Some(value)),
             PatchOperation::Remove { path } => ("remove", path, None),
+            PatchOperation::Move { from, path } => {
+                return format!("- op: move\n  from: {}\n  path: {}\n", pointer(from), pointer(path));
+            }
         };
-        let pointer = path.pointer();
-        let is_plain = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
-        let pointer = if is_plain { pointer } else { inline(&pointer.into()) };
+        let pointer = pointer(path);
         let value = value.map(|value| format!("  value: {}\n", inline(value))).unwrap_or_default();
         format!("- op: {name}\n  path: {pointer}\n{value}")
     };
     operations.iter().map(item).collect()
+}
+
+fn pointer(path: &FieldPath) -> String {
+    let pointer = path.pointer();
+    let is_plain = pointer.chars().all(|c| c.is_ascii_alphanumeric() || "/~._-".contains(c));
+    if is_plain { pointer } else { inline(&pointer.into()) }
 }
 
 /// A value on one line of YAML. A `$` is written as an escape, which reads the same whether or not Flux's post-build

@@ -6,12 +6,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::flags::RepoFlags;
-use super::judging::ApplierPlan;
+use super::job::Replacer;
+use super::name_of;
 use super::pins::{self, PinState, PinStates};
 use super::summary::Summary;
 use crate::console;
+use crate::model::command::ShellCommand;
 use crate::model::object::{self, ObjectId};
-use crate::model::outcome::{Action, DeleteCause, Finding, Judged, Outcome, Verdict};
+use crate::model::outcome::{Action, Finding, Judged, Outcome, Verdict};
 use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::{Concern, REFUSED};
 use crate::report::{Format, Rerun, RunReport, Setting, Subject, json, text};
@@ -26,8 +28,6 @@ pub(crate) struct Wording {
     pub(crate) holder: &'static str,
     /// What is to be committed.
     pub(crate) files: &'static str,
-    /// Why the applier is not left to replace objects.
-    pub(crate) replacing: &'static str,
 }
 
 impl Summary {
@@ -38,6 +38,7 @@ impl Summary {
         let report = RunReport {
             command: wording.command,
             closing: self.closing(wording, setting, is_check),
+            jobs: self.jobs.iter().map(AsRef::as_ref).collect(),
             host_key: Some((wording.key, self.json())),
             ..RunReport::of(outcome, setting)
         };
@@ -60,7 +61,9 @@ impl Summary {
         for (id, state) in &self.pins {
             pins.push(json!({"kind": id.kind, "namespace": id.namespace, "name": id.name, "state": state}));
         }
-        let mut own = json!({"pins": pins, "commands": self.commands});
+        let commands = Vec::from_iter(self.job_command.iter().map(ToString::to_string));
+        let jobs = Vec::from_iter(self.jobs.iter().map(|job| job.json()));
+        let mut own = json!({"pins": pins, "commands": commands, "jobs": jobs});
         if let Some(applied) = &self.applied {
             own["applied"] = applied.clone().into();
         }
@@ -68,7 +71,7 @@ impl Summary {
     }
 
     fn closing(&self, wording: &Wording, setting: &Setting, is_check: bool) -> Vec<String> {
-        let Wording { holder, files, replacing, .. } = wording;
+        let Wording { holder, files, .. } = wording;
         let line = |(id, state): &(ObjectId, PinState)| match (state, is_check) {
             (PinState::Missing, true) => Some(format!("The {holder} lacks the pin of {id}.")),
             (PinState::Stale, true) => Some(format!("The pin of {id} is stale.")),
@@ -90,9 +93,9 @@ impl Summary {
                 }
             }
         }
-        if !self.commands.is_empty() {
-            lines.push(format!("{replacing}. Run:"));
-            lines.extend(self.commands.iter().map(|command| format!("  {command}")));
+        if let Some(command) = &self.job_command {
+            lines.push("To have the Job written, run this with holdfast's image, and commit the files:".to_owned());
+            lines.push(format!("  {command}"));
         }
         lines
     }
@@ -127,34 +130,44 @@ pub(crate) fn refuse_outdated_pins(outcome: &mut Outcome, pins: &PinStates, chec
     }
 }
 
-/// Aborts each object that would stall its applier as the files stand. Returns those that are to be recreated.
-pub(crate) fn abort_what_stalls(outcome: &mut Outcome, plan: &impl ApplierPlan, checking: bool) -> Vec<ObjectId> {
-    let (pins, mut recreated) = (plan.pins(), Vec::new());
+/// Data that is to follow a StatefulSet marks no object, and deletes none.
+pub(crate) fn refuse_without_job(outcome: &mut Outcome, applier: &ObjectId) {
+    if outcome.exit_code() != REFUSED {
+        outcome
+            .refuse(format!("Data has to move before {} applies this change, and that takes a Job.", name_of(applier)));
+    }
+}
+
+/// The same command, to write the files.
+pub(super) fn in_place(command: ShellCommand) -> ShellCommand {
+    let command = command.without("--output").without("-o").without_switch("--check");
+    if command.has("--in-place") { command } else { command.with(["--in-place"]) }
+}
+
+/// Aborts each object that would stall its applier as the files stand.
+pub(crate) fn abort_what_stalls(outcome: &mut Outcome, pins: &PinStates, replacer: &Replacer, checking: bool) {
+    let means = match replacer {
+        Replacer::Unwritten => Some(Means::WriteJob),
+        Replacer::Impossible(why) => Some(Means::Impossible(why.clone())),
+        Replacer::AfterFirstCommit | Replacer::Job(_) => None,
+    };
     for object in &mut outcome.objects {
         let is_unpinned = pins.iter().any(|(id, state)| *id == object.id && *state == PinState::Missing);
-        let remedy = match object.action {
-            Action::Recreate if !plan.has_job() => {
-                recreated.push(object.id.clone());
-                Remedy::new(Goal::Replace, Means::RunPrintedSteps)
-            }
-            Action::Pin if checking && is_unpinned && object.verdict == Verdict::Immutable => {
+        let remedy = match (object.action, &means) {
+            (Action::Recreate, Some(means)) => Remedy::new(Goal::Replace, means.clone()),
+            (Action::Pin, _) if checking && is_unpinned && object.verdict == Verdict::Immutable => {
                 Remedy::new(Goal::KeepLiveValue, Means::Flag("--in-place"))
             }
-            Action::Pin | Action::None | Action::Abort | Action::Recreate => continue,
+            (Action::Pin | Action::None | Action::Abort | Action::Recreate, _) => continue,
         };
         object.action = Action::Abort;
         object.remedies.push(remedy);
     }
-    for claim in outcome.removed.iter_mut().filter(|removed| removed.moves) {
-        claim.action = Action::Abort;
-        if claim.cause == DeleteCause::Uninstall {
-            let why = "it is deleted with its release or its Application, before anything could be moved";
-            claim.remedies.push(Remedy::new(Goal::MOVE_DATA, Means::Impossible(why.to_owned())));
-            continue;
+    if let Some(means) = &means {
+        for claim in outcome.removed.iter_mut().filter(|removed| removed.moves) {
+            claim.action = Action::Abort;
+            claim.remedies.push(Remedy::new(Goal::MOVE_DATA, means.clone()));
         }
-        claim.remedies.push(Remedy::new(Goal::MOVE_DATA, Means::RunPrintedSteps));
-        recreated.push(claim.id.clone());
     }
     refuse_outdated_pins(outcome, pins, checking);
-    recreated
 }

@@ -1,25 +1,29 @@
 //! Joins what became of each applier into the one report of a repository.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::job::Replacer;
 use super::judging::{ApplierPlan, JudgedApplier, RepoApplier, Verdicts};
 use super::pins::PinStates;
 use super::{name_of, report};
 use crate::check;
+use crate::model::command::ShellCommand;
 use crate::model::gitops;
-use crate::model::object::ObjectId;
 use crate::model::outcome::{self, Action, Outcome};
 use crate::model::remedy::{Goal, Means, Remedy};
+use crate::report::plan::JobReport;
 use crate::run::Request;
 
 #[derive(Default)]
 pub(crate) struct Summary {
     pub(crate) outcome: Outcome,
     pub(crate) pins: PinStates,
-    /// The steps of a recreation; empty if none is called for.
-    pub(crate) commands: Vec<String>,
+    /// The command that writes the Jobs which are lacking.
+    pub(crate) job_command: Option<ShellCommand>,
+    pub(crate) jobs: Vec<Arc<JobReport>>,
     /// For the JSON report of a repository, what became of each applier.
     pub(crate) applied: Option<Vec<Value>>,
 }
@@ -43,29 +47,26 @@ pub(crate) struct RepoFindings<'a, Applier, Plan> {
 }
 
 impl Summary {
-    /// Also gives each applier that needs objects replaced, with those objects.
     pub(crate) fn of<A: RepoApplier, P: ApplierPlan>(
         findings: RepoFindings<A, P>,
         run: &Request,
         is_check: bool,
-    ) -> (Self, Vec<(A, Vec<ObjectId>)>) {
+    ) -> Self {
         let mut all = Self { pins: findings.faults, applied: Some(Vec::new()), ..Self::default() };
         all.outcome.strict = run.policy.strict;
         report::refuse_outdated_pins(&mut all.outcome, &all.pins, is_check);
-        let mut recreations = Vec::new();
         for JudgedApplier { applier, result } in findings.judged {
             match result {
-                Ok(verdicts) => recreations.push((*applier, all.add(applier, verdicts, is_check))),
+                Ok(verdicts) => all.add(applier, verdicts, is_check, run),
                 Err(why) => all.add_unfollowed(applier, why, true, run),
             }
         }
         for (applier, why) in findings.unfollowed {
             all.add_unfollowed(applier, &applier.shown(why), false, run);
         }
-        recreations.retain(|(_, objects)| !objects.is_empty());
         all.drop_repeats();
         all.outcome.notes.extend(check::idle_flags(&all.outcome, run));
-        (all, recreations)
+        all
     }
 
     fn add<P: ApplierPlan>(
@@ -73,9 +74,18 @@ impl Summary {
         applier: &impl RepoApplier,
         verdicts: &Verdicts<P>,
         is_check: bool,
-    ) -> Vec<ObjectId> {
+        run: &Request,
+    ) {
         let mut outcome = verdicts.outcome.clone();
-        let recreated = report::abort_what_stalls(&mut outcome, &verdicts.plan, is_check);
+        report::abort_what_stalls(&mut outcome, verdicts.plan.pins(), &verdicts.replacer, is_check);
+        match &verdicts.replacer {
+            Replacer::Job(job) => self.jobs.push(job.clone()),
+            Replacer::Unwritten if verdicts.needs_job() => {
+                report::refuse_without_job(&mut outcome, applier.id());
+                self.job_command = run.command().map(with_job_flags);
+            }
+            Replacer::Unwritten | Replacer::Impossible(_) | Replacer::AfterFirstCommit => {}
+        }
         let mut entry = entry(applier, None);
         entry["objects"] = verdicts.manifests.len().into();
         entry["status"] = outcome.exit_code().into();
@@ -99,7 +109,6 @@ impl Summary {
         let known = BTreeSet::from_iter(self.outcome.removed.iter().map(|object| object.id.clone()));
         self.outcome.removed.extend(removed.into_iter().filter(|object| !known.contains(&object.id)));
         self.pins.extend_from_slice(verdicts.plan.pins());
-        recreated
     }
 
     fn add_unfollowed(&mut self, applier: &impl RepoApplier, why: &str, is_touched: bool, run: &Request) {
@@ -132,6 +141,12 @@ impl Summary {
             }
         }
     }
+}
+
+/// The same command, to write Jobs.
+fn with_job_flags(command: ShellCommand) -> ShellCommand {
+    let command = report::in_place(command);
+    if command.has("--image") { command } else { command.with(["--image", "IMAGE"]) }
 }
 
 /// An item of the JSON report's `applied`.

@@ -15,6 +15,8 @@ use crate::live::Release;
 use crate::manifest::Manifest;
 use crate::model::helm::Revision;
 use crate::model::object::{ObjectId, name};
+use crate::model::outcome::Outcome;
+use crate::model::status::FAILED;
 use crate::plan::Plan;
 use crate::plan::failure::{self, Applied};
 use crate::plan::moving::DataMove;
@@ -124,6 +126,36 @@ impl Helm<'_> {
         }
         drop(api);
         recreation.tell_old_volumes();
+        Ok(ended)
+    }
+
+    /// Has a Job replace the objects, and then runs Helm. What the Job has replaced serves, whatever Helm does.
+    pub(super) fn carry_out_after_job(
+        &self,
+        recreation: &Recreation,
+        outcome: &Outcome,
+        image: &str,
+        run_helm: RunApplier,
+    ) -> Result<HelmEnded> {
+        let revisions = recreation.chart.revisions.as_ref().context("a recreation needs the release's name")?;
+        let job = match recreation.hand_to_job(outcome, image)? {
+            ControlFlow::Continue(job) => job,
+            ControlFlow::Break(status) => return Ok(HelmEnded { status, ..HelmEnded::default() }),
+        };
+        let status = run_helm(&[]).inspect_err(console::tell_error).unwrap_or(FAILED);
+        let (holders, moves_data) = (job.data_holders(), job.moves_data());
+        job.finish(status == 0).unwrap_or_else(|error| console::tell_error(&error));
+        let mut ended = HelmEnded { status, ..HelmEnded::default() };
+        let Some(to) = &revisions.deployed else { return Ok(ended) };
+        if status != 0 && self.is_atomic() {
+            ended.owes_rollback = Some(to.revision);
+            ended.new_holders = holders;
+        } else {
+            let command = recreation.session().request().way_back(to, &holders, moves_data);
+            console::say(&format!(
+                "`helm rollback` alone will not cross what the Job has done. To go back:\n  {command}"
+            ));
+        }
         Ok(ended)
     }
 

@@ -136,7 +136,7 @@ impl RecreatingUpgrade<'_> {
             return self.without_plan(helm, recreation.session(), flags);
         }
         let helm = helm.context("a recreation needs the release's name")?;
-        let ended = self.with_plan(&helm, &mut recreation, &plan)?;
+        let ended = self.with_plan(&helm, &mut recreation, &outcome, &plan, flags)?;
         drop(recreation);
         self.end(ended, &helm, flags)
     }
@@ -159,13 +159,20 @@ impl RecreatingUpgrade<'_> {
         self.end(HelmEnded { status, owes_rollback: Some(deployed.revision), ..HelmEnded::default() }, &helm, flags)
     }
 
-    fn with_plan(&self, helm: &Helm, recreation: &mut Recreation, plan: &Plan) -> Result<HelmEnded> {
+    fn with_plan(
+        &self,
+        helm: &Helm,
+        recreation: &mut Recreation,
+        outcome: &Outcome,
+        plan: &Plan,
+        flags: &HelmFlags,
+    ) -> Result<HelmEnded> {
         let judged = recreation.manifests();
         let mut to_compare = None;
         if plan.replaced().any(|id| recreation.chart.lookups.may_read(id)) {
             to_compare = Some(recreation.chart.second_render.take().map_or_else(|| self.render(), Ok)?);
         }
-        helm.carry_out(recreation, plan, &|runs| {
+        let run_helm = |runs: &[String]| {
             if let Some(second) = &to_compare
                 && let Some(id) = first_change(judged, second, &self.render()?)
             {
@@ -173,7 +180,11 @@ impl RecreatingUpgrade<'_> {
                 return Ok(ends_with(&format!("{why} That was not judged, so Helm is not run."), REFUSED));
             }
             self.quietly(self.without_rollback(helm.is_atomic()), runs)
-        })
+        };
+        match &flags.operator.job_image {
+            Some(image) => helm.carry_out_after_job(recreation, outcome, image, &run_helm),
+            None => helm.carry_out(recreation, plan, &run_helm),
+        }
     }
 
     /// Rolls back across what an earlier run has recreated, if that is left to do.
@@ -187,6 +198,7 @@ impl RecreatingUpgrade<'_> {
         let run = HelmCall { words, invocation, ..self.run.clone() };
         ends_with(&format!("Rolling back to revision {revision}."), 0);
         let mut flags = HelmFlags { given: flags.given.clone(), operator: flags.operator.clone() };
+        flags.operator.job_image = None;
         flags.given.keys.consent.extend(new_holders.iter().map(Consent::of));
         rollback::run(&run, &flags).map(|_| status)
     }

@@ -23,6 +23,7 @@ use crate::recreation::operator::ends_with;
 use crate::session;
 
 pub(super) fn run(run: &HelmCall, flags: &HelmFlags) -> Result<u8> {
+    ensure!(flags.operator.job_image.is_none(), "--in-cluster is for an upgrade; a rollback runs here");
     let line = CommandLine::read(&run.words, &|_| false);
     let release = run.invocation.release.as_deref().context("give `helm holdfast rollback RELEASE [REVISION]`")?;
     let given = line.operands.get(2).map(|(_, word)| word.parse::<u32>()).transpose().context("the revision")?;

@@ -111,7 +111,10 @@ fn successions(upgrade: &Upgrade, transition: &Transition, loss: &Loss, left: &[
         }
         _ => None,
     };
-    let pairs = left.iter().map(|old| Some(ClaimSuccession { from: old.clone(), to: successor(old)? }));
+    let predecessor = transition.is_renamed().then(|| transition.old_id.clone());
+    let pairs = left
+        .iter()
+        .map(|old| Some(ClaimSuccession { from: old.clone(), to: successor(old)?, predecessor: predecessor.clone() }));
     pairs.collect::<Option<_>>().unwrap_or_default()
 }
 

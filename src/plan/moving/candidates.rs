@@ -102,7 +102,7 @@ fn metadata_of(set: &Value) -> Value {
 
 /// A claim whose data follows its workload, across a rename or a change of kind.
 fn of_succession(facts: &Facts, next: &NextObjects, succession: &ClaimSuccession) -> Result<Option<MoveCandidate>> {
-    let ClaimSuccession { from, to } = succession;
+    let ClaimSuccession { from, to, .. } = succession;
     let (Some(source), Some(mut manifest)) = (facts.read("v1", from)?, next.claim_named(to)) else { return Ok(None) };
     if !claim::has_data_for(&source, &manifest) {
         return Ok(None);
@@ -133,7 +133,7 @@ fn ways_to_placeholders(facts: &Facts, next: &NextObjects) -> Result<Vec<ClaimSu
             // It may have been renamed more than once.
             let from = std::iter::successors(renamed(&to), renamed).take(claims.len()).last();
             if let Some(from) = from.filter(|from| next.claim_named(from).is_none()) {
-                found.push(ClaimSuccession { from, to });
+                found.push(ClaimSuccession { from, to, predecessor: None });
             }
         }
     }

@@ -36,6 +36,7 @@ pub(crate) use claim_move::{BEGUN, ClaimMove};
 pub(crate) use known::KnownWriters;
 pub(super) use propose::MoveProposal;
 pub(crate) use roll::{Replica, Roll, RolledSet, SetShape};
+pub(crate) use steps::max_downtime;
 
 /// Kubernetes removes this finalizer itself once no pod uses the claim.
 const IN_USE: &str = "kubernetes.io/pvc-protection";

@@ -13,7 +13,7 @@ use crate::run::Request;
 
 const DEFAULT_MAX_DOWNTIME: Duration = Duration::from_secs(300);
 
-pub(super) fn max_downtime(run: &Request) -> Result<Duration> {
+pub(crate) fn max_downtime(run: &Request) -> Result<Duration> {
     let given = run.policy.max_downtime.as_deref().map(humantime::parse_duration).transpose();
     Ok(given.context("the policy's maxDowntime")?.unwrap_or(DEFAULT_MAX_DOWNTIME))
 }

@@ -7,6 +7,7 @@ use super::rights;
 use crate::model::object::text;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+pub(super) const CONTAINER: &str = "holdfast";
 const KEY: &str = "intent.yaml";
 const NOBODY: u32 = 65_534;
 
@@ -52,7 +53,7 @@ fn template(name: &str, image: &str) -> Value {
                 "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY, "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [{
-                "name": "holdfast", "image": image, "args": ["job", format!("/intent/{KEY}"), "--backup-dir", "/backups"],
+                "name": CONTAINER, "image": image, "args": ["job", format!("/intent/{KEY}"), "--backup-dir", "/backups"],
                 "terminationMessagePolicy": "FallbackToLogsOnError",
                 "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
                 "securityContext": {

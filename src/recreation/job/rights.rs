@@ -6,10 +6,15 @@ use serde_json::{Value, json};
 
 use super::intent::{ChangeAction, IntendedChange, JobIntent};
 use crate::kinds::{Family, Kind};
+use crate::model::object::{ObjectId, text};
 use crate::schema;
 
+pub(super) const KEDA_GROUP: &str = "keda.sh";
+pub(super) const KEDA_API: &str = "keda.sh/v1alpha1";
+const RBAC: &str = "rbac.authorization.k8s.io";
+
 /// A group, its resources and the verbs, each with spaces between them.
-type Grant = (&'static str, &'static str, &'static str);
+type Grant<'a> = (&'a str, &'a str, &'a str);
 
 /// For Leases, the backup and Events, and to see what a delete would take along.
 const ANY_RUN: [Grant; 6] = [
@@ -40,88 +45,137 @@ const MOVE: [Grant; 11] = [
     ("batch", "jobs", "get create delete"),
     ("batch", "cronjobs", "get list patch"),
     ("autoscaling", "horizontalpodautoscalers", "get list patch"),
-    ("keda.sh", "scaledobjects", "get list patch"),
+    (KEDA_GROUP, "scaledobjects", "get list patch"),
     ("policy", "poddisruptionbudgets", "list"),
 ];
 
 /// The verbs for each group and resource.
 #[derive(Default)]
-struct Rights(BTreeMap<(&'static str, &'static str), BTreeSet<&'static str>>);
+struct Rights {
+    verbs: BTreeMap<(String, String), BTreeSet<String>>,
+    /// The rules for single objects.
+    named: Vec<Value>,
+}
 
 impl Rights {
     fn add(&mut self, grants: &[Grant]) {
         for (group, resources, verbs) in grants {
             for resource in resources.split(' ') {
-                self.0.entry((group, resource)).or_default().extend(verbs.split(' '));
+                let known = self.verbs.entry(((*group).to_owned(), resource.to_owned())).or_default();
+                known.extend(verbs.split(' ').map(str::to_owned));
             }
         }
+    }
+
+    fn add_named(&mut self, (group, resource, verbs): Grant, name: &str) {
+        let verbs = Vec::from_iter(verbs.split(' '));
+        self.named
+            .push(json!({"apiGroups": [group], "resources": [resource], "resourceNames": [name], "verbs": verbs}));
     }
 
     fn rules(&self) -> Vec<Value> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for ((group, resource), verbs) in &self.0 {
+        for ((group, resource), verbs) in &self.verbs {
             alike.entry((group, verbs)).or_default().push(resource);
         }
         let rule = |((group, verbs), resources)| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
-        alike.into_iter().map(rule).collect()
+        alike.into_iter().map(rule).chain(self.named.iter().cloned()).collect()
     }
+}
+
+/// The rights in each namespace, and under None those in the whole cluster.
+type Scopes<'a> = BTreeMap<Option<&'a str>, Rights>;
+
+pub(super) fn scaled_objects(namespace: &str) -> ObjectId {
+    ObjectId::new(KEDA_GROUP, "ScaledObject", Some(namespace), "")
 }
 
 /// The rules for each namespace, and under None those for the whole cluster.
 pub(super) fn of(intent: &JobIntent) -> BTreeMap<Option<&str>, Vec<Value>> {
-    let mut all = BTreeMap::<_, Rights>::new();
+    let mut all = Scopes::new();
     all.entry(Some(intent.workplace())).or_default().add(&ANY_RUN);
     for change in &intent.changes {
-        let namespace = change.object.namespace.as_deref();
-        all.entry(namespace).or_default().add(&own_kind(change));
-        // The Lease of an object with no namespace is in `default`.
-        let own = all.entry(namespace.or(Some("default"))).or_default();
-        own.add(&ANY_RUN);
-        let family = Kind::for_id(&change.object.id()).family;
-        if matches!(family, Family::StatefulSet | Family::Controller) {
-            own.add(&HAND_OVER);
-        }
-        if matches!(family, Family::Claim | Family::StatefulSet) {
-            own.add(&CLAIMS);
-            if intent.policy["moveData"] == true {
-                own.add(&MOVE);
-            }
-            let across = all.entry(None).or_default();
-            across.add(&VOLUMES);
-            if intent.policy["oldVolume"] == "delete" {
-                across.add(&[("", "persistentvolumes", "delete")]);
-            }
+        add_own_kind(change, &mut all);
+        if change.action != ChangeAction::Suspend {
+            add_steps(change, intent, &mut all);
         }
     }
-    let mut rules = BTreeMap::from_iter(all.into_iter().map(|(namespace, rights)| (namespace, rights.rules())));
-    rules.entry(Some(&intent.namespace)).or_default().extend(for_hold(intent));
-    rules
+    add_hold(intent, all.entry(Some(&intent.namespace)).or_default());
+    if intent.applier.is_none() {
+        for (namespace, rights) in all.iter_mut().filter(|(namespace, _)| **namespace != Some(&intent.namespace)) {
+            rights
+                .add_named((RBAC, if namespace.is_some() { "roles" } else { "clusterroles" }, "delete"), &intent.name);
+        }
+    }
+    all.into_iter().map(|(namespace, rights)| (namespace, rights.rules())).collect()
 }
 
-fn own_kind(change: &IntendedChange) -> Vec<Grant> {
+fn add_own_kind<'a>(change: &'a IntendedChange, all: &mut Scopes<'a>) {
     let id = change.object.id();
-    let verbs = match change.action {
-        ChangeAction::Replace | ChangeAction::Unlock => "get list create patch delete",
-        ChangeAction::Follow => "get list patch",
-        ChangeAction::Delete => "get delete",
+    let plural = match (&change.resource, schema::resource(&id.group, &id.kind)) {
+        (Some(plural), _) => plural.clone(),
+        (None, Some(resource)) => resource.plural.to_owned(),
+        (None, None) => schema::usual_plural(&id.kind),
     };
-    let resource = schema::resource(&id.group, &id.kind);
-    let group = |api_version: &'static str| api_version.split_once('/').map_or("", |(group, _)| group);
-    Vec::from_iter(resource.map(|resource| (group(resource.api_version), resource.plural, verbs)))
+    let own = all.entry(change.object.namespace.as_deref()).or_default();
+    match change.action {
+        ChangeAction::Replace | ChangeAction::Unlock | ChangeAction::Move => {
+            own.add(&[(&id.group, &plural, "get list create patch delete")]);
+        }
+        ChangeAction::Follow => own.add(&[(&id.group, &plural, "get list patch")]),
+        ChangeAction::Delete => own.add(&[(&id.group, &plural, "get delete")]),
+        ChangeAction::Retire | ChangeAction::Expect => own.add(&[(&id.group, &plural, "get")]),
+        ChangeAction::Suspend => own.add_named((&id.group, &plural, "get patch"), &id.name),
+    }
+    // The old role too, for the way back.
+    for field in change.fields.iter().filter(|field| field.path == ["roleRef"]) {
+        for role in [&field.from, &field.to] {
+            own.add_named((RBAC, &schema::usual_plural(text(role, "/kind")), "bind"), text(role, "/name"));
+        }
+    }
+    if change.resource.is_some() {
+        let definitions = ("apiextensions.k8s.io", "customresourcedefinitions", "get");
+        all.entry(None).or_default().add_named(definitions, &format!("{plural}.{}", id.group));
+    }
 }
 
-/// To see that the applier is held, to lift the hold, and to end its own Job.
-fn for_hold(intent: &JobIntent) -> Vec<Value> {
-    let applier = intent.applier.id();
-    let named = |group: &str, resource: &str, name: &str, verbs: &[&str]| json!({"apiGroups": [group], "resources": [resource], "resourceNames": [name], "verbs": verbs});
-    let mut rules = vec![
-        named("batch", "jobs", &intent.name, &["get", "patch"]),
-        named("", "configmaps", &intent.name, &["get"]),
-        named("", "serviceaccounts", &intent.name, &["get"]),
-        json!({"apiGroups": [""], "resources": ["configmaps", "events"], "verbs": ["create"]}),
-    ];
-    if intent.has_hold() {
-        rules.push(named(&applier.group, &schema::usual_plural(&applier.kind), &applier.name, &["get"]));
+fn add_steps<'a>(change: &'a IntendedChange, intent: &JobIntent, all: &mut Scopes<'a>) {
+    // The Lease of an object with no namespace is in `default`.
+    let own = all.entry(change.object.namespace.as_deref().or(Some("default"))).or_default();
+    own.add(&ANY_RUN);
+    let family = Kind::for_id(&change.object.id()).family;
+    if matches!(family, Family::StatefulSet | Family::Controller) && !change.action.is_of_rename() {
+        own.add(&HAND_OVER);
     }
-    rules
+    if matches!(family, Family::Claim | Family::StatefulSet) {
+        own.add(&CLAIMS);
+        if intent.policy["moveData"] == true {
+            own.add(&MOVE);
+        }
+        let across = all.entry(None).or_default();
+        across.add(&VOLUMES);
+        if intent.policy["oldVolume"] == "delete" {
+            across.add(&[("", "persistentvolumes", "delete")]);
+        }
+    }
+    if family == Family::Volume {
+        all.entry(None).or_default().add(&[("", "persistentvolumeclaims", "get")]);
+    }
+}
+
+/// To see that the applier is held, to lift the hold, and to report in its own Job.
+fn add_hold(intent: &JobIntent, home: &mut Rights) {
+    home.add(&[("", "configmaps events", "create")]);
+    let own = [
+        ("batch", "jobs", "get patch"),
+        ("batch", "jobs/status", "patch"),
+        ("", "configmaps", "get"),
+        ("", "serviceaccounts", "get"),
+    ];
+    for grant in own {
+        home.add_named(grant, &intent.name);
+    }
+    if let Some(applier) = intent.held().map(|applier| applier.id()) {
+        home.add_named((&applier.group, &schema::usual_plural(&applier.kind), "get"), &applier.name);
+    }
 }

@@ -1,129 +1,56 @@
 //! `holdfast job`: what the Job's pod runs. Each of its pods goes on where the last one has stopped.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::intent::{ChangeAction, IntendedChange, JobIntent};
-use super::successors::{End, manifest_at};
-use crate::backup::{self, Homes};
+use super::intent::JobIntent;
+use super::progress::{self, GAVE_UP};
+use super::{hold, in_cluster, watch, work};
+use crate::backup::Homes;
 use crate::cluster::api::{Api, exactly};
 use crate::execute::{events, interrupt};
 use crate::kinds::deletion::Propagation;
 use crate::kinds::secret;
 use crate::live::server::Verb;
 use crate::manifest::{Manifest, Stream};
-use crate::model::gitops;
-use crate::model::lookup::{Lookup, Query, Reader, ServerError};
-use crate::model::object::{ObjectId, items, text, uid};
-use crate::model::outcome::{Action, Outcome, Verdict};
+use crate::model::lookup::{Reader, ServerError};
+use crate::model::object::ObjectId;
 use crate::model::status::{FAILED, REFUSED};
 use crate::plan::write_of;
-use crate::policy::{OnChange, Policy};
 use crate::recreation::Recreation;
-use crate::recreation::operator::{Agreement, Operator};
+use crate::recreation::operator::Operator;
 use crate::render::kustomize;
-use crate::run::{GivenFlags, Request};
+use crate::run::GivenFlags;
 use crate::session::Session;
-use crate::{console, input};
+use crate::{console, input, report};
 
-/// The bound of one wait, such as for a database to be ready again.
-const PATIENCE: Duration = Duration::from_secs(600);
-/// The applier can get its hold long after the Job has started, since it waits for what it depends on.
-const HOLD_PATIENCE: Duration = Duration::from_secs(3600);
 const MANIFESTS: &str = "manifests";
 
 pub(crate) fn run(given: &GivenFlags, file: &Path, backup_dir: &Path) -> Result<u8> {
-    let intent = JobIntent::read(&input::file(file)?).with_context(|| file.display().to_string())?;
-    let session = open(&intent, given)?;
-    let operator = Operator {
-        agreement: Agreement::Intent,
-        wait: PATIENCE,
-        backup_dir: Some(backup_dir.to_owned()),
-        output: None,
-    };
-    let job = RunningJob {
-        intent: &intent,
-        api: operator.api(&session, Vec::new())?,
-        session: &session,
-        operator: &operator,
-    };
-    if job.api.read("v1", &intent.release_id())?.is_some() {
-        console::say("This Job has run before, so it changes nothing.");
-        return Ok(0);
+    let intent = &JobIntent::read(&input::file(file)?).with_context(|| file.display().to_string())?;
+    let (session, operator) = (&work::open(intent, given)?, &Operator::of_job(Some(backup_dir)));
+    let cluster = session.required_cluster()?;
+    let job = RunningJob { intent, api: operator.api(session, Vec::new())?, session, operator };
+    // The pod that gave up has left this to the next one, and so keeps its log.
+    if let Some(why) = job.own_job()?.as_ref().and_then(progress::why_it_gave_up) {
+        progress::fail(cluster, &intent.job_id(), why)?;
+        return Ok(REFUSED);
     }
-    let error = match job.carry_out() {
-        Ok(result) => return job.lift_hold(result).map(|()| 0),
+    let error = match progress::report_during(cluster, &intent.job_id(), || job.work()) {
+        Ok(result) => return job.end("Done", &result).map(|()| 0),
         Err(error) => error,
     };
     console::tell_error(&error);
     // The next pod goes on with a run that has not ended, and tries again after a signal or a fault of the server.
-    if interrupt::is_raised() || error.is::<ServerError>() || job.is_unfinished()? {
+    if interrupt::is_raised() || error.is::<ServerError>() || !job.stored_manifests()?.is_empty() {
         return Ok(FAILED);
     }
     job.give_up(&format!("{error:#}"))?;
     Ok(REFUSED)
-}
-
-fn open(intent: &JobIntent, given: &GivenFlags) -> Result<Session> {
-    let policy = Policy { namespace: Some(intent.workplace().to_owned()), no_prune: true, ..intent.read_policy()? };
-    Session::open(Request::new(GivenFlags { force_conflicts: true, command: None, ..given.clone() }, policy))
-}
-
-/// Shows the plan that the Job would have now, and tells whether it would be carried out.
-pub(crate) fn rehearse(intent: &JobIntent, beside: &Session) -> Result<bool> {
-    let cluster = &beside.request().target.cluster;
-    let keys = Policy { kubeconfig: cluster.kubeconfig.clone(), context: cluster.context.clone(), ..Policy::default() };
-    let session = open(intent, &GivenFlags { keys, ..GivenFlags::default() })?;
-    let operator = Operator { agreement: Agreement::Intent, wait: PATIENCE, backup_dir: None, output: None };
-    let manifests = successors(intent, &session)?;
-    if manifests.is_empty() {
-        return Ok(true);
-    }
-    let mut recreation = Recreation::open(session, &operator, &manifests, true)?;
-    let outcome = recreation.judge()?;
-    if outcome.exit_code() != 0 {
-        recreation.tell(&outcome);
-    }
-    Ok(recreation.plan("holdfast job", &outcome)?.is_continue())
-}
-
-/// The manifests of the objects that are still to be replaced, with those that follow them. None if there is no such
-/// object. It is an error if one is neither as the intent expects nor as it wants.
-fn successors(intent: &JobIntent, session: &Session) -> Result<Vec<Manifest>> {
-    let mut session = session.fork();
-    let mut changes = Vec::from_iter(intent.changes.iter().filter(|change| change.action != ChangeAction::Delete));
-    let query = |change: &&IntendedChange| Query::Object {
-        api_version: change.object.api_version.clone(),
-        id: change.object.id(),
-    };
-    session.look_up(&Vec::from_iter(changes.iter().map(query)))?;
-    changes.retain(|change| session.live.get(&change.object.id()) != Lookup::Absent);
-    let at = |end: End| {
-        let manifest = |change: &&IntendedChange| {
-            let unknown = || format!("nothing tells what was last applied to {}", change.object.id());
-            manifest_at(end, change, &session.live).with_context(unknown)
-        };
-        changes.iter().map(manifest).collect::<Result<Vec<_>>>()
-    };
-    let conflicts = |manifests: &[Manifest]| {
-        let mut request = session.request().with_on_change(OnChange::Abort);
-        request.policy.move_data = false;
-        let outcome = session.fork().check_for(&request, manifests)?;
-        let refused = outcome.objects.into_iter().filter(|object| object.verdict == Verdict::Immutable);
-        anyhow::Ok(BTreeSet::from_iter(refused.map(|object| object.id)))
-    };
-    let wanted = at(End::To)?;
-    let left = conflicts(&wanted)?;
-    if let Some(id) = conflicts(&at(End::From)?)?.intersection(&left).next() {
-        bail!("the fixed fields of {id} are neither those that the intent starts from nor those that it wants");
-    }
-    Ok(if left.is_empty() { Vec::new() } else { wanted })
 }
 
 struct RunningJob<'a> {
@@ -135,17 +62,37 @@ struct RunningJob<'a> {
 
 impl RunningJob<'_> {
     /// Gives the result in words.
+    fn work(&self) -> Result<String> {
+        let mut result = "This Job has run before, so it changes nothing.".to_owned();
+        if hold::is_lifted(&self.api, self.intent)? {
+            console::say(&result);
+        } else {
+            result = self.carry_out()?.to_owned();
+            self.clear_up()?;
+            hold::lift(&self.api, self.intent)?;
+            if let Some(applier) = &self.intent.applier {
+                result += &format!(" {} goes on.", applier.id());
+            }
+            self.announce("Normal", "HoldLifted", &result);
+        }
+        if self.intent.applier.is_none() {
+            watch::await_successors(self.intent, self.session, self.operator)?;
+        }
+        Ok(result)
+    }
+
     fn carry_out(&self) -> Result<&'static str> {
         let mut manifests = self.stored_manifests()?;
         if manifests.is_empty() {
-            manifests = successors(self.intent, self.session)?;
-            if manifests.is_empty() && self.jobs_to_delete()?.is_empty() {
+            manifests = work::manifests(self.intent, self.session)?;
+            if manifests.is_empty() && work::to_delete(self.intent, &self.api)?.is_empty() {
                 return Ok("Nothing is left to replace.");
             }
-            if self.intent.has_hold() {
-                self.await_hold()?;
+            if let Some(applier) = self.intent.held() {
+                hold::await_halt(self.operator.api(self.session, Vec::new())?, applier, &self.intent.name)?;
+                hold::suspend_releases(&self.api, self.intent)?;
                 // The applier may have written until now.
-                manifests = successors(self.intent, self.session)?;
+                manifests = work::manifests(self.intent, self.session)?;
             }
             self.store_manifests(&manifests)?;
             self.announce("Normal", "Replacing", &format!("The Job begins to {}.", self.intent.describe().join("; ")));
@@ -153,52 +100,40 @@ impl RunningJob<'_> {
         if !manifests.is_empty() {
             self.recreate(&manifests)?;
         }
-        for job in self.jobs_to_delete()? {
-            self.delete(&job, Propagation::Foreground)?;
-            let pending = || Ok(self.api.reread(&job)?.map(|_| "it is still there".to_owned()));
-            self.api.wait(&format!("{} to go", ObjectId::of(&job)), pending)?;
+        for object in work::to_delete(self.intent, &self.api)? {
+            remove(&self.api, &object)?;
         }
         Ok("The objects are ready for the change.")
     }
 
     fn recreate(&self, manifests: &[Manifest]) -> Result<()> {
         let mut recreation = Recreation::open(self.session.fork(), self.operator, manifests, false)?;
-        let result = replace(&mut recreation);
+        let result = self.replace(&mut recreation);
         for run in recreation.runs.open.iter().filter(|run| run.journal.has_ended()) {
-            match backup::keep_in_cluster(&self.api, self.intent.workplace(), run) {
-                Ok(()) => {
-                    console::say(&format!("Its backup is {}, in namespace {}.", run.name(), self.intent.workplace()))
-                }
-                Err(error) => self.api.warn(&error),
+            if let Some(home) = &run.journal.home {
+                console::say(&format!("Its backup is {}, in namespace {home}.", run.name()));
             }
         }
         recreation.tell_old_volumes();
         result
     }
 
-    fn jobs_to_delete(&self) -> Result<Vec<Value>> {
-        let mut found = Vec::new();
-        for change in self.intent.changes.iter().filter(|change| change.action == ChangeAction::Delete) {
-            ensure!(change.object.id().is("batch", "Job"), "an intent deletes only Jobs");
-            found.extend(self.api.read(&change.object.api_version, &change.object.id())?);
+    fn replace(&self, recreation: &mut Recreation) -> Result<()> {
+        ensure!(recreation.recover()?.is_continue(), "the interrupted run cannot be brought to a state that serves");
+        let outcome = work::judge(self.intent, recreation)?;
+        if let Some(why) = work::objection(&outcome) {
+            recreation.tell(&outcome);
+            bail!("there can be no plan, because of {why}");
         }
-        Ok(found)
-    }
-
-    /// An applier that is not held would give a missing claim an empty volume.
-    fn await_hold(&self) -> Result<()> {
-        let applier = &self.intent.applier;
-        let mut api = self.operator.api(self.session, Vec::new())?;
-        api.patience = HOLD_PATIENCE;
-        api.wait(&format!("{} to be held", applier.id()), || {
-            match self.api.get(&applier.api_version, &applier.id())? {
-                Lookup::Present(object) if !is_held(&object, &self.intent.name) => {
-                    Ok(Some("it has not halted at its hold".to_owned()))
-                }
-                Lookup::Present(_) | Lookup::Absent => Ok(None),
-                Lookup::Unknown(why) => bail!("cannot tell whether {} is held: {why}", applier.id()),
-            }
-        })
+        let plan = recreation.draft(&outcome)?;
+        console::tell(&report::plan::text(&plan, &recreation.session.style.place));
+        if let Some(why) = report::plan::first_obstacle(&plan) {
+            bail!("the Job {why}");
+        }
+        if !plan.is_empty() && recreation.carry_out(&plan, None)? == ControlFlow::Break(FAILED) {
+            bail!("a replacement has failed, and was taken back");
+        }
+        Ok(())
     }
 
     /// In the middle of a run, the live objects no longer tell what their successors are.
@@ -219,102 +154,67 @@ impl RunningJob<'_> {
         Ok(if is_open { manifests } else { Vec::new() })
     }
 
-    fn is_unfinished(&self) -> Result<bool> {
-        Ok(!self.stored_manifests()?.is_empty())
-    }
-
     fn store_manifests(&self, manifests: &[Manifest]) -> Result<()> {
         let text = kustomize::stream(manifests.iter().map(|manifest| &manifest.value));
         let metadata = json!({"name": self.intent.name, "namespace": self.intent.workplace()});
-        let state = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {MANIFESTS: BASE64_STANDARD.encode(text)}});
+        let data = json!({MANIFESTS: BASE64_STANDARD.encode(text)});
+        let state = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
         self.api.send("write", &write_of(&state, Verb::Apply { force: true }, state.clone())).map(drop)
     }
 
-    fn forget_manifests(&self) -> Result<()> {
-        self.api.read("v1", &self.state_id())?.map_or(Ok(()), |state| self.delete(&state, Propagation::Background))
-    }
-
-    fn delete(&self, object: &Value, propagation: Propagation) -> Result<()> {
-        let mut options = exactly(object, propagation);
-        // A Job's status changes as long as it runs.
-        options.preconditions.iter_mut().for_each(|preconditions| preconditions.resource_version = None);
-        self.api.delete(object, &options)
+    /// Takes back what it has set up for its own work.
+    fn clear_up(&self) -> Result<()> {
+        hold::resume_releases(&self.api, self.intent)?;
+        let Some(state) = self.api.read("v1", &self.state_id())? else { return Ok(()) };
+        self.api.delete(&state, &exactly(&state, Propagation::Background))
     }
 
     fn own_job(&self) -> Result<Option<Value>> {
-        self.api.read("batch/v1", &ObjectId::new("batch", "Job", Some(&self.intent.namespace), &self.intent.name))
+        self.api.read("batch/v1", &self.intent.job_id())
     }
 
-    /// The ConfigMap goes with the Job's account, and so stays if only the Job is deleted and run again.
-    fn lift_hold(&self, result: &str) -> Result<()> {
-        self.forget_manifests()?;
-        let id = self.intent.release_id();
-        let mut metadata =
-            json!({"name": id.name, "namespace": id.namespace, "labels": {"reconcile.fluxcd.io/watch": "Enabled"}});
-        if let Some(account) = self.api.read("v1", &ObjectId { kind: "ServiceAccount".to_owned(), ..id })? {
-            metadata["ownerReferences"] =
-                json!([{"apiVersion": "v1", "kind": "ServiceAccount", "name": self.intent.name, "uid": uid(&account)}]);
+    fn end(&self, reason: &str, message: &str) -> Result<()> {
+        // The roles of a Job that an earlier release has written do not let it write its status.
+        progress::report_end(self.session.required_cluster()?, &self.intent.job_id(), reason, message)
+            .unwrap_or_else(|error| self.api.warn(&error));
+        if self.intent.applier.is_none() {
+            in_cluster::drop_far_rights(&self.api, self.intent)?;
         }
-        // A Kustomization would take any key for a variable.
-        let data =
-            if gitops::is_helm_release(&self.intent.applier.id()) { json!({"values.yaml": ""}) } else { json!({}) };
-        let release = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-        self.api.send("create", &write_of(&release, Verb::Create, release.clone()))?;
-        self.announce("Normal", "HoldLifted", &format!("{result} {} goes on.", self.intent.applier.id()));
         Ok(())
     }
 
-    /// Fails the Job at once, since another pod would only stop the application again.
+    /// Another try would only stop the application again. One more pod comes, to put the reason into the Job's failure.
     fn give_up(&self, why: &str) -> Result<()> {
-        self.forget_manifests()?;
-        let held = self.intent.applier.id();
-        self.announce(
-            "Warning",
-            "GaveUp",
-            &format!("{}. {held} stays held. To try again, delete the Job.", why.trim_end_matches('.')),
-        );
-        if let Some(job) = self.own_job()? {
-            self.api.patch(&job, json!({"spec": {"backoffLimit": 0}}))?;
+        self.clear_up()?;
+        let mut message = format!("{}.", why.trim_end_matches('.'));
+        if let Some(applier) = &self.intent.applier {
+            message += &format!(" {} stays held. To try again, delete the Job.", applier.id());
         }
-        Ok(())
+        self.announce("Warning", GAVE_UP, &message);
+        self.end(GAVE_UP, &message)?;
+        let Some(job) = self.own_job()? else { return Ok(()) };
+        let failed = job["status"]["failed"].as_u64().unwrap_or(0);
+        let limit = if progress::why_it_gave_up(&job).is_some() { failed + 1 } else { 0 };
+        self.api.patch(&job, json!({"spec": {"backoffLimit": limit}})).map(drop)
     }
 
     /// Says it in the log, and in an Event on the Job and on the applier.
     fn announce(&self, severity: &str, reason: &str, message: &str) {
-        console::say(message);
-        let applier =
-            self.api.get(&self.intent.applier.api_version, &self.intent.applier.id()).ok().and_then(Lookup::present);
+        self.api.say(message);
+        let applier = self.intent.applier.as_ref();
+        let applier = applier.and_then(|applier| self.api.get(&applier.api_version, &applier.id()).ok()?.present());
         for object in self.own_job().ok().flatten().iter().chain(&applier) {
             events::record(&self.api, object, severity, reason, message);
         }
     }
 }
 
-fn replace(recreation: &mut Recreation) -> Result<()> {
-    ensure!(recreation.recover()?.is_continue(), "the interrupted run cannot be brought to a state that serves");
-    let outcome = recreation.judge()?;
-    recreation.tell(&outcome);
-    let ControlFlow::Continue(plan) = recreation.plan("holdfast job", &outcome)? else {
-        bail!("the plan is refused{}; the Job's log says why", first_refused(&outcome));
-    };
-    if !plan.is_empty() {
-        ensure!(recreation.carry_out(&plan, None)?.is_continue(), "a replacement has failed, and was taken back");
-    }
-    Ok(())
-}
-
-fn first_refused(outcome: &Outcome) -> String {
-    outcome.with_action(Action::Abort).next().map(|object| format!(" at {}", object.id)).unwrap_or_default()
-}
-
-/// Whether a HelmRelease or a Kustomization has the hold, and its controller has come to a halt at it.
-fn is_held(applier: &Value, name: &str) -> bool {
-    let conditions = items(applier, "/status/conditions");
-    let has_halted = conditions.iter().any(|condition| {
-        let is_current = condition["observedGeneration"] == applier["metadata"]["generation"];
-        condition["type"] == "Ready" && is_current && text(condition, "/message").contains(name)
-    });
-    // With no condition, no controller has ever worked on it.
-    applier["spec"].to_string().contains(name)
-        && (has_halted || conditions.is_empty() || applier["spec"]["suspend"] == true)
+/// Deletes a Job or a pod with all that it owns, and waits until that has gone.
+pub(super) fn remove(api: &Api, object: &Value) -> Result<()> {
+    let mut options = exactly(object, Propagation::Foreground);
+    // Its status changes as long as it runs.
+    options.preconditions.iter_mut().for_each(|preconditions| preconditions.resource_version = None);
+    api.delete(object, &options)?;
+    let pending = || Ok(api.reread(object)?.map(|_| "it is still there".to_owned()));
+    api.wait(&format!("{} to go", ObjectId::of(object)), pending)
 }

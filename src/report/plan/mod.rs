@@ -26,6 +26,47 @@ pub(crate) struct PlanReport<'a> {
     pub(crate) run: &'a RunReport<'a>,
 }
 
+/// What a Job in the repository will do.
+pub(crate) struct JobReport {
+    pub(crate) name: String,
+    pub(crate) applier: ObjectId,
+    /// Its intent, a line for each object.
+    pub(crate) changes: Vec<String>,
+    /// None without a cluster, or without the rights to try its steps.
+    pub(crate) plan: Option<Plan>,
+}
+
+impl JobReport {
+    fn heading(&self) -> String {
+        format!("The Job {} holds {} back", self.name, self.applier)
+    }
+
+    pub(super) fn text(&self, place: &str) -> String {
+        let changes = String::from_iter(self.changes.iter().map(|change| format!("  {}\n", printable(change))));
+        let plan = self.plan.as_ref().map(|plan| text(plan, place)).unwrap_or_default();
+        format!("{}, to:\n{changes}{plan}", printable(&self.heading()))
+    }
+
+    pub(super) fn markdown(&self) -> Vec<String> {
+        let mut lines = vec![format!("\n#### {}\n\nIt will:\n", prose(&self.heading()))];
+        lines.extend(self.changes.iter().map(|change| format!("- {}", prose(change))));
+        lines.push(String::new());
+        lines.extend(self.plan.iter().flat_map(markdown_lines));
+        lines
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let plan = self.plan.as_ref().map(|plan| json_of(plan, None));
+        json!({"name": self.name, "applier": object(Some(&self.applier)), "changes": self.changes, "plan": plan})
+    }
+}
+
+/// What a plan cannot do and why, for the first thing that it cannot.
+pub(crate) fn first_obstacle(plan: &Plan) -> Option<String> {
+    let section = plan.sections.iter().find(|section| !section.obstacles.is_empty())?;
+    Some(format!("{}: {}", heading(section), sentences(section).join(" ")))
+}
+
 /// What the plan means for each object. `place` names the cluster.
 pub(crate) fn text(plan: &Plan, place: &str) -> String {
     let mut lines = vec![format!("The plan for {place}:")];
@@ -102,6 +143,10 @@ fn sentences(section: &Section) -> Vec<String> {
 
 /// The value of the JSON report's key `plan`.
 pub(crate) fn json(PlanReport { plan, digest, .. }: &PlanReport) -> Value {
+    json_of(plan, *digest)
+}
+
+fn json_of(plan: &Plan, digest: Option<&str>) -> Value {
     let mut changes = Vec::new();
     for section in &plan.sections {
         changes.push(json!({
@@ -152,6 +197,10 @@ pub(super) fn markdown(PlanReport { plan, digest, run }: &PlanReport) -> String 
     if plan.is_empty() {
         return page + "There is nothing to replace.\n";
     }
+    markdown::with_lines(page, &markdown_lines(plan))
+}
+
+fn markdown_lines(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
     let downtime = plan.downtime();
     if !plan.is_refused() {
@@ -173,12 +222,5 @@ pub(super) fn markdown(PlanReport { plan, digest, run }: &PlanReport) -> String 
             plan.steps.iter().zip(1..).map(|(step, number)| format!("{number}. {}", prose(&steps::words(step)))),
         );
     }
-    for (at, line) in lines.iter().enumerate() {
-        if page.len() + line.len() > MAX_BYTES {
-            return page
-                + &format!("\n{} more lines do not fit here; `--output json` has them all.\n", lines.len() - at);
-        }
-        page += &format!("{line}\n");
-    }
-    page
+    lines
 }

@@ -34,6 +34,7 @@ pub(super) fn without_label(note: &Note) -> String {
         }
         Note::GrowthIsLeft { claim } => format!("Claim {claim} grows."),
         Note::MakesWayFor(id) => format!("It goes first, to make way for {id}."),
+        Note::WaitsForApplier => "It is deleted, and the applier creates it again.".to_owned(),
         Note::CreatedByApplier { hooks } if hooks.is_empty() => "Helm creates its successor.".to_owned(),
         Note::CreatedByApplier { hooks } => {
             format!("Helm creates its successor, so it is missing while these hooks run: {}.", listing(hooks))

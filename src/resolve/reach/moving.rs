@@ -1,9 +1,13 @@
 //! `--move-data` as the way out, where claims give way to others that the manifests bring.
 
+use serde_json::Value;
+
 use crate::judge::reach::Break;
 use crate::judge::{Rendered, Upgrade};
-use crate::kinds::{claim, placeholder, pod};
+use crate::kinds::{claim, placeholder, pod, stateful_set};
+use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
+use crate::model::object::{ObjectId, set_namespace};
 use crate::model::outcome::{ClaimSuccession, Removed};
 use crate::model::remedy::{Means, Remedy};
 use crate::model::words::first_few;
@@ -15,7 +19,7 @@ pub(super) fn needed_name(
     found: &Break,
     reader: &dyn Reader,
 ) -> Result<Option<(String, String)>, ServerError> {
-    let (Some(predecessor), Some(ClaimSuccession { from, to })) = (&found.predecessor, found.successions.first())
+    let (Some(predecessor), Some(ClaimSuccession { from, to, .. })) = (&found.predecessor, found.successions.first())
     else {
         return Ok(None);
     };
@@ -23,8 +27,8 @@ pub(super) fn needed_name(
         return Ok(None);
     }
     let of_claims = (from.name.clone(), to.name.clone());
-    // The printed steps are given the new manifests alone, which do not tell of the old workload.
-    if upgrade.run.purpose.prints_recreation {
+    // `holdfast recreate` is given the new manifests alone, which do not tell of the old workload.
+    if upgrade.run.purpose.feeds_recreation {
         return Ok(Some(of_claims));
     }
     if !found.is_in_doubt
@@ -46,14 +50,15 @@ pub(super) fn remedy(
 ) -> Result<Option<Remedy>, ServerError> {
     let next = moves::NextObjects::of(upgrade);
     let mut pairs = Vec::new();
-    for ClaimSuccession { from, to } in &found.successions {
-        let (Some(old), Some(new)) = (reader.get("v1", from)?.present(), next.claim_named(to)) else { return Ok(None) };
+    for ClaimSuccession { from, to, .. } in &found.successions {
+        let old = reader.get("v1", from)?.present().or_else(|| assumed_claim(upgrade, found, from));
+        let (Some(old), Some(new)) = (old, next.claim_named(to)) else { return Ok(None) };
         // A move leaves the old name without its data.
         let needs_old = |other: &Rendered| other.id == *from || pod::names(other.manifest, claim::KIND, &from.name);
         let is_needed = upgrade.objects.iter().any(|other| other.id.namespace == from.namespace && needs_old(other));
-        // The printed steps move only a claim that the manifests drop, to one that they have.
+        // From the new manifests alone, only a claim that they drop moves, to one that they have.
         let is_plain = removed.iter().any(|removed| removed.id == *from) && upgrade.rendered(to).is_some();
-        if is_needed || !claim::has_data_for(&old, &new) || (upgrade.run.purpose.prints_recreation && !is_plain) {
+        if is_needed || !claim::has_data_for(&old, &new) || (upgrade.run.purpose.feeds_recreation && !is_plain) {
             return Ok(None);
         }
         pairs.push((old, new));
@@ -63,4 +68,12 @@ pub(super) fn remedy(
     let Some(mut remedy) = moves::remedy_for(upgrade, &pairs, Some(to), means, reader)? else { return Ok(None) };
     ways_out::name_the_command(&mut remedy, upgrade.run);
     Ok(Some(remedy))
+}
+
+/// Two renders do not show the claims that a StatefulSet has made.
+fn assumed_claim(upgrade: &Upgrade, found: &Break, id: &ObjectId) -> Option<Value> {
+    let set = found.predecessor.as_ref().filter(|_| upgrade.live.origin == Origin::Render)?;
+    let mut set = upgrade.live.previous(set)?;
+    set_namespace(&mut set, id.namespace.as_deref());
+    stateful_set::assumed_claims(&set, 0).into_iter().find(|claim| ObjectId::of(claim) == *id)
 }

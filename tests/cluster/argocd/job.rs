@@ -19,6 +19,12 @@ fn job_in(repo: &Repo) -> Option<Value> {
     repo.manifests("shop").into_iter().find(|object| object["kind"] == "Job")
 }
 
+fn remove_spent_job(repo: &Repo) {
+    let metadata = json!({"name": job_in(repo).unwrap()["metadata"]["name"], "namespace": "shop"});
+    repo.write("spent.yaml", json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string());
+    repo.argocd("--live spent.yaml --in-place").ok();
+}
+
 #[test]
 fn a_folder_gets_its_job_in_a_wave_before_all_others() {
     for overlay in [None, Some("# Ours.\nnamespace: shop\nresources:\n  - all.yaml\n")] {
@@ -93,21 +99,76 @@ fn a_folder_that_is_shared_or_that_labels_its_objects_gets_no_job() {
 }
 
 #[test]
-fn no_job_is_written_where_a_sync_would_pass_it_or_never_start() {
-    let diffs = "shop, annotations: {argocd.argoproj.io/compare-options: ServerSideDiff=true}";
+fn options_under_which_a_sync_would_not_wait_go_in_a_first_commit_and_come_back() {
+    let diffs = "shop, annotations: {argocd.argoproj.io/compare-options: 'IgnoreExtraneous,ServerSideDiff=true'}";
     let selective = "  syncPolicy: {syncOptions: [ApplyOutOfSyncOnly=true]}\n";
-    let namespace = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n";
-    let cases = [
-        (diffs, "", "", "ServerSideDiff=false"),
-        ("shop", selective, "", "ApplyOutOfSyncOnly"),
-        ("shop", "", namespace, WAVE),
-    ];
-    for (name, spec, more, advice) in cases {
+    for (name, spec, danger) in [(diffs, "", "server-side diff"), ("shop", selective, "ApplyOutOfSyncOnly")] {
         let repo = released("path: web", "  revisionHistoryLimit: 1\n");
         repo.apps(&application(name, "path: web", spec));
         repo.commit();
-        repo.put("web/all.yaml", &(web("app: new") + more));
-        repo.argocd(WRITE).exits(1).stderr_has("No Job can resolve").stderr_has(advice);
-        assert_eq!(repo.changed(), ["web/all.yaml"]);
+        let before = parse(&repo.get("apps/all.yaml")).unwrap();
+        repo.put("web/all.yaml", &web("app: new"));
+        repo.argocd(WRITE).exits(1).stderr_has(danger).stderr_has("Merge that without the change");
+        assert_eq!(repo.changed(), ["apps/all.yaml", "web/all.yaml"]);
+        repo.git("checkout web");
+        repo.commit();
+
+        repo.put("web/all.yaml", &web("app: new"));
+        repo.argocd(WRITE).ok();
+        repo.argocd("--base main").ok();
+        repo.commit();
+        remove_spent_job(&repo);
+        assert_eq!((job_in(&repo), parse(&repo.get("apps/all.yaml")).unwrap()), (None, before));
     }
+}
+
+#[test]
+fn no_job_is_written_that_would_come_before_its_namespace() {
+    let repo = released("path: web", "");
+    repo.put("web/all.yaml", &(web("app: new") + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n"));
+    repo.argocd(WRITE).exits(1).stderr_has("No Job can resolve").stderr_has(WAVE);
+    assert_eq!(repo.changed(), ["web/all.yaml"]);
+}
+
+#[test]
+fn one_application_of_a_set_gets_a_job_and_the_others_do_not() {
+    let set = |class: &str| {
+        format!(
+            "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {{namespace: argocd, name: all}}\nspec:
+  generators: [{{list: {{elements: [{{app: shop, class: {class}}}, {{app: twin, class: slow}}]}}}}]
+  template:\n    metadata: {{name: '{{{{app}}}}'}}\n    spec:\n      project: default
+      destination: {{server: 'https://kubernetes.default.svc', namespace: shop}}
+      source: {{repoURL: '{URL}', path: charts/shop, helm: {{valuesObject: {{class: '{{{{class}}}}'}}}}}}\n"
+        )
+    };
+    let repo = released("path: web", "");
+    repo.apps(&set("slow"));
+    repo.commit();
+    repo.apps(&set("fast"));
+    repo.argocd(WRITE).words(MOVE).ok();
+    assert!(job_in(&repo).is_some() && repo.manifests("twin").len() == 1);
+    repo.argocd("--base main").ok();
+    repo.commit();
+    remove_spent_job(&repo);
+    assert_eq!(parse(&repo.get("apps/all.yaml")).unwrap(), parse(&set("fast")).unwrap());
+}
+
+#[test]
+fn an_application_in_a_shared_base_gets_its_source_in_the_overlay() {
+    let shop = |class: &str| {
+        application("shop", &format!("path: charts/shop, helm: {{valuesObject: {{class: {class}}}}}"), "")
+    };
+    let repo = Repo::offline();
+    repo.put("base/all.yaml", &shop("slow"));
+    repo.put("base/kustomization.yaml", "resources: [all.yaml]\n");
+    repo.put("apps/kustomization.yaml", "resources: [../base]\n");
+    repo.commit();
+    repo.put("base/all.yaml", &shop("fast"));
+    repo.argocd(WRITE).words(MOVE).ok();
+    assert!(job_in(&repo).is_some() && repo.get("base/all.yaml") == shop("fast"));
+    repo.put("base/all.yaml", &shop("faster"));
+    repo.argocd("--base main").exits(1).stdout_has("no longer matches");
+    repo.put("base/all.yaml", &shop("slow"));
+    repo.argocd("--base main --in-place").ok();
+    assert_eq!(repo.changed(), [""; 0]);
 }

@@ -42,7 +42,7 @@ fn the_live_applications_tell_what_is_pruned_and_deleted() {
 }
 
 #[test]
-fn sync_options_decide_how_the_server_is_asked_and_the_printed_steps_replace_an_object() {
+fn sync_options_decide_how_the_server_is_asked_and_the_printed_command_writes_a_job() {
     let plane = plane_with_argocd(Spec { controllers: true, ..Spec::default() });
     let repo = Repo::new(plane.sandbox());
     let shop =
@@ -60,9 +60,7 @@ fn sync_options_decide_how_the_server_is_asked_and_the_printed_steps_replace_an_
     sync(&plane, &shop(""), &job("old"));
     repo.put("plain/all.yaml", &job("new"));
     let report = repo.report("--on-change recreate", 1);
-    for step in report["argocd"]["commands"].as_array().unwrap() {
-        repo.run("sh").arg("-c").arg(step.as_str().unwrap()).ok();
-    }
-    assert_eq!(plane.get("shop", "configmap/settings")["data"]["a"], "new");
-    repo.argocd("--on-change abort").ok();
+    repo.run("sh").arg("-c").arg(report["argocd"]["commands"][0].as_str().unwrap()).ok();
+    let job = repo.report("--on-change abort", 0)["argocd"]["jobs"][0].take();
+    assert_eq!(job["plan"]["changes"][0]["description"], "replace ConfigMap shop/settings");
 }

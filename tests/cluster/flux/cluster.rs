@@ -164,13 +164,15 @@ fn values_come_from_the_cluster_and_a_secrets_stay_out_of_the_file() {
 }
 
 #[test]
-fn the_printed_command_recreates_what_no_patch_can() {
+fn its_manifests_let_a_recreation_do_what_no_patch_can() {
     let plane = ControlPlane::shared();
     let (namespace, sandbox) = installed("flux-recreate", |_| web("app", "web:1"));
     let rendered = web("name", "web:2");
     sandbox.write("rendered.yaml", &rendered);
-    let told = flux(&sandbox, "rendered.yaml --on-change recreate").exits(1).stderr;
-    sandbox.run("sh").args(["-c", told.lines().find(|line| line.contains("| holdfast recreate")).unwrap()]).ok();
+    let marked = flux(&sandbox, "rendered.yaml --on-change recreate --manifests").ok().stdout;
+    let recreate =
+        "recreate --on-change recreate --applier helm4 --field-manager helm-controller --force-conflicts --yes";
+    sandbox.holdfast().words(recreate).args(["-n", &namespace]).stdin(marked).ok();
     assert_eq!(plane.get(&namespace, "deployment/web")["spec"]["selector"], json!({"matchLabels": {"name": "web"}}));
     apply(&namespace, &rendered).ok();
     flux(&sandbox, "rendered.yaml --check").ok();

@@ -73,27 +73,19 @@ fn a_release_whose_place_is_not_known_is_refused() {
 }
 
 #[test]
-fn a_recreation_gets_its_commands_and_no_patch() {
-    let sandbox = offline(&release("flux-system", "  targetNamespace: shop\n"), &claim("data", "slow"));
+fn a_recreation_gets_the_command_for_a_job_and_no_patch() {
+    let live = claim("data", "slow");
+    let sandbox = offline(&release("flux-system", "  targetNamespace: shop\n"), &live);
+    sandbox.write("last.yaml", live);
     sandbox.write("new claims.yaml", claim("data", "fast"));
-    let output = flux(&sandbox, "'new claims.yaml' --on-change recreate --consent pvc/data").exits(1);
-    output.no_stdout().stderr_has("holdfast recreate").stderr_has("--consent PersistentVolumeClaim/shop/data");
-    assert_snapshot("flux_recreate", &output.stderr);
+    let words = "'new claims.yaml' --previous last.yaml --on-change recreate --consent pvc/data";
+    assert_snapshot("flux_recreate", &flux(&sandbox, words).exits(1).no_stdout().stderr);
+    let moving = flux(&sandbox, words).words("--move-data --copy-image 'example/rsync;1'").exits(1);
+    moving.stderr_has("IMAGE --on-change recreate --move-data").stderr_has("--copy-image 'example/rsync;1'");
 
-    let feed = output.stderr.lines().find_map(|line| line.split_once(" | ")).unwrap().0;
-    let manifests = sandbox.run("sh").args(["-c", &format!("{feed} --live live.yaml")]).ok().stdout;
+    let manifests = flux(&sandbox, words).arg("--manifests").ok().stdout;
     assert_eq!(each(&manifests, "/metadata/annotations/holdfast~1recreate"), ["true"]);
     assert_eq!(each(&manifests, "/metadata/labels/helm.toolkit.fluxcd.io~1namespace"), ["flux-system"]);
-}
-
-#[test]
-fn the_steps_of_a_recreation_carry_the_flags_of_a_move() {
-    let sandbox = offline(&release("flux-system", "  targetNamespace: shop\n"), &claim("data", "slow"));
-    sandbox.write("claims.yaml", claim("data", "fast"));
-    let words = "claims.yaml --on-change recreate --consent pvc/data --move-data --copy-image 'example/rsync;1'";
-    let told = flux(&sandbox, words).exits(1).stderr;
-    let step = told.lines().find_map(|line| line.split_once("| holdfast recreate")).unwrap().1;
-    assert!(step.contains("--move-data") && step.contains("--copy-image 'example/rsync;1'"), "{told}");
 }
 
 #[test]

@@ -1,75 +1,82 @@
 //! `--in-place`: writes each Application's Job and its source, and checks the result.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::job::{self, JobPlan};
-use super::job_place::{self, JobPlace};
+use super::preparation::Preparation;
 use super::walk::{AppWalk, ArgoApplier};
 use super::write::JudgedApplication;
-use crate::host::argocd::application::sources_of;
 use crate::host::gitops::edits::FileEdits;
 use crate::host::gitops::judging::RepoApplier;
-use crate::manifest::Stream;
-use crate::model::object::{ObjectId, name};
+use crate::model::object::{ObjectId, name, text};
 use crate::recreation::job::intent::is_run_name;
 
 /// Git has no empty folder, and Argo CD fails on a source with none.
 const KEEP: &str = ".gitkeep";
 
-/// Edits the private copy of the repository, and tells whether it has. A run that does not pass writes only the sources
-/// that must come first.
+/// Edits the private copy of the repository, and tells whether it has. A run that does not pass writes only what must
+/// come first.
 pub(super) fn write(judged: &[JudgedApplication], passes: bool, edits: &mut FileEdits) -> Result<bool> {
-    let mut has_written = false;
-    for (applier, verdicts) in judged.iter().filter_map(|own| Some((&own.applier, own.result.as_ref().ok()?))) {
-        let (new, source) = match &verdicts.plan.job {
-            JobPlan::SourceFirst(folder) => (None, Some(folder.as_path())),
-            JobPlan::Unchanged | JobPlan::Resolves => continue,
+    // By the place of an Application, or of the set whose template it shares.
+    let mut wanted = BTreeMap::<_, (ArgoApplier, Preparation)>::new();
+    let mut settled = Vec::new();
+    for (applier, verdicts) in judged.iter().filter_map(|own| Some((own.applier, own.result.as_ref().ok()?))) {
+        let holder = applier.set().unwrap_or(applier);
+        let options = Preparation { source: None, ..Preparation::of(holder.object()) };
+        let own = match &verdicts.plan.job {
+            JobPlan::PrepareFirst(first) => first.clone().and(options),
+            JobPlan::Unchanged => continue,
             JobPlan::Write(_) | JobPlan::Remove if !passes => continue,
-            JobPlan::Write(new) => (Some(new), matches!(new.place, JobPlace::Source(_)).then(|| new.place.folder())),
-            JobPlan::Remove => (None, None),
+            JobPlan::Write(new) => Preparation { source: new.source.clone(), ..options },
+            JobPlan::Remove => Preparation::default(),
         };
         if let Some(old) = job::committed(&verdicts.manifests, None)? {
             edits.remove_job(&old.intent, old.file.as_deref())?;
         }
-        set_source(applier, source, edits).with_context(|| format!("the sources of {}", applier.id()))?;
-        if let Some(new) = new {
+        if let JobPlan::Write(new) = &verdicts.plan.job {
             edits.add_job(new.place.folder(), &new.intent, &new.objects)?;
         }
-        has_written = true;
+        let (_, all) = wanted.entry(holder.at).or_insert((holder, Preparation::default()));
+        *all = own.and(all.clone());
+        settled.push(applier.at);
     }
-    Ok(has_written)
+    for (holder, mut preparation) in wanted.into_values() {
+        let is_sibling =
+            |other: &ArgoApplier| other.set().is_some_and(|set| set.at == holder.at) && !settled.contains(&other.at);
+        if holder.walk.appliers().filter(is_sibling).any(|sibling| has_job(&sibling, None)) {
+            preparation = preparation.and(Preparation::of(holder.object()));
+        }
+        prepare(&holder, &preparation, edits).with_context(|| holder.id().to_string())?;
+    }
+    Ok(!settled.is_empty())
 }
 
-/// Gives an Application a source for Jobs with this folder, or none.
-fn set_source(applier: &ArgoApplier, wanted: Option<&Path>, edits: &mut FileEdits) -> Result<()> {
-    let stated = job_place::job_folder(&applier.node().application);
-    if stated.as_deref() == wanted {
+/// Whether an Application has the Job of this name, or with none any Job.
+fn has_job(application: &ArgoApplier, wanted: Option<&str>) -> bool {
+    let is_it = |own: &str| wanted.map_or(is_run_name(own), |wanted| own == wanted);
+    application.manifests().is_ok_and(|all| all.iter().any(|own| is_it(name(&own.value))))
+}
+
+fn prepare(holder: &ArgoApplier, wanted: &Preparation, edits: &mut FileEdits) -> Result<()> {
+    let stated = Preparation::of(holder.object());
+    if stated == *wanted {
         return Ok(());
     }
-    if let Some(keep) = stated.map(|folder| folder.join(KEEP)).filter(|keep| edits.read(keep).is_ok()) {
+    if let Some(keep) = keep_file(&stated).filter(|keep| edits.read(keep).is_ok()) {
         edits.remove(&keep)?;
     }
-    let (file, index) = job_place::own_file(applier).map_err(|why| anyhow!(why))?;
-    let text = edits.read(&file)?;
-    let stream = Stream::read(&text)?;
-    let mut application = stream.manifests()[index].value.clone();
-    ensure!(application["spec"]["sourceHydrator"].is_null(), "a hydrator takes no second source");
-    let mut sources = Vec::from_iter(sources_of(&application["spec"]).into_iter().cloned());
-    sources.retain(|source| !job_place::is_job_source(source));
-    if let Some(folder) = wanted {
-        sources.push(job_place::source_for(applier, folder).map_err(|why| anyhow!(why))?);
-        edits.put(&folder.join(KEEP), String::new())?;
+    if let Some(keep) = keep_file(wanted) {
+        edits.put(&keep, String::new())?;
     }
-    json_patch::merge(&mut application["spec"], &json!({"source": null}));
-    application["spec"]["sources"] = sources.into();
-    let changed = stream.splice(&BTreeMap::from([(index, application)]));
-    let keeps_comments = changed.matches('#').count() >= text.matches('#').count();
-    ensure!(keeps_comments, "its comments would be lost; make its `source` the one item of `sources` yourself");
-    edits.put(&file, changed)
+    wanted.write(holder, edits)
+}
+
+fn keep_file(preparation: &Preparation) -> Option<PathBuf> {
+    Some(Path::new(text(preparation.source.as_ref()?, "/path")).join(KEEP))
 }
 
 /// Each new Job must reach its Application as it was written, and no other.
@@ -84,6 +91,7 @@ pub(super) fn verify(before: &AppWalk, after: &AppWalk, judged: &[JudgedApplicat
         let file = new.place.folder().join(new.intent.file_name());
         let reads = |other: &ArgoApplier| {
             other.recipe().is_some_and(|recipe| recipe.files_in(&after.files.tree).any(|read| read == file))
+                && has_job(other, Some(&new.intent.name))
         };
         if let Some(other) = after.appliers().find(|other| other.id() != id && reads(other)) {
             return Err(anyhow!("{} would get the Job of {id}", other.id()));

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::walk::ArgoApplier;
-use super::write::{self, PinPlace};
+use super::write;
 use crate::host::argocd::application::Application;
 use crate::host::argocd::source::{FindRevision, Recipe};
-use crate::model::object::text;
+use crate::host::gitops::judging::RepoApplier;
+use crate::model::object::{name, text};
 
 /// At the top of the repository, it has a folder for each such source.
 const JOBS: &str = "holdfast-jobs";
@@ -40,9 +41,11 @@ pub(super) fn is_job_source(source: &Value) -> bool {
     Path::new(text(source, "/path")).starts_with(JOBS)
 }
 
-/// The folder of an Application's source for Jobs.
-pub(super) fn job_folder(application: &Application) -> Option<PathBuf> {
-    application.sources().into_iter().find(|source| is_job_source(source)).map(|source| text(source, "/path").into())
+/// The folder that an Application reads through its source for Jobs.
+fn job_folder(application: &Application) -> Option<PathBuf> {
+    let source = application.sources().into_iter().find(|source| is_job_source(source))?;
+    let folder = PathBuf::from(text(source, "/path"));
+    Some(text(source, "/directory/include").strip_suffix("/*").map_or(folder.clone(), |own| folder.join(own)))
 }
 
 /// Why a Job in some place is not safe.
@@ -97,7 +100,11 @@ impl Arrival {
         let stated = job_folder(&applier.node().application);
         let earlier = if self.by_spec { None } else { stated.map(JobPlace::Source) };
         let own = || own_folder(applier, namespaces).filter(|_| !self.by_spec).map(JobPlace::OwnFolder);
-        earlier.or_else(own).unwrap_or_else(|| JobPlace::Source(Path::new(JOBS).join(name)))
+        let new = match applier.set() {
+            Some(set) => Path::new(JOBS).join(&set.id().name).join(&applier.id().name),
+            None => Path::new(JOBS).join(name),
+        };
+        earlier.or_else(own).unwrap_or(JobPlace::Source(new))
     }
 }
 
@@ -121,17 +128,8 @@ fn own_folder(applier: &ArgoApplier, namespaces: &[&str]) -> Option<PathBuf> {
     (is_fit && !is_shared).then(|| folder.to_owned())
 }
 
-/// The file that has the Application, with its place there.
-pub(super) fn own_file(applier: &ArgoApplier) -> Result<(PathBuf, usize), String> {
-    match write::place_of(applier) {
-        Ok(PinPlace::OwnFile(file, index)) if applier.set().is_none() => Ok((file, index)),
-        Ok(_) | Err(_) => {
-            Err("it has no folder of its own for the Job, and no file of its own for one more source".to_owned())
-        }
-    }
-}
-
-/// A source for a folder of this repository, on the branch that the Application or its nearest parent follows.
+/// A source for a folder of this repository, on the branch that the Application or its nearest parent follows. A set's
+/// Applications share one source, and each includes only the folder of its own name.
 pub(super) fn source_for(applier: &ArgoApplier, folder: &Path) -> Result<Value, String> {
     let files = &applier.walk.files;
     let line = std::iter::successors(Some(*applier), ArgoApplier::parent).chain(applier.walk.appliers());
@@ -143,7 +141,11 @@ pub(super) fn source_for(applier: &ArgoApplier, folder: &Path) -> Result<Value, 
             && files.revision(url, text(source, "/targetRevision")).is_ok_and(|found| found.is_checkout)
     };
     let source = sources.find(follows).ok_or("no Application tells the URL and the branch of this repository")?;
-    Ok(
-        json!({"repoURL": source["repoURL"], "targetRevision": source["targetRevision"].as_str().unwrap_or("HEAD"), "path": folder}),
-    )
+    let revision = source["targetRevision"].as_str().unwrap_or("HEAD");
+    let mut own = json!({"repoURL": source["repoURL"], "targetRevision": revision, "path": folder});
+    if let Some(set) = applier.set() {
+        own["path"] = json!(folder.parent());
+        own["directory"] = json!({"recurse": true, "include": format!("{}/*", name(write::template_of(set.object())))});
+    }
+    Ok(own)
 }

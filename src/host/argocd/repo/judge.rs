@@ -119,7 +119,7 @@ impl<'a> ApplierJudge for Judge<'a> {
         if let Some(released) = released.filter(|released| !is_its_cluster(released)) {
             refuse_other_cluster(released, application, manifests, outcome, session);
         }
-        if !self.flags.shared.manifests && (committed.is_some() || self.flags.shared.job_image().is_some()) {
+        if !self.flags.shared.manifests && (committed.is_some() || verdicts.needs_job()) {
             let (base, committed) = (base.as_ref(), committed.as_ref());
             let session = &session.fork().serving(request);
             JobOfApplication { applier, base, released, committed, flags: self.flags, session }
@@ -183,7 +183,7 @@ impl Judge<'_> {
                 format!("{} is judged for the cluster that Argo CD runs in; no Secret tells of others.", set.id());
             outcome.raise(Concern::BlindSpot, note);
         }
-        Ok(Verdicts { outcome, plan: IgnorePlan::default(), manifests: applications.to_vec() })
+        Ok(Verdicts::new(outcome, IgnorePlan::default(), applications.to_vec()))
     }
 }
 

@@ -6,7 +6,7 @@ mod job_files;
 mod job_place;
 mod judge;
 mod pinning;
-mod recreation;
+mod preparation;
 mod root;
 mod touched;
 mod walk;
@@ -31,13 +31,7 @@ use judge::Judge;
 use touched::Comparison;
 use walk::{AppWalk, ArgoApplier};
 
-const WORDING: Wording = Wording {
-    command: "holdfast argocd",
-    key: "argocd",
-    holder: "repository",
-    files: "files",
-    replacing: "Argo CD replaces an object only with a cascade, and with no backup",
-};
+const WORDING: Wording = Wording { command: "holdfast argocd", key: "argocd", holder: "repository", files: "files" };
 
 pub(super) fn run(given: &GivenFlags, flags: &ArgocdFlags) -> Result<u8> {
     let request = request::of_repository(session::read_request(given)?, flags.shared.manifests);
@@ -74,8 +68,7 @@ pub(super) fn run(given: &GivenFlags, flags: &ArgocdFlags) -> Result<u8> {
     }
 
     let findings = RepoFindings { judged: &judged, unfollowed: &unfollowed, faults: Vec::new() };
-    let (mut summary, recreations) = Summary::of(findings, session.request(), flags.shared.checks());
-    summary.commands = recreation::commands(&recreations, flags, session.request());
+    let mut summary = Summary::of(findings, session.request(), flags.shared.checks());
     summary.outcome.notes.extend(walk.files.guess());
     if !left_out.is_empty() {
         summary.outcome.notes.push(format!("--destination leaves out {}.", first_few(left_out)));

@@ -43,10 +43,6 @@ impl ApplierPlan for IgnorePlan {
     fn pins(&self) -> &PinStates {
         &self.states
     }
-
-    fn has_job(&self) -> bool {
-        matches!(self.job, JobPlan::Resolves | JobPlan::SourceFirst(_) | JobPlan::Write(_))
-    }
 }
 
 pub(super) struct Pinning<'a> {
@@ -98,7 +94,7 @@ impl Pinning<'_> {
             self.compare(&mut plan, &mut outcome, session);
             self.time(&mut plan, &mut outcome, &manifests, session);
         }
-        Ok(Verdicts { outcome, plan, manifests })
+        Ok(Verdicts::new(outcome, plan, manifests))
     }
 
     fn released_pins(&self) -> Vec<IgnorePin> {

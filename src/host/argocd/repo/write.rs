@@ -96,7 +96,7 @@ pub(super) fn is_shared(file: &Path, overlay: &Path, walk: &AppWalk) -> bool {
 }
 
 /// What holds an Application's spec: itself, or a set's template.
-fn template_of(object: &Value) -> &Value {
+pub(super) fn template_of(object: &Value) -> &Value {
     if gitops::is_application_set(&ObjectId::of(object)) { &object["spec"]["template"] } else { object }
 }
 
@@ -200,7 +200,10 @@ fn entries_of(holder: &ArgoApplier, plans: &[(&ArgoApplier, &IgnorePlan)]) -> Re
 }
 
 fn with_entries(object: &Value, entries: Vec<Value>, renames_source: bool) -> Value {
-    let template = pin::with_entries(template_of(object), entries, renames_source);
+    with_template(object, pin::with_entries(template_of(object), entries, renames_source))
+}
+
+pub(super) fn with_template(object: &Value, template: Value) -> Value {
     if !gitops::is_application_set(&ObjectId::of(object)) {
         return template;
     }
@@ -211,16 +214,24 @@ fn with_entries(object: &Value, entries: Vec<Value>, renames_source: bool) -> Va
 
 /// A `kustomization.yaml` whose patch gives a built object these entries.
 fn patched(overlay: &Stream, built: &Value, entries: Vec<Value>, renames_source: bool) -> Result<String> {
-    let id = ObjectId::of(built);
-    let target = json!({"group": pattern(&id.group), "kind": id.kind, "name": pattern(&id.name)});
-    let mut bare = with_entries(built, Vec::new(), false);
+    let bare = with_entries(built, Vec::new(), false);
     let pinned = with_entries(&bare, entries, renames_source);
+    blocks::set_patch(overlay, &patch_target(built), HEADER, &patch_between(bare, &pinned))
+}
+
+pub(super) fn patch_target(built: &Value) -> Value {
+    let id = ObjectId::of(built);
+    json!({"group": pattern(&id.group), "kind": id.kind, "name": pattern(&id.name)})
+}
+
+/// The operations of an overlay's patch that turn an object of its base into `pinned`.
+pub(super) fn patch_between(mut bare: Value, pinned: &Value) -> Vec<PatchOperation> {
     // kustomize has annotations of its own on an object by the time it patches it.
     if bare["metadata"]["annotations"].is_null() && pinned["metadata"]["annotations"].is_object() {
         bare["metadata"]["annotations"] = json!({});
     }
     let mut edits = Vec::new();
-    for edit in operations::between(&bare, &pinned) {
+    for edit in operations::between(&bare, pinned) {
         match edit {
             // A list of the base keeps what it gains later.
             PatchOperation::Add { path, value: Value::Array(all), rendered: Some(Value::Array(own)) }
@@ -232,7 +243,7 @@ fn patched(overlay: &Stream, built: &Value, entries: Vec<Value>, renames_source:
             other => edits.push(other),
         }
     }
-    blocks::set_patch(overlay, &target, HEADER, &edits)
+    edits
 }
 
 /// Compares the Applications that the edited files give with what was judged.

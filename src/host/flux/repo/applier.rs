@@ -8,7 +8,6 @@ use super::walk::{Address, Built, Node, RepoWalk};
 use crate::host::flux::chart::{self, Chart, Location};
 use crate::host::flux::installed::{ChartName, Installed, Prior};
 use crate::host::flux::kustomization::Kustomization;
-use crate::host::flux::recreation::RecreationSteps;
 use crate::host::flux::release::{HelmAction, HelmRelease};
 use crate::host::flux::secrecy::Secrecy;
 use crate::host::flux::upgrade::{self, ChartInputs, FluxUpgrade, find_values};
@@ -95,17 +94,6 @@ impl<'a> FluxApplier<'a> {
 
     pub(super) fn release(&self) -> Result<HelmRelease<'a>> {
         Ok(HelmRelease::new(self.object(), self.id.namespace.as_deref())?)
-    }
-
-    /// The steps that replace these of its objects.
-    pub(super) fn recreation(&self, objects: Vec<ObjectId>) -> RecreationSteps {
-        match (self.kind, self.release()) {
-            (ApplierKind::HelmRelease(_), Ok(release)) => RecreationSteps::of(&release, objects),
-            _ => {
-                let kustomization = Kustomization { id: self.id.clone(), object: self.object().clone() };
-                RecreationSteps::of_kustomization(&kustomization, objects)
-            }
-        }
     }
 
     /// The release that a HelmRelease asks for.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::applier::{ApplierKind, FluxApplier};
 use super::charts;
-use super::walk::RepoWalk;
+use super::walk::{Address, RepoWalk};
 use crate::host::flux::carrier::Holder;
 use crate::host::flux::chart::{Build, Location};
 use crate::host::flux::kustomization::Kustomization;
@@ -15,7 +15,7 @@ use crate::host::flux::plan::JobPlan;
 use crate::host::flux::upgrade::{FluxUpgrade, Verdicts};
 use crate::host::flux::{FluxFlags, hold};
 use crate::host::gitops::find_live;
-use crate::host::gitops::job::{self, CommittedJob};
+use crate::host::gitops::job::{CommittedJob, Replacer};
 use crate::host::gitops::pins::PinState;
 use crate::model::gitops;
 use crate::model::object::{ObjectId, at, text};
@@ -38,7 +38,9 @@ impl<'a> Jobs<'a> {
             if let Some(text) = manifests::intent_in(&object.manifest.value) {
                 let intent = JobIntent::read(text).with_context(|| format!("the intent in {id}"))?;
                 let is_in_base = base.is_some_and(|base| base.get(id).is_some());
-                committed.insert(intent.applier.id(), CommittedJob { intent, file: object.file.clone(), is_in_base });
+                let applier =
+                    intent.applier.as_ref().with_context(|| format!("the intent in {id} names no applier"))?.id();
+                committed.insert(applier, CommittedJob { intent, file: object.file.clone(), is_in_base });
             }
         }
         Ok(Self { committed, flags })
@@ -62,18 +64,17 @@ impl<'a> Jobs<'a> {
         verdicts: &mut Verdicts,
         session: &Session,
     ) -> Result<()> {
-        let is_asked = self.flags.shared.job_image().is_some();
         let (id, held_by) = (applier.id, hold::of(applier.object()));
-        if !is_asked && held_by.is_none() && !self.committed.contains_key(id) {
+        if !verdicts.needs_job() && held_by.is_none() && !self.committed.contains_key(id) {
             return Ok(());
         }
         let live = find_live(text(applier.object(), "/apiVersion"), id, session).present();
         let released = live.as_ref().or(base.map(FluxApplier::object));
         let pending = self.pending(id, session);
-        let needed = match self.changes(upgrade, verdicts, session) {
+        let needed = match self.changes(applier, upgrade, verdicts, session) {
             Ok(needed) => needed,
             Err(why) => {
-                job::refuse_impossible(id, &why, &mut verdicts.outcome);
+                verdicts.refuse_any_job(id, why);
                 return Ok(());
             }
         };
@@ -87,24 +88,25 @@ impl<'a> Jobs<'a> {
         {
             None
         } else {
-            race(applier, base, released, upgrade, session)
+            race(applier, base, released, upgrade, &needed, session)
         };
         job.provide(needed, race)
     }
 
     fn changes(
         &self,
+        applier: &FluxApplier,
         upgrade: &FluxUpgrade,
         verdicts: &Verdicts,
         session: &Session,
     ) -> Result<Vec<IntendedChange>, String> {
         let changes = verdicts.job_changes(self.flags.commit_free_text || !self.flags.shared.in_place, session)?;
-        for field in changes.iter().flat_map(|change| &change.fields) {
-            if let Some(secret) = [&field.from, &field.to].into_iter().find_map(|value| upgrade.secrecy.origin(value)) {
-                return Err(format!("{} comes from {secret}, and the intent is committed", field.path.join(".")));
-            }
+        let is_own_folder =
+            |(parent, _): Address| matches!(applier.kind, ApplierKind::Kustomization(own) if own == parent);
+        if !changes.is_empty() && applier.address().is_none_or(is_own_folder) {
+            return Err("no Job can hold the cluster's own folder back, since that applies the Job".to_owned());
         }
-        Ok(changes)
+        upgrade.secrecy.vet(changes)
     }
 }
 
@@ -114,9 +116,13 @@ fn race(
     base: Option<&FluxApplier>,
     released: Option<&Value>,
     upgrade: &FluxUpgrade,
+    needed: &[IntendedChange],
     session: &Session,
 ) -> Option<&'static str> {
     if let ApplierKind::Kustomization(_) = applier.kind {
+        if needed.iter().any(|change| change.action.is_of_rename()) {
+            return Some("it would then apply the new names without the data");
+        }
         let forces = |object: &Value| Kustomization { id: applier.id.clone(), object: object.clone() }.forces();
         let is_marked = |object: &Value| gitops::says(object, "force", "enabled");
         let is_forced = released.into_iter().chain([applier.object()]).any(forces)
@@ -172,9 +178,9 @@ impl JobOfApplier<'_> {
     fn wind_up(&mut self, has_job: bool) {
         let (id, writes) = (self.applier.id, self.flags.shared.in_place);
         match (self.pending, self.held_by) {
-            (Some(intent), _) if self.verdicts.is_resolved_by(intent, &[]) => {}
+            (Some(intent), _) if self.verdicts.is_resolved_by(intent, &[], self.session) => {}
             (Some(_), _) if writes => self.verdicts.plan.job = JobPlan::Remove,
-            (Some(intent), _) => job::refuse_stale(intent, self.outcome()),
+            (Some(intent), _) => self.verdicts.refuse_stale_job(intent, id),
             (None, Some(_)) if !has_job => {
                 self.outcome().notes.push(format!("{id} is held until its Job is committed."))
             }
@@ -195,74 +201,51 @@ impl JobOfApplier<'_> {
     /// `race` says why the hold must be released before the change.
     fn provide(&mut self, needed: Vec<IntendedChange>, race: Option<&str>) -> Result<()> {
         let id = self.applier.id;
-        let matching = self
-            .pending
-            .filter(|intent| self.verdicts.is_resolved_by(intent, &needed) && self.held_by == Some(&intent.name));
-        let image = self.flags.shared.job_image();
-        let intent = match (matching, image) {
-            (Some(intent), _) => {
-                if let Some(why) = race {
-                    self.outcome()
-                        .refuse(format!("{id} can meet this change before its hold, and {why}. Merge the hold first."));
-                    return Ok(());
-                }
-                self.verdicts.plan.job = JobPlan::Resolves;
-                intent.clone()
-            }
-            (None, None) => {
-                if let Some(intent) = self.pending {
-                    job::refuse_stale(intent, self.outcome());
-                }
-                return Ok(());
-            }
-            (None, Some(image)) => {
-                let Some(intent) = self.new_intent(needed, image)? else { return Ok(()) };
-                if let Some(why) = race {
-                    self.hold_first(intent.name, why);
-                    return Ok(());
-                }
-                self.verdicts.plan.job = JobPlan::Write(intent.clone().into());
-                intent
-            }
+        let matches = |intent: &&JobIntent| {
+            self.verdicts.is_resolved_by(intent, &needed, self.session) && self.held_by == Some(&intent.name)
         };
-        self.drop_pins();
-        job::tell(&intent, self.outcome());
+        match (self.pending.filter(matches), self.flags.shared.job_image(), race) {
+            (Some(_), _, Some(why)) => {
+                let note = format!("{id} can meet this change before its hold, and {why}. Merge the hold first.");
+                self.outcome().refuse(note);
+                self.verdicts.replacer = Replacer::AfterFirstCommit;
+            }
+            (Some(intent), _, None) => {
+                self.verdicts.adopt_job(intent, id, false, self.session)?;
+                self.drop_pins();
+            }
+            (None, None, _) => self.pending.into_iter().for_each(|intent| self.verdicts.refuse_stale_job(intent, id)),
+            (None, Some(image), _) => {
+                let intent = self.new_intent(needed, image);
+                self.verdicts.adopt_job(&intent, id, true, self.session)?;
+                self.write(intent, race);
+            }
+        }
         Ok(())
     }
 
-    /// The files as they stand must not be merged, which only a refusal tells a program.
-    fn hold_first(&mut self, name: String, race: &str) {
-        if self.outcome().exit_code() != 0 {
-            return;
+    fn write(&mut self, intent: JobIntent, race: Option<&str>) {
+        let Some(why) = race else {
+            self.verdicts.plan.job = JobPlan::Write(intent.into());
+            return self.drop_pins();
+        };
+        if self.outcome().exit_code() == 0 {
+            self.verdicts.plan.job = JobPlan::HoldFirst(intent.name);
+            let danger = format!("{} can meet this change before its hold, and {why}", self.applier.id);
+            self.verdicts.ask_for_first_commit(&danger, "the hold");
         }
-        let id = self.applier.id;
-        self.verdicts.plan.job = JobPlan::HoldFirst(name);
-        self.outcome().refuse(format!(
-            "{id} can meet this change before its hold, and {race}. So only the hold is written. Merge that without the \
-             change, and then run this command again for the Job."
-        ));
     }
 
-    /// None if the applier cannot be held.
-    fn new_intent(&mut self, changes: Vec<IntendedChange>, image: &str) -> Result<Option<JobIntent>> {
-        let (id, run) = (self.applier.id, self.session.request());
-        if self
-            .applier
-            .address()
-            .is_none_or(|(parent, _)| matches!(self.applier.kind, ApplierKind::Kustomization(own) if own == parent))
-        {
-            self.outcome().refuse("No Job can hold the cluster's own folder back, since that applies the Job.");
-            return Ok(None);
-        }
-        let (name, policy) =
-            (ObjectName::new(text(self.applier.object(), "/apiVersion"), id), self.verdicts.job_policy(run, image));
-        let mut intent = JobIntent::new(id.namespace.as_deref().unwrap_or_default(), name, changes, policy, image);
+    fn new_intent(&self, changes: Vec<IntendedChange>, image: &str) -> JobIntent {
+        let id = self.applier.id;
+        let name = ObjectName::new(text(self.applier.object(), "/apiVersion"), id);
+        let home = id.namespace.as_deref().unwrap_or_default();
+        let mut intent = self.verdicts.intent(home, name, changes, image, self.session);
         // A hold that an earlier commit has released waits for that name.
         if let Some(name) = self.held_by.filter(|name| self.pending.is_none() && !self.has_run(name)) {
             name.clone_into(&mut intent.name);
         }
-        job::rehearse(&intent, &mut self.verdicts.outcome, self.session)?;
-        Ok(Some(intent))
+        intent
     }
 
     fn has_run(&self, name: &str) -> bool {

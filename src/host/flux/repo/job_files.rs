@@ -21,6 +21,7 @@ use crate::host::flux::patch;
 use crate::host::flux::plan::JobPlan;
 use crate::host::gitops::blocks;
 use crate::host::gitops::edits::FileEdits;
+use crate::host::gitops::job::CommittedJob;
 use crate::host::gitops::operations::{self, PatchOperation};
 use crate::manifest::Stream;
 use crate::model::gitops::{self, KUSTOMIZE_GROUP};
@@ -43,7 +44,7 @@ pub(super) fn write(
     for (applier, verdicts) in judged.iter().filter_map(|own| Some((&own.applier, own.result.as_ref().ok()?))) {
         let plan = &verdicts.plan.job;
         let hold = match plan {
-            JobPlan::Unchanged | JobPlan::Resolves => continue,
+            JobPlan::Unchanged => continue,
             JobPlan::HoldFirst(hold) => Some(hold.as_str()),
             JobPlan::LiftHold | JobPlan::Write(_) | JobPlan::Remove if !passes => continue,
             JobPlan::Write(intent) => Some(intent.name.as_str()),
@@ -60,6 +61,9 @@ pub(super) fn write(
     }
     if holds.is_empty() {
         return Ok(());
+    }
+    for job in jobs.committed.values() {
+        files.keep_namespaces_of(job)?;
     }
     // The walk's own builder remembers the files as they were.
     let builder = Builder::new(walk.builder.checkout);
@@ -86,17 +90,36 @@ impl JobFiles<'_, '_> {
     /// Gives the ids of its objects.
     fn add_job(&mut self, intent: &JobIntent, image: &str) -> Result<Vec<ObjectId>> {
         let mut objects = manifests::of(intent, image);
-        let needed = BTreeSet::from_iter(objects.iter().filter_map(namespace).map(str::to_owned));
-        for name in needed {
-            if !self.has_namespace(&name) && self.namespaces.insert(name.clone()) {
-                objects.insert(0, namespace_for_bootstrap(&name));
-            }
-        }
+        let namespaces = self.lacking_namespaces(&objects);
+        objects.splice(..0, namespaces);
         for object in &mut objects {
             set_annotation(object, &format!("{KUSTOMIZE_GROUP}/substitute"), "disabled");
         }
         self.edits.add_job(&self.walk.builder.checkout.folder, intent, &objects)?;
         Ok(objects.iter().map(ObjectId::of).collect())
+    }
+
+    /// A Job that stays gets the namespaces that the file of a removed one had for both.
+    fn keep_namespaces_of(&mut self, job: &CommittedJob) -> Result<()> {
+        let Some(file) = job.file.as_ref().filter(|file| !self.edits.removed.contains(*file)) else { return Ok(()) };
+        let lacking = self.lacking_namespaces(&manifests::of(&job.intent, ""));
+        if lacking.is_empty() || self.edits.removed.is_empty() {
+            return Ok(());
+        }
+        let text = self.edits.read(file)?;
+        let stream = Stream::read(&text)?;
+        self.edits.put(file, stream.write(&(stream.manifests().len()..).zip(lacking).collect()))
+    }
+
+    /// The namespaces of these objects that nothing brings yet.
+    fn lacking_namespaces(&mut self, objects: &[Value]) -> Vec<Value> {
+        let mut lacking = Vec::new();
+        for name in objects.iter().filter_map(namespace) {
+            if !self.has_namespace(name) && self.namespaces.insert(name.to_owned()) {
+                lacking.push(namespace_for_bootstrap(name));
+            }
+        }
+        lacking
     }
 
     /// Whether it exists by the time that the cluster's folder is applied, on a new cluster too.

@@ -9,7 +9,7 @@ use super::applier::{ApplierKind, ApplierRenderer, FluxApplier};
 use super::build::Patches;
 use super::job::Jobs;
 use super::walk::RepoWalk;
-use super::{late, resource_set};
+use super::{late, renamed, resource_set};
 use crate::host::flux::change::Change;
 use crate::host::flux::installed::Prior;
 use crate::host::flux::kustomization::Kustomization;
@@ -72,7 +72,15 @@ impl<'a> ApplierJudge for Judge<'a> {
     }
 
     fn judge(&self, applier: &FluxApplier<'a>, upgrade: &FluxUpgrade, session: &mut Session) -> Result<Verdicts> {
-        let past = Past { blank: self.session, recall: &|id, session| self.recall(id, session) };
+        // The consents of a Job hold for the releases that its applier uninstalls, too.
+        let mut with_job = None;
+        if let Some(pending) = self.jobs.pending(applier.id, session) {
+            let mut request = self.session.request().clone();
+            job::add_policy(pending, &mut request)?;
+            with_job = Some(self.session.fork().serving(request));
+        }
+        let past =
+            Past { blank: with_job.as_ref().unwrap_or(self.session), recall: &|id, session| self.recall(id, session) };
         let mut verdicts = match applier.kind {
             ApplierKind::Kustomization(at) => self.judge_kustomization(applier, at, upgrade, session, &past),
             ApplierKind::HelmRelease(_) if self.patching == Patching::Off => {
@@ -132,7 +140,7 @@ impl<'a> Judge<'a> {
             verdicts.plan.patches.clone_from(&upgrade.committed);
             return Ok(verdicts);
         }
-        let Verdicts { outcome, plan, manifests } = &mut verdicts;
+        let Verdicts { outcome, plan, manifests, .. } = &mut verdicts;
         if let Err(why) = inventory {
             removals::add_unknown(outcome, applier.id, applier.object(), "prunes", &why, session);
         }
@@ -148,6 +156,7 @@ impl<'a> Judge<'a> {
         {
             let (next, released) = (&node.kustomization, released.as_ref());
             late::hold_forced_pins(applier.walk, next, built, released, &session.live, &mut verdicts);
+            renamed::follow(applier, &self.renderer, past, session, &mut verdicts)?;
         }
         Ok(verdicts)
     }

@@ -33,7 +33,7 @@ pub(super) fn hold_forced_pins(
     live: &Live,
     verdicts: &mut Verdicts,
 ) {
-    let Verdicts { outcome, plan, manifests } = verdicts;
+    let Verdicts { outcome, plan, manifests, .. } = verdicts;
     let always_forces = next.forces() || released.is_some_and(Kustomization::forces);
     let is_marked = |object: &Value| gitops::says(object, "force", "enabled");
     let released_pins = released.map(|released| Holder::Kustomization.patches(&released.object));

@@ -10,6 +10,7 @@ mod job;
 mod job_files;
 mod judge;
 mod late;
+mod renamed;
 mod resource_set;
 mod scan;
 mod sharing;
@@ -22,7 +23,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::carrier::Holder;
-use super::{FluxFlags, recreation, request};
+use super::{FluxFlags, request};
 use crate::host::gitops::charts::Charts;
 use crate::host::gitops::checkout::Checkout;
 use crate::host::gitops::edits::FileEdits;
@@ -42,13 +43,7 @@ use touched::Comparison;
 use walk::RepoWalk;
 use write::Writer;
 
-const WORDING: Wording = Wording {
-    command: "holdfast flux",
-    key: "flux",
-    holder: "repository",
-    files: "files",
-    replacing: "Flux replaces an object only with a cascade, if at all",
-};
+const WORDING: Wording = Wording { command: "holdfast flux", key: "flux", holder: "repository", files: "files" };
 
 pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
     let mut request = request::of_command(given, flags)?;
@@ -93,9 +88,7 @@ pub(super) fn run(given: &GivenFlags, flags: &FluxFlags) -> Result<u8> {
 
     let faults = walk.nodes.iter().flat_map(|node| &node.built).flat_map(|built| built.faults.clone()).collect();
     let findings = RepoFindings { judged: &judged, unfollowed: &unfollowed, faults };
-    let (mut summary, recreations) = Summary::of(findings, session.request(), flags.shared.checks());
-    let recreations = Vec::from_iter(recreations.into_iter().map(|(applier, objects)| applier.recreation(objects)));
-    summary.commands = recreation::commands(&recreations, flags, session.request());
+    let mut summary = Summary::of(findings, session.request(), flags.shared.checks());
     summary.outcome.notes.extend(walk.guesses());
     let mut changed = Default::default();
     if flags.shared.in_place && summary.outcome.exit_code() == 0 && pins::are_outdated(&summary.pins) {

@@ -55,6 +55,9 @@ fn a_shared_release_is_held_in_this_clusters_overlay_and_the_check_follows_its_j
     assert_eq!(repo.built_apps("prod")[0]["spec"]["valuesFrom"], json!([{"kind": "ConfigMap", "name": name}]));
     assert_eq!(repo.built_apps("staging")[0]["spec"]["valuesFrom"], Value::Null);
     repo.flux("--base main --check").ok().stdout_has("holds HelmRelease shop/shop back");
+    repo.flux("--base main --check -o markdown")
+        .ok()
+        .stdout_has("- replace PersistentVolumeClaim shop/shop for its spec");
     repo.flux("--base main").words(WRITE).words(MOVE).ok().never_shows("Wrote");
 
     repo.base(&release("shop", "  values: {class: faster}\n"));
@@ -111,21 +114,70 @@ fn no_value_of_a_secret_or_a_variable_enters_the_intent() {
 }
 
 #[test]
-fn data_is_not_promised_a_way_out_of_a_renamed_release() {
+fn a_renamed_release_is_held_first_and_its_claim_is_moved() {
     let repo = Repo::released(&release("shop", ""), "");
     repo.base(&release("store", ""));
-    let output = repo.flux("--base main --renamed shop=store").words(WRITE).words(MOVE).exits(1);
-    output.never_shows("flux suspend");
+    // No workload tells which claim takes its place.
+    repo.flux("--base main").words(WRITE).words(MOVE).exits(1).stderr_has("--renamed names one");
     assert_eq!(repo.changed(), ["apps/base/all.yaml"]);
+
+    let write = || repo.flux("--base main --renamed shop=store").words(WRITE).words(MOVE);
+    write().exits(1).stderr_has("only the hold is written");
+    repo.base(&release("shop", ""));
+    repo.commit();
+    repo.base(&release("store", "  install: {remediation: {retries: 1}}\n"));
+    write().exits(1).stderr_has("If the install fails");
+    repo.base(&release("store", ""));
+    write().ok();
+    let job = repo.report("--base main", 0)["flux"]["jobs"][0].take();
+    let changes =
+        ["give the data of PersistentVolumeClaim shop/shop to store", "suspend HelmRelease shop/shop meanwhile"];
+    assert_eq!(job["changes"], json!(changes));
+    repo.base(&release("store", "  values: {class: fast}\n"));
+    repo.flux("--base main --check").exits(1).stdout_has("no longer matches");
+}
+
+#[test]
+fn a_set_does_not_start_empty_under_another_release_name() {
+    let set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: '{{ .Release.Name }}'}, spec: {
+  selector: {matchLabels: {app: db} }, serviceName: db,
+  template: {metadata: {labels: {app: db} }, spec: {containers: [{name: db, image: db, volumeMounts: [{name: data, mountPath: /data}]}]} },
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi} } } }]} }";
+    let repo = Repo::released(&release("shop", ""), "");
+    repo.put("charts/shop/templates/all.yaml", set);
+    repo.commit();
+    for renamed in [release("store", ""), release("shop", "  releaseName: store\n")] {
+        repo.base(&renamed);
+        repo.flux("--base main").exits(1).stdout_has("would put data out of reach").never_shows("--on-change pin");
+        repo.flux("--base main --consent sts/shop/shop").ok();
+        repo.flux("--base main --move-data --consent sts/shop/shop").exits(1).stdout_has("that takes a Job");
+    }
+    repo.flux("--base main --move-data --consent sts/shop/shop").words(WRITE).ok();
+    assert!(repo.intent().contains("data-shop-*") && repo.intent().contains("data-store-*"), "{}", repo.intent());
+    repo.flux("--base main").ok();
+}
+
+#[test]
+fn a_job_that_stays_keeps_the_namespace_that_it_shared() {
+    let both = |classes: [&str; 2]| {
+        let [one, two] = classes.map(|class| format!("  values: {{class: {class}}}\n"));
+        release("shop", &one) + &release("store", &two)
+    };
+    let repo = Repo::released(&both(["slow", "slow"]), "");
+    repo.base(&both(["fast", "fast"]));
+    repo.flux("--base main --consent pvc/shop/store").words(WRITE).words(MOVE).ok();
+    repo.base(&both(["slow", "fast"]));
+    repo.flux("--base main --in-place").ok();
+    assert_eq!(repo.job_objects().iter().filter(|object| object["kind"] == "Namespace").count(), 1);
 }
 
 /// A Kustomization has applied `before`, and the Job for `after` is written.
-fn merged(plane: ControlPlane, before: &str, after: &str) -> (ControlPlane, Repo) {
+fn merged(plane: ControlPlane, before: &str, after: &str, flags: &str) -> (ControlPlane, Repo) {
     let repo = Repo::new(plane.sandbox(), "shop");
     plane.kubectl("apply -n shop --server-side --field-manager kustomize-controller -f -").stdin(before).ok();
     plane.apply("flux-system", &repo.get("clusters/prod/apps.yaml"));
     repo.base(after);
-    repo.flux(WRITE).ok();
+    repo.flux(WRITE).words(flags).ok();
     repo.write("intent.yaml", repo.intent());
     (plane, repo)
 }
@@ -152,7 +204,7 @@ fn is_held(plane: &ControlPlane) -> bool {
 fn after_the_job_the_applier_goes_through() {
     let all = |value: &str| settings(&json!({"key": value})) + &job(&format!("[{{name: KEY, value: {value}}}]"));
     let plane = ControlPlane::start(Spec { controllers: true, ..Spec::default() });
-    let (plane, repo) = merged(with_flux(plane), &all("old"), &all("new"));
+    let (plane, repo) = merged(with_flux(plane), &all("old"), &all("new"), "");
     let apply =
         || plane.kubectl("apply -n shop --server-side --field-manager kustomize-controller --force-conflicts -f -");
     apply().stdin(all("new")).exits(1);
@@ -166,8 +218,33 @@ fn after_the_job_the_applier_goes_through() {
 }
 
 #[test]
+fn it_replaces_a_binding_a_custom_resource_a_volume_and_a_pod_with_its_own_rights() {
+    let plane = with_flux(ControlPlane::start(Spec { controllers: true, ..Spec::default() }));
+    let mut definition = parse(&open_definition("example.test", "v1", "Cache")).unwrap().remove(0);
+    let engine = json!({"type": "string", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]});
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": {"engine": engine}}}});
+    plane.apply("shop", &definition.to_string());
+    plane.kubectl("wait crd --all --for condition=established").ok();
+    let all = |word: &str| {
+        format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {{name: team}},
+  roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {word}}}}}
+---\n{{apiVersion: example.test/v1, kind: Cache, metadata: {{name: main}}, spec: {{engine: {word}}}}}
+---\n{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: share}}, spec: {{accessModes: [ReadWriteMany],
+  capacity: {{storage: 1Gi}}, nfs: {{server: {word}.test, path: /}}}}}}
+---\n{{apiVersion: v1, kind: Pod, metadata: {{name: task}}, spec: {{containers: [{{name: main, image: task, args: [{word}]}}]}}}}\n"
+        )
+    };
+    let flags = "--consent cache/shop/main --consent pv/share --commit-free-text";
+    let (plane, repo) = merged(plane, &all("view"), &all("edit"), flags);
+    job_of(&plane, &repo).ok().never_shows("cannot");
+    plane.kubectl("apply -n shop --server-side --field-manager kustomize-controller -f -").stdin(all("edit")).ok();
+}
+
+#[test]
 fn it_writes_nothing_where_live_state_is_not_what_it_expects_and_lets_a_new_cluster_start() {
-    let (plane, repo) = merged(plane_with_flux(), &deployment("old"), &deployment("new"));
+    let (plane, repo) = merged(plane_with_flux(), &deployment("old"), &deployment("new"), "");
     plane.kubectl("delete deployment web -n shop").ok();
     plane.apply("shop", &deployment("other"));
     let before = plane.get("shop", "deployment/web");

@@ -130,7 +130,7 @@ fn preserved_values_come_from_helms_record() {
 }
 
 #[test]
-fn the_printed_commands_recreate_a_kustomizations_object() {
+fn a_kustomizations_manifests_can_be_piped_to_a_recreation() {
     let plane = ControlPlane::shared();
     let namespace = plane.namespace("flux-repo-recreate");
     let repo = Repo::new(plane.sandbox(), &namespace);
@@ -142,8 +142,12 @@ fn the_printed_commands_recreate_a_kustomizations_object() {
         .ok();
     repo.base(&job("two"));
     let report = repo.report("--on-change recreate", 1);
-    assert_eq!(report["flux"]["commands"][0], "flux suspend kustomization apps -n flux-system --context local");
-    repo.run("bash").args(["-o", "pipefail", "-c", report["flux"]["commands"][1].as_str().unwrap()]).ok();
+    let command =
+        "holdfast flux --repo repo --path clusters/prod --on-change recreate --context local --in-place --image IMAGE";
+    assert_eq!(report["flux"]["commands"], json!([command]));
+    let manifests = repo.flux("--on-change recreate --manifests --name Kustomization/flux-system/apps").ok().stdout;
+    let recreate = "recreate --on-change recreate --applier server --field-manager kustomize-controller --yes";
+    repo.holdfast().words(recreate).stdin(manifests).ok();
     assert_eq!(
         plane.get(&namespace, "job/migrate")["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"],
         "two"
