@@ -4,10 +4,10 @@ branding: {icon: anchor, color: blue}
 
 inputs:
   command:
-    description: "`check` for rendered manifests, or `flux` or `argocd` for a repository"
+    description: "`check` for rendered manifests, `chart` for Helm charts, or `flux` or `argocd` for a repository"
     default: check
   path:
-    description: For `check`, files or folders of manifests, one on each line. For the others, the cluster's folder
+    description: For `check` and `chart`, files or folders, one on each line. For the others, the cluster's folder
     required: true
   repo:
     description: For `flux` and `argocd`, the top of the repository

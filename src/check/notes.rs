@@ -41,12 +41,7 @@ pub(super) fn limits(upgrade: &Upgrade, judgements: &[Judgement], dry_runs: bool
     let mut notes = Vec::new();
     let unknown = judgements.iter().filter(|judgement| judgement.last_applied_unknown).count();
     if upgrade.live.origin == Origin::Render {
-        notes.push(
-            "Only two renders were compared. Blind spots: what the cluster defaulted, allocated or bound (a default \
-             storage class, a claim's volume), changes made outside these manifests, CRDs and StorageClasses that are \
-             not among them, webhooks, admission policies and rights."
-                .to_owned(),
-        );
+        notes.push("Only two renders were compared; a cluster's own state and rules can still refuse this.".to_owned());
     } else if unknown > 0 {
         notes.push(format!(
             "Nothing tells what was last applied to {unknown} of the objects, so a dropped field goes unseen. \

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::host::argocd::ArgocdFlags;
+use crate::host::chart::ChartFlags;
 use crate::host::flux::FluxFlags;
 use crate::host::gate::GateFlags;
 use crate::host::helm::{FlagReader, HelmFlags};
@@ -40,9 +41,16 @@ pub(super) struct Cli {
 }
 
 impl Cli {
+    pub(super) fn definition() -> clap::Command {
+        super::help::tailored(Self::command())
+    }
+
     /// Flags may stand before and after a command's name.
     pub(super) fn read(arguments: &[OsString]) -> Result<Self, clap::Error> {
-        let parse = |words: &[OsString]| Self::try_parse_from([OsString::from("holdfast")].iter().chain(words));
+        let parse = |words: &[OsString]| {
+            let matches = Self::definition().try_get_matches_from([OsString::from("holdfast")].iter().chain(words))?;
+            Self::from_arg_matches(&matches)
+        };
         let mut cli = parse(arguments)?;
         // clap would let a list after the name, such as `--policy`, replace the one before it.
         if cli.command.is_some() && arguments[0].as_encoded_bytes().starts_with(b"-") {
@@ -156,6 +164,8 @@ pub(super) enum Command {
     Flux(FluxFlags),
     /// Judge an Argo CD repository, and write the pins into its Applications; or be its plugin
     Argocd(ArgocdFlags),
+    /// Tell a chart's author what will break its upgrades; it needs no cluster
+    Chart(ChartFlags),
     /// Serve the admission webhook that stops a bad Helm upgrade before its first write
     Gate(GateFlags),
     /// Install holdfast into another tool
@@ -174,7 +184,7 @@ pub(super) enum Command {
 pub(super) enum Integration {
     /// Install `helm holdfast`, for Helm 3 and Helm 4
     Helm {
-        /// Install Helm 4's `--post-renderer holdfast` instead; Helm 3 then loads no plugin from the same folder
+        /// Also install Helm 4's `--post-renderer holdfast`; Helm 3 then loads no plugin from the same folder
         #[arg(long)]
         helm4_only: bool,
     },
@@ -324,7 +334,7 @@ pub(super) struct GlobalFlags {
     /// The kubeconfig file
     #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
     pub(super) kubeconfig: Option<PathBuf>,
-    /// Which objects get a dry run [default: suspects; under Helm all that change; all for check]
+    /// Which objects get a dry run [default: suspects; under Helm, all that change]
     #[arg(long, global = true, value_name = "WHICH", help_heading = "Cluster")]
     pub(super) probe: Option<Probe>,
     /// The most time to spend on the cluster [default: 30s]

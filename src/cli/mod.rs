@@ -1,6 +1,7 @@
 //! The command line: its flags, and the choice of what runs.
 
 mod flags;
+mod help;
 mod lists;
 mod prompt;
 
@@ -8,11 +9,10 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 
 use anyhow::{Result, anyhow};
-use clap::CommandFactory;
 
 use crate::console::{self, succeed};
 use crate::host::pipe::{check, filter, fleet};
-use crate::host::{argocd, flux, gate, helm};
+use crate::host::{argocd, chart, flux, gate, helm};
 use crate::model::status::FAILED;
 use crate::recreation::prune::{self, Pruning};
 use crate::recreation::{job, recreate, restore};
@@ -42,7 +42,7 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
     let given = &GivenFlags::from(cli.shared);
     match cli.command {
         None if arguments.is_empty() && std::io::stdin().is_terminal() => {
-            succeed(&Cli::command().render_help().to_string())
+            succeed(&Cli::definition().render_help().to_string())
         }
         None => filter::run(given),
         Some(Command::Check { paths, output, contexts }) if contexts.is_empty() => check::check(given, &paths, output),
@@ -62,11 +62,12 @@ fn dispatch(arguments: &[OsString]) -> Result<u8> {
         Some(Command::Rules { kind, output }) => print_rules(given, kind.as_deref(), output),
         Some(Command::Flux(flags)) => flux::run(given, &flags),
         Some(Command::Argocd(flags)) => argocd::run(given, &flags),
+        Some(Command::Chart(flags)) => chart::run(given, &flags),
         Some(Command::Gate(flags)) => gate::run(given, flags),
         Some(Command::Install { integration: Integration::Helm { helm4_only } }) => helm::install::run(helm4_only),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "holdfast", &mut script);
+            clap_complete::generate(shell, &mut Cli::definition(), "holdfast", &mut script);
             succeed(&String::from_utf8(script)?)
         }
     }

@@ -5,9 +5,11 @@ pub(crate) mod verbose;
 use std::io::{BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, Result};
+use terminal_size::{Width, terminal_size};
 
 use crate::model::redact::printable;
 pub(crate) use crate::report::text::{error as error_line, warning as warning_line};
+use crate::report::wrap;
 
 /// Writes a command's whole result to stdout.
 pub(crate) fn print(text: &str) -> Result<()> {
@@ -28,7 +30,20 @@ pub(crate) fn print_pieces(pieces: impl IntoIterator<Item = impl AsRef<str>>) ->
 
 /// Writes diagnostics that are already printable. If stderr is closed, there is nowhere left to say so.
 pub(crate) fn tell(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    let _ = std::io::stderr().write_all(fit(text.to_owned(), std::io::stderr()).as_bytes());
+}
+
+/// Text for people, wrapped if stdout is a terminal.
+pub(crate) fn fit_to_stdout(text: String) -> String {
+    fit(text, std::io::stdout())
+}
+
+/// A log or a pipe gets whole lines, which a search can find.
+fn fit(text: String, stream: impl IsTerminal) -> String {
+    match stream.is_terminal().then(terminal_size).flatten() {
+        Some((Width(width), _)) => wrap::to_width(&text, width.into()),
+        None => text,
+    }
 }
 
 /// Writes lines to stderr, with nothing in them that a terminal would act on.

@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 pub(crate) mod argocd;
 #[cfg(feature = "cli")]
+pub(crate) mod chart;
+#[cfg(feature = "cli")]
 pub(crate) mod flux;
 #[cfg(feature = "cli")]
 pub(crate) mod gate;

@@ -14,6 +14,8 @@ use super::path::FieldPath;
 
 /// Stands in for a value that is not shown.
 pub(crate) const HIDDEN: &str = "(hidden)";
+/// What text for people has in its place, where the live value reads the same and is another.
+pub(crate) const HIDDEN_CHANGE: &str = "(hidden, changed)";
 /// Stands in for a part of a change that is not shown, and is the same on both sides.
 pub(crate) const UNCHANGED: &str = "(unchanged)";
 /// Stands in, in the record of pins, for a value that would not fit.

@@ -62,6 +62,9 @@ pub(crate) enum Goal {
     FixSecret,
     TrustLookup,
 
+    FixChart,
+    DeclareBreak,
+
     FixManifest,
     ClearLeftover,
     SkipAndApplyAgain,
@@ -165,6 +168,13 @@ pub(crate) enum Means {
         version: String,
     },
     GiveChartLiveSecret,
+
+    KeepFieldConstant,
+    MakeItAHook,
+    KeepSecretByLookup,
+    RenderInEveryRevision,
+    RenderAsBefore,
+    SetVersion(String),
 }
 
 /// How the operator asks holdfast for a pin or a recreation.

@@ -105,7 +105,8 @@ fn from_flags(data: &Value) -> Result<Policy, PolicyError> {
         let value = match (key.as_str(), value.as_str()) {
             ("consent" | "skip" | "markFor" | "renamed", Some(list)) => list.split(',').map(str::trim).collect(),
             (
-                "strict" | "noPrune" | "showEnv" | "showValues" | "verbose" | "clearFinalizers" | "moveData",
+                "strict" | "noPrune" | "showEnv" | "showValues" | "verbose" | "clearFinalizers" | "moveData"
+                | "allAtOnce",
                 Some(word),
             ) => crate::manifest::parse(word).ok().and_then(|mut read| read.pop()).unwrap_or(Value::Null),
             _ => value.clone(),

@@ -25,6 +25,7 @@ pub(crate) fn is_chart(path: &Path) -> bool {
 }
 
 /// One file of a chart or of its subcharts.
+#[derive(Clone)]
 pub(crate) struct ChartFile {
     /// From the chart's folder.
     pub(crate) path: PathBuf,
@@ -34,6 +35,12 @@ pub(crate) struct ChartFile {
 impl ChartFile {
     pub(crate) fn text(&self) -> Option<&str> {
         std::str::from_utf8(&self.content).ok()
+    }
+
+    pub(super) fn write_below(&self, folder: &Path) -> Result<()> {
+        let target = folder.join(&self.path);
+        std::fs::create_dir_all(target.parent().unwrap_or(folder))?;
+        Ok(std::fs::write(target, &self.content)?)
     }
 
     fn is_packed_subchart(&self) -> bool {
@@ -161,6 +168,13 @@ fn packed_metadata(path: &Path) -> Result<String> {
         }
     }
     anyhow::bail!("it has no {METADATA}")
+}
+
+/// A private folder that is the chart with these files.
+pub(super) fn write_copy<'a>(files: impl IntoIterator<Item = &'a ChartFile>) -> Result<TempDir> {
+    let copy = super::program::private_folder()?;
+    files.into_iter().try_for_each(|file| file.write_below(copy.path()))?;
+    Ok(copy)
 }
 
 /// Copies the files and folders for which `keeps` says so.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::chart::ChartFile;
+use super::chart::{ChartFile, write_copy};
 use crate::cluster::Access;
 use crate::manifest::{Manifest, Stream};
 use crate::model::helm;
@@ -63,16 +63,11 @@ pub(crate) fn trap(files: &[ChartFile], values: &Value) -> Result<Option<(TempDi
     if trapped_values == *values && !inputs.iter().any(|file| file.text().is_some_and(mentions)) {
         return Ok(None);
     }
-    let copy = super::program::private_folder()?;
-    for file in inputs {
-        let target = copy.path().join(&file.path);
-        std::fs::create_dir_all(target.parent().unwrap_or(copy.path()))?;
-        match file.text() {
-            Some(text) => std::fs::write(target, trapped(text))?,
-            None => std::fs::write(target, &file.content)?,
-        }
-    }
-    Ok(Some((copy, trapped_values)))
+    let trap_file = |file: &ChartFile| match file.text() {
+        Some(text) => ChartFile { path: file.path.clone(), content: trapped(text).into() },
+        None => file.clone(),
+    };
+    Ok(Some((write_copy(&Vec::from_iter(inputs.into_iter().map(trap_file)))?, trapped_values)))
 }
 
 /// Points Helm at the session's cluster.

@@ -8,8 +8,6 @@ use super::chart::{ChartFile, LocalChart};
 const KEY: &str = ".Revision";
 
 /// A copy of the chart that sees the revision which `next` gives. None if the chart itself will do.
-///
-/// All templates share one `.Release`, and Helm runs the deepest first. So a template below all others can set it.
 pub(crate) fn numbered(
     chart: &LocalChart,
     files: &[ChartFile],
@@ -25,9 +23,13 @@ pub(crate) fn numbered(
         return Ok(None);
     }
     let mut copy = LocalChart::open(chart.path())?.called(&chart.name);
-    let depth = files.iter().map(|file| file.path.components().count()).max().unwrap_or_default();
-    let folder = copy.folder()?.join("templates").join("z/".repeat(depth));
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join("revision.yaml"), format!(r#"{{{{- $_ := set .Release "Revision" {revision} -}}}}"#))?;
+    setter(files, revision).write_below(copy.folder()?)?;
     Ok(Some(copy))
+}
+
+/// All templates share one `.Release`, and Helm runs the deepest first. So a template below all others can set it.
+pub(super) fn setter(files: &[ChartFile], revision: u32) -> ChartFile {
+    let depth = files.iter().map(|file| file.path.components().count()).max().unwrap_or_default();
+    let path = format!("templates/{}revision.yaml", "z/".repeat(depth));
+    ChartFile { path: path.into(), content: format!(r#"{{{{- $_ := set .Release "Revision" {revision} -}}}}"#).into() }
 }

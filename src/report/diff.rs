@@ -8,7 +8,7 @@ use similar::{Algorithm, ChangeTag, DiffOp, capture_diff_slices};
 
 use crate::manifest::flow;
 use crate::model::outcome::Finding;
-use crate::model::redact::{HIDDEN, UNCHANGED, shorten};
+use crate::model::redact::{HIDDEN, HIDDEN_CHANGE, UNCHANGED, shorten};
 
 /// A diff shows this many lines, and counts the rest.
 const MAX_SHOWN: usize = 30;
@@ -78,7 +78,12 @@ pub(super) fn of(finding: &Finding) -> Option<Vec<String>> {
     if is_plain && !shown.is_empty() && changes.len() <= MAX_WHOLE {
         shown.extend(0..changes.len());
     }
-    let line = |at: &usize| format!("{} {}", changes[*at].tag(), shorten(changes[*at].value().0));
+    let line = |at: &usize| {
+        let (tag, text) = (changes[*at].tag(), changes[*at].value().0);
+        let reads_as_live = tag == ChangeTag::Insert && sides[0].iter().any(|line| line.text == *text);
+        let marked = text.strip_suffix(HIDDEN).filter(|_| reads_as_live).map(|start| format!("{start}{HIDDEN_CHANGE}"));
+        format!("{tag} {}", shorten(marked.as_ref().unwrap_or(text)))
+    };
     let rest = shown.len().checked_sub(MAX_SHOWN).filter(|rest| *rest > 0);
     let rest = rest.map(|rest| format!("  and {rest} more lines; the JSON report has both values whole"));
     (!shown.is_empty()).then(|| shown.iter().take(MAX_SHOWN).map(line).chain(rest).collect())

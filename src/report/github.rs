@@ -28,6 +28,7 @@ pub(crate) fn of(subject: &Subject, locate: Locate) -> String {
             let lines = Vec::from_iter(super::plan::with_steps(planned).lines().map(str::to_owned));
             of(&Subject::Run(planned.run), locate) + &message("notice", lines)
         }
+        Subject::Charts(charts) => super::chart::annotations(charts),
         Subject::Fleet(members) => {
             let annotations = members.iter().map(|member| match &member.result {
                 Ok(outcome) => render(outcome, &member.setting, locate),
@@ -38,8 +39,15 @@ pub(crate) fn of(subject: &Subject, locate: Locate) -> String {
     }
 }
 
-/// An annotation for each object that has something to tell, refusals first, since GitHub shows only ten of a level.
 fn render(outcome: &Outcome, setting: &Setting, locate: Locate) -> String {
+    let lines = annotations(outcome, Some(setting.place.as_str()).filter(|place| !place.is_empty()), locate);
+    let advice =
+        advice::of(outcome, setting).into_iter().flat_map(|(sentence, lines)| [sentence].into_iter().chain(lines));
+    lines + &message("notice", outcome.notes.iter().cloned().chain([summary(outcome, setting)]).chain(advice))
+}
+
+/// An annotation for each object that has something to tell, refusals first, since GitHub shows only ten of a level.
+pub(super) fn annotations(outcome: &Outcome, place: Option<&str>, locate: Locate) -> String {
     let mut objects = Vec::from_iter(entries(outcome));
     objects.sort_by_key(|object| object.action != Action::Abort);
     let mut lines = String::new();
@@ -54,17 +62,15 @@ fn render(outcome: &Outcome, setting: &Setting, locate: Locate) -> String {
         let properties =
             [("file", file), ("line", line.flatten().map(|line| line.to_string())), ("title", Some(title))];
         let properties = properties.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", property(&value?))));
-        let place = (!setting.place.is_empty()).then(|| format!("  In {}.", setting.place));
+        let place = place.map(|place| format!("  In {place}."));
         lines +=
             &command(level, &Vec::from_iter(properties).join(","), text::unlabelled(object).into_iter().chain(place));
     }
-    let advice =
-        advice::of(outcome, setting).into_iter().flat_map(|(sentence, lines)| [sentence].into_iter().chain(lines));
-    lines + &message("notice", outcome.notes.iter().cloned().chain([summary(outcome, setting)]).chain(advice))
+    lines
 }
 
 /// An annotation of the whole run.
-fn message(level: &str, lines: impl IntoIterator<Item = String>) -> String {
+pub(super) fn message(level: &str, lines: impl IntoIterator<Item = String>) -> String {
     command(level, "title=holdfast", lines)
 }
 

@@ -28,6 +28,7 @@ pub(crate) fn of(subject: &Subject) -> Value {
             }
             report
         }
+        Subject::Charts(charts) => super::chart::json(charts),
         Subject::Fleet(members) => fleet::json(members),
         #[cfg(feature = "cli")]
         Subject::Plan(planned) => {

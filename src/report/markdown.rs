@@ -19,6 +19,7 @@ pub(crate) fn of(subject: &Subject) -> String {
             let text = with_lines(text, &Vec::from_iter(run.jobs.iter().flat_map(|job| job.markdown())));
             text
         }
+        Subject::Charts(charts) => super::chart::markdown(charts),
         Subject::Fleet(members) => fleet::markdown(members),
         #[cfg(feature = "cli")]
         Subject::Plan(planned) => super::plan::markdown(planned),
@@ -65,7 +66,7 @@ pub(crate) fn page(command: &str, status: u8, outcome: &Outcome, setting: &Setti
     page + &advice
 }
 
-fn section(object: ReportedObject) -> String {
+pub(super) fn section(object: ReportedObject) -> String {
     let headline = object.headline.unwrap_or("has a warning");
     let mut lines = vec![format!("\n#### {} {headline}\n", code(&object.id.to_string()))];
     lines.extend(object.source.iter().map(|source| format!("From {}\n", code(source))));
@@ -75,7 +76,7 @@ fn section(object: ReportedObject) -> String {
     if diffs.iter().any(|(_, diff)| diff.is_none()) {
         lines.push("| Field | Live | Rendered | Why |\n| --- | --- | --- | --- |".to_owned());
         lines.extend(diffs.iter().filter(|(_, diff)| diff.is_none()).map(|(finding, _)| {
-            let cells = [finding.path.to_string(), finding.live.to_string(), finding.desired.to_string()];
+            let cells = [finding.path.to_string(), finding.live.to_string(), super::text::desired(finding)];
             let [path, live, desired] = cells.map(|cell| code(&cell).replace('|', "\\|"));
             format!("| {path} | {live} | {desired} | {} |", prose(&finding.reason))
         }));
@@ -94,7 +95,7 @@ fn section(object: ReportedObject) -> String {
 }
 
 /// A code block after an empty line, fenced by more backticks than its lines have in a row.
-fn fenced(language: &str, lines: &[String]) -> String {
+pub(super) fn fenced(language: &str, lines: &[String]) -> String {
     let text = String::from_iter(lines.iter().map(|line| printable(line) + "\n"));
     let fence = "`".repeat(backticks(&text).max(2) + 1);
     if lines.is_empty() { text } else { format!("\n{fence}{language}\n{text}{fence}\n") }

@@ -1,6 +1,7 @@
 //! Renders an [`Outcome`] for people and for programs.
 
 pub(crate) mod advice;
+pub(crate) mod chart;
 mod diff;
 pub(crate) mod fleet;
 pub(crate) mod github;
@@ -14,6 +15,8 @@ pub(crate) mod rules;
 #[cfg(feature = "cli")]
 pub(crate) mod status;
 pub mod text;
+#[cfg(feature = "cli")]
+pub(crate) mod wrap;
 
 pub(crate) use advice::Rerun;
 
@@ -54,6 +57,7 @@ pub(crate) enum Format {
 pub(crate) enum Subject<'a> {
     Run(&'a RunReport<'a>),
     Fleet(&'a [fleet::FleetMember]),
+    Charts(&'a [chart::ChartReport]),
     #[cfg(feature = "cli")]
     Plan(&'a plan::PlanReport<'a>),
 }

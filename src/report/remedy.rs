@@ -83,6 +83,8 @@ pub(crate) fn goal(goal: &Goal) -> String {
         Goal::DecideOwner => "decide who owns it",
         Goal::SettleFieldConflict => "take or yield it",
         Goal::ApplyServerSide => "apply server-side",
+        Goal::FixChart => "fix the chart",
+        Goal::DeclareBreak => "declare the break",
         Goal::GetRights => "get the rights",
         Goal::GrantRule => "grant this RBAC rule",
         Goal::MakeRoom => "make room",
@@ -179,6 +181,15 @@ pub(crate) fn means(means: &Means) -> String {
             format!("set the chart's values to an image of {format} {version}")
         }
         Means::GiveChartLiveSecret => "give the chart the live value, or an existing Secret that holds it".into(),
+
+        Means::KeepFieldConstant => "keep versions, revisions and random values out of this field".into(),
+        Means::MakeItAHook => "make it a hook, or put the revision into its name".into(),
+        Means::KeepSecretByLookup => "read the Secret with `lookup`, and generate a value only if it has none".into(),
+        Means::RenderInEveryRevision => {
+            format!("render it in every revision, or give it {RESOURCE_POLICY}: keep")
+        }
+        Means::RenderAsBefore => "render this as the last release did".into(),
+        Means::SetVersion(version) => format!("set the chart's version to {version}"),
     }
 }
 

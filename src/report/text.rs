@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::{ReportedObject, Rerun, Setting, Subject, advice, diff, entries, fleet, remedy, summary};
 use crate::model::outcome::{Action, Finding, Outcome};
-use crate::model::redact::printable;
+use crate::model::redact::{HIDDEN, HIDDEN_CHANGE, printable};
 use crate::model::words::first_few;
 
 /// An object with more findings than this has the rest counted; the JSON report has them all.
@@ -51,6 +51,7 @@ pub(crate) fn of(subject: &Subject, colour: bool) -> String {
         }
         #[cfg(feature = "cli")]
         Subject::Plan(planned) => super::plan::with_steps(planned),
+        Subject::Charts(charts) => super::chart::text(charts, colour),
         Subject::Fleet(members) => fleet::text(members, colour),
     }
 }
@@ -76,6 +77,11 @@ pub(super) fn unlabelled(entry: ReportedObject) -> Vec<String> {
     first.into_iter().chain(lines.map(|(tone, text)| tone.line(&text, false).trim_end().to_owned())).collect()
 }
 
+/// Every finding, and nothing of the run as a whole.
+pub(super) fn findings(outcome: &Outcome, colour: bool) -> String {
+    Vec::from_iter(entries(outcome).map(|object| entry(object, colour))).join("\n")
+}
+
 /// What there is to tell of one object.
 pub(crate) fn entry(entry: ReportedObject, colour: bool) -> String {
     block(&[entry]).iter().map(|(tone, text)| tone.line(text, colour)).collect()
@@ -84,6 +90,11 @@ pub(crate) fn entry(entry: ReportedObject, colour: bool) -> String {
 /// One line that tells of an error.
 pub(crate) fn error(text: &str, colour: bool) -> String {
     Tone::Error.line(text, colour)
+}
+
+/// One line that adds to the findings.
+pub(super) fn note(text: &str, colour: bool) -> String {
+    Tone::Note.line(text, colour)
 }
 
 /// One line that gives a warning.
@@ -248,6 +259,12 @@ pub(crate) fn values(finding: &Finding) -> Option<String> {
         (false, false) if live != desired && live.to_string() == desired.to_string() => {
             Some(format!("{path}: both values start with {live}; the JSON report has them whole"))
         }
-        (false, false) => Some(format!("{path}: live {live}, rendered {desired}")),
+        (false, false) => Some(format!("{path}: live {live}, rendered {}", self::desired(finding))),
     }
+}
+
+/// The value that the manifest leads to. If it is hidden, it must not read as the live one.
+pub(super) fn desired(Finding { live, desired, .. }: &Finding) -> String {
+    let shown = desired.to_string();
+    if desired.is_masked() && shown == live.to_string() { shown.replace(HIDDEN, HIDDEN_CHANGE) } else { shown }
 }

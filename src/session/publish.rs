@@ -15,7 +15,7 @@ use crate::{console, input};
 /// The files that the result names are in `folder`.
 pub(crate) fn publish(subject: &Subject, format: Format, folder: &Path) -> Result<()> {
     console::print(&match format {
-        Format::Text => text::of(subject, console::stdout_has_colour()),
+        Format::Text => console::fit_to_stdout(text::of(subject, console::stdout_has_colour())),
         Format::Json => json::text(&json::of(subject)),
         Format::Markdown => markdown::of(subject),
         Format::Github => {
@@ -29,6 +29,8 @@ fn annotations(subject: &Subject, folder: &Path) -> String {
     let outcomes = match subject {
         Subject::Run(run) => vec![run.outcome],
         Subject::Plan(planned) => vec![planned.run.outcome],
+        // Those know their lines.
+        Subject::Charts(_) => Vec::new(),
         Subject::Fleet(members) => members.iter().flat_map(|member| &member.result).collect(),
     };
     let mut texts = HashMap::new();

@@ -8,6 +8,7 @@ pub mod support;
 
 mod action;
 mod argocd;
+mod chart;
 mod cli;
 mod deleting;
 mod faults;
@@ -23,5 +24,6 @@ mod recipes;
 mod recreate;
 mod rights;
 mod stream;
+mod tutorial;
 mod verdicts;
 mod wasm;

@@ -16,6 +16,7 @@ mod input;
 mod krm;
 mod layers;
 mod limits;
+mod manual;
 mod policy_files;
 mod reach;
 mod selection;

@@ -88,7 +88,7 @@ impl Charts {
 
     /// A chart of a repository, with the dependencies that its folder lacks.
     pub(crate) fn local(&self, path: &Path) -> Result<LocalChart> {
-        self.completed.try_get(path.to_owned(), || add_dependencies(path))?;
+        self.completed.try_get(path.to_owned(), || add_dependencies(path, path))?;
         LocalChart::open(path)
     }
 
@@ -169,7 +169,18 @@ pub(crate) fn missing_dependencies(folder: &Path) -> Result<Vec<Value>> {
     Ok(wanted)
 }
 
-fn add_dependencies(folder: &Path) -> Result<()> {
+/// A chart with the dependencies that its folder lacks. That folder stays as it is.
+pub(crate) fn completed(path: &Path) -> Result<LocalChart> {
+    let mut chart = LocalChart::open(path)?;
+    if !missing_dependencies(path)?.is_empty() {
+        let folder = chart.path().to_owned();
+        add_dependencies(&folder, chart.folder()?)?;
+    }
+    Ok(chart)
+}
+
+/// `copy` is the chart that gets them.
+fn add_dependencies(folder: &Path, copy: &Path) -> Result<()> {
     let mut wanted = missing_dependencies(folder)?;
     if wanted.is_empty() {
         return Ok(());
@@ -186,7 +197,7 @@ fn add_dependencies(folder: &Path) -> Result<()> {
     let metadata = json!({"apiVersion": "v2", "name": "dependencies", "version": "1.0.0", "dependencies": wanted});
     std::fs::write(fetcher.path().join("Chart.yaml"), to_yaml(&metadata))?;
     helm(&["dependency", "update", flags, "--", &fetcher.path().to_string_lossy()])?;
-    copy_folder(&fetcher.path().join("charts"), &folder.join("charts"), |_| true)
+    copy_folder(&fetcher.path().join("charts"), &copy.join("charts"), |_| true)
 }
 
 /// The dependencies of the chart's lock, each once: a lock repeats one for each of its aliases.

@@ -30,7 +30,7 @@ use crate::model::status::FAILED;
 use crate::recreation::operator::Operator;
 use crate::run::GivenFlags;
 use parent::Parent;
-use plugin::{POST_RENDERER_ENTRY, WRAPPER_ENTRY};
+use plugin::{DELETE_ENTRY, INSTALL_ENTRY, POST_RENDERER_ENTRY, WRAPPER_ENTRY};
 
 /// What holdfast's own flags say under Helm.
 pub(crate) struct HelmFlags {
@@ -54,8 +54,11 @@ impl FlagReader {
 /// Does the whole run if Helm started it, and gives the exit status.
 pub(crate) fn run_if_called_by_helm(arguments: &[OsString], reader: FlagReader) -> Option<Result<u8>> {
     let entry = arguments.first().and_then(|first| first.to_str());
-    if entry == Some(WRAPPER_ENTRY) {
-        return Some(wrapper::run(&arguments[1..], reader));
+    match entry {
+        Some(WRAPPER_ENTRY) => return Some(wrapper::run(&arguments[1..], reader)),
+        Some(INSTALL_ENTRY) => return Some(install::finish_archive()),
+        Some(DELETE_ENTRY) => return Some(install::remove_command()),
+        Some(_) | None => {}
     }
     let is_plugin = entry == Some(POST_RENDERER_ENTRY);
     let arguments = &arguments[usize::from(is_plugin)..];

@@ -186,7 +186,7 @@ impl<'a> Transition<'a> {
         values: [Option<&Value>; 2],
         reason: String,
     ) -> Finding {
-        let [live, desired] = values.map(|value| upgrade.redactor.show(&self.rendered.id, &path, value));
+        let (live, desired) = upgrade.redactor.show_change(&self.rendered.id, &path, values[0], values[1]);
         Finding { rule: rule.to_owned(), path, live, desired, reason }
     }
 }

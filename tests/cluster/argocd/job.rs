@@ -172,3 +172,14 @@ fn an_application_in_a_shared_base_gets_its_source_in_the_overlay() {
     repo.argocd("--base main --in-place").ok();
     assert_eq!(repo.changed(), [""; 0]);
 }
+
+#[test]
+fn a_job_takes_the_place_of_pins() {
+    let repo = released("path: charts/shop", PRUNES);
+    repo.apps(&application("shop", "path: charts/shop, helm: {valuesObject: {class: fast}}", PRUNES));
+    repo.argocd("--base main --in-place").ok();
+    assert!(repo.get("apps/all.yaml").contains("ignoreDifferences"));
+    repo.argocd(WRITE).words(MOVE).ok();
+    assert!(job_in(&repo).is_some() && !repo.get("apps/all.yaml").contains("ignoreDifferences"));
+    repo.argocd("--base main").ok();
+}

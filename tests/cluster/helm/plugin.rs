@@ -52,6 +52,7 @@ fn helm4_only_needs_no_variable_and_can_be_undone() {
     let sandbox = Sandbox::offline();
     sandbox.holdfast().words("install helm --helm4-only").ok().stdout_has("Helm 3 now loads no plugin");
     plain(sandbox.helm(Helm::V4)).exits(1).stderr_has(CONFLICT).no_stdout();
+    sandbox.helm(Helm::V4).words("holdfast --help").ok().stdout_has("Usage: helm holdfast");
     sandbox.holdfast().words("install helm").ok();
     sandbox.helm(Helm::V3).words("plugin list").ok().stdout_has("holdfast");
     sandbox.helm(Helm::V3).words("plugin uninstall holdfast").ok();

@@ -53,6 +53,7 @@ fn catch_and_rescue(shop: &Shop, sandbox: &Sandbox, build: Build) {
 
 /// One test, since both runs would install kpt's CRD at once.
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn both_builds_catch_and_pin_two_claims() {
     let shop = Shop::install("kpt-native");
     catch_and_rescue(&shop, &shop.sandbox, Build::Native);
@@ -61,6 +62,7 @@ fn both_builds_catch_and_pin_two_claims() {
 }
 
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn the_examples_pipeline_renders_with_both_builds() {
     let [native, wasm] = BOTH.map(|build| {
         let sandbox = with_examples(Sandbox::offline());
@@ -78,6 +80,7 @@ fn the_examples_pipeline_renders_with_both_builds() {
 }
 
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn kpt_reads_the_results_of_an_abort() {
     let sandbox = with_examples(Sandbox::offline());
     eval(&sandbox, Build::Native, SHOP).words("--results-dir results").exits(1);
@@ -88,6 +91,7 @@ fn kpt_reads_the_results_of_an_abort() {
 }
 
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn a_secrets_value_is_never_pinned_into_the_package() {
     let secret = |value: &str| {
         let metadata = json!({"name": "token", "namespace": "shop"});
@@ -105,6 +109,7 @@ fn a_secrets_value_is_never_pinned_into_the_package() {
 }
 
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn an_error_fails_the_run_and_leaves_the_files_alone() {
     for build in BOTH {
         let sandbox = with_examples(Sandbox::offline());
@@ -116,6 +121,7 @@ fn an_error_fails_the_run_and_leaves_the_files_alone() {
 }
 
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn the_module_fails_without_a_snapshot() {
     let sandbox = with_examples(Sandbox::offline());
     std::fs::remove_file(sandbox.dir().join(SHOP).join("snapshot.yaml")).unwrap();
@@ -125,6 +131,7 @@ fn the_module_fails_without_a_snapshot() {
 }
 
 #[test]
+#[ignore = "it needs kpt: scripts/test --kpt"]
 fn a_large_package_passes_and_a_trap_leaves_it_alone() {
     let sandbox = with_examples(Sandbox::offline());
     sandbox.write(format!("{SHOP}/large.yaml"), to_yaml(&wasm::large_item()));

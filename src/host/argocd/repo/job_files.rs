@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::job::{self, JobPlan};
 use super::preparation::Preparation;
 use super::walk::{AppWalk, ArgoApplier};
-use super::write::JudgedApplication;
+use super::write::{JudgedApplication, PinPlace, place_of};
 use crate::host::gitops::edits::FileEdits;
 use crate::host::gitops::judging::RepoApplier;
 use crate::model::object::{ObjectId, name, text};
@@ -18,9 +18,25 @@ use crate::recreation::job::intent::is_run_name;
 /// Git has no empty folder, and Argo CD fails on a source with none.
 const KEEP: &str = ".gitkeep";
 
+/// Where each Application or set that may need a preparation is written, by its place in the walk.
+pub(super) type Places = BTreeMap<usize, Result<PinPlace, String>>;
+
+/// This must come before the pins are written, since an object is found by the pins that it has.
+pub(super) fn places(judged: &[JudgedApplication]) -> Places {
+    let has_plan =
+        |own: &&JudgedApplication| own.result.as_ref().is_ok_and(|own| !matches!(own.plan.job, JobPlan::Unchanged));
+    let holders = judged.iter().filter(has_plan).map(|own| own.applier.set().unwrap_or(own.applier));
+    holders.map(|holder| (holder.at, place_of(&holder))).collect()
+}
+
 /// Edits the private copy of the repository, and tells whether it has. A run that does not pass writes only what must
 /// come first.
-pub(super) fn write(judged: &[JudgedApplication], passes: bool, edits: &mut FileEdits) -> Result<bool> {
+pub(super) fn write(
+    judged: &[JudgedApplication],
+    places: &Places,
+    passes: bool,
+    edits: &mut FileEdits,
+) -> Result<bool> {
     // By the place of an Application, or of the set whose template it shares.
     let mut wanted = BTreeMap::<_, (ArgoApplier, Preparation)>::new();
     let mut settled = Vec::new();
@@ -50,7 +66,7 @@ pub(super) fn write(judged: &[JudgedApplication], passes: bool, edits: &mut File
         if holder.walk.appliers().filter(is_sibling).any(|sibling| has_job(&sibling, None)) {
             preparation = preparation.and(Preparation::of(holder.object()));
         }
-        prepare(&holder, &preparation, edits).with_context(|| holder.id().to_string())?;
+        prepare(&holder, &preparation, places, edits).with_context(|| holder.id().to_string())?;
     }
     Ok(!settled.is_empty())
 }
@@ -61,7 +77,7 @@ fn has_job(application: &ArgoApplier, wanted: Option<&str>) -> bool {
     application.manifests().is_ok_and(|all| all.iter().any(|own| is_it(name(&own.value))))
 }
 
-fn prepare(holder: &ArgoApplier, wanted: &Preparation, edits: &mut FileEdits) -> Result<()> {
+fn prepare(holder: &ArgoApplier, wanted: &Preparation, places: &Places, edits: &mut FileEdits) -> Result<()> {
     let stated = Preparation::of(holder.object());
     if stated == *wanted {
         return Ok(());
@@ -72,7 +88,7 @@ fn prepare(holder: &ArgoApplier, wanted: &Preparation, edits: &mut FileEdits) ->
     if let Some(keep) = keep_file(wanted) {
         edits.put(&keep, String::new())?;
     }
-    wanted.write(holder, edits)
+    wanted.write(holder, places[&holder.at].as_ref().map_err(|why| anyhow!("{why}"))?, edits)
 }
 
 fn keep_file(preparation: &Preparation) -> Option<PathBuf> {

@@ -73,7 +73,7 @@ pub(super) fn run(given: &GivenFlags, flags: &ArgocdFlags) -> Result<u8> {
     if !left_out.is_empty() {
         summary.outcome.notes.push(format!("--destination leaves out {}.", first_few(left_out)));
     }
-    let mut changed = Default::default();
+    let (mut changed, places) = (Default::default(), job_files::places(&judged));
     if flags.shared.in_place && summary.outcome.exit_code() == 0 && pins::are_outdated(&summary.pins) {
         changed = write::place(&walk, &judged).context("no pin was written")?;
         let after = walk_of(Side::After);
@@ -86,7 +86,7 @@ pub(super) fn run(given: &GivenFlags, flags: &ArgocdFlags) -> Result<u8> {
         summary.outcome.refuse(note);
     }
     let (mut edits, passes) = (FileEdits::new(&checkout.tree, changed), summary.outcome.exit_code() == 0);
-    if flags.shared.in_place && job_files::write(&judged, passes, &mut edits).context("nothing was written")? {
+    if flags.shared.in_place && job_files::write(&judged, &places, passes, &mut edits).context("nothing was written")? {
         let after = walk_of(Side::After)
             .and_then(|after| if passes { job_files::verify(&walk, &after, &judged) } else { Ok(()) });
         after.context("nothing was written, since with the Job")?;

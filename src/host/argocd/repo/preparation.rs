@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::job_place::is_job_source;
@@ -60,26 +60,26 @@ impl Preparation {
     }
 
     /// Gives an Application or a set this, and no more.
-    pub(super) fn write(&self, holder: &ArgoApplier, edits: &mut FileEdits) -> Result<()> {
+    pub(super) fn write(&self, holder: &ArgoApplier, place: &PinPlace, edits: &mut FileEdits) -> Result<()> {
         let has_hydrator = !write::template_of(holder.object())["spec"]["sourceHydrator"].is_null();
         ensure!(self.source.is_none() || !has_hydrator, "a hydrator takes no second source");
-        match write::place_of(holder).map_err(|why| anyhow!(why))? {
+        match place {
             PinPlace::OwnFile(file, index) => {
-                let text = edits.read(&file)?;
+                let text = edits.read(file)?;
                 let stream = Stream::read(&text)?;
-                let stated = &stream.manifests()[index].value;
+                let stated = &stream.manifests()[*index].value;
                 let prepared = write::with_template(stated, self.added_to(bare(write::template_of(stated))));
-                let changed = stream.splice(&BTreeMap::from([(index, prepared)]));
+                let changed = stream.splice(&BTreeMap::from([(*index, prepared)]));
                 let keeps_comments = changed.matches('#').count() >= text.matches('#').count();
                 ensure!(
                     keeps_comments,
                     "its comments would be lost; make its `source` the one item of `sources` yourself"
                 );
-                edits.put(&file, changed)
+                edits.put(file, changed)
             }
             PinPlace::Overlay(file) => {
-                let (text, target) = (edits.read(&file)?, write::patch_target(holder.object()));
-                edits.put(&file, blocks::set_patch(&Stream::read(&text)?, &target, HEADER, &self.patch(holder))?)
+                let (text, target) = (edits.read(file)?, write::patch_target(holder.object()));
+                edits.put(file, blocks::set_patch(&Stream::read(&text)?, &target, HEADER, &self.patch(holder))?)
             }
         }
     }
