@@ -175,10 +175,11 @@ impl Survey<'_> {
         if !pins.unreadable.is_empty() {
             self.found.unreadable.push(format!("pins on these kinds: {}", pins.unreadable.join(", ")));
         }
-        for item in pins.objects {
+        let commands = Vec::from_iter(pins.objects.iter().map(|pinned| ending_command(pinned, &pins.objects)));
+        for (item, command) in pins.objects.into_iter().zip(commands) {
             // The search for pins leaves the field managers out.
             let written = self.api.get(&item.api_version, &item.id)?.present().as_ref().and_then(pinned_at);
-            let command = self.session.request().target.cluster.aim(ending_command(&item));
+            let command = self.session.request().target.cluster.aim(command);
             self.found.pins.push(Listed { item, age: age(written), command });
         }
         Ok(())
@@ -192,7 +193,8 @@ fn listed(backup: &Backup, path: String) -> ListedBackup {
 }
 
 /// The command that gives a pinned object what its manifest wants. Only its user knows the chart or the manifests.
-fn ending_command(pinned: &PinnedObject) -> ShellCommand {
+/// An upgrade ends all pins of its release, and so needs consent for all of them.
+fn ending_command(pinned: &PinnedObject, all: &[PinnedObject]) -> ShellCommand {
     let id = &pinned.id;
     let command = match &pinned.release {
         Some(release) => ShellCommand::new(&[
@@ -207,10 +209,17 @@ fn ending_command(pinned: &PinnedObject) -> ShellCommand {
         .with(["--reset-then-reuse-values"]),
         None => ShellCommand::new(&["holdfast", "recreate", "MANIFESTS"]).with_flag("--namespace", &id.namespace),
     };
-    let has_data = id.is("", kinds::claim::KIND) || id.is("apps", kinds::stateful_set::KIND);
-    let moves_data = has_data && !pinned.is_dropped();
-    let command = command.with(["--on-change", "recreate"]).with_switch("--move-data", moves_data);
-    if has_data || kinds::holds_data(id) { command.with_flag("--consent", [flag_value(id)]) } else { command }
+    let is_ended =
+        |other: &&PinnedObject| other.id == *id || (pinned.release.is_some() && other.release == pinned.release);
+    let (mut consents, mut moves_data) = (Vec::new(), false);
+    for other in all.iter().filter(is_ended) {
+        let has_claims = other.id.is("", kinds::claim::KIND) || other.id.is("apps", kinds::stateful_set::KIND);
+        moves_data |= has_claims && !other.is_dropped();
+        if has_claims || kinds::holds_data(&other.id) {
+            consents.push(flag_value(&other.id));
+        }
+    }
+    command.with(["--on-change", "recreate"]).with_switch("--move-data", moves_data).with_flag("--consent", consents)
 }
 
 /// When the manager of the pins' record last changed the object.

@@ -28,17 +28,31 @@ fn wrapped(line: &str, width: usize) -> String {
     if is_command || is_diff || after_label.contains("  ") || after_label.contains('{') {
         return line.to_owned();
     }
-    let mut is_quoted = false;
-    let mut glued = String::new();
-    for next in after_label.chars() {
-        is_quoted ^= next == '`';
-        glued.push(if is_quoted && next == ' ' { GLUE } else { next });
-    }
-    let hanging =
-        if after_label == body || start.len() > width / 2 { line.len() - body.len() + 2 } else { start.len() };
+    let hanging = match line.len() - body.len() {
+        _ if after_label != body && start.len() <= width / 3 => start.len(),
+        0 if !body.split(' ').next().is_some_and(|label| label.contains(':')) => 0,
+        own => own + 2,
+    };
     let indent = " ".repeat(hanging);
     let options = Options::new(width).initial_indent(start).subsequent_indent(&indent);
-    textwrap::fill(&glued, options.break_words(false).word_splitter(WordSplitter::NoHyphenation)).replace(GLUE, " ")
+    textwrap::fill(&glued(after_label), options.break_words(false).word_splitter(WordSplitter::NoHyphenation))
+        .replace(GLUE, " ")
+}
+
+/// Keeps together what is in backticks, and flags with their values.
+fn glued(text: &str) -> String {
+    let is_flag = |word: &str| word.trim_start_matches('(').starts_with("--");
+    let words = Vec::from_iter(text.split(' '));
+    let (mut glued, mut is_quoted) = (String::new(), false);
+    for (at, word) in words.iter().enumerate() {
+        if at > 0 {
+            let follows_value = at > 1 && is_flag(words[at - 2]) && is_flag(word);
+            glued.push(if is_quoted || is_flag(words[at - 1]) || follows_value { GLUE } else { ' ' });
+        }
+        is_quoted ^= word.matches('`').count() % 2 == 1;
+        glued += word;
+    }
+    glued
 }
 
 #[cfg(test)]

@@ -69,6 +69,26 @@ fn it_judges_a_flux_repository_with_the_latest_release() {
 }
 
 #[test]
+fn it_and_the_pre_commit_hook_judge_charts() {
+    let sandbox = Sandbox::offline();
+    let server = publish(&sandbox, "latest/download");
+    sandbox.write("charts/app/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+    sandbox.write(
+        "charts/app/templates/service.yaml",
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {clusterIP: '10.0.0.{{ .Release.Revision }}'} }",
+    );
+    let inputs = [("action_ref", "main"), ("command", "chart"), ("path", "charts\n")];
+    step(&sandbox, &server, &inputs).exits(1).stdout_has("::error file=charts/app/templates/");
+    assert!(sandbox.read("summary").contains("holdfast chart: failed"));
+
+    let hooks =
+        holdfast::manifest::parse(&std::fs::read_to_string(root().join(".pre-commit-hooks.yaml")).unwrap()).unwrap();
+    sandbox.write("values.yaml", "");
+    let hook = format!("{} charts/app/Chart.yaml values.yaml", hooks[0][0]["entry"].as_str().unwrap());
+    sandbox.run("sh").args(["-c", &hook]).exits(1).stdout_has("The next release will break");
+}
+
+#[test]
 fn nothing_runs_from_a_wrong_archive_or_with_a_wrong_input() {
     let sandbox = shop();
     let server = publish(&sandbox, "download/v1.2.3");

@@ -48,4 +48,9 @@ fn a_terminal_gets_help_and_colour() {
     let abort = "holdfast --live live.yaml -n shop <rendered.yaml";
     on_terminal(abort).exits(1).stdout_has("\u{1b}[1;31merror:");
     on_terminal(abort).env("NO_COLOR", "1").exits(1).never_shows("\u{1b}");
+
+    let narrow = on_terminal(&format!("stty cols 50 rows 20; {abort}")).env("NO_COLOR", "1").exits(1);
+    narrow.stdout_has("holdfast --live live.yaml -n shop --on-change pin");
+    let is_prose = |line: &&str| !line.contains("--") && !line.contains(['+', '"']);
+    assert!(narrow.stdout.lines().filter(is_prose).all(|line| line.trim_end().len() <= 50), "{narrow}");
 }

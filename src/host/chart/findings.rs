@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::judge::Trial;
+use super::trial::{Trial, is_broken};
 use crate::kinds::Family;
 use crate::model::object::ObjectId;
-use crate::model::outcome::{Action, ConflictKind, Judged, Outcome, Removed, Verdict};
+use crate::model::outcome::{Action, ConflictKind, Judged, Outcome, Removed};
 use crate::model::path::PathStep;
 use crate::model::remedy::{Goal, Means, Remedy};
 use crate::model::status::Concern;
@@ -19,11 +19,6 @@ pub(super) struct Findings<'a> {
     seen: BTreeSet<String>,
     /// The Secrets that are generated anew. No release changes that, so it is no break of one.
     generated: BTreeSet<ObjectId>,
-}
-
-/// Whether an object installs, and then fails its upgrade or loses its data by it.
-pub(super) fn is_broken(object: &Judged) -> bool {
-    object.action == Action::Abort && matches!(object.verdict, Verdict::Immutable | Verdict::Blocked)
 }
 
 /// One fault of a template shows under many names and values.
@@ -112,11 +107,10 @@ impl<'a> Findings<'a> {
             }
         }
         let mut removed = Vec::new();
-        for gone in trial.outcome.removed.iter().filter(|removed| removed.action == Action::Abort) {
-            let is_it = |id: ObjectId| id.stands_for(&gone.id, gone.id.namespace.as_deref().unwrap_or_default());
-            let last = trial.installed.iter().find(|manifest| is_it(ObjectId::of(&manifest.value)));
+        for gone in trial.losses(&trial.outcome) {
+            let last = trial.installed_as(&gone.id);
             let template = last.and_then(|manifest| manifest.source.as_deref()).map(|source| self.file_of(source));
-            if may_hold_data(gone) && self.seen.insert(format!("{:?}", (&gone.id.kind, &template))) {
+            if self.seen.insert(format!("{:?}", (&gone.id.kind, &template))) {
                 let warnings = template.map(|file| format!("it comes from {file}")).into_iter().chain(values.clone());
                 removed.push(Removed { warnings: warnings.collect(), ..gone.clone() });
             }
@@ -143,11 +137,6 @@ impl<'a> Findings<'a> {
         object.file = Some(file);
         object
     }
-}
-
-/// Two renders do not tell whether a custom resource has data, and charts drop many that have none.
-fn may_hold_data(removed: &Removed) -> bool {
-    crate::schema::resource(&removed.id.group, &removed.id.kind).is_some()
 }
 
 /// The line of the deepest key of an object's first finding that the template spells out, after its kind.

@@ -3,12 +3,11 @@
 use anyhow::{Context, Result, anyhow};
 
 use super::findings::Findings;
+use super::trial::Trial;
 use super::variants::Variant;
 use super::{note, switches, versions};
 use crate::host::gitops::{reason, side_by_side};
-use crate::manifest::Manifest;
 use crate::model::object::text;
-use crate::model::outcome::Outcome;
 use crate::render::chart::{ChartFile, LocalChart};
 use crate::render::release::{HelmTemplate, Upgrades};
 use crate::report::chart::{ChartReport, LastRelease};
@@ -22,16 +21,6 @@ pub(super) struct ChartJudge<'a> {
     pub(super) capabilities: Vec<String>,
     /// Those of `--values`.
     pub(super) given: Vec<Variant>,
-}
-
-/// An upgrade with one set of values.
-pub(super) struct Trial {
-    pub(super) variant: Variant,
-    /// It has the manifests of the install.
-    pub(super) session: Session,
-    pub(super) installed: Vec<Manifest>,
-    pub(super) manifests: Vec<Manifest>,
-    pub(super) outcome: Outcome,
 }
 
 /// A set of values with which a chart does not render.

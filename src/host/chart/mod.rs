@@ -8,6 +8,7 @@ mod judge;
 mod note;
 mod sources;
 mod switches;
+mod trial;
 mod variants;
 mod versions;
 

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::findings::is_broken;
-use super::judge::Trial;
+use super::trial::{Trial, is_broken};
 use crate::kinds::{self, Family, workload};
 use crate::model::command::ShellCommand;
 use crate::model::labels::{Selector, selects};
@@ -42,9 +41,7 @@ pub(super) fn of(trial: &Trial, shown: &[ObjectId], chart: &str, version: &str) 
 
 fn passes(trial: &Trial, request: &Request) -> Result<bool> {
     let outcome = trial.session.fork().check_for(request, &trial.manifests)?;
-    let loses_data =
-        outcome.removed.iter().any(|removed| removed.action == Action::Abort && kinds::holds_data(&removed.id));
-    Ok(!loses_data && !outcome.objects.iter().any(is_broken))
+    Ok(trial.losses(&outcome).is_empty() && !outcome.objects.iter().any(is_broken))
 }
 
 /// The command that replaces the objects and moves their data, if that resolves everything.
@@ -78,7 +75,7 @@ fn changes_storage(set: &Judged) -> bool {
 /// The deletes that let a plain upgrade through. None if data would go, or would be left behind.
 fn by_hand(trial: &Trial) -> Option<Vec<ShellCommand>> {
     let (live, target) = (&trial.session.live, &trial.session.request().target);
-    if trial.outcome.removed.iter().any(|removed| removed.action == Action::Abort && kinds::holds_data(&removed.id)) {
+    if !trial.losses(&trial.outcome).is_empty() {
         return None;
     }
     let mut commands = Vec::new();

@@ -29,6 +29,19 @@ fn helmfile_shows_an_abort_and_a_pin(helm: Helm) {
     );
 }
 
+#[test]
+fn the_example_installs_and_then_pins() {
+    let plane = crate::support::ControlPlane::start(crate::support::Spec::default());
+    let sandbox = plane.sandbox();
+    sandbox.holdfast().words("install helm").ok();
+    sandbox.run("cp").arg("-r").arg(root().join("examples")).arg(".").ok();
+    let helmfile =
+        || sandbox.run(tools::program("kube", "helmfile")).current_dir(sandbox.dir().join("examples/helmfile"));
+    helmfile().arg("sync").ok();
+    helmfile().words("sync --set storageClass=replicated").ok();
+    assert_eq!(plane.get("shop", "pvc/orders")["spec"]["storageClassName"], "local");
+}
+
 fn helmfile_recreates_through_the_example_script(helm: Helm) {
     let release = Release::with_conflict(helm, "helmfile-recreates");
     release.sandbox.holdfast().with_helm(helm).words("install helm").ok();

@@ -43,7 +43,12 @@ fn the_digests_of_a_snapshot_of_the_first_release_are_still_compared() {
 fn two_renders_show_conflicts_and_admit_what_they_cannot_see() {
     let check = |before: &str, after: &str, status| {
         let sandbox = with_live(before);
-        sandbox.holdfast().words("check --previous live.yaml").stdin(after).exits(status).stdout_has("Only two renders were compared");
+        sandbox
+            .holdfast()
+            .words("check --previous live.yaml")
+            .stdin(after)
+            .exits(status)
+            .stdout_has("Only two renders were compared");
         gist(&checked(&sandbox, "--previous live.yaml", after, status)[0])
     };
     let (slow, none) = (claim("storageClassName: slow"), claim(""));
