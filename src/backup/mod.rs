@@ -4,6 +4,7 @@ mod copy;
 mod format;
 mod open;
 mod store;
+pub(crate) mod traces;
 mod v1;
 
 use std::path::{Path, PathBuf};

@@ -208,7 +208,7 @@ impl<'a> Redactor<'a> {
         if self.secrets().are_in(line) {
             return "its message is not shown, since it holds a Secret's value".to_owned();
         }
-        shorten(&line.replace('\0', HIDDEN))
+        shorten_message(&line.replace('\0', HIDDEN))
     }
 
     /// Whether a Secret's value is in a part of this value that is not a name or a label.
@@ -268,6 +268,16 @@ pub(crate) fn is_withheld(text: &str) -> bool {
 /// The text, cut where it is too long to show.
 pub(crate) fn shorten(text: &str) -> String {
     text.char_indices().nth(MAX_SHOWN).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// The message without its middle, where it is too long to show. A chain of errors names its cause last.
+fn shorten_message(message: &str) -> String {
+    let characters: Vec<char> = message.chars().collect();
+    if characters.len() <= MAX_SHOWN {
+        return message.to_owned();
+    }
+    let (start, end) = (&characters[..MAX_SHOWN / 2], &characters[characters.len() - MAX_SHOWN / 2..]);
+    start.iter().chain(&['…']).chain(end).collect()
 }
 
 /// One line of text with every character that a terminal acts on, or that reorders text, written as a JSON escape.

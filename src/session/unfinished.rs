@@ -7,16 +7,12 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::Session;
-use crate::backup::{Backup, Store, Unfinished};
+use crate::backup::{Backup, Store, Unfinished, traces};
 use crate::cluster::Cluster;
-use crate::kinds::{claim, stateful_set};
 use crate::manifest::Manifest;
-use crate::model::lookup::Lookup;
 use crate::model::object::ObjectId;
 use crate::model::outcome::Outcome;
 use crate::model::status::Concern;
-use crate::model::words::first_few;
-use crate::plan::trace;
 use crate::policy::OnError;
 use crate::run::Request;
 
@@ -107,7 +103,7 @@ impl Session {
             }
         }
         if !found.hidden.is_empty() && self.runs.own.is_empty() {
-            self.read_traces(&found.hidden, outcome);
+            traces::stop_at(&found.hidden, &self.live, outcome);
         }
     }
 
@@ -122,40 +118,6 @@ impl Session {
              the `{began}` command that began it again. To undo it{loss}:  {restore}",
             journal.topic()
         )
-    }
-
-    /// In these namespaces the user may not list backups, so the objects themselves have to tell.
-    fn read_traces(&self, hidden: &BTreeSet<String>, outcome: &mut Outcome) {
-        let applied = outcome.objects.iter().map(|object| &object.id);
-        let (mut held, mut doubted) = (Vec::new(), Vec::new());
-        for id in applied.chain(outcome.removed.iter().map(|object| &object.id)) {
-            if !id.namespace.as_ref().is_some_and(|namespace| hidden.contains(namespace)) {
-                continue;
-            }
-            match self.live.get(id) {
-                Lookup::Present(object) if trace::is_held(&object) => held.push(id.to_string()),
-                // A move pauses no set that has no replicas, and its claims are not among the manifests.
-                Lookup::Present(object) if id.is("apps", stateful_set::KIND) && object["spec"]["replicas"] == 0 => {
-                    doubted.push(id.to_string());
-                }
-                Lookup::Absent if id.is("", claim::KIND) => doubted.push(id.to_string()),
-                Lookup::Present(_) | Lookup::Absent | Lookup::Unknown(_) => {}
-            }
-        }
-        if !held.is_empty() {
-            let note = format!(
-                "A recreation has not ended, and still holds {}. To finish it, run the command that began it again. \
-                 With `list` on secrets, this command tells how to undo it.",
-                first_few(held)
-            );
-            outcome.refuse(note);
-        } else if !doubted.is_empty() {
-            let note = format!(
-                "Whether an unfinished recreation has the data of {} is not known without `list` on secrets.",
-                first_few(doubted)
-            );
-            outcome.raise(Concern::BlindSpot, note);
-        }
     }
 }
 

@@ -135,6 +135,9 @@ fn values_that_were_given_must_render_and_a_guess_need_not() {
     charts.run("charts/db -f mine.yaml").exits(1).stdout_has("this is with mine.yaml");
     charts.0.put("mine.yaml", "[a, list]");
     charts.run("charts/db -f mine.yaml").exits(2).stderr_has("mine.yaml is not a mapping");
+    let long = "a long chain of calls, ".repeat(40);
+    charts.template("check.yaml", &format!(r#"{{{{ fail "{long}and its cause" }}}}"#));
+    charts.run("charts/db").exits(2).stdout_has("…").stdout_has("and its cause");
     charts.run("nowhere").exits(2).stderr_has("there is no nowhere");
 }
 

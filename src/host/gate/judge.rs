@@ -94,7 +94,7 @@ impl Gate {
         }
         if !undoes_failure {
             let namespace = run.target.namespace.as_deref().unwrap_or_default();
-            unfinished::stop_at_runs(pending, &manifests, namespace, &cluster, &mut outcome);
+            unfinished::stop_at_runs(pending, &manifests, namespace, &cluster, &live, &mut outcome);
         }
         Ok(JudgedRelease { outcome, undoes_failure })
     }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::record::PendingRelease;
-use crate::backup::{Backup, Store};
+use crate::backup::{Backup, Store, traces};
 use crate::cluster::Cluster;
 use crate::execute::lease;
+use crate::live::Live;
 use crate::manifest::Manifest;
 use crate::model::lookup::{Lookup, Reader};
 use crate::model::object;
@@ -20,6 +21,7 @@ pub(super) fn stop_at_runs(
     manifests: &[Manifest],
     namespace: &str,
     cluster: &Cluster,
+    live: &Live,
     outcome: &mut Outcome,
 ) {
     let values = manifests.iter().map(|manifest| &manifest.value);
@@ -47,6 +49,7 @@ pub(super) fn stop_at_runs(
             run.journal.home.as_deref().unwrap_or(namespace),
         ));
     }
+    traces::stop_at(&found.hidden, live, outcome);
 }
 
 /// Whether this revision is the run's own. It hands over to Helm only once the claims have their volumes.

@@ -137,6 +137,28 @@ fn it_shows_a_user_nothing_that_they_may_not_read_and_nobody_a_secret() {
 }
 
 #[test]
+fn a_run_whose_backup_the_user_may_not_list_is_told_by_its_objects() {
+    let plane = ControlPlane::shared();
+    let [own, other] = ["gate-traces", "gate-traced"].map(|name| plane.namespace(name));
+    let web = format!(
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web, namespace: {other}}}, spec: {{\
+         selector: {{matchLabels: {{app: web}}}}, template: {{metadata: {{labels: {{app: web}}}}, \
+         spec: {{containers: [{{name: web, image: web}}]}}}}}}}}"
+    );
+    plane.apply(&other, &web);
+    let user = plane.user();
+    user.allow(Some(&own), "get,list,create", "secrets");
+    user.allow(Some(&other), "get,list", "deployments.apps");
+    let gate = Gate::start(&plane.sandbox(), "");
+    let ask = || gate.post("", review(&own, &json!({"username": user.name}), &web)).ok();
+    ask().stdout_has(r#""allowed":true"#);
+
+    let pause = r#"patch deployment web --field-manager holdfast -p '{"spec":{"paused":true}}' -n"#;
+    plane.sandbox().kubectl().words(pause).arg(&other).ok();
+    ask().stdout_has(r#""allowed":false"#).stdout_has("still holds Deployment");
+}
+
+#[test]
 fn a_gate_that_cannot_tell_its_caller_answers_a_right_guess_like_a_wrong_one() {
     let plane = ControlPlane::shared();
     let namespace = plane.namespace("gate-guesses");
