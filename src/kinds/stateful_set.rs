@@ -23,6 +23,13 @@ pub(super) const KINDS: &[Kind] = &[Kind {
     name: KIND,
     family: Family::StatefulSet,
     decode,
+    // The server adds the options only where it has to add the type too.
+    assume_live: |set| {
+        let options = FieldPath::of(&["spec", "updateStrategy", "rollingUpdate"]);
+        if text(set, "/spec/updateStrategy/type").is_empty() && options.get(set).is_none() {
+            options.put(set, Some(json!({"partition": 0})));
+        }
+    },
     related: |live, _| Vec::from_iter(Query::related("v1", service_id(live))),
     pod_template: Some("/spec/template"),
     hazards,
@@ -310,7 +317,12 @@ fn hazards(deletion: &mut Assessor) -> Read {
         fate_of_pods(deletion)?;
     }
     workload::note_replicas(deletion);
-    let Some(claims) = deletion.list(claim::KIND, namespace(set))? else { return Ok(()) };
+    let Some(claims) = deletion.list(claim::KIND, namespace(set))? else {
+        // Claims that cannot be listed are taken to exist.
+        let is_assumed = !deletion.is_moving();
+        dropped_templates(deletion, |_| is_assumed);
+        return Ok(());
+    };
     scale_down(deletion, &claims);
     let claims = Vec::from_iter(claims.iter().filter(|claim| !deletion.moves(claim)));
     let made_by =
@@ -319,19 +331,8 @@ fn hazards(deletion: &mut Assessor) -> Read {
     if !staying.is_empty() {
         deletion.note(format!("Its claims stay: {}.", listing(staying)));
     }
-    let restores = deletion.by(Deleter::Restore);
-    for template in templates(set).iter().filter(|template| template_named(successor, name(template)).is_none()) {
-        let text = format!("The claims of the template {} are no longer mounted", name(template));
-        if made_by(template).is_empty() {
-            continue;
-        }
-        if is_left_behind(set, template, successor) && !restores {
-            deletion.add(Severity::Risk, format!("{text}, and no data is copied to the volumes in their place."));
-        } else {
-            deletion.note(format!("{text}."));
-        }
-    }
-    if !restores {
+    dropped_templates(deletion, |template| claims.iter().any(|claim| claim_ordinal(set, template, claim).is_some()));
+    if !deletion.by(Deleter::Restore) {
         for template in templates(successor).iter() {
             let (earlier, size) = (template_named(set, name(template)).unwrap_or(&Value::Null), claim::size(template));
             claim::check_class(deletion, template, earlier)?;
@@ -350,6 +351,20 @@ fn hazards(deletion: &mut Assessor) -> Read {
         }
     }
     Ok(())
+}
+
+/// What becomes of the claims of the templates that its successor lacks.
+fn dropped_templates(deletion: &mut Assessor, has_claims: impl Fn(&Value) -> bool) {
+    let (set, successor) = (deletion.object, deletion.successor);
+    let dropped = templates(set).iter().filter(|template| template_named(successor, name(template)).is_none());
+    for template in dropped.filter(|template| has_claims(template)) {
+        let text = format!("The claims of the template {} are no longer mounted", name(template));
+        if is_left_behind(set, template, successor) && !deletion.by(Deleter::Restore) {
+            deletion.add(Severity::Risk, format!("{text}, and no data is copied to the volumes in their place."));
+        } else {
+            deletion.note(format!("{text}."));
+        }
+    }
 }
 
 fn fate_of_pods(deletion: &mut Assessor) -> Read {

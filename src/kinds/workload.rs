@@ -1,6 +1,6 @@
 //! The controllers whose pods go with them: Deployments, DaemonSets, Jobs and the like.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::deletion::{Assessor, Deleter, Propagation, Severity};
 use super::{Family, Kind, Read, definition, stateful_set};
@@ -56,7 +56,17 @@ const CONTROLLER: Kind = Kind {
 };
 
 pub(super) const KINDS: &[Kind] = &[
-    Kind { name: DEPLOYMENT, ..CONTROLLER },
+    Kind {
+        name: DEPLOYMENT,
+        // No manager owns these defaults, so a server-side apply of another strategy leaves them behind.
+        assume_live: |deployment| {
+            let options = FieldPath::of(&["spec", "strategy", "rollingUpdate"]);
+            if text(deployment, "/spec/strategy/type") == "RollingUpdate" && options.get(deployment).is_none() {
+                options.put(deployment, Some(json!({"maxSurge": "25%", "maxUnavailable": "25%"})));
+            }
+        },
+        ..CONTROLLER
+    },
     Kind { name: DAEMON_SET, ..CONTROLLER },
     Kind { name: REPLICA_SET, ..CONTROLLER },
     Kind { group: "", name: "ReplicationController", ..CONTROLLER },

@@ -149,8 +149,8 @@ impl UpgradeSteps {
             ("With holdfast, this replaces the objects, and keeps their data:", self.replacing.as_slice()),
             ("With holdfast, this keeps the old values instead, and replaces nothing:", self.pinning.as_slice()),
             (
-                "Without holdfast, delete the objects first. Pods that go with them stop until the upgrade, and claims that \
-                 exist stay as they are:",
+                "Without holdfast, run these commands. The pods of an object that they delete stop until the upgrade, and \
+                 claims that exist stay as they are:",
                 self.by_hand.as_deref().unwrap_or_default(),
             ),
         ];

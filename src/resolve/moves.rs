@@ -9,6 +9,7 @@ use crate::kinds::deletion::{Batch, Deleter, Deletion, Severity};
 use crate::kinds::references::successors_of;
 use crate::kinds::{Family, claim, stateful_set};
 use crate::live::Live;
+use crate::live::Origin;
 use crate::model::lookup::{List, Reader, ServerError};
 use crate::model::object::{ObjectId, name, namespace};
 use crate::model::remedy::{Asking, Goal, Means, Remedy, Way};
@@ -77,15 +78,21 @@ pub(super) fn remedy(
 ) -> Result<Option<Remedy>, ServerError> {
     let pairs = match Family::of(live) {
         Family::Claim if claim::has_data_for(live, manifest) => vec![(live.clone(), manifest.clone())],
-        Family::StatefulSet => match reader.list("v1", claim::KIND, namespace(live))? {
-            List::Known(all) => {
-                stateful_set::successions(live, manifest, &all, |new| upgrade.run.policy.earlier_name(new))
-                    .into_iter()
-                    .map(|succession| (succession.claim.clone(), succession.manifest))
-                    .collect()
-            }
-            List::Unknown(_) => Vec::new(),
-        },
+        Family::StatefulSet => {
+            let claims = match reader.list("v1", claim::KIND, namespace(live))? {
+                List::Known(all) => all,
+                // Two renders show no claims, but they do show which would be left behind.
+                List::Unknown(_) if upgrade.live.origin == Origin::Render => {
+                    let assumed = stateful_set::assumed_claims(live, 0).into_iter();
+                    assumed.filter(|claim| !stateful_set::has_claim(manifest, claim)).collect()
+                }
+                List::Unknown(_) => return Ok(None),
+            };
+            stateful_set::successions(live, manifest, &claims, |new| upgrade.run.policy.earlier_name(new))
+                .into_iter()
+                .map(|succession| (succession.claim.clone(), succession.manifest))
+                .collect()
+        }
         _ => Vec::new(),
     };
     let to = if name(live) == name(manifest) { None } else { Some(name(manifest).to_owned()) };

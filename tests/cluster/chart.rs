@@ -191,3 +191,41 @@ fn each_way_of_the_upgrade_note_goes_through() {
         assert_eq!(selector.get("app").is_some(), commands.contains("--on-change pin"), "{commands}");
     }
 }
+
+#[test]
+fn a_default_that_helm_4_leaves_behind_is_foreseen_as_the_server_refuses_it() {
+    let plane = ControlPlane::shared();
+    let workload = |kind: &str, strategy: &str| {
+        format!(
+            "apiVersion: apps/v1\nkind: {kind}\nmetadata: {{name: web}}\nspec:\n  {strategy}\n  \
+             selector: {{matchLabels: {{app: web}} }}\n  template:\n    metadata: {{labels: {{app: web}} }}\n    \
+             spec: {{containers: [{{name: web, image: web}}]}}\n"
+        )
+    };
+    let (recreate, on_delete) = ("strategy: {type: Recreate}", "updateStrategy: {type: OnDelete}");
+    for (kind, before, after, status) in [
+        ("Deployment", "", recreate, 1),
+        ("Deployment", "strategy: {type: RollingUpdate}", recreate, 1),
+        ("Deployment", "strategy: {rollingUpdate: {maxSurge: 2} }", recreate, 0),
+        ("Deployment", recreate, "", 0),
+        ("StatefulSet", "", on_delete, 1),
+        ("StatefulSet", "updateStrategy: {type: RollingUpdate}", on_delete, 0),
+    ] {
+        let (charts, namespace) = (Charts::new(plane.sandbox(), false), plane.namespace("chart-leftover"));
+        let helm = |verb: &str| charts.0.helm(Helm::V4).args([verb, "my-release", "repo/charts/db", "-n", &namespace]);
+        charts.template("set.yaml", &workload(kind, before));
+        charts.0.commit();
+        helm("install").ok();
+        charts.template("set.yaml", &workload(kind, after));
+        charts.run("charts --base main").exits(status);
+        helm("upgrade").exits(status);
+        if status == 1 {
+            charts.version("2.0.0");
+            let report = charts.report(&format!("charts --base main -n {namespace}"), 0);
+            let note = report[0]["base"]["upgradeNote"].as_str().unwrap();
+            let commands = note.split("```sh\n").nth(1).unwrap().split_once("```").unwrap().0;
+            assert!(commands.starts_with("kubectl patch"), "{note}");
+            charts.0.run("bash").args(["-ec", &commands.replace("REPO/", "repo/charts/")]).ok();
+        }
+    }
+}

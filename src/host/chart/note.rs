@@ -9,7 +9,7 @@ use crate::model::command::ShellCommand;
 use crate::model::labels::{Selector, selects};
 use crate::model::object::ObjectId;
 use crate::model::outcome::{Action, ConflictKind, Judged};
-use crate::model::remedy::Means;
+use crate::model::remedy::{Goal, Means};
 use crate::policy::{Consent, OnChange, flag_value};
 use crate::report::chart::{BrokenObject, UpgradeSteps};
 use crate::run::Request;
@@ -35,7 +35,7 @@ pub(super) fn of(trial: &Trial, shown: &[ObjectId], chart: &str, version: &str) 
         objects,
         replacing: replacing(trial, with_holdfast.clone())?,
         pinning: pins.then(|| with_holdfast.with(["--on-change", "pin"])),
-        by_hand: by_hand(trial).map(|deletes| [deletes, vec![upgrade(&["helm"])]].concat()),
+        by_hand: by_hand(trial).map(|commands| [commands, vec![upgrade(&["helm"])]].concat()),
     })
 }
 
@@ -72,7 +72,7 @@ fn changes_storage(set: &Judged) -> bool {
     ["storageClassName", "accessModes"].iter().any(is_of_volume)
 }
 
-/// The deletes that let a plain upgrade through. None if data would go, or would be left behind.
+/// The commands that let a plain upgrade through. None if data would go, or would be left behind.
 fn by_hand(trial: &Trial) -> Option<Vec<ShellCommand>> {
     let (live, target) = (&trial.session.live, &trial.session.request().target);
     if !trial.losses(&trial.outcome).is_empty() {
@@ -80,6 +80,10 @@ fn by_hand(trial: &Trial) -> Option<Vec<ShellCommand>> {
     }
     let mut commands = Vec::new();
     for object in trial.outcome.objects.iter().filter(|object| is_broken(object)) {
+        if let Some(patch) = clearing(object) {
+            commands.push(patch.clone());
+            continue;
+        }
         let (last, next) = (live.previous(&object.id)?, &trial.manifests[object.index].value);
         match Family::of(next) {
             _ if object.conflict != ConflictKind::Update => return None,
@@ -101,6 +105,15 @@ fn by_hand(trial: &Trial) -> Option<Vec<ShellCommand>> {
         }
     }
     Some(commands)
+}
+
+/// The patch for an object whose only fault is a leftover of the last release.
+fn clearing(object: &Judged) -> Option<&ShellCommand> {
+    let remedy = object.remedies.iter().find(|remedy| remedy.goal == Goal::ClearLeftover)?;
+    match &remedy.means {
+        Means::Run(patch) if object.findings.len() == 1 => Some(patch),
+        _ => None,
+    }
 }
 
 fn keeps_its_claims(last: &Value, next: &Value) -> bool {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::judge::reach::Break;
 use crate::judge::{Rendered, Upgrade};
-use crate::kinds::{claim, placeholder, pod, stateful_set};
+use crate::kinds::{Kind, claim, placeholder, pod, stateful_set};
 use crate::live::Origin;
 use crate::model::lookup::{Reader, ServerError};
 use crate::model::object::{ObjectId, set_namespace};
@@ -70,10 +70,17 @@ pub(super) fn remedy(
     Ok(Some(remedy))
 }
 
-/// Two renders do not show the claims that a StatefulSet has made.
+/// Where two renders are compared, a claim is known by its last manifest, or by that of the StatefulSet that made it.
 fn assumed_claim(upgrade: &Upgrade, found: &Break, id: &ObjectId) -> Option<Value> {
-    let set = found.predecessor.as_ref().filter(|_| upgrade.live.origin == Origin::Render)?;
-    let mut set = upgrade.live.previous(set)?;
+    if upgrade.live.origin != Origin::Render {
+        return None;
+    }
+    if let Some(mut claim) = upgrade.live.previous(id) {
+        set_namespace(&mut claim, id.namespace.as_deref());
+        (Kind::for_id(id).assume_live)(&mut claim);
+        return Some(claim);
+    }
+    let mut set = upgrade.live.previous(found.predecessor.as_ref()?)?;
     set_namespace(&mut set, id.namespace.as_deref());
     stateful_set::assumed_claims(&set, 0).into_iter().find(|claim| ObjectId::of(claim) == *id)
 }

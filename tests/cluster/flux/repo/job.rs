@@ -138,6 +138,45 @@ fn a_renamed_release_is_held_first_and_its_claim_is_moved() {
 }
 
 #[test]
+fn two_renders_are_enough_to_write_and_check_the_job_of_a_rename() {
+    let template = "{{- $spec := `{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi} } }` }}
+{{- $claim := .Values.claim | default `data` }}
+apiVersion: apps/v1
+kind: {{ .Values.kind | default `Deployment` }}
+metadata: {name: {{ .Values.name | default `db` }} }
+spec:
+  selector: {matchLabels: {app: db} }
+  template:
+    metadata: {labels: {app: db} }
+    spec:
+      containers: [{name: db, image: db, volumeMounts: [{name: {{ $claim }}, mountPath: /data}]}]
+{{- if .Values.kind }}
+  volumeClaimTemplates: [{metadata: {name: {{ $claim }} }, spec: {{ $spec }} }]
+{{- else }}
+      volumes: [{name: {{ $claim }}, persistentVolumeClaim: {claimName: {{ $claim }} } }]
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: {{ $claim }} }, spec: {{ $spec }} }
+{{- end }}";
+    for (before, after, consent) in [
+        ("", "claim: files", "pvc/shop/data"),
+        ("", "claim: files, name: store", "pvc/shop/data"),
+        ("", "kind: StatefulSet", "pvc/shop/data"),
+        ("kind: StatefulSet", "kind: StatefulSet, name: store", "sts/shop/db"),
+        ("kind: StatefulSet", "kind: StatefulSet, claim: files", "sts/shop/db"),
+    ] {
+        let with = |values: &str| release("shop", &format!("  values: {{{values}}}\n"));
+        let repo = Repo::released(&with(before), "");
+        repo.put("charts/shop/templates/all.yaml", template);
+        repo.commit();
+        repo.base(&with(after));
+        repo.flux("--base main --check").exits(1).stdout_has("--move-data --consent");
+        repo.flux("--base main").words(WRITE).exits(1).never_shows("Wrote");
+        repo.flux("--base main --move-data --consent").arg(consent).words(WRITE).ok();
+        repo.flux("--base main --check").ok().stdout_has("holds HelmRelease shop/shop back");
+    }
+}
+
+#[test]
 fn a_set_does_not_start_empty_under_another_release_name() {
     let set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: '{{ .Release.Name }}'}, spec: {
   selector: {matchLabels: {app: db} }, serviceName: db,
