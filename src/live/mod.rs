@@ -190,6 +190,11 @@ impl Live {
         serde_json::from_str(json).ok()
     }
 
+    /// The live object, or else the manifest that was last applied for it.
+    pub(crate) fn last_known(&self, id: &ObjectId) -> Option<Value> {
+        self.get(id).present().or_else(|| self.previous(id))
+    }
+
     /// The `apiVersion` of the manifest that was last applied, which costs less than all of it.
     pub(crate) fn previous_api_version(&self, id: &ObjectId) -> Option<String> {
         #[derive(Deserialize)]

@@ -37,8 +37,9 @@ pub(crate) enum Note {
         claim: String,
     },
     MakesWayFor(ObjectId),
-    /// The applier creates its successor, after these hooks.
+    /// It is only deleted, and the applier creates it again.
     WaitsForApplier,
+    /// The applier creates its successor, after these hooks.
     CreatedByApplier {
         hooks: Vec<ObjectId>,
     },

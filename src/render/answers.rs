@@ -8,6 +8,7 @@ use regex_lite::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::chart::ChartFile;
+use super::templates::ACTION;
 use crate::kinds::secret;
 use crate::manifest::Manifest;
 use crate::model::helm::{self, ReleaseId};
@@ -17,7 +18,6 @@ use crate::schema;
 
 const NAME: &str = "holdfast.lookup";
 
-static ACTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("the pattern is a valid one"));
 /// A comment, a string, a word with what makes it a field or a variable, or one of the marks that end a call.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s)/\*.*?\*/|"(?:[^"\\]|\\.)*"|`[^`]*`|[.$]?\w+|[()|]|\s*-?\}\}$"#)

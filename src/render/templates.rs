@@ -28,7 +28,8 @@ const EVALUATOR: &str = r#"{{- $given := .Files.Get "given.json" | fromJson }}
 const NORMALIZE: &str = r#"{{ regexReplaceAll "[^-a-z0-9.]" (lower .) "-" | trunc 253 | trimAll "-." }}"#;
 const SLUG: &str = r#"{{ $slug := regexReplaceAll "[^a-z0-9_]+" (lower .) "-" | trimAll "-_" }}"#;
 
-static ACTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("the pattern is a valid one"));
+pub(super) static ACTION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("the pattern is a valid one"));
 /// A string, a field or a variable, which stay as they are, or the name of a function that Helm lacks.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#""(?:[^"\\]|\\.)*"|`[^`]*`|[.$]\w+|\b(inputs|normalize|slugify)\b(?: +(\d+))?(?: +(true|false))?"#;

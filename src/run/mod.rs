@@ -125,6 +125,11 @@ impl Request {
         self.has_consent(&ObjectId::of(object), object, &[FieldPath::default()])
     }
 
+    /// Whether a `--consent` on the command line covers this object.
+    pub(crate) fn has_consent_flag(&self, id: &ObjectId) -> bool {
+        self.given.keys.consent.iter().any(|consent| consent.covers(id))
+    }
+
     /// Whether the operator lets the applier delete this object. A rule that recreates it is no consent to that.
     pub(crate) fn consents_to_loss(&self, id: &ObjectId) -> bool {
         self.policy.consent.iter().any(|consent| consent.names(id, self.target.home()))

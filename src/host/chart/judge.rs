@@ -1,6 +1,6 @@
 //! Tries one chart with each set of values: against its next release, and against its last.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use super::findings::Findings;
 use super::trial::Trial;
@@ -91,19 +91,21 @@ impl ChartJudge<'_> {
         files: &[ChartFile],
         next: &Upgrades,
     ) -> Result<(Vec<Trial>, Vec<Unrendered>)> {
+        let stated = [vec![Variant::defaults()], Variant::of_tests(files), self.given.clone()].concat();
+        let try_each = |variants: &[Variant]| {
+            side_by_side(variants, |variant| self.try_one(chart, next, variant)).into_iter().collect::<Result<Vec<_>>>()
+        };
+        let mut results = try_each(&stated)?;
+        if let Some(first) = results.iter().flatten().next() {
+            let switches = switches::guess(&chart.metadata, files);
+            let guessed = Vec::from_iter(switches.iter().map(|switches| first.variant.with(switches)));
+            results.extend(try_each(&guessed)?);
+        }
         let (mut trials, mut unrendered) = (Vec::new(), Vec::new());
-        let mut variants = [vec![Variant::defaults()], Variant::of_tests(files), self.given.clone()].concat();
-        for is_guessing in [false, true] {
-            if is_guessing {
-                let Some(Trial { variant: first, .. }) = trials.first() else { break };
-                variants =
-                    switches::guess(&chart.metadata, files).iter().map(|switches| first.with(switches)).collect();
-            }
-            for result in side_by_side(&variants, |variant| self.try_one(chart, next, variant)) {
-                match result? {
-                    Ok(trial) => trials.push(trial),
-                    Err(failure) => unrendered.push(failure),
-                }
+        for result in results {
+            match result {
+                Ok(trial) => trials.push(trial),
+                Err(failure) => unrendered.push(failure),
             }
         }
         Ok((trials, unrendered))
@@ -132,7 +134,7 @@ impl ChartJudge<'_> {
         // Most users have no holdfast to act on the chart's annotations.
         match session.fork().check_for(&session.request().without_remedies(), &manifests) {
             Ok(outcome) => Ok(Ok(Trial { variant: variant.clone(), session, installed, manifests, outcome })),
-            Err(error) => failed(anyhow!(reason(error)?), true),
+            Err(error) => failed(error, true),
         }
     }
 }

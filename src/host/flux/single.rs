@@ -159,8 +159,8 @@ fn command_for_job(changes: &[IntendedChange], run: &Request) -> ShellCommand {
     let command = ShellCommand::new(&["holdfast", "flux", "--repo", ".", "--path", "FOLDER"])
         .with(["--in-place", "--image", "IMAGE"])
         .with_flag("--on-change", run.given.keys.on_change);
-    let is_named = |id: &ObjectId| run.given.keys.consent.iter().any(|consent| consent.covers(id));
-    run.pass_on(command, &Vec::from_iter(changes.iter().map(|change| change.object.id()).filter(is_named)))
+    let named = changes.iter().map(|change| change.object.id()).filter(|id| run.has_consent_flag(id));
+    run.pass_on(command, &Vec::from_iter(named))
 }
 
 /// The chart with the version that Flux gives it. Adds why it may not be the one that Flux installs.

@@ -72,7 +72,7 @@ fn removed_appliers(outcome: &Outcome, session: &Session) -> Vec<(ObjectId, Valu
     for removed in &outcome.removed {
         let id = &removed.id;
         if session.request().purpose.follows.is_some_and(|controller| controller.applies_for(id)) {
-            let last = session.live.get(id).present().or_else(|| session.live.previous(id));
+            let last = session.live.last_known(id);
             found.push((id.clone(), last.unwrap_or_default()));
         }
     }

@@ -19,15 +19,22 @@ pub(crate) fn run(helm4_only: bool) -> Result<u8> {
 
 /// Helm has unpacked the archive, which has a program for each platform. This makes it the plugin that this Helm needs.
 pub(super) fn finish_archive() -> Result<u8> {
-    let plugin = PathBuf::from(std::env::var_os("HELM_PLUGIN_DIR").context("only Helm runs this")?);
-    install(&plugin, &plugin_folders()?, super::parent::ask_version(&super::helm_program())? == Applier::Helm4)
+    install(
+        &hooked_plugin()?,
+        &plugin_folders()?,
+        super::parent::ask_version(&super::helm_program())? == Applier::Helm4,
+    )
 }
 
 /// Helm 4 has removed the post-renderer, and this program is that of the command beside it.
 pub(super) fn remove_command() -> Result<u8> {
-    let plugin = PathBuf::from(std::env::var_os("HELM_PLUGIN_DIR").context("only Helm runs this")?);
-    fs::remove_dir_all(command_folder(&plugin))?;
+    fs::remove_dir_all(command_folder(&hooked_plugin()?))?;
     Ok(0)
+}
+
+/// The folder of the plugin whose hook Helm runs.
+fn hooked_plugin() -> Result<PathBuf> {
+    Ok(std::env::var_os("HELM_PLUGIN_DIR").context("only Helm runs this")?.into())
 }
 
 fn command_folder(plugin: &Path) -> PathBuf {

@@ -122,9 +122,9 @@ impl<'a> MarkedRun<'a> {
 
     fn plural(&self, id: &ObjectId) -> String {
         let is_its = |own: &&Value| own["spec"]["group"] == *id.group && own["spec"]["names"]["kind"] == *id.kind;
-        let brought =
+        let mut brought =
             self.manifests.iter().map(|manifest| &manifest.value).chain(self.run.applier.applied_first.iter());
-        let definition = self.live.definition(&id.group, &id.kind).or_else(|| brought.clone().find(is_its).cloned());
+        let definition = self.live.definition(&id.group, &id.kind).or_else(|| brought.find(is_its).cloned());
         definition.map_or_else(|| schema::usual_plural(&id.kind), |own| text(&own, "/spec/names/plural").to_owned())
     }
 
@@ -134,7 +134,7 @@ impl<'a> MarkedRun<'a> {
         let (mut consented, mut moves_data) = (Vec::new(), false);
         for object in self.outcome.with_action(Action::Recreate) {
             let (id, manifest) = (&object.id, self.manifest(object));
-            let is_named = self.run.given.keys.consent.iter().any(|consent| consent.covers(id));
+            let is_named = self.run.has_consent_flag(id);
             if crate::kinds::holds_data(id) || is_named || self.run.has_consent(id, manifest, &[FieldPath::default()]) {
                 consented.push(flag_value(id));
             }

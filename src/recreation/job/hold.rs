@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::intent::{ChangeAction, JobIntent, ObjectName};
-use super::work;
+use super::{manifests, work};
 use crate::cluster::api::Api;
 use crate::live::server::Verb;
 use crate::model::gitops;
 use crate::model::lookup::{Lookup, Reader};
-use crate::model::object::{ObjectId, annotation, items, text, uid};
+use crate::model::object::{ObjectId, annotation, items, text};
 use crate::plan::write_of;
 
 /// The applier can get its hold long after the Job has started, since it waits for what it depends on.
@@ -80,8 +80,7 @@ pub(super) fn lift(api: &Api, intent: &JobIntent) -> Result<()> {
     let mut metadata =
         json!({"name": id.name, "namespace": id.namespace, "labels": {"reconcile.fluxcd.io/watch": "Enabled"}});
     if let Some(account) = api.read("v1", &ObjectId { kind: "ServiceAccount".to_owned(), ..id })? {
-        metadata["ownerReferences"] =
-            json!([{"apiVersion": "v1", "kind": "ServiceAccount", "name": intent.name, "uid": uid(&account)}]);
+        metadata["ownerReferences"] = manifests::owned_by(&account);
     }
     // A Kustomization would take any key for a variable.
     let is_for_release = intent.applier.as_ref().is_some_and(|applier| gitops::is_helm_release(&applier.id()));

@@ -118,18 +118,17 @@ impl<'a> FollowedJob<'a> {
 
     /// Each role comes before its binding.
     fn give_rights(&self, objects: Vec<Value>) -> Result<()> {
+        // Nobody can grant a right that they lack, and few have any for a kind that is not installed.
+        let has_keda = self.api.may("patch", rights::KEDA_API, &rights::scaled_objects(self.intent.workplace()))?;
         let mut far_role = Value::Null;
         for mut object in objects {
             if let Some(Value::Array(rules)) = object.get_mut("rules") {
-                // Nobody can grant a right that they lack, and few have any for a kind that is not installed.
-                let has_keda =
-                    self.api.may("patch", rights::KEDA_API, &rights::scaled_objects(self.intent.workplace()))?;
                 rules.retain(|rule| has_keda || rule["apiGroups"][0] != rights::KEDA_GROUP);
             }
             let is_far_role = is_far_role(&object, &self.intent);
             if !is_far_role {
                 let owner = if namespace(&object) == namespace(&self.job) { &self.job } else { &far_role };
-                object["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name(owner), "uid": uid(owner)}]);
+                object["metadata"]["ownerReferences"] = manifests::owned_by(owner);
             }
             let created = self.create(&object)?;
             if is_far_role {
@@ -179,7 +178,7 @@ impl<'a> FollowedJob<'a> {
 
     /// For a command that runs no applier. After a rename, the Job stays to wait for the new workloads.
     pub(crate) fn leave(self) -> Result<()> {
-        if self.intent.with_action(ChangeAction::Retire).next().is_none() {
+        if !self.intent.retires_workloads() {
             return self.finish(true);
         }
         console::say(

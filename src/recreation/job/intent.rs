@@ -228,6 +228,11 @@ impl JobIntent {
         self.changes.iter().filter(move |change| change.action == action)
     }
 
+    /// Whether it leaves workloads stopped, for the applier to start their successors.
+    pub(super) fn retires_workloads(&self) -> bool {
+        self.with_action(ChangeAction::Retire).next().is_some()
+    }
+
     pub(crate) fn job_id(&self) -> ObjectId {
         ObjectId::new("batch", "Job", Some(&self.namespace), &self.name)
     }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::intent::{JobIntent, is_run_name};
 use super::rights;
-use crate::model::object::text;
+use crate::kinds::binding::GROUP as RBAC;
+use crate::model::object::{self, text};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 pub(super) const CONTAINER: &str = "holdfast";
 const KEY: &str = "intent.yaml";
 const NOBODY: u32 = 65_534;
@@ -39,6 +39,12 @@ pub(crate) fn of(intent: &JobIntent, image: &str) -> Vec<Value> {
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": own, "spec": {"template": template(name, image)}}),
     );
     all
+}
+
+/// The `ownerReferences` with which an object goes when this one does.
+pub(super) fn owned_by(owner: &Value) -> Value {
+    let (name, uid) = (object::name(owner), object::uid(owner));
+    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}])
 }
 
 fn template(name: &str, image: &str) -> Value {

@@ -50,7 +50,7 @@ fn predecessors(marked: &MarkedRun, succession: &ClaimSuccession) -> Vec<(Object
     let dropped = marked.outcome.removed.iter().map(|removed| &removed.id);
     let mut found = Vec::<(ObjectId, Value)>::new();
     for id in succession.predecessor.iter().chain(dropped) {
-        let Some(workload) = marked.live.get(id).present().or_else(|| marked.live.previous(id)) else { continue };
+        let Some(workload) = marked.live.last_known(id) else { continue };
         if has_claim(id, &workload, &succession.from) && found.iter().all(|(known, _)| known != id) {
             found.push((id.clone(), workload));
         }
@@ -85,7 +85,7 @@ fn move_of(
     if let Some((_, stated)) = next.objects.iter().find(|(id, _)| *id == to) {
         change.fields.push(IntendedField::new(&FieldPath::of(&["spec"]), &Value::Null, stated));
         let class = FieldPath::of(&["metadata", "annotations", claim::BETA_CLASS]);
-        let last = next.live.get(from).present().or_else(|| next.live.previous(from)).unwrap_or_default();
+        let last = next.live.last_known(from).unwrap_or_default();
         if class.get(stated).or(class.get(&last)).is_some() {
             change.fields.push(IntendedField::new(&class, &last, stated));
         }
@@ -102,8 +102,7 @@ fn expected(marked: &MarkedRun, claim: &ObjectId) -> Vec<IntendedChange> {
     let mut found = Vec::new();
     for judged in &marked.outcome.objects {
         let (id, manifest) = (&judged.id, marked.manifest(judged));
-        let is_new =
-            judged.verdict == Verdict::New || marked.live.previous(id).or(marked.live.get(id).present()).is_none();
+        let is_new = judged.verdict == Verdict::New || marked.live.last_known(id).is_none();
         let Some(spec) = mounts::pod_spec_path(manifest).filter(|_| is_new && has_claim(id, manifest, claim)) else {
             continue;
         };

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::intent::{ChangeAction, IntendedChange, JobIntent};
+use crate::kinds::binding::GROUP as RBAC;
 use crate::kinds::{Family, Kind};
 use crate::model::object::{ObjectId, text};
 use crate::schema;
 
 pub(super) const KEDA_GROUP: &str = "keda.sh";
 pub(super) const KEDA_API: &str = "keda.sh/v1alpha1";
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A group, its resources and the verbs, each with spaces between them.
 type Grant<'a> = (&'a str, &'a str, &'a str);

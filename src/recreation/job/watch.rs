@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use super::intent::{ChangeAction, JobIntent};
+use super::intent::JobIntent;
 use crate::backup::{self, Backup, OpenRun};
 use crate::cluster::api::Api;
 use crate::execute::lease::Leases;
@@ -22,7 +22,7 @@ use crate::session::Session;
 pub(super) const APPLIER_FAILED: &str = "holdfast/applier-failed";
 
 pub(super) fn await_successors(intent: &JobIntent, session: &Session, operator: &Operator) -> Result<()> {
-    if intent.with_action(ChangeAction::Retire).next().is_none() {
+    if !intent.retires_workloads() {
         return Ok(());
     }
     let (mut api, store) = (operator.api(session, Vec::new())?, operator.store()?);

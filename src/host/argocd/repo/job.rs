@@ -203,8 +203,7 @@ impl JobOfApplication<'_> {
     /// The first wave of the objects that are to wait for a Job. Those that are pruned have a wave too.
     fn first_wave(&self, verdicts: &Verdicts<IgnorePlan>) -> i64 {
         let live = &self.session.live;
-        let last = |id: &ObjectId| live.get(id).present().or_else(|| live.previous(id));
-        let pruned = Vec::from_iter(verdicts.outcome.removed.iter().filter_map(|removed| last(&removed.id)));
+        let pruned = Vec::from_iter(verdicts.outcome.removed.iter().filter_map(|removed| live.last_known(&removed.id)));
         let all = verdicts.manifests.iter().map(|manifest| &manifest.value).chain(&pruned);
         all.filter(|own| !is_run_name(name(own)) && !is_namespace(own)).map(waves::of).min().unwrap_or(0)
     }

@@ -62,8 +62,8 @@ pub(super) fn write(
     if holds.is_empty() {
         return Ok(());
     }
-    for job in jobs.committed.values() {
-        files.keep_namespaces_of(job)?;
+    if !files.edits.removed.is_empty() {
+        jobs.committed.values().try_for_each(|job| files.keep_namespaces_of(job))?;
     }
     // The walk's own builder remembers the files as they were.
     let builder = Builder::new(walk.builder.checkout);
@@ -103,7 +103,7 @@ impl JobFiles<'_, '_> {
     fn keep_namespaces_of(&mut self, job: &CommittedJob) -> Result<()> {
         let Some(file) = job.file.as_ref().filter(|file| !self.edits.removed.contains(*file)) else { return Ok(()) };
         let lacking = self.lacking_namespaces(&manifests::of(&job.intent, ""));
-        if lacking.is_empty() || self.edits.removed.is_empty() {
+        if lacking.is_empty() {
             return Ok(());
         }
         let text = self.edits.read(file)?;

@@ -42,7 +42,7 @@ pub(super) fn hold_forced_pins(
         if object.action != Action::Pin || object.verdict != Verdict::Immutable {
             continue;
         }
-        let last = live.get(&object.id).present().or_else(|| live.previous(&object.id)).unwrap_or_default();
+        let last = live.last_known(&object.id).unwrap_or_default();
         if !always_forces && !is_marked(&manifests[object.index].value) && !is_marked(&last) {
             continue;
         }

@@ -9,7 +9,6 @@ use crate::host::flux::uninstall;
 use crate::host::flux::upgrade::Verdicts;
 use crate::host::gitops::reason;
 use crate::model::gitops;
-use crate::model::object::ObjectId;
 use crate::recreation::job::intent::{ChangeAction, IntendedChange};
 use crate::session::Session;
 
@@ -21,10 +20,12 @@ pub(super) fn follow(
     session: &Session,
     verdicts: &mut Verdicts,
 ) -> Result<()> {
-    let last = |id: &ObjectId| session.live.get(id).present().or_else(|| session.live.previous(id));
+    let live = &session.live;
     let mut going = Vec::new();
     for removed in verdicts.outcome.removed.iter().filter(|removed| gitops::is_helm_release(&removed.id)) {
-        let Some(object) = last(&removed.id).filter(|object| !pruned::stays_suspended(object)) else { continue };
+        let Some(object) = live.last_known(&removed.id).filter(|object| !pruned::stays_suspended(object)) else {
+            continue;
+        };
         if let Ok(installed) = uninstall::installed_for(&removed.id, &object) {
             going.push((IntendedChange::new(ChangeAction::Suspend, &removed.api_version, &removed.id), installed));
         }
@@ -34,7 +35,7 @@ pub(super) fn follow(
     }
     let is_new = |other: &FluxApplier| match (other.kind, kustomization.kind) {
         (ApplierKind::HelmRelease((parent, _)), ApplierKind::Kustomization(own)) => {
-            parent == own && last(other.id).is_none()
+            parent == own && live.last_known(other.id).is_none()
         }
         _ => false,
     };
